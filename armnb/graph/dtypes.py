@@ -1,0 +1,32 @@
+"""The element types a tensor can have. They are numpy dtypes everywhere."""
+
+from typing import Any
+
+import numpy as np
+
+from armnb.errors import GraphError
+
+DType = np.dtype[Any]
+
+FLOATS = ("float32", "float16", "bfloat16")
+QUANTIZABLE = ("uint8", "int8", "int16")
+NAMES = (*FLOATS, *QUANTIZABLE, "int32", "int64", "bool")
+
+
+def as_dtype(spec: Any) -> DType:
+    """The supported dtype, in this machine's byte order, that `spec` names."""
+    if isinstance(spec, str) and spec == "bfloat16":
+        import ml_dtypes  # takes over a second, so only those who need it pay
+
+        return np.dtype(ml_dtypes.bfloat16)
+    try:
+        dtype: DType = np.dtype(spec)
+    except (TypeError, ValueError):
+        raise GraphError(f"{spec!r} is not a data type; use one of {', '.join(NAMES)}") from None
+    if dtype.name not in NAMES:
+        raise GraphError(f"tensors cannot be {dtype.name}; use one of {', '.join(NAMES)}")
+    return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind == "f" or dtype.name == "bfloat16"

@@ -1,0 +1,77 @@
+"""What every layer is, and the three layers at the ends of a graph."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from armnb.graph.tensor import Array, TensorInfo
+
+
+@dataclass(frozen=True)
+class Layer:
+    """An operation's parameters, shape rule and work count. Backends do the computing."""
+
+    per_channel_operands: ClassVar[tuple[int, ...]] = ()
+    """Positions of the operands that may be quantized per channel."""
+
+    def infer(self, *operands: Any, **unused: Any) -> TensorInfo | tuple[TensorInfo, ...]:
+        """Describe the outputs, or raise GraphError. An override's parameters name the layer's operands.
+
+        A quantized output whose range cannot be derived has no quantization here: `Network.add` asks for it.
+        """
+        raise NotImplementedError
+
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        """Arithmetic operations in one execution; a multiply-add counts as two."""
+        return 0
+
+    def needs_quantization(self, inputs: Sequence[TensorInfo]) -> bool:
+        """Whether an 8-bit or 16-bit integer output stands for real values."""
+        return any(tensor.quantization for tensor in inputs)
+
+    @property
+    def type(self) -> str:
+        return self.__class__.__name__
+
+    @property
+    def variant(self) -> str:
+        """Which member of a family this is ("Abs" of ElementwiseUnary), if the type is a family."""
+        return ""
+
+    def _set(self, **fields: Any) -> None:
+        """Replace fields by their checked, canonical form, from `__post_init__`."""
+        self.__dict__.update(fields)
+
+
+@dataclass(frozen=True)
+class Input(Layer):
+    """Where the caller's data enters. Made by `Network.input`."""
+
+    info: TensorInfo
+    alias: str | None = None
+
+    def infer(self) -> TensorInfo:
+        return self.info
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Layer):
+    """Weights, or other fixed data. Made by `Network.constant`."""
+
+    info: TensorInfo
+    value: Array = field(repr=False)
+
+    def infer(self) -> TensorInfo:
+        return self.info
+
+
+@dataclass(frozen=True)
+class Output(Layer):
+    """Where a result leaves. Made by `Network.output`."""
+
+    per_channel_operands = (0,)
+
+    alias: str | None = None
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        return x

@@ -1,0 +1,235 @@
+"""The Network: a graph of layers that is valid after every step of building it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from armnb.errors import GraphError, InputError
+from armnb.graph import dtypes, shapes
+from armnb.graph.layer import Constant, Input, Layer, Output
+from armnb.graph.node import Node, Origin, describe, infer_outputs
+from armnb.graph.quantization import Quantization, QuantizationLike, as_quantization
+from armnb.graph.tensor import Tensor, TensorInfo
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+EXAMPLE_BATCH = 1
+EXAMPLE_SIZE = 128
+
+
+class Network:
+    """A graph of layers. Shapes are inferred, and mistakes raised, as each layer is added."""
+
+    def __init__(self, name: str = "network") -> None:
+        self.name = name
+        self._nodes: dict[str, Node] = {}
+        self._tensors: dict[str, Tensor] = {}
+        self._outputs: dict[str, Tensor] = {}
+        self._numbered: Counter[str] = Counter()
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        """Every layer, each after the layers it reads."""
+        return tuple(self._nodes.values())
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [node.output for node in self._nodes.values() if isinstance(node.layer, Input)]
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return list(self._outputs.values())
+
+    def input(
+        self,
+        name: str,
+        shape: Sequence[shapes.Dim],
+        dtype: Any = "float32",
+        quantization: QuantizationLike = None,
+    ) -> Tensor:
+        """Add an input. A dimension given as `None` or as a name is free: it is set by the data of each run."""
+        with _blaming(f"input {name!r}"):
+            info = TensorInfo(shapes.as_shape(shape), dtypes.as_dtype(dtype), as_quantization(quantization))
+        return self.attach(Input(info), (), name).output
+
+    def constant(
+        self, value: ArrayLike, name: str | None = None, dtype: Any = None, quantization: QuantizationLike = None
+    ) -> Tensor:
+        """Add a copy of `value`. float64 becomes float32; floats given with a `quantization` are quantized."""
+        with _blaming("constant" if name is None else f"constant {name!r}"):
+            layer = _make_constant(value, dtype, as_quantization(quantization))
+        return self.attach(layer, (), name).output
+
+    def add(
+        self,
+        layer: Layer,
+        *inputs: Tensor,
+        name: str | None = None,
+        quantization: QuantizationLike = None,
+        dtype: Any = None,
+    ) -> Any:
+        """Add a layer and return its output Tensor, or a tuple of them if it has several.
+
+        `quantization` describes a quantized output, and `dtype` its integer type if that is not the input's.
+        """
+        outputs = self.attach(layer, inputs, name, quantization=quantization, dtype=dtype).outputs
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def output(self, tensor: Tensor, name: str | None = None) -> Tensor:
+        """Make `tensor` a result of the network, under `name` or else its own."""
+        name = getattr(tensor, "name", None) if name is None else name
+        layer_name = self._free_name("output") if isinstance(name, str) and name in self._nodes else name
+        return self.attach(Output(), (tensor,), layer_name, tensor_names=None if name is None else (name,)).output
+
+    def attach(
+        self,
+        layer: Layer,
+        inputs: Sequence[Tensor],
+        name: str | None = None,
+        *,
+        quantization: QuantizationLike = None,
+        dtype: Any = None,
+        tensor_names: Sequence[str] | None = None,
+        origin: Origin | None = None,
+    ) -> Node:
+        """`add` in full, for importers and passes. If it raises, the network is as it was."""
+        if not isinstance(layer, Layer):
+            raise GraphError(f"expected a layer such as Activation('ReLu'), not {layer!r}")
+        if name is None:
+            name = self._free_name((layer.variant or layer.type).lower())
+        with _blaming(describe(name, layer)):
+            self._check_place(name, inputs)
+            dtype = None if dtype is None else dtypes.as_dtype(dtype)
+            infos = infer_outputs(layer, inputs, as_quantization(quantization), dtype)
+            names = tensor_names or ([name] if len(infos) == 1 else [f"{name}:{i}" for i in range(len(infos))])
+            namespace = self._outputs if isinstance(layer, Output) else self._tensors
+            if len(names) != len(infos):
+                raise GraphError(f"it has {len(infos)} outputs, not {len(names)}")
+            if taken := [tensor_name for tensor_name in names if tensor_name in namespace]:
+                raise GraphError(f"there is already a tensor named {taken[0]!r}; choose another name")
+        value = layer.value if isinstance(layer, Constant) else None
+        outputs = tuple(
+            Tensor(info.shape, info.dtype, info.quantization, name=tensor_name, value=value)
+            for info, tensor_name in zip(infos, names, strict=True)
+        )
+        namespace.update((tensor.name, tensor) for tensor in outputs)
+        self._nodes[name] = Node(name, layer, tuple(inputs), outputs, origin)
+        return self._nodes[name]
+
+    def rebuilt(self, choose: Callable[[Node], Layer | None] = lambda node: node.layer) -> "Network":
+        """A copy with the same names, in which each node has the layer that `choose` gives, or is left out."""
+        copy = Network(self.name)
+        for node in self.nodes:
+            if (layer := choose(node)) is not None:
+                copy.attach(
+                    layer,
+                    [] if isinstance(layer, Constant) else [copy._tensors[tensor.name] for tensor in node.inputs],
+                    node.name,
+                    quantization=node.output.quantization,
+                    dtype=node.output.dtype,
+                    tensor_names=[tensor.name for tensor in node.outputs],
+                    origin=node.origin,
+                )
+        return copy
+
+    def specialized(self, input_shapes: Mapping[str, tuple[int, ...]] | None = None) -> "Network":
+        """The network with its free dimensions set by `input_shapes`, or else by `example_shapes`."""
+        chosen = self.example_shapes() | {name: tuple(shape) for name, shape in (input_shapes or {}).items()}
+        if len(chosen) != len(self.inputs):
+            raise InputError(
+                f"the inputs are {[tensor.name for tensor in self.inputs]}, not {list(input_shapes or {})}"
+            )
+        shapes.check_inputs({tensor.name: tensor.shape for tensor in self.inputs}, chosen)
+        if all(shapes.is_fixed(tensor.shape) for tensor in self.inputs):
+            return self
+
+        def choose(node: Node) -> Layer:
+            if isinstance(node.layer, Input):
+                return replace(node.layer, info=node.output.reshaped(chosen[node.output.name]))
+            return node.layer
+
+        return self.rebuilt(choose)
+
+    def example_shapes(self) -> dict[str, tuple[int, ...]]:
+        """Input shapes for when no data is at hand: a free first dimension is 1, any other 128."""
+        named: dict[shapes.Dim, int] = {}
+
+        def size(axis: int, dim: shapes.Dim) -> int:
+            example = EXAMPLE_SIZE if axis else EXAMPLE_BATCH
+            return dim if isinstance(dim, int) else example if dim is None else named.setdefault(dim, example)
+
+        return {tensor.name: tuple(size(*pair) for pair in enumerate(tensor.shape)) for tensor in self.inputs}
+
+    def summary(self, input_shapes: Mapping[str, tuple[int, ...]] | None = None) -> "pd.DataFrame":
+        """A frame with a row for each layer: shapes, parameters, operations and bytes. Nothing is run."""
+        from armnb.display.summary import summarize
+
+        return summarize(self, input_shapes)
+
+    def _repr_svg_(self) -> str:
+        from armnb.display.drawing import draw
+
+        return draw(self)
+
+    def _repr_html_(self) -> str:
+        scrolling = 'class="tex2jax_ignore mathjax_ignore" style="max-height: 40em; overflow: auto"'
+        return f"<div {scrolling}>{self._repr_svg_()}</div>"
+
+    def __repr__(self) -> str:
+        inputs, outputs = (", ".join(f"{t.name!r} {t}" for t in side) for side in (self.inputs, self.outputs))
+        return f"<Network {self.name!r}, {len(self._nodes)} layers: ({inputs}) -> ({outputs})>"
+
+    def _free_name(self, stem: str) -> str:
+        while (name := f"{stem}_{self._numbered[stem] + 1}") in self._nodes or name in self._tensors:
+            self._numbered[stem] += 1
+        return name
+
+    def _check_place(self, name: str, inputs: Sequence[Tensor]) -> None:
+        if not isinstance(name, str) or not name:
+            raise GraphError("a name is a string that is not empty")
+        if name in self._nodes:
+            raise GraphError("there is already a layer of that name; choose another")
+        for position, tensor in enumerate(inputs):
+            if not isinstance(tensor, Tensor):
+                kind = type(tensor).__name__
+                raise GraphError(f"operand {position} is of type {kind}, not a Tensor; wrap data in net.constant()")
+            if self._tensors.get(tensor.name) is not tensor:
+                raise GraphError(
+                    f"operand {tensor.name!r} did not come from this network's input(), constant() or add(); "
+                    "if you made the Network anew, add its earlier layers again too"
+                )
+
+
+@contextmanager
+def _blaming(culprit: str) -> Iterator[None]:
+    try:
+        yield
+    except GraphError as error:
+        raise GraphError(f"{culprit}: {error}") from None
+
+
+def _make_constant(value: ArrayLike, dtype: Any, quantization: Quantization | None) -> Constant:
+    try:
+        data = np.asarray(value)
+    except ValueError as error:
+        raise GraphError(f"the value is not an array: {error}") from None
+    is_float = dtypes.is_float(data.dtype)
+    if not is_float and data.dtype.kind not in "iub":
+        raise GraphError(f"the value must hold numbers, not {data.dtype}")
+    if dtype is None:
+        dtype = "int8" if is_float and quantization else "float32" if data.dtype.name == "float64" else data.dtype
+    info = TensorInfo(data.shape, dtypes.as_dtype(dtype), quantization)
+    if quantization:
+        quantization.check(info.shape, info.dtype)
+    with np.errstate(invalid="ignore"):
+        stored = np.array(info.quantize(data) if is_float else data, order="C").astype(info.dtype, copy=False)
+    if not dtypes.is_float(info.dtype) and not (is_float and quantization) and not np.array_equal(stored, data):
+        raise GraphError(f"{info.dtype} cannot hold these values; choose another dtype, or give a quantization")
+    stored.flags.writeable = False
+    return Constant(info, stored)

@@ -1,0 +1,77 @@
+"""The affine map between stored integers and the real values they stand for."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from armnb.errors import GraphError
+from armnb.graph import dtypes, shapes
+
+
+@dataclass(frozen=True, init=False)
+class Quantization:
+    """real = scale * (stored - zero_point).
+
+    With an `axis`, there is a scale and a zero point for each index along it ("per channel").
+    """
+
+    scale: float | tuple[float, ...]
+    zero_point: int | tuple[int, ...]
+    axis: int | None
+
+    def __init__(self, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int | None = None) -> None:
+        scales, zero_points = np.ravel(scale), np.ravel(zero_point)
+        if scales.dtype.kind not in "fiu" or zero_points.dtype.kind not in "iu":
+            raise GraphError(f"a scale is a number and a zero point an integer, not {scale!r} and {zero_point!r}")
+        with np.errstate(over="ignore"):
+            scales = scales.astype(np.float32)
+        if not scales.size or not np.all(np.isfinite(scales) & (scales > 0)):
+            raise GraphError(f"a quantization scale must be positive and finite, not {scales}")
+        if zero_points.size not in (1, scales.size):
+            raise GraphError(f"{scales.size} scales cannot have {zero_points.size} zero points")
+        if scales.size == 1:
+            self.__dict__.update(scale=float(scales[0]), zero_point=int(zero_points[0]), axis=None)
+        elif isinstance(axis, int | np.integer) and axis >= 0:
+            zero_points = np.broadcast_to(zero_points, scales.shape)
+            self.__dict__.update(scale=tuple(scales.tolist()), zero_point=tuple(zero_points.tolist()), axis=int(axis))
+        else:
+            raise GraphError(f"{scales.size} scales need axis=, the dimension (from 0) that they run along")
+
+    def __str__(self) -> str:
+        if self.axis is None:
+            return f"scale {self.scale:.6g}, zero point {self.zero_point}"
+        return f"{np.size(self.scale)} scales on axis {self.axis}"
+
+    def scales(self, rank: int = 0) -> NDArray[np.float32]:
+        """The scales, flat or shaped to broadcast against a tensor of this rank."""
+        return self._along_axis(np.array(self.scale, np.float32), rank)
+
+    def zero_points(self, rank: int = 0) -> NDArray[np.int64]:
+        """The zero points, shaped like `scales`."""
+        return self._along_axis(np.array(self.zero_point, np.int64), rank)
+
+    def _along_axis(self, values: NDArray[Any], rank: int) -> NDArray[Any]:
+        return values if self.axis is None else values.reshape(-1, *[1] * (rank - 1 - self.axis))
+
+    def check(self, shape: shapes.Shape, dtype: dtypes.DType) -> None:
+        """Raise unless a tensor of this shape and type can carry this quantization."""
+        if dtype.kind not in "iu":
+            raise GraphError(f"a {dtype} tensor cannot be quantized; use one of {', '.join(dtypes.QUANTIZABLE)}")
+        limits, zero_points = np.iinfo(dtype), self.zero_points()
+        if zero_points.min() < limits.min or zero_points.max() > limits.max:
+            raise GraphError(f"a zero point of {dtype} lies in [{limits.min}, {limits.max}], not at {zero_points}")
+        if self.axis is not None and shape[self.axis : self.axis + 1] != (zero_points.size,):
+            raise GraphError(f"{self} do not fit shape {shapes.show(shape)}")
+
+
+QuantizationLike = Quantization | tuple[Any, ...] | None
+
+
+def as_quantization(spec: QuantizationLike) -> Quantization | None:
+    if spec is None or isinstance(spec, Quantization):
+        return spec
+    if isinstance(spec, tuple | list) and 1 <= len(spec) <= 3:
+        return Quantization(*spec)
+    raise GraphError(f"quantization is a Quantization or a (scale, zero_point) pair, not {spec!r}")

@@ -1,0 +1,108 @@
+"""Shapes. A dimension is a size, or free: `None`, or a name such as "batch"."""
+
+import math
+from collections.abc import Iterable, Mapping
+from itertools import zip_longest
+from numbers import Integral
+from typing import Any
+
+from armnb.errors import GraphError, InputError
+
+Dim = int | str | None
+Shape = tuple[Dim, ...]
+
+MAX_RANK = 8
+
+
+def as_shape(spec: Any) -> Shape:
+    """A user's shape as a tuple of Python values; -1 means free, like `None`."""
+    if isinstance(spec, str) or not isinstance(spec, Iterable):
+        raise GraphError(f"a shape is a sequence such as (1, 28, 28, 3), not {spec!r}")
+    return tuple(_as_dim(dim) for dim in spec)
+
+
+def _as_dim(dim: Any) -> Dim:
+    if dim is None or isinstance(dim, str):
+        return dim
+    if not isinstance(dim, Integral) or int(dim) < -1:
+        raise GraphError(f"a dimension is a size, or None or a name if it is free, not {dim!r}")
+    return None if dim == -1 else int(dim)
+
+
+def fixed_sizes(shape: Iterable[Dim]) -> tuple[int, ...]:
+    return tuple(dim for dim in shape if isinstance(dim, int))
+
+
+def is_fixed(shape: Shape) -> bool:
+    return all(isinstance(dim, int) for dim in shape)
+
+
+def element_count(shape: Shape) -> int | None:
+    return math.prod(fixed_sizes(shape)) if is_fixed(shape) else None
+
+
+def show(shape: Shape) -> str:
+    return "[" + ", ".join("?" if dim is None else str(dim) for dim in shape) + "]"
+
+
+def conflict(a: Dim, b: Dim) -> bool:
+    """Whether the two can never be equal. A free dimension is checked again once it has a size."""
+    return isinstance(a, int) and isinstance(b, int) and a != b
+
+
+def common(a: Dim, b: Dim) -> Dim:
+    """What is known of a dimension that must equal both."""
+    return b if isinstance(b, int) or a is None else a
+
+
+def broadcast(first: Shape, second: Shape) -> Shape:
+    """numpy's broadcasting rule."""
+    result: list[Dim] = []
+    for a, b in zip_longest(reversed(first), reversed(second), fillvalue=1):
+        if a == 1 or b == 1:
+            result.append(b if a == 1 else a)
+        elif conflict(a, b):
+            raise GraphError(
+                f"shapes {show(first)} and {show(second)} do not broadcast: "
+                f"counting from the end, sizes must be equal or 1, but {a} meets {b}"
+            )
+        else:
+            result.append(common(a, b) if a == b or isinstance(a, int) or isinstance(b, int) else None)
+    return tuple(reversed(result))
+
+
+def resolve_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise GraphError(f"axis {axis} is out of range for a tensor of rank {rank}")
+    return axis % rank
+
+
+def with_dim(shape: Shape, axis: int, *dims: Dim) -> Shape:
+    """`shape` with one dimension replaced by any number of others."""
+    return (*shape[:axis], *dims, *shape[axis + 1 :])
+
+
+def check_inputs(declared: Mapping[str, Shape], given: Mapping[str, tuple[int, ...]]) -> None:
+    """Raise unless the given shapes fit the declared ones, and dimensions of one name have one size."""
+    named: dict[str, int] = {}
+    for name, expected in declared.items():
+        shape = given[name]
+        if not _fits(expected, shape):
+            hint = _shape_hint(expected, shape)
+            raise InputError(f"input {name!r} has shape {show(expected)}, but was given {show(shape)}{hint}")
+        for dim, size in zip(expected, shape, strict=True):
+            if isinstance(dim, str) and named.setdefault(dim, size) != size:
+                raise InputError(f"dimension {dim!r} is {size} in input {name!r}, but {named[dim]} before")
+
+
+def _fits(expected: Shape, shape: tuple[int, ...]) -> bool:
+    return len(expected) == len(shape) and not any(map(conflict, expected, shape))
+
+
+def _shape_hint(expected: Shape, shape: tuple[int, ...]) -> str:
+    if _fits(expected, (1, *shape)):
+        return "; add a batch dimension with x[None]"
+    for order, axes in {"last (NHWC)": (0, 2, 3, 1), "first (NCHW)": (0, 3, 1, 2)}.items():
+        if len(shape) == 4 and _fits(expected, tuple(shape[axis] for axis in axes)):
+            return f"; the model wants channels {order}, so pass x.transpose{axes}"
+    return ""

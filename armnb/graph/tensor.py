@@ -1,0 +1,95 @@
+"""Tensors: what flows along a network's edges."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from armnb.errors import GraphError, InputError
+from armnb.graph import shapes
+from armnb.graph.dtypes import DType
+from armnb.graph.quantization import Quantization
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True, eq=False)
+class TensorInfo:
+    """A tensor's shape, element type and quantization."""
+
+    shape: shapes.Shape
+    dtype: DType
+    quantization: Quantization | None = None
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {shapes.show(self.shape)}"
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The shape, which must have no free dimension."""
+        sizes = shapes.fixed_sizes(self.shape)
+        if len(sizes) != self.rank:
+            raise GraphError(f"shape {shapes.show(self.shape)} must not have a free dimension here")
+        return sizes
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.sizes)
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    def reshaped(self, shape: shapes.Shape) -> "TensorInfo":
+        """The same kind of element in another shape."""
+        return TensorInfo(shape, self.dtype, self.quantization)
+
+    def same_encoding(self, other: "TensorInfo") -> bool:
+        """Whether the same bytes mean the same values in both."""
+        return self.dtype == other.dtype and self.quantization == other.quantization
+
+    def quantize(self, values: ArrayLike) -> Array:
+        """Real values as this tensor stores them: rounded to even and saturated, NaN as zero."""
+        if self.quantization is None:
+            return np.asarray(values).astype(self.dtype)
+        with np.errstate(over="ignore"):
+            return self.round_steps(np.asarray(values, np.float32) / self.quantization.scales(self.rank))
+
+    def round_steps(self, steps: Array) -> Array:
+        """The stored form of real values that are already divided by the scale."""
+        limits = np.iinfo(self.dtype)
+        stored = np.rint(np.where(np.isnan(steps), 0, steps)) + self._zero_points()
+        return np.asarray(np.clip(stored, limits.min, limits.max).astype(self.dtype))
+
+    def steps(self, stored: ArrayLike) -> Array:
+        """Stored integers less the zero point, so that 0 means 0."""
+        integers = np.asarray(stored)
+        if integers.dtype.kind not in "iu":
+            raise InputError(f"expected the stored integers of a quantized {self}, not {integers.dtype} values")
+        return np.asarray(integers.astype(np.int64) - self._zero_points())
+
+    def dequantize(self, stored: ArrayLike) -> Array:
+        """The float32 values that stored elements stand for."""
+        if self.quantization is None:
+            return np.asarray(stored).astype(np.float32)
+        return np.asarray(self.steps(stored).astype(np.float32) * self.quantization.scales(self.rank))
+
+    def _zero_points(self) -> Array:
+        return self.quantization.zero_points(self.rank) if self.quantization else np.zeros((), np.int64)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Tensor(TensorInfo):
+    """One output of one layer in a Network. `value` is set if that layer is a constant."""
+
+    name: str
+    value: Array | None = None
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.name!r}: {self}{f', {self.quantization}' if self.quantization else ''}>"

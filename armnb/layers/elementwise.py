@@ -1,0 +1,140 @@
+"""Layers that compute each output element from the matching element of each input."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from armnb.errors import GraphError
+from armnb.graph import Layer, TensorInfo, shapes
+from armnb.layers import checks
+
+ActivationFunction = Literal[
+    "Sigmoid", "TanH", "Linear", "ReLu", "BoundedReLu", "SoftReLu", "LeakyReLu",
+    "Abs", "Sqrt", "Square", "Elu", "HardSwish", "Gelu",
+]  # fmt: skip
+UnaryOperation = Literal["Abs", "Exp", "Sqrt", "Rsqrt", "Neg", "LogicalNot", "Log", "Sin", "Ceil"]
+BinaryOperation = Literal["Add", "Div", "Maximum", "Minimum", "Mul", "Sub", "SqDiff", "Power", "FloorDiv"]
+ComparisonOperation = Literal["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "NotEqual"]
+
+_DEFAULT_A_B = {"TanH": (1, 1), "Linear": (1, 0), "BoundedReLu": (6, 0), "LeakyReLu": (0.01, 0), "Elu": (1, 0)}
+
+
+@dataclass(frozen=True)
+class ElementwiseLayer(Layer):
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        return outputs[0].size
+
+
+@dataclass(frozen=True)
+class Activation(ElementwiseLayer):
+    """An activation function, with Arm NN's parameters.
+
+    BoundedReLu clamps to [b, a], by default [0, 6]. Linear is a * x + b and TanH is a * tanh(b * x).
+    LeakyReLu and Elu scale their negative side by a.
+    """
+
+    function: ActivationFunction
+    a: float | None = None
+    b: float | None = None
+
+    def __post_init__(self) -> None:
+        self._set(function=checks.choice("the activation function", self.function, ActivationFunction))
+        a, b = self.coefficients
+        if self.function == "BoundedReLu" and a < b:
+            raise GraphError(f"BoundedReLu clamps to [b, a], so a={a} is the upper bound and cannot be below b={b}")
+
+    @property
+    def variant(self) -> str:
+        return self.function
+
+    @property
+    def coefficients(self) -> tuple[float, float]:
+        """`a` and `b`, with the function's defaults filled in."""
+        a, b = _DEFAULT_A_B.get(self.function, (0, 0))
+        return checks.number("a", a if self.a is None else self.a), checks.number("b", b if self.b is None else self.b)
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The lowest and highest value, if the function does nothing but clamp."""
+        a, b = self.coefficients
+        return {"ReLu": (0.0, math.inf), "BoundedReLu": (b, a)}.get(self.function)
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        if self.bounds:
+            checks.require_number(x)
+            return x
+        checks.require_real(x)
+        return TensorInfo(x.shape, x.dtype)
+
+
+@dataclass(frozen=True)
+class ElementwiseUnary(ElementwiseLayer):
+    """A function of each element. Abs and Neg also take plain integers; LogicalNot takes bool."""
+
+    operation: UnaryOperation
+
+    def __post_init__(self) -> None:
+        self._set(operation=checks.choice("the unary operation", self.operation, UnaryOperation))
+
+    @property
+    def variant(self) -> str:
+        return self.operation
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        if self.operation in ("Abs", "Neg"):
+            checks.require_number(x)
+        elif self.operation != "LogicalNot":
+            checks.require_real(x)
+        elif x.dtype.kind != "b":
+            raise GraphError(f"needs a bool operand, not {x}")
+        return TensorInfo(x.shape, x.dtype)
+
+
+@dataclass(frozen=True)
+class ElementwiseBinary(ElementwiseLayer):
+    """Arithmetic on two tensors that broadcast as in numpy. Integer Div truncates, and refuses a zero divisor."""
+
+    operation: BinaryOperation
+
+    def __post_init__(self) -> None:
+        self._set(operation=checks.choice("the binary operation", self.operation, BinaryOperation))
+
+    @property
+    def variant(self) -> str:
+        return self.operation
+
+    def infer(self, a: TensorInfo, b: TensorInfo) -> TensorInfo:
+        checks.require_alike(a, b)
+        checks.require_number(a)
+        return TensorInfo(shapes.broadcast(a.shape, b.shape), a.dtype)
+
+
+@dataclass(frozen=True)
+class Comparison(ElementwiseLayer):
+    """Compares two tensors that broadcast. Quantized operands are compared by their real values."""
+
+    operation: ComparisonOperation
+
+    def __post_init__(self) -> None:
+        self._set(operation=checks.choice("the comparison", self.operation, ComparisonOperation))
+
+    @property
+    def variant(self) -> str:
+        return self.operation
+
+    def infer(self, a: TensorInfo, b: TensorInfo) -> TensorInfo:
+        checks.require_alike(a, b)
+        return TensorInfo(shapes.broadcast(a.shape, b.shape), np.dtype(bool))
+
+
+@dataclass(frozen=True)
+class Prelu(ElementwiseLayer):
+    """x where it is positive, and alpha * x elsewhere. The operands broadcast."""
+
+    def infer(self, x: TensorInfo, alpha: TensorInfo) -> TensorInfo:
+        checks.require_alike(x, alpha)
+        checks.require_real(x)
+        return TensorInfo(shapes.broadcast(x.shape, alpha.shape), x.dtype)

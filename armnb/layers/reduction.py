@@ -1,0 +1,110 @@
+"""Layers that work along whole axes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from armnb.errors import GraphError
+from armnb.graph import Layer, Quantization, TensorInfo, dtypes, shapes
+from armnb.layers import checks
+
+ReduceOperation = Literal["Sum", "Max", "Mean", "Min", "Prod"]
+ArgMinMaxFunction = Literal["Min", "Max"]
+
+
+@dataclass(frozen=True)
+class AxisLayer(Layer):
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        return inputs[0].size
+
+
+@dataclass(frozen=True)
+class Reduce(AxisLayer):
+    """Reduces over `axes`, or over all of them if that is None."""
+
+    operation: ReduceOperation
+    axes: int | tuple[int, ...] | None = None
+    keep_dims: bool = False
+
+    def __post_init__(self) -> None:
+        self._set(
+            operation=checks.choice("the reduction", self.operation, ReduceOperation),
+            axes=None if self.axes is None else checks.integers("an axis", self.axes),
+        )
+
+    @property
+    def variant(self) -> str:
+        return self.operation
+
+    def resolve_axes(self, rank: int) -> tuple[int, ...]:
+        axes = range(rank) if self.axes is None else checks.items(self.axes)
+        return tuple(sorted({shapes.resolve_axis(axis, rank) for axis in axes}))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        checks.require_number(x)
+        axes = self.resolve_axes(x.rank)
+        if self.operation not in ("Sum", "Prod") and any(x.shape[axis] == 0 for axis in axes):
+            raise GraphError(f"an empty axis of {x} has no {self.operation}")
+        shape = tuple(1 if i in axes else dim for i, dim in enumerate(x.shape) if self.keep_dims or i not in axes)
+        return TensorInfo(shape, x.dtype) if self.operation in ("Sum", "Prod") else x.reshaped(shape)
+
+
+@dataclass(frozen=True)
+class Mean(Reduce):
+    """The mean over `axes`, or over all of them if that is None. A mean of plain integers truncates."""
+
+    operation: ReduceOperation = field(default="Mean", init=False, repr=False)
+
+    @property
+    def variant(self) -> str:
+        return ""
+
+
+@dataclass(frozen=True)
+class ArgMinMax(AxisLayer):
+    """The index of the first smallest or largest value along `axis`, as int32 or int64."""
+
+    function: ArgMinMaxFunction = "Max"
+    axis: int = -1
+    dtype: str = "int64"
+
+    def __post_init__(self) -> None:
+        self._set(
+            function=checks.choice("the function", self.function, ArgMinMaxFunction),
+            axis=checks.integer("axis", self.axis),
+            dtype=checks.choice("the index type", dtypes.as_dtype(self.dtype).name, Literal["int32", "int64"]),
+        )
+
+    @property
+    def variant(self) -> str:
+        return self.function
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        axis = shapes.resolve_axis(self.axis, x.rank)
+        if x.shape[axis] == 0:
+            raise GraphError(f"axis {self.axis} of {x} is empty")
+        return TensorInfo(shapes.with_dim(x.shape, axis), np.dtype(self.dtype))
+
+
+@dataclass(frozen=True)
+class Softmax(Layer):
+    """exp(beta * x), scaled to sum to 1 along `axis`. A quantized output spans [0, 1) unless told otherwise."""
+
+    beta: float = 1.0
+    axis: int = -1
+
+    def __post_init__(self) -> None:
+        self._set(beta=checks.number("beta", self.beta), axis=checks.integer("axis", self.axis))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        checks.require_real(x)
+        shapes.resolve_axis(self.axis, x.rank)
+        if not x.quantization:
+            return x
+        limits = np.iinfo(x.dtype)
+        return TensorInfo(x.shape, x.dtype, Quantization(2.0**-limits.bits, limits.min))
+
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        return 5 * outputs[0].size  # compare, subtract, exponentiate, sum, divide
