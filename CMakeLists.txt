@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.26)
+project(armnb LANGUAGES C)
+
+option(ARMNB_WERROR "Treat compiler warnings as errors" OFF)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
+
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+find_package(Threads REQUIRED)
+
+# A multiply and an add are fused only where the source says so: quantized results match CpuRef bit for bit.
+add_compile_options(-Wall -Wextra -O3 -ffp-contract=off -fno-math-errno $<$<BOOL:${ARMNB_WERROR}>:-Werror>)
+
+set(bindings ${CMAKE_CURRENT_BINARY_DIR}/_native.c)
+add_custom_command(
+  OUTPUT ${bindings}
+  COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/native/bindings.py ${bindings}
+  DEPENDS native/bindings.py native/armnb.h)
+
+python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI
+  ${bindings} native/clock.c native/dispatch.c native/executor.c native/pool.c)
+target_include_directories(_native PRIVATE native)
+target_link_libraries(_native PRIVATE Threads::Threads m)
+install(TARGETS _native DESTINATION armnb)
+
+# Kernels are compiled once for each instruction set, and only they get its flags. dispatch.c chooses at run time.
+function(add_kernels isa)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "HEADER" "SOURCES;FLAGS")
+  string(REPLACE "_" "-" name ${isa})
+  string(TOUPPER ${isa} upper)
+  add_library(${isa} OBJECT native/isa/${isa}/gemm.c ${arg_SOURCES})
+  target_include_directories(${isa} PRIVATE native/isa/${arg_HEADER})
+  target_compile_definitions(${isa} PRIVATE ISA=${isa} ISA_NAME="${name}")
+  target_compile_options(${isa} PRIVATE ${arg_FLAGS})
+  target_compile_definitions(_native PRIVATE ARMNB_${upper})
+  target_link_libraries(_native PRIVATE ${isa})
+endfunction()
+
+file(GLOB ops CONFIGURE_DEPENDS native/ops/*.c)
+add_kernels(generic HEADER generic SOURCES ${ops})
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
+  add_kernels(avx2 HEADER avx2 SOURCES ${ops} FLAGS -mavx2 -mfma)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
+  # gcc's first scheduling pass hoists loads until a full tile no longer fits the registers.
+  set(no_spills $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  add_kernels(neon HEADER neon SOURCES ${ops} FLAGS ${no_spills})
+  add_kernels(neon_dotprod HEADER neon FLAGS ${no_spills} -march=armv8.2-a+dotprod)
+endif()

@@ -1,0 +1,173 @@
+// Everything that Python sees of the native code. cffi reads this file with its # lines removed.
+//
+// Python checks, C trusts: every size and offset here was validated before it arrived.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+enum { ARMNB_MAX_RANK = 8, ARMNB_MAX_INPUTS = 2, ARMNB_MAX_THREADS = 256 };
+
+typedef enum { ARMNB_OK, ARMNB_PAUSED, ARMNB_CANCELLED, ARMNB_BAD_INDEX } armnb_status;
+
+// ---- Kernels ----
+
+// What one thread needs to do a part of one step.
+typedef struct {
+    const void *params;
+    const void *inputs[ARMNB_MAX_INPUTS];
+    void *output;
+    void *scratch;  // this thread's own, 64-byte aligned
+    armnb_status status;
+} armnb_work;
+
+// A step is a number of independent items (rows, pixels, elements). A kernel does those in [begin, end).
+typedef void (*armnb_function)(armnb_work *work, size_t begin, size_t end);
+
+typedef struct armnb_gemm_block armnb_gemm_block;
+
+typedef struct {
+    const char *operation;  // what it does; several kernels may do the same
+    const char *name;
+    const char *isa;
+    armnb_function run;
+    size_t (*scratch_size)(const void *params);  // NULL if it needs none
+
+    // The shape of its work, which decides how weights are packed.
+    size_t rows, columns;            // pixels and channels of one tile
+    size_t group;                    // consecutive terms of a sum that are packed together
+    size_t input_size, weight_size;  // bytes of one packed input and of one packed weight
+    void (*multiply)(const armnb_gemm_block *block);
+} armnb_kernel;
+
+// The instruction sets that this CPU can run, slowest first; NULL past the last.
+const char *armnb_isa_at(size_t index);
+
+// The kernels of all those instruction sets; NULL past the last.
+const armnb_kernel *armnb_kernel_at(size_t index);
+
+// ---- The kernels' parameters ----
+
+typedef enum { ARMNB_FLOAT32, ARMNB_INT8, ARMNB_UINT8 } armnb_type;
+
+// How a tensor stores its values. A "step" of a quantized tensor is a stored value less the zero point.
+typedef struct {
+    armnb_type type;
+    float scale;
+    int32_t zero_point;
+    float low, high;  // an output is clamped to these: real values, or steps if it is quantized
+} armnb_format;
+
+// A window's path along one axis.
+typedef struct {
+    size_t size, kernel, stride, dilation, before, after, count;
+} armnb_sweep;
+
+// Convolution2d and FullyConnected. Items: tiles of output pixels, or panels of channels if `split_columns`.
+// A second input, if there is one, is added to the result.
+typedef struct {
+    const armnb_kernel *gemm;
+    armnb_format input, output;
+    armnb_sweep y, x;
+    size_t batch;
+    size_t in_channels, in_first, in_stride;  // this group's channels, its first, and those of a whole pixel
+    size_t out_channels, out_first, out_stride;
+    size_t block_rows;  // output pixels whose inputs are packed at a time
+    int split_columns;
+    const void *weights;  // [panel][depth / group][columns][group]
+    const void *bias;     // this and the next two: a value for each column of each panel
+    const float *scales;
+    const int32_t *weight_zero_points;  // NULL if they are 0, or were subtracted when packing
+} armnb_convolution;
+
+// Items: output rows.
+typedef struct {
+    armnb_format input, output;
+    armnb_sweep y, x;
+    size_t channels, multiplier;  // `channels` is the output's
+    size_t block_vectors;         // vectors of channels that are staged at a time
+    const float *weights;         // for each vector of channels: bias, taps, the bias's high part, scale
+} armnb_depthwise;
+
+// Items: output pixels.
+typedef struct {
+    armnb_format input, output;
+    armnb_sweep y, x;
+    size_t channels;
+    int count_padding;
+} armnb_pooling;
+
+// Items: output elements.
+typedef struct {
+    armnb_format inputs[ARMNB_MAX_INPUTS], output;
+    float a, b;
+    size_t rank, shape[ARMNB_MAX_RANK];
+    size_t strides[ARMNB_MAX_INPUTS][ARMNB_MAX_RANK];  // in elements; 0 where an input is broadcast
+    int dense[ARMNB_MAX_INPUTS];                       // whether an input has the output's shape
+} armnb_elementwise;
+
+// Softmax and ArgMinMax, along the last axis. Items: rows.
+typedef struct {
+    armnb_format input, output;
+    size_t length;
+    float beta;
+    size_t index_size;
+} armnb_rows;
+
+// The two input positions that one output position reads, and the second's share.
+typedef struct {
+    size_t first, second;
+    float share;
+} armnb_sample;
+
+// Items: output rows.
+typedef struct {
+    armnb_format input, output;
+    size_t height, width, out_height, out_width, channels, element_size;
+    const armnb_sample *y, *x;
+} armnb_resize;
+
+// Copies between two strided views. Items: runs of `run` bytes, one for each index of `shape`.
+typedef struct {
+    size_t rank, shape[ARMNB_MAX_RANK], run;
+    ptrdiff_t from_offset, from_strides[ARMNB_MAX_RANK];
+    ptrdiff_t to_offset, to_strides[ARMNB_MAX_RANK];
+    const uint8_t *table;  // if set, each byte is replaced by its entry in these 256
+} armnb_copy;
+
+// Gather and GatherNd. Items: runs of `run` output bytes, `count` for each index of the axes in front.
+typedef struct {
+    size_t depth, shape[ARMNB_MAX_RANK];  // the axes that are indexed
+    size_t count, run, index_size;
+} armnb_gather;
+
+// ---- Execution ----
+
+// A place in memory that is known before the memory is: `offset` bytes into one of a call's `bases`.
+typedef struct {
+    size_t base, offset;
+} armnb_address;
+
+typedef struct {
+    armnb_function run;
+    const void *params;
+    armnb_address inputs[ARMNB_MAX_INPUTS], output;
+    size_t items;
+    size_t threads, grain;  // the most threads worth using, and how many items one takes at a time
+} armnb_step;
+
+// The state of one running inference. The steps themselves are read-only, and shared.
+typedef struct {
+    void **bases;  // the first is NULL, so that an offset from it is an absolute address
+    char *scratch;
+    size_t scratch_size, threads;  // `scratch` holds that many bytes for each thread
+    int64_t *times;                // the start and end of each step, in nanoseconds
+    size_t position;               // the step at which the call paused or failed
+} armnb_call;
+
+// Runs steps [begin, end), unless `*cancelled` is set. A long run pauses now and then, to let Python see Ctrl-C.
+armnb_status armnb_execute(const armnb_step *steps, size_t begin, size_t end, armnb_call *call, const int *cancelled);
+
+void armnb_cancel(int *cancelled);
+
+// The monotonic clock, in nanoseconds.
+int64_t armnb_now(void);

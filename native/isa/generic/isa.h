@@ -1,0 +1,62 @@
+// Portable C, for CPUs that have no folder of their own. The compiler maps these vectors to what the CPU has.
+// This file also documents what every isa.h provides.
+#pragma once
+#include <math.h>
+
+#include "../../ops/common.h"
+
+enum { LANES = 4 };
+
+typedef float vf32 __attribute__((vector_size(16)));
+typedef int32_t vi32 __attribute__((vector_size(16)));
+typedef uint8_t vu8 __attribute__((vector_size(16)));
+
+INLINE vf32 vf32_splat(float x) { return (vf32){x, x, x, x}; }
+INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 sum) { return a * b + sum; }
+INLINE vf32 vf32_sqrt(vf32 x) { return (vf32){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
+
+// `yes` where the mask's lane is all ones, `no` where it is zero.
+INLINE vf32 vf32_select(vi32 mask, vf32 yes, vf32 no) { return (vf32)((mask & (vi32)yes) | (~mask & (vi32)no)); }
+
+// A NaN in `x` stays.
+INLINE vf32 vf32_at_least(vf32 x, vf32 bound) { return vf32_select(x < bound, bound, x); }
+INLINE vf32 vf32_at_most(vf32 x, vf32 bound) { return vf32_select(x > bound, bound, x); }
+
+// The first `count` lanes from memory, and zeros.
+INLINE vf32 vf32_load_part(const float *from, size_t count) {
+    vf32 x = {0};
+    for (size_t i = 0; i < count; i++) x[i] = from[i];
+    return x;
+}
+
+INLINE vi32 vi32_max(vi32 a, vi32 b) { return (vi32)vf32_select(a > b, (vf32)a, (vf32)b); }
+
+INLINE int32_t vi32_largest(vi32 x) {
+    x = vi32_max(x, (vi32){x[2], x[3], x[0], x[1]});
+    return x[0] > x[1] ? x[0] : x[1];
+}
+
+INLINE vi32 vi32_load_u8(const uint8_t *from) { return (vi32){from[0], from[1], from[2], from[3]}; }
+INLINE vi32 vi32_load_i8(const int8_t *from) { return (vi32){from[0], from[1], from[2], from[3]}; }
+
+// Four vectors of steps as stored bytes: clamped, rounded to even, plus the zero point. No lane is NaN.
+INLINE vu8 vu8_from_steps(const vf32 steps[4], const armnb_format *format) {
+    const vf32 rounder = vf32_splat(0x1.8p23f);  // adding this leaves the nearest integer in the low bits
+    vu8 bytes;
+    UNROLL for (int v = 0; v < 4; v++) {
+        const vf32 clamped = vf32_at_most(vf32_at_least(steps[v], vf32_splat(format->low)), vf32_splat(format->high));
+        const vi32 stored = (vi32)(clamped + rounder) + format->zero_point;
+        UNROLL for (int i = 0; i < LANES; i++) bytes[v * LANES + i] = (uint8_t)stored[i];
+    }
+    return bytes;
+}
+
+INLINE vu8 vu8_look_up(const uint8_t table[256], vu8 x) {
+    UNROLL for (int i = 0; i < 16; i++) x[i] = table[x[i]];
+    return x;
+}
+
+// Sixteen bytes as 16-bit steps: (byte ^ flip) - zero, where the flip makes the byte unsigned.
+INLINE void widen_16(int16_t *restrict to, const uint8_t *restrict from, uint8_t flip, int16_t zero) {
+    for (int i = 0; i < 16; i++) to[i] = (int16_t)((from[i] ^ flip) - zero);
+}

@@ -1,0 +1,66 @@
+// Matrix products on plain NEON.
+//
+// NEON multiplies by one lane of a register, so one load of each input row serves several steps of the depth.
+// A 6x16 tile fills all 32 registers: 24 sums, 6 inputs, and 2 for the weights that stream past.
+#include "../../ops/gemm.h"
+
+// A lane's number is part of the instruction, so it cannot be a function's parameter.
+#define FMA_BY_LANE(lane)                                                                  \
+    UNROLL for (int v = 0; v < vectors; v++) {                                             \
+        const float32x4_t w = vld1q_f32(weights + (lane * panel_vectors + v) * LANES);     \
+        UNROLL for (int r = 0; r < rows; r++) {                                            \
+            sums[r * vectors + v] = vfmaq_laneq_f32(sums[r * vectors + v], w, x[r], lane); \
+        }                                                                                  \
+    }
+
+INLINE void sum_floats(vf32 *sums, const float *const *input, const float *weights, size_t depth, TILE_SIZE) {
+    float32x4_t x[MAX_TILE_ROWS];
+    size_t k = 0;
+    for (; k + 4 <= depth; k += 4, weights += 4 * panel_vectors * LANES) {
+        UNROLL for (int r = 0; r < rows; r++) x[r] = vld1q_f32(input[r] + k);
+        FMA_BY_LANE(0) FMA_BY_LANE(1) FMA_BY_LANE(2) FMA_BY_LANE(3)
+    }
+    for (; k < depth; k++, weights += panel_vectors * LANES) {
+        UNROLL for (int r = 0; r < rows; r++) x[r] = vld1q_dup_f32(input[r] + k);
+        FMA_BY_LANE(0)
+    }
+}
+
+// SMLAL multiplies 16-bit steps into 32-bit sums, which is exact for any weights and zero points.
+#define MLAL_BY_LANE(lane)                                                               \
+    UNROLL for (int v = 0; v < vectors; v += 2) {                                        \
+        const int16x8_t w = vld1q_s16(weights + (lane * panel_vectors + v) * LANES);     \
+        UNROLL for (int r = 0; r < rows; r++) {                                          \
+            vi32 *pair = &sums[r * vectors + v];                                         \
+            pair[0] = vmlal_laneq_s16(pair[0], vget_low_s16(w), x[r], lane);             \
+            if (v + 1 < vectors) pair[1] = vmlal_high_laneq_s16(pair[1], w, x[r], lane); \
+        }                                                                                \
+    }
+
+INLINE void sum_steps(vi32 *sums, const void *const *input, const void *packed, size_t depth, TILE_SIZE) {
+    const int16_t *weights = packed;
+    int16x8_t x[MAX_TILE_ROWS];
+    size_t k = 0;
+    for (; k + 8 <= depth; k += 8, weights += 8 * panel_vectors * LANES) {
+        UNROLL for (int r = 0; r < rows; r++) x[r] = vld1q_s16((const int16_t *)input[r] + k);
+        MLAL_BY_LANE(0)
+        MLAL_BY_LANE(1) MLAL_BY_LANE(2) MLAL_BY_LANE(3) MLAL_BY_LANE(4) MLAL_BY_LANE(5) MLAL_BY_LANE(6) MLAL_BY_LANE(7)
+    }
+    for (; k < depth; k++, weights += panel_vectors * LANES) {
+        UNROLL for (int r = 0; r < rows; r++) x[r] = vld1q_dup_s16((const int16_t *)input[r] + k);
+        MLAL_BY_LANE(0)
+    }
+}
+
+GEMM(gemm_6x16, sum_floats, NULL, 6, 4)
+GEMM(gemm_1x32, sum_floats, NULL, 1, 8)
+GEMM(gemm_6x16c1, NULL, sum_steps, 6, 4)
+GEMM(gemm_1x32c1, NULL, sum_steps, 1, 8)
+
+KERNEL_TABLE(gemm) = {
+    GEMM_KERNEL("gemm_float", gemm_6x16, 1, float, float),
+    GEMM_KERNEL("gemm_float", gemm_1x32, 1, float, float),
+    GEMM_KERNEL("gemm_quantized", gemm_6x16c1, 1, int16_t, int16_t),
+    GEMM_KERNEL("gemm_quantized", gemm_1x32c1, 1, int16_t, int16_t),
+    END_OF_TABLE,
+};

@@ -1,0 +1,55 @@
+// Small things that every kernel uses.
+#pragma once
+#include <stdbool.h>
+#include <string.h>
+
+#include "../armnb.h"
+
+// An INLINE function with `const int` parameters is a template: each caller passes constants, the compiler
+// unrolls the UNROLL loops over them, and arrays of vectors become registers.
+#define INLINE static inline __attribute__((always_inline))
+#if defined(__clang__)
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
+#define UNROLL _Pragma("GCC unroll 32")
+#endif
+
+// The build defines ISA (avx2) and ISA_NAME ("avx2").
+#define TABLE_NAME(file, isa) armnb_##file##_##isa
+#define TABLE_OF(file, isa) const armnb_kernel TABLE_NAME(file, isa)[]
+#define KERNEL_TABLE(file) TABLE_OF(file, ISA)
+#define KERNEL(what, called, ...) {.operation = what, .name = called, .isa = ISA_NAME, __VA_ARGS__}
+#define END_OF_TABLE {.operation = NULL}
+
+INLINE size_t min_size(size_t a, size_t b) { return a < b ? a : b; }
+INLINE size_t max_size(size_t a, size_t b) { return a > b ? a : b; }
+INLINE size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
+INLINE size_t round_up(size_t a, size_t b) { return divide_up(a, b) * b; }
+
+INLINE size_t element_size(const armnb_format *format) { return format->type == ARMNB_FLOAT32 ? sizeof(float) : 1; }
+
+// memcpy without the call, for up to 64 bytes: two moves of a fixed size, which may overlap.
+INLINE void copy_short(void *to, const void *from, size_t size) {
+    UNROLL for (int shift = 5; shift >= 0; shift--) {
+        const size_t piece = (size_t)1 << shift;
+        if (size >= piece) {
+            memcpy(to, from, piece);
+            memcpy((char *)to + size - piece, (const char *)from + size - piece, piece);
+            return;
+        }
+    }
+}
+
+INLINE void copy_bytes(void *to, const void *from, size_t size) {
+    if (size <= 64) {
+        copy_short(to, from, size);
+    } else {
+        memcpy(to, from, size);
+    }
+}
+
+// Where a tap of one window position lies in the input. Padding on either side gives an index >= sweep->size,
+// since a negative one wraps around.
+INLINE size_t input_index(const armnb_sweep *sweep, size_t position, size_t tap) {
+    return position * sweep->stride + tap * sweep->dilation - sweep->before;
+}

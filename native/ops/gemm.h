@@ -1,0 +1,163 @@
+// The matrix product under Convolution2d and FullyConnected: all of it but the innermost loop.
+//
+// A tile of `rows` pixels by `vectors` vectors of channels keeps its sums in registers for the whole depth. One
+// step of the depth loads `rows + vectors` operands and does `rows * vectors` multiply-adds, so the best tile is
+// the largest that leaves room for those operands: 6 x 2 of AVX2's 16 registers, 6 x 4 of NEON's 32.
+//
+// An instruction set's gemm.c writes the loop that adds up one tile, and makes kernels of it with GEMM.
+#pragma once
+#include "vector.h"
+
+// A block of packed input rows, to be multiplied by one panel of weights.
+struct armnb_gemm_block {
+    const armnb_convolution *layer;
+    const char *input;
+    size_t input_stride, rows, depth;  // the stride is in bytes
+    const int32_t *row_sums;           // needed only with weight zero points
+    const void *weights;
+    size_t column;  // the panel's first channel
+    void *output;   // this and `residual` point at the block's first row and the panel's first channel
+    const float *residual;
+};
+
+enum { MAX_TILE_ROWS = 6, MAX_TILE_VECTORS = MAX_TILE_ROWS * 8 };
+
+// A tile's size, as parameters and as arguments. They are constants wherever a function is inlined.
+// `panel_vectors` is above `vectors` if only the left part of the panel has channels.
+#define TILE_SIZE const int rows, const int vectors, const int panel_vectors
+#define TILE rows, vectors, panel_vectors
+
+// Adds input[row][k] * weights[k][column] to sums[row * vectors + vector], for every k below `depth`.
+typedef void float_loop(vf32 *sums, const float *const *input, const float *weights, size_t depth, TILE_SIZE);
+typedef void integer_loop(vi32 *sums, const void *const *input, const void *weights, size_t depth, TILE_SIZE);
+
+// The float loop for a CPU that multiplies by a value broadcast from memory.
+INLINE void sum_by_broadcast(vf32 *sums, const float *const *input, const float *weights, size_t depth, TILE_SIZE) {
+    for (size_t k = 0; k < depth; k++, weights += panel_vectors * LANES) {
+        UNROLL for (int r = 0; r < rows; r++) {
+            const vf32 x = vf32_splat(input[r][k]);
+            UNROLL for (int v = 0; v < vectors; v++) {
+                sums[r * vectors + v] = vf32_fma(x, vf32_load(weights + v * LANES), sums[r * vectors + v]);
+            }
+        }
+    }
+}
+
+INLINE void float_tile(const armnb_gemm_block *block, size_t row, size_t columns, float_loop loop, TILE_SIZE) {
+    const armnb_convolution *layer = block->layer;
+    const float *input[MAX_TILE_ROWS], *bias = (const float *)layer->bias + block->column;
+    vf32 sums[MAX_TILE_VECTORS];
+    UNROLL for (int r = 0; r < rows; r++) {
+        input[r] = (const float *)(block->input + (row + r) * block->input_stride);
+        UNROLL for (int v = 0; v < vectors; v++) sums[r * vectors + v] = vf32_load(bias + v * LANES);
+    }
+
+    loop(sums, input, block->weights, block->depth, TILE);
+
+    // A tile is never wider than it has to be, so only its last vector can be ragged.
+    const size_t stride = layer->out_stride, last = columns - (size_t)(vectors - 1) * LANES;
+    const float low = layer->output.low, high = layer->output.high;
+    if (block->residual) {
+        UNROLL for (int i = 0; i < rows * vectors; i++) {
+            const int v = i % vectors;
+            const float *from = block->residual + (row + i / vectors) * stride + v * LANES;
+            sums[i] += v < vectors - 1 || last == LANES ? vf32_load(from) : vf32_load_part(from, last);
+        }
+    }
+    float *output = (float *)block->output + row * stride;
+    UNROLL for (int r = 0; r < rows; r++, output += stride) {
+        UNROLL for (int v = 0; v < vectors; v++) {
+            const vf32 result = vf32_clamp(sums[r * vectors + v], low, high);
+            if (v < vectors - 1 || last == LANES) {
+                vf32_store(output + v * LANES, result);
+            } else {
+                store_part(output + v * LANES, (vu8)result, last * sizeof(float));
+            }
+        }
+    }
+}
+
+INLINE void integer_tile(const armnb_gemm_block *block, size_t row, size_t columns, integer_loop loop, TILE_SIZE) {
+    const armnb_convolution *layer = block->layer;
+    const int count = rows * vectors;
+    const void *input[MAX_TILE_ROWS];
+    const int32_t *bias = (const int32_t *)layer->bias + block->column;
+    vi32 sums[MAX_TILE_VECTORS];
+    UNROLL for (int r = 0; r < rows; r++) input[r] = block->input + (row + r) * block->input_stride;
+    UNROLL for (int i = 0; i < count; i++) sums[i] = vi32_load(bias + i % vectors * LANES);
+
+    loop(sums, input, block->weights, block->depth, TILE);
+
+    if (block->row_sums) {
+        const int32_t *zero_points = layer->weight_zero_points + block->column;
+        UNROLL for (int i = 0; i < count; i++) {
+            sums[i] -= vi32_load(zero_points + i % vectors * LANES) * block->row_sums[row + i / vectors];
+        }
+    }
+
+    // Four vectors of sums narrow to one of bytes, so the tile's rows end up one after another in `bytes`.
+    const float *scales = layer->scales + block->column;
+    vu8 bytes[MAX_TILE_VECTORS / 4];
+    UNROLL for (int i = 0; i < count; i += 4) {
+        vf32 steps[4];
+        UNROLL for (int j = 0; j < 4; j++) {
+            const int at = i + j < count ? i + j : i;
+            steps[j] = vf32_from_i32(sums[at]) * vf32_load(scales + at % vectors * LANES);
+        }
+        bytes[i / 4] = vu8_from_steps(steps, &layer->output);
+    }
+    const size_t stride = layer->out_stride, width = (size_t)vectors * LANES;
+    uint8_t *output = (uint8_t *)block->output + row * stride;
+    if (columns == width) {
+        UNROLL for (int r = 0; r < rows; r++) memcpy(output + r * stride, (uint8_t *)bytes + r * width, width);
+    } else {
+        uint8_t ragged[sizeof bytes + 64];
+        memcpy(ragged, bytes, (size_t)rows * width);
+        for (int r = 0; r < rows; r++) copy_short(output + r * stride, ragged + r * width, columns);
+    }
+}
+
+// Of `floats` and `integers`, one is NULL.
+INLINE void one_tile(const armnb_gemm_block *block, size_t row, size_t columns, float_loop floats,
+                     integer_loop integers, TILE_SIZE) {
+    if (floats) {
+        float_tile(block, row, columns, floats, TILE);
+    } else {
+        integer_tile(block, row, columns, integers, TILE);
+    }
+}
+
+// Every size of tile is compiled by itself: the switches below turn a count into a constant.
+
+INLINE void tiles_down(const armnb_gemm_block *block, size_t columns, float_loop floats, integer_loop integers,
+                       TILE_SIZE) {
+    size_t row = 0;
+    for (; row + rows <= block->rows; row += rows) one_tile(block, row, columns, floats, integers, TILE);
+#define LOWER(n)                                                                                  \
+    case n:                                                                                       \
+        if (n < rows) one_tile(block, row, columns, floats, integers, n, vectors, panel_vectors); \
+        break;
+    switch (block->rows - row) { LOWER(1) LOWER(2) LOWER(3) LOWER(4) LOWER(5) }
+}
+
+INLINE void multiply_panel(const armnb_gemm_block *block, float_loop floats, integer_loop integers, const int rows,
+                           const int vectors) {
+    const size_t columns = min_size(block->layer->out_channels - block->column, (size_t)vectors * LANES);
+#define NARROWER(n)                                                                       \
+    case n:                                                                               \
+        if (n <= vectors) tiles_down(block, columns, floats, integers, rows, n, vectors); \
+        break;
+    switch (divide_up(columns, LANES)) {
+        NARROWER(1) NARROWER(2) NARROWER(3) NARROWER(4) NARROWER(5) NARROWER(6) NARROWER(7) NARROWER(8)
+    }
+}
+
+// GEMM defines a kernel's function, and GEMM_KERNEL its row in the table.
+#define GEMM(function, floats, integers, tile_rows, tile_vectors)                    \
+    enum { function##_ROWS = tile_rows, function##_COLUMNS = tile_vectors * LANES }; \
+    static void function(const armnb_gemm_block *block) {                            \
+        multiply_panel(block, floats, integers, tile_rows, tile_vectors);            \
+    }
+#define GEMM_KERNEL(operation, function, terms, input_type, weight_type)                                       \
+    KERNEL(operation, #function, .multiply = function, .rows = function##_ROWS, .columns = function##_COLUMNS, \
+           .group = terms, .input_size = sizeof(input_type), .weight_size = sizeof(weight_type))

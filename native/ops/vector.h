@@ -1,0 +1,72 @@
+// Vectors for every instruction set: the few primitives of its isa.h, and what follows from them.
+// + - * / and comparisons work on vectors as they do on numbers.
+#pragma once
+#include <math.h>
+
+#include "isa.h"
+
+INLINE vf32 vf32_load(const float *from) {
+    vf32 x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE vi32 vi32_load(const int32_t *from) {
+    vi32 x;
+    memcpy(&x, from, sizeof x);
+    return x;
+}
+
+INLINE void vf32_store(float *to, vf32 x) { memcpy(to, &x, sizeof x); }
+
+INLINE vi32 vi32_splat(int32_t x) { return (vi32){0} + x; }
+INLINE vf32 vf32_from_i32(vi32 x) { return __builtin_convertvector(x, vf32); }
+INLINE vf32 vf32_abs(vf32 x) { return (vf32)((vi32)x & INT32_MAX); }
+INLINE vi32 vf32_is_nan(vf32 x) { return (vi32)(x != x); }
+
+// Like numpy's, these give NaN if either operand is.
+INLINE vf32 vf32_max(vf32 a, vf32 b) { return (vf32)((vi32)vf32_at_least(a, b) | vf32_is_nan(b)); }
+INLINE vf32 vf32_min(vf32 a, vf32 b) { return (vf32)((vi32)vf32_at_most(a, b) | vf32_is_nan(b)); }
+
+INLINE vf32 vf32_clamp(vf32 x, float low, float high) {
+    return vf32_at_most(vf32_at_least(x, vf32_splat(low)), vf32_splat(high));
+}
+
+// Stores the first `size` bytes of a vector.
+INLINE void store_part(void *to, vu8 x, size_t size) {
+    uint8_t bytes[64];  // as much as copy_short can take
+    memcpy(bytes, &x, sizeof x);
+    copy_short(to, bytes, min_size(size, sizeof x));
+}
+
+// `count` elements of an 8-bit tensor, at most a vector's worth, as they are stored.
+INLINE vi32 load_stored(const uint8_t *from, size_t count, armnb_type type) {
+    uint8_t bytes[64];
+    if (count < LANES) {
+        memset(bytes, 0, LANES);
+        copy_short(bytes, from, count);
+        from = bytes;
+    }
+    return type == ARMNB_INT8 ? vi32_load_i8((const int8_t *)from) : vi32_load_u8(from);
+}
+
+// `count` elements of any tensor, at most a vector's worth: floats, or steps if it is quantized.
+INLINE vf32 load_elements(const void *from, size_t count, armnb_type type, int32_t zero_point) {
+    if (type != ARMNB_FLOAT32) return vf32_from_i32(load_stored(from, count, type) - zero_point);
+    return count < LANES ? vf32_load_part(from, count) : vf32_load(from);
+}
+
+// The reverse of load_elements, with the format's clamp.
+INLINE void store_elements(void *to, vf32 x, size_t count, const armnb_format *format) {
+    if (format->type == ARMNB_FLOAT32) {
+        store_part(to, (vu8)vf32_clamp(x, format->low, format->high), count * sizeof(float));
+    } else {
+        store_part(to, vu8_from_steps((vf32[4]){x, x, x, x}, format), count);
+    }
+}
+
+// Channels are taken a vector at a time. The last vector moves back to overlap its neighbour instead of ending
+// ragged, so only a tensor with fewer channels than lanes needs partial loads and stores.
+INLINE size_t first_channel(size_t vector, size_t channels) {
+    return channels < LANES ? 0 : min_size(vector * LANES, channels - LANES);
+}

@@ -1,0 +1,192 @@
+#include "pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <unistd.h>
+
+// Long enough to stay awake from one inference to the next, short enough that an idle notebook uses no CPU.
+static const int64_t SPIN_NS = 1000 * 1000;
+
+enum { CACHE_LINE = 64, SPINS_PER_YIELD = 256 };
+
+// The items that one thread starts on. Whoever runs out of their own takes from the others'.
+typedef struct {
+    alignas(CACHE_LINE) atomic_size_t next;
+    size_t end;
+} share;
+
+typedef struct {
+    armnb_function run;
+    armnb_work work;
+    size_t scratch_size, grain, threads;
+    atomic_int status;
+    share shares[ARMNB_MAX_THREADS];
+} job;
+
+typedef enum { IDLE, POSTED, RUNNING } mailbox;
+
+typedef struct worker {
+    alignas(CACHE_LINE) atomic_int state;
+    job *job;
+    size_t rank;
+    atomic_bool asleep;
+    alignas(CACHE_LINE) atomic_bool borrowed;
+    pthread_mutex_t mutex;
+    pthread_cond_t wake;
+} worker;
+
+static worker workers[ARMNB_MAX_THREADS];
+static atomic_size_t worker_count;
+static size_t core_count;
+static pthread_mutex_t hiring = PTHREAD_MUTEX_INITIALIZER;
+
+// ---- Doing a job ----
+
+static void work_on(job *job, size_t rank) {
+    armnb_work work = job->work;
+    work.scratch = (char *)work.scratch + rank * job->scratch_size;
+    for (size_t turn = 0; turn < job->threads; turn++) {
+        share *share = &job->shares[(rank + turn) % job->threads];
+        while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
+            const size_t begin = atomic_fetch_add_explicit(&share->next, job->grain, memory_order_relaxed);
+            if (begin >= share->end) break;
+            job->run(&work, begin, begin + job->grain < share->end ? begin + job->grain : share->end);
+        }
+    }
+    if (work.status != ARMNB_OK) atomic_store(&job->status, work.status);
+}
+
+// One turn of a waiting loop. Now and then it gives way, in case the awaited thread needs this very core.
+static bool spin(unsigned turn) {
+#if defined(__x86_64__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("isb");
+#endif
+    if (turn % SPINS_PER_YIELD) return false;
+    sched_yield();
+    return true;
+}
+
+static bool claim(worker *worker, mailbox next) {
+    int expected = POSTED;
+    return atomic_compare_exchange_strong(&worker->state, &expected, next);
+}
+
+static void await_job(worker *self) {
+    int64_t sleep_at = armnb_now() + SPIN_NS;
+    for (unsigned turn = 1; atomic_load(&self->state) != POSTED || !claim(self, RUNNING); turn++) {
+        if (!spin(turn) || armnb_now() < sleep_at) continue;
+        pthread_mutex_lock(&self->mutex);
+        atomic_store(&self->asleep, true);
+        if (atomic_load(&self->state) != POSTED) pthread_cond_wait(&self->wake, &self->mutex);
+        atomic_store(&self->asleep, false);
+        pthread_mutex_unlock(&self->mutex);
+        sleep_at = armnb_now() + SPIN_NS;
+    }
+}
+
+static void *serve(void *argument) {
+    worker *self = argument;
+    for (;;) {
+        await_job(self);
+        work_on(self->job, self->rank);
+        atomic_store_explicit(&self->state, IDLE, memory_order_release);
+    }
+    return NULL;
+}
+
+static void post(worker *worker, job *job, size_t rank) {
+    worker->job = job;
+    worker->rank = rank;
+    atomic_store(&worker->state, POSTED);
+    if (atomic_load(&worker->asleep)) {
+        pthread_mutex_lock(&worker->mutex);
+        pthread_cond_signal(&worker->wake);
+        pthread_mutex_unlock(&worker->mutex);
+    }
+}
+
+// All items are taken by now, so a worker that has not yet started is not waited for: its post is withdrawn.
+static void collect(worker *worker) {
+    if (atomic_load(&worker->state) == POSTED && claim(worker, IDLE)) return;
+    for (unsigned turn = 1; atomic_load_explicit(&worker->state, memory_order_acquire) != IDLE; turn++) spin(turn);
+}
+
+armnb_status armnb_team_run(armnb_team *team, const armnb_step *step, const armnb_work *work, size_t scratch_size) {
+    job job;
+    job.run = step->run;
+    job.work = *work;
+    job.scratch_size = scratch_size;
+    job.grain = step->grain;
+    job.threads = step->threads <= team->size ? step->threads : team->size + 1;
+    atomic_init(&job.status, ARMNB_OK);
+    // Contiguous shares give a thread the same rows in one layer after another, which keeps them in its cache.
+    for (size_t rank = 0; rank < job.threads; rank++) {
+        atomic_init(&job.shares[rank].next, step->items * rank / job.threads);
+        job.shares[rank].end = step->items * (rank + 1) / job.threads;
+    }
+
+    for (size_t rank = 1; rank < job.threads; rank++) post(team->workers[rank - 1], &job, rank);
+    work_on(&job, 0);
+    for (size_t rank = 1; rank < job.threads; rank++) collect(team->workers[rank - 1]);
+    return (armnb_status)atomic_load(&job.status);
+}
+
+// ---- Starting and lending workers ----
+
+// A forked child has none of its parent's threads, so it starts again with no workers.
+static void forget_workers(void) {
+    atomic_store(&worker_count, 0);
+    pthread_mutex_init(&hiring, NULL);
+}
+
+__attribute__((constructor)) static void set_up(void) {
+    const long cores = sysconf(_SC_NPROCESSORS_ONLN);
+    core_count = cores < 1 ? 1 : cores > ARMNB_MAX_THREADS ? ARMNB_MAX_THREADS : (size_t)cores;
+    pthread_atfork(NULL, NULL, forget_workers);
+}
+
+static bool start(worker *worker) {
+    atomic_store(&worker->state, IDLE);
+    atomic_store(&worker->asleep, false);
+    atomic_store(&worker->borrowed, true);
+    pthread_mutex_init(&worker->mutex, NULL);
+    pthread_cond_init(&worker->wake, NULL);
+
+    // The new thread inherits this mask. Signals are for Python's threads.
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_t thread;
+    const bool started = pthread_create(&thread, NULL, serve, worker) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (started) pthread_detach(thread);
+    return started;
+}
+
+void armnb_team_borrow(armnb_team *team, size_t wanted) {
+    team->size = 0;
+    const size_t known = atomic_load(&worker_count);
+    for (size_t i = 0; i < known && team->size < wanted; i++) {
+        if (!atomic_exchange(&workers[i].borrowed, true)) team->workers[team->size++] = &workers[i];
+    }
+
+    // Calls that run side by side grow the pool only as far as there are cores for it.
+    const size_t limit = wanted > core_count - 1 ? wanted : core_count - 1;
+    if (team->size == wanted || known >= limit) return;
+    pthread_mutex_lock(&hiring);
+    for (size_t i = atomic_load(&worker_count); i < limit && team->size < wanted && start(&workers[i]); i++) {
+        team->workers[team->size++] = &workers[i];
+        atomic_store(&worker_count, i + 1);
+    }
+    pthread_mutex_unlock(&hiring);
+}
+
+void armnb_team_return(armnb_team *team) {
+    for (size_t i = 0; i < team->size; i++) atomic_store(&team->workers[i]->borrowed, false);
+}

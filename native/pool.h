@@ -1,0 +1,16 @@
+// The process's worker threads. They are started on first use and then stay.
+#pragma once
+#include "armnb.h"
+
+// The workers that one call has to itself.
+typedef struct {
+    size_t size;
+    struct worker *workers[ARMNB_MAX_THREADS];
+} armnb_team;
+
+// Takes up to `wanted` idle workers. It never waits: if other calls hold them, the team is smaller.
+void armnb_team_borrow(armnb_team *team, size_t wanted);
+void armnb_team_return(armnb_team *team);
+
+// Shares a step's items between the calling thread and the team.
+armnb_status armnb_team_run(armnb_team *team, const armnb_step *step, const armnb_work *work, size_t scratch_size);
