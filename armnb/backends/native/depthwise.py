@@ -1,0 +1,75 @@
+"""DepthwiseConvolution2d."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from armnb._native import ffi
+from armnb.backends.base import Step, Workload
+from armnb.backends.native.kernels import Kernel, c_array, format_of, kernels_for, label, sweep_of
+from armnb.backends.native.table import Request, builds
+from armnb.backends.native.weights import Filters, unsupported_weights
+from armnb.graph import Node
+from armnb.layers import DepthwiseConvolution2d
+from armnb.layers.window import Sweep
+
+RING_BYTES = 24 * 1024  # the staged rows stay in L1, beside the input and output that stream through it
+LEAST_BLOCK_BYTES = 64  # a pass over fewer channels would use only part of each cache line that it fetches
+MULTIPLY_ADDS_PER_CYCLE = 8
+BIAS_LOW_PART = 256  # an int32 without its low 8 bits is exact in float32
+
+
+def _unsupported(layer: DepthwiseConvolution2d, node: Node) -> str | None:
+    return unsupported_weights(layer, node, sum_limit=2**24 - BIAS_LOW_PART)
+
+
+@builds(DepthwiseConvolution2d, unless=_unsupported)
+def depthwise(layer: DepthwiseConvolution2d, request: Request) -> Workload:
+    x, output = request.x, request.output
+    down, across = layer.window(request.node.inputs[1].sizes).sweeps(x.sizes)
+    kernel, channels = _choose_kernel(across, request.isa), output.sizes[3]
+    lanes = kernel.columns
+    weights = request.shared("depthwise", lambda: _pack(Filters.of(layer, request.node), lanes))
+
+    vectors = math.ceil(channels / lanes)
+    plane_bytes = min(down.span, down.size) * across.reach * lanes * 4
+    least = math.ceil(LEAST_BLOCK_BYTES / (lanes * x.dtype.itemsize))
+    params = {
+        "input": format_of(x),
+        "output": format_of(output, request.bounds),
+        "y": sweep_of(down),
+        "x": sweep_of(across),
+        "channels": channels,
+        "multiplier": channels // x.sizes[3],
+        "block_vectors": min(vectors, least * max(1, RING_BYTES // (plane_bytes * least))),
+        "weights": weights,
+    }
+    step = Step(
+        kernel,
+        ffi.new("armnb_depthwise *", params),
+        (x,),
+        output,
+        items=x.sizes[0] * down.count,
+        cycles=output.size * down.kernel * across.kernel / MULTIPLY_ADDS_PER_CYCLE,
+        pieces_per_thread=1,  # each piece stages the rows at its edges again
+        keep_alive=weights,
+    )
+    return request.workload(label(kernel, x), step)
+
+
+def _choose_kernel(across: Sweep, isa: str) -> Kernel:
+    """The kernel that has most of the window's width and stride compiled in."""
+    names = [f"depthwise_w{across.kernel}s{across.stride}"] if across.dilation == 1 else []
+    names += [f"depthwise_s{across.stride}", "depthwise"]
+    return next(kernels_for(isa)[name][0] for name in names if name in kernels_for(isa))
+
+
+def _pack(filters: Filters, lanes: int) -> Any:
+    """[vector][bias, taps, the bias's high part, multiplier][lane]. The last vector overlaps the one before."""
+    channels = len(filters.bias)
+    low = filters.bias % BIAS_LOW_PART if filters.bias.dtype.kind == "i" else filters.bias
+    high = filters.bias - low if filters.bias.dtype.kind == "i" else np.zeros(channels)
+    table = np.column_stack([low, filters.weights, high, filters.multipliers]).astype(np.float32)
+    firsts = np.minimum(np.arange(0, channels, lanes), max(0, channels - lanes))
+    return c_array(table[np.minimum(firsts[:, None] + np.arange(lanes), channels - 1)].transpose(0, 2, 1), "float[]")

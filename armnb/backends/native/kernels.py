@@ -1,0 +1,99 @@
+"""The kernels that the C code offers, and the structs that they all take."""
+
+import math
+from collections import defaultdict
+from functools import cache
+from itertools import count, takewhile
+from typing import Any
+
+import numpy as np
+
+from armnb._native import ffi, lib
+from armnb.backends.native.cpu import available_isas
+from armnb.graph import Array, TensorInfo
+from armnb.layers.window import Sweep
+
+Kernel = Any
+"""A pointer to a C `armnb_kernel`."""
+Bounds = tuple[float, float]
+
+TYPES = {np.dtype("float32"): lib.ARMNB_FLOAT32, np.dtype("int8"): lib.ARMNB_INT8, np.dtype("uint8"): lib.ARMNB_UINT8}
+UNBOUNDED = (-math.inf, math.inf)
+ALIGNMENT = 64
+
+
+@cache
+def kernels_for(isa: str) -> dict[str, list[Kernel]]:
+    """For each operation, the kernels of `isa`, or else of the nearest instruction set below it."""
+    by_isa: dict[str, dict[str, list[Kernel]]] = defaultdict(lambda: defaultdict(list))
+    for kernel in takewhile(bool, map(lib.armnb_kernel_at, count())):
+        by_isa[ffi.string(kernel.isa).decode()][ffi.string(kernel.operation).decode()].append(kernel)
+    levels = available_isas()[: available_isas().index(isa) + 1]
+    return {operation: kernels for level in levels for operation, kernels in by_isa[level].items()}
+
+
+def label(kernel: Kernel, tensor: TensorInfo, name: str | None = None) -> str:
+    """What a profile calls the kernel, such as "int8_gemm_6x16c2_avx2"."""
+    return f"{tensor.dtype}_{name or ffi.string(kernel.name).decode()}_{ffi.string(kernel.isa).decode()}"
+
+
+def unsupported_encoding(*tensors: TensorInfo) -> str | None:
+    """Why the arithmetic kernels cannot read or write one of these tensors, if so."""
+    for tensor in tensors:
+        if tensor.dtype not in TYPES:
+            return f"it computes in float32, int8 and uint8, not {tensor.dtype}"
+        if tensor.dtype.kind != "f" and tensor.quantization is None:
+            return f"it computes in {tensor.dtype} only if that is quantized"
+        if tensor.quantization and tensor.quantization.axis is not None:
+            return "it takes scales per channel only for weights"
+    return None
+
+
+def format_of(tensor: TensorInfo, bounds: Bounds = UNBOUNDED) -> dict[str, Any]:
+    """The fields of an `armnb_format`. `bounds` are the real values that an output is clamped to."""
+    quantization = tensor.quantization
+    low, high = tensor.steps(tensor.quantize(bounds)).tolist() if quantization else bounds
+    scale, zero_point = (quantization.scale, quantization.zero_point) if quantization else (1, 0)
+    return {"type": TYPES[tensor.dtype], "scale": scale, "zero_point": zero_point, "low": low, "high": high}
+
+
+def sweep_of(sweep: Sweep) -> dict[str, int]:
+    """The fields of an `armnb_sweep`."""
+    return vars(sweep)
+
+
+def cell(size: int) -> Sweep:
+    """A window of one cell that visits each of `size`."""
+    return Sweep(size, kernel=1, stride=1, dilation=1, before=0, after=0, count=size)
+
+
+def aligned_empty(size: int) -> Array:
+    """Bytes that start on a cache line, so that no vector load straddles two."""
+    memory = np.empty(size + ALIGNMENT, np.uint8)
+    start = -memory.ctypes.data % ALIGNMENT
+    return memory[start : start + size]
+
+
+def c_array(values: Array, c_type: str = "char[]") -> Any:
+    """An aligned copy that C can point to. It lives as long as the returned object."""
+    copy = aligned_empty(values.nbytes)
+    copy.view(values.dtype).reshape(values.shape)[...] = values
+    return ffi.from_buffer(c_type, copy)
+
+
+def merge_axes(shape: tuple[int, ...], *strides: tuple[int, ...]) -> tuple[list[int], list[list[int]]]:
+    """The same walk over several strided arrays with as few axes as possible, and at least one."""
+    sizes: list[int] = []
+    steps: list[tuple[int, ...]] = []
+    for size, *step in zip(shape, *strides, strict=True):
+        if sizes and steps[-1] == tuple(size * stride for stride in step):
+            sizes[-1] *= size
+            steps[-1] = tuple(step)
+        elif size != 1:
+            sizes.append(size)
+            steps.append(tuple(step))
+    return sizes or [1], [[step[i] for step in steps] or [0] for i in range(len(strides))]
+
+
+def dense_strides(shape: tuple[int, ...], item: int = 1) -> tuple[int, ...]:
+    return tuple(item * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -1,0 +1,74 @@
+"""Strided views of tensors, and the step that copies one to another."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from armnb._native import ffi
+from armnb.backends.base import Step
+from armnb.backends.native.kernels import c_array, dense_strides, merge_axes
+from armnb.backends.native.table import Request
+from armnb.backends.reference.table import recode
+from armnb.graph import Array, Tensor
+
+BYTES_PER_CYCLE = 8
+CYCLES_PER_RUN = 3
+CYCLES_PER_LOOKUP = 0.5
+
+
+@dataclass(frozen=True)
+class View:
+    """Some of a tensor's elements, as a numpy view would see them. Strides and offset are in bytes."""
+
+    tensor: Tensor
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    @classmethod
+    def of(cls, tensor: Tensor, shape: tuple[int, ...] | None = None) -> "View":
+        shape = tensor.sizes if shape is None else shape
+        return cls(tensor, shape, dense_strides(shape, tensor.dtype.itemsize))
+
+    def cut(self, axis: int, part: slice) -> "View":
+        picked = range(self.shape[axis])[part]
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis], strides[axis] = len(picked), strides[axis] * (picked.step if len(picked) > 1 else 1)
+        return View(self.tensor, tuple(shape), tuple(strides), self.offset + picked.start * self.strides[axis])
+
+    def transposed(self, axes: tuple[int, ...]) -> "View":
+        return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
+
+
+def all_bytes(tensor: Tensor) -> Array:
+    """Every value of an 8-bit tensor, in the order of a lookup table."""
+    return np.arange(256, dtype=np.uint8).view(tensor.dtype)
+
+
+def copy_step(request: Request, source: View, target: View, table: Array | None = None) -> Step:
+    """Copy between views of one shape, through `table` or else whichever keeps the real values."""
+    if table is None and not source.tensor.same_encoding(target.tensor):
+        table = recode(all_bytes(source.tensor), source.tensor, target.tensor).view(np.uint8)
+    shape, (from_strides, to_strides) = merge_axes(source.shape, source.strides, target.strides)
+    run = source.tensor.dtype.itemsize
+    if from_strides[-1] == to_strides[-1] == run:
+        run *= shape.pop()
+    shape = shape or [1]
+    entries = ffi.NULL if table is None else c_array(table, "uint8_t[]")
+    params = {
+        "rank": len(shape),
+        "shape": shape,
+        "run": run,
+        "from_offset": source.offset,
+        "from_strides": from_strides,
+        "to_offset": target.offset,
+        "to_strides": to_strides,
+        "table": entries,
+    }
+    runs = math.prod(shape) if run else 0
+    cycles = runs * (CYCLES_PER_RUN + run * (1 / BYTES_PER_CYCLE if table is None else CYCLES_PER_LOOKUP))
+    kernel = request.kernel("copy")
+    return Step(
+        kernel, ffi.new("armnb_copy *", params), (source.tensor,), target.tensor, runs, cycles, keep_alive=entries
+    )

@@ -1,0 +1,103 @@
+"""Elementwise layers and conversions."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from armnb.backends.reference.table import on_real_values
+from armnb.errors import InputError
+from armnb.graph import Array, Layer
+from armnb.layers import Activation, Cast, Comparison, Dequantize, ElementwiseBinary, ElementwiseUnary, Prelu, Quantize
+
+erf = np.vectorize(math.erf, otypes=[np.float64])
+
+ACTIVATIONS: dict[str, Callable[[Array, float, float], Array]] = {
+    "Sigmoid": lambda x, a, b: 1 / (1 + np.exp(-x)),
+    "TanH": lambda x, a, b: a * np.tanh(b * x),
+    "Linear": lambda x, a, b: a * x + b,
+    "ReLu": lambda x, a, b: np.maximum(x, 0),
+    "BoundedReLu": lambda x, a, b: np.where(x > a, a, np.where(x < b, b, x)),
+    "SoftReLu": lambda x, a, b: np.logaddexp(x, 0),
+    "LeakyReLu": lambda x, a, b: np.where(x < 0, a * x, x),
+    "Abs": lambda x, a, b: np.abs(x),
+    "Sqrt": lambda x, a, b: np.sqrt(x),
+    "Square": lambda x, a, b: x * x,
+    "Elu": lambda x, a, b: np.where(x < 0, a * np.expm1(x), x),
+    "HardSwish": lambda x, a, b: x * np.clip(x + 3, 0, 6) / 6,
+    "Gelu": lambda x, a, b: x * (1 + erf(x / math.sqrt(2))) / 2,
+}
+
+UNARY: dict[str, Callable[[Array], Array]] = {
+    "Abs": np.abs,
+    "Exp": np.exp,
+    "Sqrt": np.sqrt,
+    "Rsqrt": lambda x: 1 / np.sqrt(x),
+    "Neg": np.negative,
+    "LogicalNot": np.logical_not,
+    "Log": np.log,
+    "Sin": np.sin,
+    "Ceil": np.ceil,
+}
+
+BINARY: dict[str, Callable[[Array, Array], Array]] = {
+    "Add": np.add,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Div": np.divide,
+    "Maximum": np.maximum,
+    "Minimum": np.minimum,
+    "SqDiff": lambda a, b: (a - b) * (a - b),
+    "Power": np.power,
+    "FloorDiv": lambda a, b: np.floor(a.astype(np.float64) / b),
+}
+
+COMPARISONS: dict[str, Callable[[Array, Array], Array]] = {
+    "Equal": np.equal,
+    "NotEqual": np.not_equal,
+    "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
+    "Less": np.less,
+    "LessOrEqual": np.less_equal,
+}
+
+
+def truncating_divide(a: Array, b: Array) -> Array:
+    quotient, remainder = np.divmod(a, b)
+    return quotient + ((remainder != 0) & (quotient < 0))
+
+
+@on_real_values(Activation)
+def activation(layer: Activation, x: Array) -> Array:
+    return ACTIVATIONS[layer.function](x, *layer.coefficients)
+
+
+@on_real_values(ElementwiseUnary)
+def unary(layer: ElementwiseUnary, x: Array) -> Array:
+    return UNARY[layer.operation](x)
+
+
+@on_real_values(ElementwiseBinary)
+def binary(layer: ElementwiseBinary, a: Array, b: Array) -> Array:
+    if a.dtype.kind != "f" and layer.operation in ("Div", "FloorDiv"):
+        if not b.all():
+            raise InputError("an integer divisor is zero")
+        return truncating_divide(a, b) if layer.operation == "Div" else a // b
+    if a.dtype.kind != "f" and layer.operation == "Power" and (b < 0).any():
+        raise InputError("an integer exponent is negative; Cast the operands to float32")
+    return BINARY[layer.operation](a, b)
+
+
+@on_real_values(Comparison)
+def comparison(layer: Comparison, a: Array, b: Array) -> Array:
+    return COMPARISONS[layer.operation](a, b)
+
+
+@on_real_values(Prelu)
+def prelu(layer: Prelu, x: Array, alpha: Array) -> Array:
+    return np.where(x < 0, x * alpha, x)
+
+
+@on_real_values(Quantize, Dequantize, Cast)
+def convert(layer: Layer, x: Array) -> Array:
+    return x

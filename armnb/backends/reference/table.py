@@ -1,0 +1,91 @@
+"""The table of reference functions, and the arithmetic that turns stored elements into their operands."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from armnb.backends.base import entry_for
+from armnb.errors import InputError
+from armnb.graph import Array, Layer, Node, TensorInfo, dtypes
+from armnb.layers.weighted import sum_scales
+
+Function = Callable[..., Any]
+
+FUNCTIONS: dict[type[Layer], Function] = {}
+
+
+def evaluate(node: Node, arrays: Sequence[Array]) -> list[Array]:
+    """A layer's outputs for these inputs, all as they are stored."""
+    function = entry_for(node.layer, FUNCTIONS)
+    assert function is not None
+    try:
+        with np.errstate(all="ignore"):
+            results = function(node, *arrays)
+    except InputError as error:
+        raise InputError(f"{node}: {error}") from None
+    return [np.asarray(result) for result in (results if isinstance(results, list) else [results])]
+
+
+def real_values(tensor: TensorInfo, stored: Array) -> Array:
+    """float32 for quantized and float tensors; plain integers and bools stay as they are."""
+    return tensor.dequantize(stored) if tensor.quantization or dtypes.is_float(tensor.dtype) else stored
+
+
+def recode(stored: Array, source: TensorInfo, target: TensorInfo) -> Array:
+    """The same real values in another tensor's encoding."""
+    return stored if source.same_encoding(target) else target.quantize(real_values(source, stored))
+
+
+def rescale(output: TensorInfo, sums: Array, scale: Array, divisor: Any = 1) -> Array:
+    """Exact sums, in steps of `scale`, as `output` stores them: one float32 multiply, rounded to even."""
+    assert output.quantization
+    multiplier = scale / output.quantization.scales() / np.asarray(divisor, np.float32)
+    return output.round_steps(np.asarray(sums).astype(np.float32) * multiplier)
+
+
+def on_stored_values(*layer_types: type[Layer]) -> Callable[[Function], Function]:
+    """Register `function(node, *arrays)`, which takes and returns elements as they are stored."""
+
+    def register(function: Function) -> Function:
+        FUNCTIONS.update(dict.fromkeys(layer_types, function))
+        return function
+
+    return register
+
+
+def _adapted(adapt: Function) -> Callable[..., Callable[[Function], Function]]:
+    """Make a decorator that registers `function(layer, *arrays)` to be called through `adapt`."""
+
+    def decorator(*layer_types: type[Layer]) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            on_stored_values(*layer_types)(lambda node, *arrays: adapt(function, node, *arrays))
+            return function
+
+        return register
+
+    return decorator
+
+
+@_adapted
+def on_real_values(function: Function, node: Node, *arrays: Array) -> Array:
+    """For functions of real values: operands are dequantized, and the result is quantized."""
+    return node.output.quantize(function(node.layer, *map(real_values, node.inputs, arrays)))
+
+
+@_adapted
+def moving_elements(function: Function, node: Node, *arrays: Array) -> Array:
+    """For functions that only rearrange their first operand."""
+    return recode(function(node.layer, *arrays), node.inputs[0], node.output)
+
+
+@_adapted
+def with_weights(function: Function, node: Node, x: Array, weights: Array, bias: Any = 0) -> Array:
+    """For `function(layer, x, weights)`, which is linear in both. The bias is added here."""
+    x_info, weights_info = node.inputs[:2]
+    if x_info.quantization is None:
+        sums = function(node.layer, real_values(x_info, x), real_values(weights_info, weights))
+        return node.output.quantize(sums + np.asarray(bias).astype(np.float32)).reshape(node.output.sizes)
+    # float64 adds integers exactly up to 2**53, and numpy multiplies its matrices far faster than int64's.
+    sums = function(node.layer, x_info.steps(x).astype(np.float64), weights_info.steps(weights).astype(np.float64))
+    return rescale(node.output, sums + bias, sum_scales(x_info, weights_info)).reshape(node.output.sizes)

@@ -1,0 +1,99 @@
+"""Checks the caller's data, so that what reaches a plan has exactly the expected type, shape and layout."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from armnb.errors import InputError
+from armnb.graph import Array, Input, Network, Tensor, dtypes
+
+Inputs = Mapping[str, Any] | Sequence[Any] | Any
+"""A mapping by name, a list in the order of `net.inputs`, or the one array."""
+
+
+class InputReader:
+    def __init__(self, net: Network) -> None:
+        self.tensors = net.inputs
+        self._names = [tensor.name for tensor in self.tensors]
+        self._positions = {
+            node.layer.alias: self._names.index(node.output.name)
+            for node in net.nodes
+            if isinstance(node.layer, Input) and node.layer.alias
+        } | {name: position for position, name in enumerate(self._names)}
+
+    def read(self, inputs: Inputs) -> list[Array]:
+        """Contiguous arrays of the right types, in order. Those that already are so are not copied."""
+        if type(inputs) is dict and list(inputs) == self._names:
+            arrays = list(inputs.values())
+        else:
+            arrays = self._in_order(inputs)
+        for position, tensor in enumerate(self.tensors):
+            array = arrays[position]
+            if not (
+                type(array) is np.ndarray
+                and array.dtype == tensor.dtype
+                and (flags := array.flags).c_contiguous
+                and flags.aligned
+            ):
+                arrays[position] = _convert(tensor, array)
+        return arrays
+
+    def _in_order(self, inputs: Inputs) -> list[Any]:
+        if isinstance(inputs, Mapping):
+            positions = [self._positions.get(name) for name in inputs]
+            if len(positions) != len(self.tensors) or set(positions) != set(range(len(self.tensors))):
+                raise InputError(f"the model takes {self._described()}, but was given {list(inputs)}")
+            by_position = dict(zip(positions, inputs.values(), strict=True))
+            return [by_position[position] for position in range(len(self.tensors))]
+        values = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+        if len(values) != len(self.tensors):
+            raise InputError(f"the model takes {self._described()}, but was given {len(values)} values")
+        return values
+
+    def _described(self) -> str:
+        return " and ".join(f"{tensor.name!r} ({tensor})" for tensor in self.tensors) or "no inputs"
+
+
+def _convert(tensor: Tensor, value: Any) -> Array:
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"input {tensor.name!r} is not an array: {error}") from None
+    if problem := _type_problem(tensor, array, has_own_type=hasattr(value, "dtype")):
+        raise InputError(f"input {tensor.name!r} is {tensor}, but was given {array.dtype}{problem}")
+    with np.errstate(over="ignore"):
+        return np.require(array, tensor.dtype, ["C", "A"])
+
+
+def _type_problem(tensor: Tensor, array: Array, has_own_type: bool) -> str | None:
+    wanted, given = tensor.dtype, array.dtype
+    if not dtypes.is_float(given) and given.kind not in "iub":
+        return "; pass a numpy array of numbers"
+    if given.name == wanted.name:
+        return None
+    if tensor.quantization and (dtypes.is_float(given) or given.itemsize == 1):
+        return f", and it is quantized ({tensor.quantization}); pass net.inputs[i].quantize(real_values)"
+    if dtypes.is_float(wanted):
+        # Integer arrays are mostly pixels, which every float model wants scaled in its own way.
+        is_fine = dtypes.is_float(given) or not has_own_type
+        return None if is_fine else f"; scale the values as the model expects, and use .astype('{wanted}')"
+    if given.kind in "iu" and wanted.kind in "iu":
+        return None if np.array_equal(array.astype(wanted), array) else f" values that {wanted} cannot hold"
+    return f"; convert it with .astype('{wanted}')"
+
+
+def sample_inputs(net: Network) -> list[Array]:
+    """Seeded data of each input's kind. Plain integers are 1, which suits most indices, masks and divisors."""
+    rng, example = np.random.default_rng(0), net.example_shapes()
+
+    def sample(tensor: Tensor) -> Array:
+        shape = example[tensor.name]
+        if dtypes.is_float(tensor.dtype):
+            return rng.uniform(-1, 1, shape).astype(tensor.dtype)
+        if tensor.quantization:
+            limits = np.iinfo(tensor.dtype)
+            return rng.integers(limits.min, limits.max, shape, tensor.dtype, endpoint=True)
+        return np.ones(shape, tensor.dtype)
+
+    return [sample(tensor) for tensor in net.inputs]
