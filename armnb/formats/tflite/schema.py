@@ -1,0 +1,176 @@
+"""The file's tables as plain Python values. Only this module meets flatbuffers, and so a damaged file."""
+
+import math
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tflite
+
+from armnb.errors import FileError, GraphError, UnsupportedError
+from armnb.graph import Array, Quantization, TensorInfo, dtypes, shapes
+
+OPTIONAL = -1
+"""The tensor index of an operand that is left out."""
+
+
+def enum_names(enum: type) -> dict[int, str]:
+    return {value: name for name, value in vars(enum).items() if not name.startswith("_")}
+
+
+TENSOR_TYPES = enum_names(tflite.TensorType)
+OPERATORS = enum_names(tflite.BuiltinOperator)
+OPTIONS = enum_names(tflite.BuiltinOptions)
+
+
+@contextmanager
+def reading() -> Iterator[None]:
+    """Flatbuffers follows offsets without checking them, and fails in these ways when they lead nowhere."""
+    try:
+        yield
+    except (struct.error, IndexError, TypeError, ValueError, OverflowError) as error:
+        raise FileError(f"the file is damaged or cut short ({error}); fetch or export it again") from None
+
+
+def _integers(table: Any, field: str) -> tuple[int, ...]:
+    return tuple(getattr(table, f"{field}AsNumpy")().tolist()) if getattr(table, f"{field}Length")() else ()
+
+
+def _text(raw: bytes | None) -> str:
+    return (raw or b"").decode(errors="replace")
+
+
+@dataclass(frozen=True)
+class Operator:
+    index: int
+    code: str
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    table: Any
+
+    def options(self, kind: str) -> Any:
+        """The operator's options table of this kind; one of defaults if the file has none."""
+        options = getattr(tflite, kind)()
+        table = self.table.BuiltinOptions()
+        if table is not None and OPTIONS.get(self.table.BuiltinOptionsType()) == kind:
+            options.Init(table.Bytes, table.Pos)
+        else:
+            options.Init(struct.pack("<HHi", 4, 4, 4), 4)  # a vtable without fields, and a table that uses it
+        return options
+
+
+class File:
+    """A model's main subgraph."""
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+        self._model = tflite.Model.GetRootAs(content)
+        if self._model.Version() != 3:
+            raise UnsupportedError(f"its schema version is {self._model.Version()}, and armnb reads version 3")
+        if not self._model.SubgraphsLength():
+            raise FileError("it holds no graph")
+        self._graph = self._model.Subgraphs(0)
+        self._codes = [self._code(self._model.OperatorCodes(i)) for i in range(self._model.OperatorCodesLength())]
+        self.inputs, self.outputs = _integers(self._graph, "Inputs"), _integers(self._graph, "Outputs")
+        self.tensor_names = [_text(self._graph.Tensors(i).Name()) for i in range(self._graph.TensorsLength())]
+        self.operators = self._operators(self._graph)
+
+    def other_operators(self) -> list[Operator]:
+        """Those of the other subgraphs, which control flow calls."""
+        graphs = map(self._model.Subgraphs, range(1, self._model.SubgraphsLength()))
+        return [operator for graph in graphs for operator in self._operators(graph)]
+
+    def signature_names(self, side: str) -> dict[int, str]:
+        """What the main subgraph's signature calls its "Inputs" or "Outputs", by tensor index."""
+        for signature in map(self._model.SignatureDefs, range(self._model.SignatureDefsLength())):
+            if signature.SubgraphIndex() == 0:
+                entries = map(getattr(signature, side), range(getattr(signature, f"{side}Length")()))
+                return {entry.TensorIndex(): _text(entry.Name()) for entry in entries}
+        return {}
+
+    def info(self, index: int) -> TensorInfo:
+        """A tensor as the file declares it. Dimensions that its shape signature leaves open are free."""
+        tensor = self._tensor(index)
+        shape, signature = _integers(tensor, "Shape"), _integers(tensor, "ShapeSignature")
+        with self._blaming(index):
+            dtype = self._dtype(tensor)
+            is_open = len(signature) == len(shape) and not self._data(tensor).size
+            quantization = self._quantization(tensor, dtype, len(shape))
+            return TensorInfo(shapes.as_shape(signature if is_open else shape), dtype, quantization)
+
+    def value(self, index: int) -> Array | None:
+        """A constant tensor's data, or None for any other tensor."""
+        tensor = self._tensor(index)
+        data, shape = self._data(tensor), _integers(tensor, "Shape")
+        with self._blaming(index):
+            if tensor.IsVariable():
+                raise UnsupportedError("it is a variable, and armnb does not run models that keep state")
+            if not data.size and 0 not in shape:
+                return None
+            if tensor.Sparsity() is not None:
+                raise UnsupportedError("it is sparse; export the model without sparsity")
+            dtype, count = self._dtype(tensor), math.prod(shape)
+            is_packed = tensor.Type() == tflite.TensorType.INT4
+            if min(shape, default=0) < 0 or data.size < ((count + 1) // 2 if is_packed else count * dtype.itemsize):
+                raise FileError(f"{data.size} bytes do not fill {dtype} {shapes.show(shape)}")
+        if is_packed:  # two to a byte, the low half first
+            data = np.stack([data << 4, data], axis=1).view(np.int8) >> 4
+        return np.require(np.frombuffer(data, dtype, count).reshape(shape), requirements="A")
+
+    def _tensor(self, index: int) -> Any:
+        if not 0 <= index < len(self.tensor_names):
+            raise FileError(f"it refers to tensor {index}, but has {len(self.tensor_names)}")
+        return self._graph.Tensors(index)
+
+    @contextmanager
+    def _blaming(self, index: int) -> Iterator[None]:
+        try:
+            yield
+        except (FileError, GraphError, UnsupportedError) as error:
+            raise type(error)(f"tensor {self.tensor_names[index]!r}: {error}") from None
+
+    def _data(self, tensor: Any) -> Array:
+        if tensor.Buffer() >= max(1, self._model.BuffersLength()):
+            raise FileError(f"it refers to buffer {tensor.Buffer()}, but has {self._model.BuffersLength()}")
+        buffer = self._model.Buffers(tensor.Buffer()) if self._model.BuffersLength() else None
+        if buffer and buffer.Offset() > 1:  # large models keep their data behind the flatbuffer
+            return np.frombuffer(self._content, np.uint8, buffer.Size(), buffer.Offset())
+        return buffer.DataAsNumpy() if buffer and buffer.DataLength() else np.empty(0, np.uint8)
+
+    @staticmethod
+    def _dtype(tensor: Any) -> dtypes.DType:
+        name = TENSOR_TYPES.get(tensor.Type(), f"type {tensor.Type()}").lower()
+        if name != "int4" and name not in dtypes.NAMES:
+            raise UnsupportedError(f"it is {name}, and armnb has only {', '.join(dtypes.NAMES)}")
+        return dtypes.as_dtype("int8" if name == "int4" else name)
+
+    @staticmethod
+    def _quantization(tensor: Any, dtype: dtypes.DType, rank: int) -> Quantization | None:
+        table = tensor.Quantization()
+        # A bias's scale follows from its layer's other operands, whatever the file says.
+        if table is None or dtype.name not in dtypes.QUANTIZABLE:
+            return None
+        if table.DetailsType():
+            raise UnsupportedError("its quantization is blockwise or custom; export it with scales per channel")
+        if not table.ScaleLength() or not table.ScaleAsNumpy().any():
+            return None
+        axis = table.QuantizedDimension() if rank > 1 else 0
+        return Quantization(table.ScaleAsNumpy(), _integers(table, "ZeroPoint") or 0, axis)
+
+    @staticmethod
+    def _code(table: Any) -> str:
+        number = max(table.BuiltinCode(), table.DeprecatedBuiltinCode())
+        if number == tflite.BuiltinOperator.CUSTOM:
+            return f"custom operator {_text(table.CustomCode())!r}"
+        return OPERATORS.get(number, f"builtin operator {number}")
+
+    def _operators(self, graph: Any) -> list[Operator]:
+        return [
+            Operator(
+                index, self._codes[table.OpcodeIndex()], _integers(table, "Inputs"), _integers(table, "Outputs"), table
+            )
+            for index, table in enumerate(map(graph.Operators, range(graph.OperatorsLength())))
+        ]

@@ -1,0 +1,97 @@
+"""Convolutions, FULLY_CONNECTED, pooling and resizing."""
+
+from typing import Any
+
+import numpy as np
+import tflite
+
+from armnb.errors import FileError, UnsupportedError
+from armnb.formats.tflite.builder import Site, constant, converts
+from armnb.graph import Array, Tensor, TensorInfo, dtypes
+from armnb.layers import Convolution2d, DepthwiseConvolution2d, Dequantize, FullyConnected, Pooling2d, Resize
+from armnb.layers.pooling import PoolingAlgorithm
+
+POOLS: dict[str, PoolingAlgorithm] = {"MAX_POOL_2D": "Max", "AVERAGE_POOL_2D": "Average", "L2_POOL_2D": "L2"}
+
+
+def _window(options: Any) -> dict[str, Any]:
+    padding = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}.get(options.Padding(), "unknown")
+    return {"stride": (options.StrideH(), options.StrideW()), "padding": padding}
+
+
+def _dilation(options: Any) -> tuple[int, int]:
+    return options.DilationHFactor(), options.DilationWFactor()
+
+
+def _weights(site: Site, x: Tensor) -> Tensor:
+    """Quantized weights under a float input ("dynamic range") are decoded, and the layer computes in float."""
+    info, value = site.stored(1)
+    if not (info.quantization and dtypes.is_float(x.dtype)):
+        return site.operand(1, "weights")
+    if value is None:
+        return site.helper(Dequantize(), [site.operand(1)], "weights")
+    info.quantization.check(value.shape, info.dtype)
+    return site.helper(constant(TensorInfo(info.shape, x.dtype), info.dequantize(value)), [], "weights")
+
+
+def _bias(site: Site) -> list[Tensor]:
+    return [site.operand(2, "bias")] if site.has(2) else []
+
+
+@converts("CONV_2D")
+def convolution(site: Site) -> None:
+    options, x = site.options("Conv2DOptions"), site.operand(0)
+    weights = _weights(site, x)
+    # Groups are not an option: the weights simply have fewer input channels than the input.
+    channels, per_group = x.shape[-1] if x.rank else None, weights.sizes[-1] if weights.rank else 0
+    groups = max(1, channels // per_group) if isinstance(channels, int) and per_group else 1
+    layer = Convolution2d(**_window(options), dilation=_dilation(options), groups=groups)
+    site.emit(layer, x, weights, *_bias(site), fused=options.FusedActivationFunction())
+
+
+@converts("DEPTHWISE_CONV_2D")
+def depthwise(site: Site) -> None:
+    # The schema calls the depth_multiplier option redundant: the shapes decide.
+    options, x = site.options("DepthwiseConv2DOptions"), site.operand(0)
+    layer = DepthwiseConvolution2d(**_window(options), dilation=_dilation(options))
+    site.emit(layer, x, _weights(site, x), *_bias(site), fused=options.FusedActivationFunction())
+
+
+@converts("FULLY_CONNECTED")
+def fully_connected(site: Site) -> None:
+    options, x = site.options("FullyConnectedOptions"), site.operand(0)
+    if options.WeightsFormat() == tflite.FullyConnectedOptionsWeightsFormat.DEFAULT:
+        weights = _weights(site, x)
+    elif options.WeightsFormat() == tflite.FullyConnectedOptionsWeightsFormat.SHUFFLED4x16INT8:
+        weights = site.helper(constant(site.stored(1)[0], _unshuffle(site.parameter(1, "weights"))), [], "weights")
+    else:
+        raise UnsupportedError(f"its weights have the unknown format {options.WeightsFormat()}")
+    layer = FullyConnected(transpose_weights=True, keep_dims=options.KeepNumDims())
+    # A second output is only the shuffled kernel's workspace.
+    site.emit(layer, x, weights, *_bias(site), fused=options.FusedActivationFunction(), outputs=1)
+
+
+def _unshuffle(weights: Array) -> Array:
+    """The weights are stored in blocks of 4 rows by 16 columns, with their top bits flipped."""
+    if weights.dtype != np.uint8 or weights.ndim != 2 or weights.shape[0] % 4 or weights.shape[1] % 16:
+        raise FileError(f"{weights.dtype} {list(weights.shape)} weights cannot be shuffled 4x16")
+    blocks = weights.reshape(weights.shape[0] // 4, weights.shape[1] // 16, 4, 16)
+    return blocks.transpose(0, 2, 1, 3).reshape(weights.shape) ^ np.uint8(0x80)
+
+
+@converts(*POOLS)
+def pooling(site: Site) -> None:
+    options = site.options("Pool2DOptions")
+    layer = Pooling2d(POOLS[site.code], (options.FilterHeight(), options.FilterWidth()), **_window(options))
+    site.emit(layer, site.operand(0), fused=options.FusedActivationFunction())
+
+
+@converts("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+def resize(site: Site) -> None:
+    bilinear = site.code == "RESIZE_BILINEAR"
+    options = site.options("ResizeBilinearOptions" if bilinear else "ResizeNearestNeighborOptions")
+    size: Any = site.integers(1, "size")
+    layer = Resize(
+        size, "Bilinear" if bilinear else "NearestNeighbor", options.AlignCorners(), options.HalfPixelCenters()
+    )
+    site.emit(layer, site.operand(0))
