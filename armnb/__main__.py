@@ -1,0 +1,5 @@
+import sys
+
+from armnb.cli import main
+
+sys.exit(main())

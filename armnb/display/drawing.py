@@ -1,0 +1,81 @@
+"""A Network as SVG. A constant is shown inside the layers that read it, and every box has a tooltip."""
+
+from html import escape
+
+from armnb.display.layout import Spot, lay_out
+from armnb.display.text import shorten
+from armnb.graph import Constant, Input, Network, Node, Output, shapes
+from armnb.layers.elementwise import ElementwiseLayer
+from armnb.layers.weighted import WeightedLayer
+
+MOST_LAYERS = 1000
+WIDTH, HEIGHT, PITCH, MARGIN = 290, 42, 62, 12
+INK, FAINT = "#1c1c1c", "#555"
+
+
+def draw(net: Network) -> str:
+    nodes = [node for node in net.nodes if not isinstance(node.layer, Constant)]
+    rows = lay_out(nodes[:MOST_LAYERS], WIDTH)
+    spots = [spot for row in rows for spot in row]
+    parts = [_edges(spot) for spot in spots] + [_box(spot, spot.node) for spot in spots if spot.node]
+    width = max((spot.x + spot.width / 2 for spot in spots), default=WIDTH) + 2 * MARGIN
+    height = len(rows) * PITCH - (PITCH - HEIGHT) + 2 * MARGIN
+    if not 0 < len(nodes) <= MOST_LAYERS:
+        note = f"{len(nodes) - MOST_LAYERS:,} more layers: see summary()" if nodes else "no layers to draw yet"
+        parts.append(_text(0, len(rows) * PITCH + 12, note))
+        height += PITCH - 20
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}" role="img" '
+        f'viewBox="{-MARGIN} {-MARGIN} {width:.0f} {height}" font-family="sans-serif" font-size="11" '
+        f'style="background: white"><title>{_safe(net.name)}</title>{"".join(parts)}</svg>'
+    )
+
+
+def _edges(spot: Spot) -> str:
+    top, gap = spot.row * PITCH, PITCH - HEIGHT
+    paths = [] if spot.node else [f"M{spot.x:.0f} {top}v{HEIGHT}"]
+    for source in spot.above:
+        start, end, middle = _port(source, spot), _port(spot, source), top - gap / 2
+        paths.append(f"M{start:.0f} {top - gap}C{start:.0f} {middle} {end:.0f} {middle} {end:.0f} {top}")
+        if spot.node:
+            paths.append("m-3 -5l3 5l3 -5")
+    return f'<path d="{"".join(paths)}" fill="none" stroke="{FAINT}"/>' if paths else ""
+
+
+def _port(spot: Spot, other: Spot) -> float:
+    """Where on a spot's edge a line to another begins: towards that one, but within the spot."""
+    reach = spot.width * 0.42 if spot.node else 0
+    return spot.x + min(max((other.x - spot.x) * 0.75, -reach), reach)
+
+
+def _box(spot: Spot, node: Node) -> str:
+    left, top, layer = spot.x - WIDTH / 2, spot.row * PITCH, node.layer
+    constants = [shapes.show(tensor.shape) for tensor in node.inputs if tensor.value is not None]
+    result = str(node.output) + (f" +{len(node.outputs) - 1}" if len(node.outputs) > 1 else "")
+    tooltip = [node.name, layer.type if isinstance(layer, Input | Output) else repr(layer)]
+    tooltip += [f"reads {tensor!r}" for tensor in node.inputs] + [f"writes {tensor!r}" for tensor in node.outputs]
+    return (
+        f"<g><title>{'&#10;'.join(_safe(line, 200) for line in tooltip)}</title>"
+        f'<rect x="{left:.0f}" y="{top}" width="{WIDTH}" height="{HEIGHT}" rx="6" fill="{_fill(node)}" stroke="#999"/>'
+        + _text(left + 8, top + 17, f"{layer.type} {layer.variant}", 24, f'font-weight="bold" fill="{INK}"')
+        + _text(left + WIDTH - 8, top + 17, " ".join(constants[:1]), 18, f'text-anchor="end" fill="{FAINT}"')
+        + _text(left + 8, top + 33, node.name, max(12, 44 - len(result)))
+        + _text(left + WIDTH - 8, top + 33, result, 32, f'text-anchor="end" fill="{INK}"')
+        + "</g>"
+    )
+
+
+def _fill(node: Node) -> str:
+    if isinstance(node.layer, Input | Output):
+        return "#eeeeee"
+    if isinstance(node.layer, WeightedLayer):
+        return "#d6e6f7"
+    return "#fdeccf" if isinstance(node.layer, ElementwiseLayer) else "#ddf0dc"
+
+
+def _text(x: float, y: float, content: str, width: int = 60, style: str = f'fill="{FAINT}"') -> str:
+    return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{_safe(content, width)}</text>'
+
+
+def _safe(text: str, width: int = 60) -> str:
+    return escape(shorten(text, width))
