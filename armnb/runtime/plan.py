@@ -83,7 +83,7 @@ class Plan:
         except IndexError:
             arena = Arena(self)
         try:
-            outputs = [np.empty(shape, dtype) for shape, dtype in self._output_types]
+            outputs = self._new_outputs()
             self._execute(arena, [*inputs, *outputs], token)
             if times is not None:
                 arena.times.take(self._spans, out=times)
@@ -94,10 +94,13 @@ class Plan:
     def inspect(self, inputs: Sequence[Array], token: Token) -> dict[Tensor, Array]:
         """A copy of every tensor that a run computes. The plan must not reuse memory."""
         arena = Arena(self)
-        arrays = [*inputs, *(np.empty(shape, dtype) for shape, dtype in self._output_types)]
+        arrays = [*inputs, *self._new_outputs()]
         self._execute(arena, arrays, token)
         computed = [tensor for workload in self.schedule.workloads for tensor in workload.outputs]
         return {tensor: self._view(tensor, arena, arrays).copy() for tensor in [*computed, *self.schedule.outputs]}
+
+    def _new_outputs(self) -> list[Array]:
+        return [np.empty(shape, dtype) for shape, dtype in self._output_types]
 
     def _execute(self, arena: Arena, arrays: list[Array], token: Token) -> None:
         for base, array in enumerate(arrays, FIRST_ARRAY):

@@ -1,0 +1,49 @@
+import hashlib
+import os
+import pickle
+from pathlib import Path
+
+import pytest
+
+import armnb
+
+
+def pytest_addoption(parser):
+    parser.addoption("--record", type=Path, help="folder in which to save the expected values of portable tests")
+    parser.addoption("--replay", type=Path, help="folder from which to read them, instead of computing them")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and reporter.stats.get("skipped"):
+        reporter.write_line("\nIn CI everything that a test needs is there, so a skip is a failure.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session")
+def on_host(pytestconfig):
+    """`on_host(function, *arguments)` is that call's result, computed once, and under qemu, by the host."""
+    record, replay = pytestconfig.getoption("record"), pytestconfig.getoption("replay")
+    results = {}
+
+    def call(function, *arguments):
+        key = hashlib.sha1(repr((function.__name__, arguments)).encode()).hexdigest()
+        if key not in results:
+            results[key] = pickle.loads((replay / key).read_bytes()) if replay else function(*arguments)
+            if record:
+                record.mkdir(parents=True, exist_ok=True)
+                (record / key).write_bytes(pickle.dumps(results[key]))
+        return results[key]
+
+    return call
+
+
+@pytest.fixture(params=armnb.cpu().available)
+def isa(request, monkeypatch):
+    monkeypatch.setenv("ARMNB_ISA", request.param)
+    return request.param
+
+
+@pytest.fixture(params=["CpuAcc", "CpuRef"])
+def backend(request):
+    return request.param

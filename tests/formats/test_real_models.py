@@ -1,0 +1,114 @@
+"""Real, trained models against LiteRT and against what their photos show."""
+
+import numpy as np
+import pytest
+
+import armnb
+from support import shared
+from support.peer import Judge, pixels
+
+SMALL = [
+    "anomaly_autoencoder_int8",
+    "blazeface_float16",
+    "kws_dscnn_int8",
+    "mobilenet_v1_025_128_uint8",
+    "resnet8_float32",
+    "resnet8_int8",
+    "vww_mobilenet_int8",
+]
+LARGE = ["deeplabv3_513_uint8", "hand_landmark_float16", "mobilenet_v2_224_int8", "mobilenet_v2_224_uint8"]
+MODELS = [*SMALL, *(pytest.param(name, marks=pytest.mark.large) for name in LARGE)]
+CASES = [
+    "broadcast_rank5",
+    "concat_different_scales_uint8",
+    "conv_same_stride_dilation",
+    "depthwise_multiplier_int8",
+    "fully_connected_per_channel_int8",
+    "fully_connected_without_bias",
+    "resize_bilinear_modes",
+    "scalar_tensors",
+    "strided_slice_masks",
+]
+
+
+def path_of(name):
+    return shared(f"models/{name}.tflite")
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize("name", MODELS)
+def test_agrees_with_litert_without_fallback(name, isa, on_host):
+    model = armnb.compile(armnb.load(path_of(name)), "CpuAcc", threads=2)
+    assert on_host(Judge, path_of(name)).disagreement(model.run) == ""
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_reference_agrees_with_litert(name, on_host):
+    model = armnb.compile(armnb.load(path_of(name)), "CpuRef")
+    assert on_host(Judge, path_of(name)).disagreement(model.run) == ""
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_unoptimized_agrees_with_litert_without_fallback(name, on_host):
+    model = armnb.compile(armnb.load(path_of(name)), "CpuAcc", optimize=False)
+    assert on_host(Judge, path_of(name)).disagreement(model.run) == ""
+
+
+@pytest.mark.parametrize("name", [name for name in SMALL + LARGE if "int8" in name])
+def test_quantized_inner_tensors_are_the_same_on_both_backends(name, on_host):
+    net, feed = armnb.load(path_of(name)), on_host(Judge, path_of(name)).feeds[-1]
+    native, reference = (armnb.compile(net, backend).inspect(feed) for backend in ("CpuAcc", "CpuRef"))
+    after_softmax = {tensor.name for tensor in net.outputs}
+    after_softmax |= {node.output.name for node in net.nodes if node.layer.type == "Softmax"}
+    assert len(native) > 9
+    for tensor in native.keys() - after_softmax:
+        np.testing.assert_array_equal(native[tensor], reference[tensor], tensor)
+
+
+def answer(name, photo, backend):
+    net = armnb.load(path_of(name))
+    (image,) = net.inputs
+    values = pixels(shared(f"models/{photo}.jpg"), *image.shape[1:3]) - 128 * (image.dtype.kind == "i")
+    return armnb.compile(net, backend)(values.astype(image.dtype))
+
+
+@pytest.mark.parametrize(
+    ("name", "classes"),
+    [
+        ("mobilenet_v1_025_128_uint8", {"parrot": [89], "cat": [286], "coffee": [968]}),
+        ("mobilenet_v2_224_int8", {"parrot": [89], "cat": [286], "coffee": [968]}),
+        ("mobilenet_v2_224_uint8", {"parrot": [89], "cat": [283, 286], "coffee": [968]}),
+        ("resnet8_float32", {"parrot": [2], "cat": [3]}),
+        ("resnet8_int8", {"parrot": [2], "cat": [3]}),
+        ("vww_mobilenet_int8", {"parrot": [0], "cat": [0], "coffee": [0]}),
+    ],
+)
+def test_classifier_names_the_photos(name, classes, backend):
+    for photo, accepted in classes.items():
+        assert answer(name, photo, backend).argmax() in accepted
+
+
+@pytest.mark.parametrize(("photo", "label", "share"), [("parrot", 3, 0.37), ("cat", 8, 0.97)])
+def test_segmentation_finds_the_animal(photo, label, share):
+    classes = answer("deeplabv3_513_uint8", photo, "CpuAcc")
+    assert set(np.unique(classes)) == {0, label}
+    assert np.mean(classes == label) == pytest.approx(share, abs=0.01)
+
+
+def test_a_free_batch_gives_each_row_its_own_answer():
+    net = armnb.load(path_of("kws_dscnn_int8"))
+    assert net.inputs[0].shape == (None, 49, 10, 1)
+    model, rows = armnb.compile(net), np.random.default_rng(0).integers(60, 100, (3, 49, 10, 1), np.int8)
+    np.testing.assert_array_equal(model(rows), np.concatenate([model(row[None]) for row in rows]))
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("name", CASES)
+def test_published_case(name, backend, optimize):
+    arrays = np.load(shared(f"cases/{name}.npz"))
+    model = armnb.compile(armnb.load(shared(f"cases/{name}.tflite")), [backend, "CpuRef"], optimize=optimize)
+    results = model.run({key[3:]: arrays[key] for key in arrays if key.startswith("in:")})
+    assert {f"out:{name}" for name in results} == {key for key in arrays if key.startswith("out:")}
+    for output, result in results.items():
+        tolerance = (1e-4, 1e-5) if result.dtype.kind == "f" else (0, 1)
+        np.testing.assert_allclose(result, arrays[f"out:{output}"], *tolerance, strict=True)

@@ -1,0 +1,50 @@
+"""Helpers that several test modules share."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import armnb
+from armnb.layers import Convolution2d, ElementwiseUnary
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def shared(path):
+    """A file of the real models and cases, which are kept beside the checkout and not in it."""
+    if not (found := ROOT.parent / "shared" / path).exists():
+        pytest.skip("needs the real models and cases in ../shared")
+    return found
+
+
+def single(layer, *operands, **output):
+    """A network of one layer. An operand is an array, or (array, quantization); all are inputs."""
+    net, tensors, arrays = armnb.Network(), [], []
+    for number, operand in enumerate(operands):
+        array, quantization = operand if isinstance(operand, tuple) else (operand, None)
+        arrays.append(array := np.asarray(array))
+        tensors.append(net.input(f"x{number}", array.shape, array.dtype, quantization))
+    net.output(net.add(layer, *tensors, name="layer", **output), "y")
+    return net, arrays
+
+
+def compute(layer, *operands, backends=("CpuRef",), **output):
+    net, arrays = single(layer, *operands, **output)
+    return armnb.compile(net, backends)(*arrays)
+
+
+def conv_abs():
+    """Input -> Convolution2d -> Abs -> Output, with its weights and bias."""
+    rng, net = np.random.default_rng(0), armnb.Network("conv_abs")
+    weights, bias = rng.normal(size=(3, 3, 3, 2)), rng.normal(size=3)
+    x = net.input("Input", (1, 5, 5, 2))
+    y = net.add(
+        Convolution2d(stride=1, padding="same"),
+        x,
+        net.constant(weights, name="Weights"),
+        net.constant(bias, name="Bias"),
+        name="Conv2d",
+    )
+    net.output(net.add(ElementwiseUnary("Abs"), y, name="Abs"), "Output")
+    return net, weights, bias
