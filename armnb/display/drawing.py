@@ -9,7 +9,8 @@ from armnb.layers.elementwise import ElementwiseLayer
 from armnb.layers.weighted import WeightedLayer
 
 MOST_LAYERS = 1000
-WIDTH, HEIGHT, PITCH, MARGIN = 290, 42, 62, 12
+WIDTH, HEIGHT, PITCH, MARGIN = 340, 42, 62, 12
+CHARACTERS = 48  # in a line of a box
 INK, FAINT = "#1c1c1c", "#555"
 
 
@@ -26,7 +27,7 @@ def draw(net: Network) -> str:
         height += PITCH - 20
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}" role="img" '
-        f'viewBox="{-MARGIN} {-MARGIN} {width:.0f} {height}" font-family="sans-serif" font-size="11" '
+        f'viewBox="{-MARGIN} {-MARGIN} {width:.0f} {height}" font-family="monospace" font-size="11" '
         f'style="background: white"><title>{_safe(net.name)}</title>{"".join(parts)}</svg>'
     )
 
@@ -50,16 +51,17 @@ def _port(spot: Spot, other: Spot) -> float:
 
 def _box(spot: Spot, node: Node) -> str:
     left, top, layer = spot.x - WIDTH / 2, spot.row * PITCH, node.layer
-    constants = [shapes.show(tensor.shape) for tensor in node.inputs if tensor.value is not None]
-    result = str(node.output) + (f" +{len(node.outputs) - 1}" if len(node.outputs) > 1 else "")
+    kind = shorten(f"{layer.type} {layer.variant}".strip(), 28)
+    weights = next((shapes.show(tensor.shape) for tensor in node.inputs if tensor.value is not None), "")
+    result = shorten(str(node.output) + (f" +{len(node.outputs) - 1}" if len(node.outputs) > 1 else ""), 32)
     tooltip = [node.name, layer.type if isinstance(layer, Input | Output) else repr(layer)]
     tooltip += [f"reads {tensor!r}" for tensor in node.inputs] + [f"writes {tensor!r}" for tensor in node.outputs]
     return (
         f"<g><title>{'&#10;'.join(_safe(line, 200) for line in tooltip)}</title>"
         f'<rect x="{left:.0f}" y="{top}" width="{WIDTH}" height="{HEIGHT}" rx="6" fill="{_fill(node)}" stroke="#999"/>'
-        + _text(left + 8, top + 17, f"{layer.type} {layer.variant}", 24, f'font-weight="bold" fill="{INK}"')
-        + _text(left + WIDTH - 8, top + 17, " ".join(constants[:1]), 18, f'text-anchor="end" fill="{FAINT}"')
-        + _text(left + 8, top + 33, node.name, max(12, 44 - len(result)))
+        + _text(left + 8, top + 17, kind, CHARACTERS, f'font-weight="bold" fill="{INK}"')
+        + _text(left + WIDTH - 8, top + 17, weights, CHARACTERS - len(kind) - 1, f'text-anchor="end" fill="{FAINT}"')
+        + _text(left + 8, top + 33, node.name, CHARACTERS - len(result) - 1)
         + _text(left + WIDTH - 8, top + 33, result, 32, f'text-anchor="end" fill="{INK}"')
         + "</g>"
     )

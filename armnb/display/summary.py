@@ -8,7 +8,7 @@ from armnb.errors import GraphError
 from armnb.graph import Constant, Network, Node
 
 COLUMNS = [
-    "layer", "type", "variant", "input_shapes", "shape", "dtype",
+    "layer", "type", "variant", "input_shapes", "output_shape", "dtype",
     "parameters", "operations", "bytes", "operator", "source_name",
 ]  # fmt: skip
 

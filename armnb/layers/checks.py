@@ -8,6 +8,9 @@ from typing import Any, get_args
 from armnb.errors import GraphError
 from armnb.graph import TensorInfo, dtypes
 
+LARGEST_EXTENT = 2**24
+"""Of a window, stride or padding. It keeps the kernels' index arithmetic far from overflowing."""
+
 
 def choice(what: str, value: Any, options: Any) -> str:
     """The member of the Literal type `options` that `value` spells, in any letter case."""
@@ -44,6 +47,8 @@ def pair(what: str, value: Any, least: int = 1) -> tuple[int, int]:
     values = integers(what, value, least)
     if len(values) not in (1, 2):
         raise GraphError(f"{what} is one integer or two, not {value!r}")
+    if max(values) > LARGEST_EXTENT:
+        raise GraphError(f"{what} can be at most {LARGEST_EXTENT}, not {value!r}")
     return values[0], values[-1]
 
 

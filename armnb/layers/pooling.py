@@ -54,7 +54,7 @@ class Pooling2d(Layer):
         batch, height, width, channels = x.shape
         window = self.window(tuple(dim if isinstance(dim, int) else 1 for dim in x.shape))
         if self.size is None:
-            return x.reshaped((batch, 1, 1, channels))
+            height, width = (dim if isinstance(dim, int) else 1 for dim in (height, width))
         return x.reshaped((batch, window.output_size(0, height), window.output_size(1, width), channels))
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:

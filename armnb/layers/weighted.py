@@ -8,6 +8,7 @@ import numpy as np
 from armnb.errors import GraphError
 from armnb.graph import Array, Layer, TensorInfo, dtypes, shapes
 from armnb.layers import checks
+from armnb.layers.movement import Reshape
 from armnb.layers.window import Padding, Pair, Window, as_padding
 
 
@@ -141,7 +142,8 @@ class DepthwiseConvolution2d(SlidingLayer):
 class FullyConnected(WeightedLayer):
     """x @ weights + bias, with weights [in, out], or [out, in] if `transpose_weights`.
 
-    The input is flattened to rows of `in` values. With `keep_dims`, its last axis is `in` and the others stay.
+    The input's last axes are flattened to rows of `in` values, and the result is [rows, out]. With `keep_dims`,
+    its last axis is `in` and the others stay.
     """
 
     transpose_weights: bool = False
@@ -154,15 +156,16 @@ class FullyConnected(WeightedLayer):
     def infer(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
         checks.require_rank("the weights", weights, *(("out", "in") if self.transpose_weights else ("in", "out")))
         channels, depth = self._check_operands(x, weights, bias), weights.sizes[1 - self.output_axis]
-        if self.keep_dims:
-            fits, shape = x.rank > 0 and not shapes.conflict(x.shape[-1], depth), (*x.shape[:-1], channels)
-        elif (count := shapes.element_count(x.shape)) is not None:
-            fits, shape = count % depth == 0, (count // depth, channels)
-        else:
-            fits, shape = True, (x.shape[0] if shapes.element_count(x.shape[1:]) == depth else None, channels)
-        if not fits:
+        if not self.takes(x.shape, depth):
             raise GraphError(
                 f"the weights {weights} take rows of {depth} values, which the input {x} does not have; "
                 "weights are [in, out], or [out, in] with transpose_weights=True"
             )
-        return TensorInfo(shape, x.dtype)
+        if self.keep_dims:
+            return TensorInfo((*x.shape[:-1], channels), x.dtype)
+        return TensorInfo((Reshape((-1, depth)).infer(x).shape[0], channels), x.dtype)
+
+    def takes(self, shape: shapes.Shape, depth: int) -> bool:
+        """Whether the last axes of an input of this shape can make up rows of `depth` values."""
+        endings = [shape[axis:] for axis in range(len(shape))]
+        return any(shapes.element_count(ending) in (depth, None) for ending in endings[-1 if self.keep_dims else 0 :])

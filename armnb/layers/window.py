@@ -10,9 +10,11 @@ from armnb.layers import checks
 Pair = int | tuple[int, int]
 Padding = str | int | tuple[Pair, Pair]
 
+AXES = ("height", "width")
+
 
 def as_padding(padding: Any) -> Padding:
-    """ "same", "valid", or ((top, bottom), (left, right)), where one number can stand for a pair."""
+    """One of "same", "valid" and ((top, bottom), (left, right)), where one number can stand for a pair."""
     if isinstance(padding, str):
         return checks.choice("padding", padding, Literal["same", "valid"])
     axes = checks.items(padding)
@@ -55,6 +57,8 @@ class Window:
 
     def sweep(self, axis: int, size: int) -> Sweep:
         """The path down (`axis` 0) or across (`axis` 1) an image."""
+        if size == 0:
+            raise GraphError(f"the input is empty: its {AXES[axis]} is 0")
         kernel, stride, dilation = (checks.pair("window", p)[axis] for p in (self.kernel, self.stride, self.dilation))
         span = (kernel - 1) * dilation + 1
         if self.padding == "same":
@@ -65,7 +69,7 @@ class Window:
         room = size + before + after - span
         if room < 0:
             raise GraphError(
-                f"the window spans {span}, but the input's {('height', 'width')[axis]} is {size + before + after} "
+                f"the window spans {span}, but the input's {AXES[axis]} is {size + before + after} "
                 "with its padding; use a smaller window, a larger input or padding='same'"
             )
         count = room // stride + 1

@@ -1,11 +1,15 @@
 """The memory plan: tensors whose lifetimes do not overlap share the same bytes of one arena."""
 
+import os
 from bisect import insort
 from dataclasses import dataclass
 
 from armnb.backends.native.kernels import ALIGNMENT
-from armnb.graph import Tensor
+from armnb.errors import Error
+from armnb.graph import Node, Tensor
 from armnb.runtime.schedule import Schedule
+
+MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,19 @@ class Block:
 
 def align(size: int) -> int:
     return size + -size % ALIGNMENT
+
+
+def require_memory(size: int, user: object) -> None:
+    """Refuse at once what can never fit. The system would grant it, and then end the process when it is used."""
+    if size > MEMORY:
+        raise Error(
+            f"{user} needs {size / 2**30:,.0f} GiB, but this machine has {MEMORY / 2**30:.0f}; "
+            "check the layers' parameters and the input's shape"
+        )
+
+
+def require_room(node: Node) -> None:
+    require_memory(sum(tensor.nbytes for tensor in node.outputs), node)
 
 
 def plan_memory(schedule: Schedule, reuse: bool = True) -> dict[Tensor, Block]:

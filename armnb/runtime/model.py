@@ -17,6 +17,7 @@ from armnb.graph import Array, Network, Node, Output
 from armnb.layers import checks
 from armnb.optimizer import fold_constants, remove_dead_layers
 from armnb.runtime.inputs import InputReader, Inputs
+from armnb.runtime.memory import require_room
 from armnb.runtime.plan import Plan, Token
 from armnb.runtime.schedule import fused_schedule, plain_schedule
 
@@ -163,6 +164,7 @@ class Model:
 
 
 def _evaluate(node: Node, arrays: Sequence[Array]) -> list[Array] | None:
+    require_room(node)
     return None if CpuRef().declines(node) else reference.evaluate(node, arrays)
 
 
@@ -174,15 +176,6 @@ def _make_plan(
         net = net.specialized(by_name)
     except GraphError as error:
         raise InputError(f"the network cannot take the input shapes {by_name}: {error}") from None
-    _check_tensor_sizes(net)
-    return Plan((fused_schedule if optimize else plain_schedule)(net, backends, cache), threads)
-
-
-def _check_tensor_sizes(net: Network) -> None:
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     for node in net.nodes:
-        if (size := sum(tensor.nbytes for tensor in node.outputs)) > memory:
-            raise Error(
-                f"{node} needs {size / 2**30:,.0f} GiB for its output {node.output}, "
-                f"but this machine has {memory / 2**30:.0f}; check its parameters and the input's shape"
-            )
+        require_room(node)
+    return Plan((fused_schedule if optimize else plain_schedule)(net, backends, cache), threads)

@@ -15,7 +15,7 @@ from armnb.backends.base import Step, Workload
 from armnb.backends.native.kernels import aligned_empty
 from armnb.errors import Cancelled, Error
 from armnb.graph import Array, Tensor
-from armnb.runtime.memory import align, plan_memory
+from armnb.runtime.memory import align, plan_memory, require_memory
 from armnb.runtime.schedule import Schedule
 
 CYCLES_PER_THREAD = 4000
@@ -74,6 +74,7 @@ class Plan:
         self.threads = max(step["threads"] for step in steps)
         scratch_users = [step for workload in schedule.workloads for step in workload.steps if step.kernel.scratch_size]
         self.scratch_size = align(max((step.kernel.scratch_size(step.params) for step in scratch_users), default=0))
+        require_memory(self.arena_size + self.threads * self.scratch_size, "one run of the model")
         self._steps = ffi.new("armnb_step[]", steps)
 
     def run(self, inputs: Sequence[Array], token: Token, times: Array | None = None) -> list[Array]:

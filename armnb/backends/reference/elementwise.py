@@ -17,7 +17,7 @@ ACTIVATIONS: dict[str, Callable[[Array, float, float], Array]] = {
     "TanH": lambda x, a, b: a * np.tanh(b * x),
     "Linear": lambda x, a, b: a * x + b,
     "ReLu": lambda x, a, b: np.maximum(x, 0),
-    "BoundedReLu": lambda x, a, b: np.where(x > a, a, np.where(x < b, b, x)),
+    "BoundedReLu": lambda x, a, b: np.clip(x, b, a),
     "SoftReLu": lambda x, a, b: np.logaddexp(x, 0),
     "LeakyReLu": lambda x, a, b: np.where(x < 0, a * x, x),
     "Abs": lambda x, a, b: np.abs(x),
@@ -69,6 +69,10 @@ def truncating_divide(a: Array, b: Array) -> Array:
 
 @on_real_values(Activation)
 def activation(layer: Activation, x: Array) -> Array:
+    if layer.bounds and x.dtype.kind != "f":  # float bounds would round large integers
+        limits = np.iinfo(x.dtype)
+        low, high = (int(min(max(bound, limits.min), limits.max)) for bound in layer.bounds)
+        return np.clip(x, low, high)
     return ACTIVATIONS[layer.function](x, *layer.coefficients)
 
 

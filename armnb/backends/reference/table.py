@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armnb.backends.base import entry_for
-from armnb.errors import InputError
+from armnb.errors import Error, InputError
 from armnb.graph import Array, Layer, Node, TensorInfo, dtypes
 from armnb.layers.weighted import sum_scales
 
@@ -24,6 +24,8 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> list[Array]:
             results = function(node, *arrays)
     except InputError as error:
         raise InputError(f"{node}: {error}") from None
+    except MemoryError as error:
+        raise Error(f"{node} ran out of memory on CpuRef: {error}") from None
     return [np.asarray(result) for result in (results if isinstance(results, list) else [results])]
 
 

@@ -7,8 +7,8 @@ import tflite
 
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats.tflite.builder import Site, constant, converts
-from armnb.graph import Array, Tensor, TensorInfo, dtypes
-from armnb.layers import Convolution2d, DepthwiseConvolution2d, Dequantize, FullyConnected, Pooling2d, Resize
+from armnb.graph import Array, Tensor, TensorInfo, dtypes, shapes
+from armnb.layers import Convolution2d, DepthwiseConvolution2d, Dequantize, FullyConnected, Pooling2d, Reshape, Resize
 from armnb.layers.pooling import PoolingAlgorithm
 
 POOLS: dict[str, PoolingAlgorithm] = {"MAX_POOL_2D": "Max", "AVERAGE_POOL_2D": "Average", "L2_POOL_2D": "L2"}
@@ -67,6 +67,9 @@ def fully_connected(site: Site) -> None:
     else:
         raise UnsupportedError(f"its weights have the unknown format {options.WeightsFormat()}")
     layer = FullyConnected(transpose_weights=True, keep_dims=options.KeepNumDims())
+    depth = weights.sizes[-1] if weights.rank else 1
+    if not layer.keep_dims and not (shapes.is_fixed(x.shape[1:]) and layer.takes(x.shape[1:], depth)):
+        x = site.helper(Reshape((-1, depth)), [x], "rows")  # in TFLite a row may end in the middle of an axis
     # A second output is only the shuffled kernel's workspace.
     site.emit(layer, x, weights, *_bias(site), fused=options.FusedActivationFunction(), outputs=1)
 

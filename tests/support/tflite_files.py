@@ -1,0 +1,72 @@
+"""Writes small TFLite files, with the schema classes that LiteRT ships."""
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+
+class TFLiteFile:
+    def __init__(self):
+        self.graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
+        self.model = schema.ModelT(version=3, operatorCodes=[], subgraphs=[self.graph], buffers=[schema.BufferT()])
+
+    def tensor(self, dtype, quantization=None, shape=(), name=None):
+        tensor = schema.TensorT(shape=list(shape), type=getattr(schema.TensorType, str(dtype).upper()))
+        tensor.name = f"t{len(self.graph.tensors)}" if name is None else name
+        if quantization:
+            scale, zero_point, *axis = quantization
+            scale, zero_point = np.broadcast_arrays(np.ravel(scale), zero_point)
+            tensor.quantization = schema.QuantizationParametersT(
+                scale=scale.tolist(), zeroPoint=zero_point.tolist(), quantizedDimension=axis[0] if axis else 0
+            )
+        self.graph.tensors.append(tensor)
+        return len(self.graph.tensors) - 1
+
+    def input(self, shape, dtype="float32", quantization=None, name=None):
+        self.graph.inputs.append(self.tensor(dtype, quantization, shape, name))
+        return self.graph.inputs[-1]
+
+    def constant(self, value, dtype="int32", quantization=None):
+        value = np.asarray(value).astype(dtype)
+        index = self.tensor(dtype, quantization, value.shape)
+        self.graph.tensors[index].buffer = len(self.model.buffers)
+        self.model.buffers.append(schema.BufferT(data=np.frombuffer(value.tobytes(), np.uint8)))
+        return index
+
+    def operator(self, code, inputs, outputs, options=None, **fields):
+        """`options` names the table, less "Options". A code in lower case is a custom operator."""
+        number = schema.BuiltinOperator.CUSTOM if code.islower() else getattr(schema.BuiltinOperator, code)
+        custom = code if code.islower() else None
+        self.model.operatorCodes.append(schema.OperatorCodeT(min(number, 127), custom, 1, number))
+        operator = schema.OperatorT(len(self.model.operatorCodes) - 1, list(inputs), list(outputs))
+        if options:
+            operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{options}Options")
+            operator.builtinOptions = getattr(schema, f"{options}OptionsT")(**fields)
+        self.graph.operators.append(operator)
+
+    def result(self, code, inputs, dtype="float32", quantization=None, options=None, name=None, **fields):
+        """Add an operator whose output is one of the model's."""
+        self.graph.outputs.append(self.tensor(dtype, quantization, name=name))
+        self.operator(code, inputs, self.graph.outputs[-1:], options, **fields)
+        return self.graph.outputs[-1]
+
+    def content(self):
+        builder = flatbuffers.Builder()
+        builder.Finish(self.model.Pack(builder), b"TFL3")
+        return bytes(builder.Output())
+
+    def save(self, folder, name="model.tflite"):
+        (folder / name).write_bytes(self.content())
+        return folder / name
+
+
+def small_model(name="image"):
+    """A float convolution with a fused ReLU6, then a mean and a softmax."""
+    file, rng = TFLiteFile(), np.random.default_rng(0)
+    x = file.input((1, 8, 8, 3), name=name)
+    weights, bias = file.constant(rng.normal(size=(4, 3, 3, 3)), "float32"), file.constant(np.ones(4), "float32")
+    features, pooled = file.tensor("float32", name="model/conv/Relu6;" * 20), file.tensor("float32")
+    file.operator("CONV_2D", [x, weights, bias], [features], "Conv2D", strideH=1, strideW=1, fusedActivationFunction=3)
+    file.operator("MEAN", [features, file.constant([1, 2])], [pooled], "Reducer")
+    file.result("SOFTMAX", [pooled], options="Softmax", name="scores", beta=1.0)
+    return file
