@@ -43,8 +43,8 @@ add_kernels(generic HEADER generic SOURCES ${ops})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
   add_kernels(avx2 HEADER avx2 SOURCES ${ops} FLAGS -mavx2 -mfma)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$" AND CMAKE_SIZEOF_VOID_P EQUAL 8)
-  # gcc's first scheduling pass hoists loads until a full tile no longer fits the registers.
-  set(no_spills $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+  # These passes of gcc move loads until a full tile no longer fits the registers.
+  set(no_spills $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns> $<$<C_COMPILER_ID:GNU>:-fno-tree-ter>)
   add_kernels(neon HEADER neon SOURCES ${ops} FLAGS ${no_spills})
   add_kernels(neon_dotprod HEADER neon FLAGS ${no_spills} -march=armv8.2-a+dotprod)
 endif()

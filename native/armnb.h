@@ -33,6 +33,7 @@ typedef struct {
     size_t (*scratch_size)(const void *params);  // NULL if it needs none
 
     // The shape of its work, which decides how weights are packed.
+    size_t lanes;                    // channels in one vector
     size_t rows, columns;            // pixels and channels of one tile
     size_t group;                    // consecutive terms of a sum that are packed together
     size_t input_size, weight_size;  // bytes of one packed input and of one packed weight

@@ -10,10 +10,10 @@
 #endif
 
 // Each file of kernels is compiled once for each instruction set, and ends in a table named armnb_<file>_<isa>.
-#define FILES(X, isa)                                                                                     \
-    X(gemm, isa)                                                                                          \
-    X(convolution, isa) X(depthwise, isa) X(pooling, isa) X(elementwise, isa) X(rows, isa) X(resize, isa) \
-        X(movement, isa)
+#define FILES(X, isa)   \
+    X(gemm, isa)        \
+    X(convolution, isa) \
+    X(depthwise, isa) X(pooling, isa) X(elementwise, isa) X(rows, isa) X(resize, isa) X(movement, isa)
 #define DECLARE(file, isa) extern const armnb_kernel armnb_##file##_##isa[];
 #define LIST(file, isa) armnb_##file##_##isa,
 

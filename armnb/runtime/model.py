@@ -60,12 +60,11 @@ def compile(
 class Arrays(dict[str, Array]):
     """Arrays by tensor name. Signature names, and in `inspect` layer names, find them too."""
 
-    __slots__ = ("aliases",)
-    aliases: Mapping[str, str]
+    def __init__(self, arrays: Mapping[str, Array], aliases: Mapping[str, str]) -> None:
+        super().__init__(arrays)
+        self.aliases = aliases
 
     def __missing__(self, name: str) -> Array:
-        if name not in self.aliases:
-            raise KeyError(name)
         return self[self.aliases[name]]
 
 
@@ -96,9 +95,8 @@ class Model:
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
         """The outputs by name, for a mapping by name, a list in order, or one array. They are yours to keep."""
         plan, arrays, token = self.prepare(inputs)
-        results = Arrays(zip(self._output_names, plan.run(arrays, token), strict=True))
-        results.aliases = self._aliases
-        return results
+        results = dict(zip(self._output_names, plan.run(arrays, token)))  # noqa: B905 (the keyword is slow)
+        return Arrays(results, self._aliases) if self._aliases else results
 
     def __call__(self, *inputs: Any) -> Any:
         """The output array, or a tuple of them, for the inputs in order."""
@@ -113,10 +111,9 @@ class Model:
         """
         plan, arrays, token = self.prepare(inputs)
         values = Plan(plan.schedule, self.threads, reuse_memory=False).inspect(arrays, token)
-        results = Arrays((tensor.name, value) for tensor, value in values.items())
+        results = {tensor.name: value for tensor, value in values.items()}
         by_layer = {node.name: node.output.name for node in self.network.nodes if node.output.name in results}
-        results.aliases = by_layer | self._aliases
-        return results
+        return Arrays(results, by_layer | self._aliases)
 
     def cancel(self) -> None:
         """From another thread: make the calls now running raise `armnb.Cancelled` after their current workload."""

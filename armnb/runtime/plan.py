@@ -24,6 +24,8 @@ CYCLES_PER_THREAD = 4000
 ABSOLUTE, ARENA, FIRST_ARRAY = range(3)
 """A call's bases: none, for constants; the arena; then each input and each output array."""
 
+BYTES = ffi.typeof("char[]")
+
 Token = Any
 """A C int that is set to cancel the calls that were given it."""
 
@@ -105,7 +107,7 @@ class Plan:
 
     def _execute(self, arena: Arena, arrays: list[Array], token: Token) -> None:
         for base, array in enumerate(arrays, FIRST_ARRAY):
-            arena.bases[base] = ffi.from_buffer(array)
+            arena.bases[base] = ffi.from_buffer(BYTES, array)
         for begin, end, in_python in self._segments:
             if in_python is None:
                 while (status := lib.armnb_execute(self._steps, begin, end, arena.call, token)) == lib.ARMNB_PAUSED:

@@ -14,11 +14,14 @@
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 
+// Hides where a pointer came from. Loads near it then use constant offsets, instead of a register for each.
+#define OPAQUE(pointer) __asm__("" : "+r"(pointer))
+
 // The build defines ISA (avx2) and ISA_NAME ("avx2").
 #define TABLE_NAME(file, isa) armnb_##file##_##isa
 #define TABLE_OF(file, isa) const armnb_kernel TABLE_NAME(file, isa)[]
 #define KERNEL_TABLE(file) TABLE_OF(file, ISA)
-#define KERNEL(what, called, ...) {.operation = what, .name = called, .isa = ISA_NAME, __VA_ARGS__}
+#define KERNEL(what, called, ...) {.operation = what, .name = called, .isa = ISA_NAME, .lanes = LANES, __VA_ARGS__}
 #define END_OF_TABLE {.operation = NULL}
 
 INLINE size_t min_size(size_t a, size_t b) { return a < b ? a : b; }
@@ -43,6 +46,13 @@ INLINE void copy_short(void *to, const void *from, size_t size) {
 INLINE void copy_bytes(void *to, const void *from, size_t size) {
     if (size <= 64) {
         copy_short(to, from, size);
+    } else if (size <= 512) {
+        for (size_t i = 0; i + 32 < size; i += 32) {
+            char *piece = (char *)to + i;
+            OPAQUE(piece);  // or the compiler turns the loop back into a call
+            memcpy(piece, (const char *)from + i, 32);
+        }
+        memcpy((char *)to + size - 32, (const char *)from + size - 32, 32);
     } else {
         memcpy(to, from, size);
     }
@@ -52,4 +62,15 @@ INLINE void copy_bytes(void *to, const void *from, size_t size) {
 // since a negative one wraps around.
 INLINE size_t input_index(const armnb_sweep *sweep, size_t position, size_t tap) {
     return position * sweep->stride + tap * sweep->dilation - sweep->before;
+}
+
+typedef struct {
+    size_t begin, end;
+} range;
+
+// The positions at which a window touches neither side's padding.
+INLINE range inner_positions(const armnb_sweep *sweep) {
+    const size_t span = (sweep->kernel - 1) * sweep->dilation + 1, right = sweep->before + sweep->size;
+    const size_t end = right < span ? 0 : min_size((right - span) / sweep->stride + 1, sweep->count);
+    return (range){divide_up(sweep->before, sweep->stride), end};
 }

@@ -117,18 +117,16 @@ INLINE void pack_pixels(char *to, const armnb_convolution *layer, size_t image, 
 INLINE void pack_windows(char *to, const armnb_convolution *layer, size_t pixel, size_t count, packer packer,
                          const packed_form form) {
     const armnb_sweep *across = &layer->x;
-    // Windows in [inner_begin, inner_end) touch neither side's padding. In NHWC a row of theirs is one span.
-    const size_t span = (across->kernel - 1) * across->dilation + 1, right = across->before + across->size;
-    const size_t inner_begin = divide_up(across->before, across->stride);
-    const size_t inner_end = right < span ? 0 : min_size((right - span) / across->stride + 1, across->count);
+    // In NHWC, a row of a window that touches no padding is one span.
+    const range inner = inner_positions(across);
     const size_t inner_taps = across->dilation == 1 && layer->in_stride == layer->in_channels ? across->kernel : 1;
 
     size_t x = pixel % across->count, y = pixel / across->count % layer->y.count;
     size_t image = pixel / across->count / layer->y.count;
     while (count > 0) {
-        const bool inner = x >= inner_begin && x < inner_end;
-        const size_t rows = inner ? min_size(inner_end - x, count) : 1;
-        pack_pixels(to, layer, image, y, x, rows, inner ? inner_taps : 1, packer, form);
+        const bool is_inner = x >= inner.begin && x < inner.end;
+        const size_t rows = is_inner ? min_size(inner.end - x, count) : 1;
+        pack_pixels(to, layer, image, y, x, rows, is_inner ? inner_taps : 1, packer, form);
         to += rows * packer.row_size;
         count -= rows;
         if ((x += rows) == across->count) {

@@ -92,6 +92,7 @@ INLINE void sum_tile(vf32 *sums, const strip *strip, const armnb_sweep *x, size_
     for (size_t row = 0; row < strip->rows; row++) {
         if (width) {
             const float *in = strip->slots[row] + strip->plane + first * stride * LANES;
+            OPAQUE(in);
             UNROLL for (int p = 0; p < pixels; p++) {
                 UNROLL for (int k = 0; k < width; k++) {
                     sums[p] = vf32_fma(vf32_load(in + (p * stride + k) * LANES), vf32_load(taps + k * LANES), sums[p]);
@@ -101,6 +102,7 @@ INLINE void sum_tile(vf32 *sums, const strip *strip, const armnb_sweep *x, size_
         } else {
             const size_t step = stride ? (size_t)stride : x->stride;
             const float *in = strip->slots[row] + strip->plane + first * step * LANES;
+            OPAQUE(in);
             for (size_t k = 0; k < x->kernel; k++, taps += LANES, in += x->dilation * LANES) {
                 UNROLL for (int p = 0; p < pixels; p++) {
                     sums[p] = vf32_fma(vf32_load(in + p * step * LANES), vf32_load(taps), sums[p]);
@@ -113,28 +115,16 @@ INLINE void sum_tile(vf32 *sums, const strip *strip, const armnb_sweep *x, size_
 INLINE void store_tile(const vf32 *sums, const strip *strip, size_t first, size_t count, size_t channels,
                        const armnb_format *format, const int pixels, const bool quantized) {
     const size_t pixel_size = channels * (quantized ? 1 : sizeof(float));
-    char *to = strip->output + first * pixel_size;
     UNROLL for (int p = 0; p < pixels; p += 4) {
         vf32 values[4];
+        size_t offsets[4];
         UNROLL for (int i = 0; i < 4; i++) {
             // Adding the bias's high part rounds the exact sum once, as converting it from int32 would.
-            values[i] = quantized ? (sums[p + i] + vf32_load(strip->ending)) * vf32_load(strip->ending + LANES)
-                                  : vf32_clamp(sums[p + i], format->low, format->high);
+            values[i] =
+                quantized ? (sums[p + i] + vf32_load(strip->ending)) * vf32_load(strip->ending + LANES) : sums[p + i];
+            offsets[i] = (first + p + i) * pixel_size;
         }
-        const vu8 bytes = quantized ? vu8_from_steps(values, format) : (vu8){0};
-        UNROLL for (int i = 0; i < 4; i++, to += pixel_size) {
-            if ((size_t)(p + i) >= count) return;
-            if (channels < LANES) {
-                uint8_t lanes[LANES * sizeof(float)];
-                memcpy(lanes, quantized ? (const char *)&bytes + i * LANES : (const char *)&values[i],
-                       quantized ? LANES : sizeof lanes);
-                memcpy(to, lanes, pixel_size);
-            } else if (quantized) {
-                memcpy(to, (const char *)&bytes + i * LANES, LANES);
-            } else {
-                vf32_store((float *)to, values[i]);
-            }
-        }
+        store_vectors(strip->output, offsets, values, count - p, channels, format, quantized);
     }
 }
 
@@ -217,8 +207,7 @@ INLINE void run_rows(armnb_work *work, size_t begin, size_t end, const int width
             run_rows(work, begin, end, width, stride, true);                        \
         }                                                                           \
     }
-#define DEPTHWISE_KERNEL(function) \
-    KERNEL(#function, #function, .run = function, .scratch_size = scratch_size, .rows = TILE, .columns = LANES)
+#define DEPTHWISE_KERNEL(function) KERNEL(#function, #function, .run = function, .scratch_size = scratch_size)
 
 DEPTHWISE(depthwise_w3s1, 3, 1)
 DEPTHWISE(depthwise_w3s2, 3, 2)

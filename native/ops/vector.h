@@ -56,12 +56,22 @@ INLINE vf32 load_elements(const void *from, size_t count, armnb_type type, int32
     return count < LANES ? vf32_load_part(from, count) : vf32_load(from);
 }
 
-// The reverse of load_elements, with the format's clamp.
-INLINE void store_elements(void *to, vf32 x, size_t count, const armnb_format *format) {
-    if (format->type == ARMNB_FLOAT32) {
-        store_part(to, (vu8)vf32_clamp(x, format->low, format->high), count * sizeof(float));
-    } else {
-        store_part(to, vu8_from_steps((vf32[4]){x, x, x, x}, format), count);
+// The reverse of load_elements, with the format's clamp. Four vectors narrow to one of bytes, so it takes four, and
+// stores up to `count` lanes of the first `vectors`, each at its offset in bytes from `to`.
+INLINE void store_vectors(char *to, const size_t offsets[4], const vf32 x[4], size_t vectors, size_t count,
+                          const armnb_format *format, const bool quantized) {
+    const vu8 bytes = quantized ? vu8_from_steps(x, format) : (vu8){0};
+    UNROLL for (size_t i = 0; i < 4; i++) {
+        if (i >= vectors) return;
+        const vf32 clamped = vf32_clamp(x[i], format->low, format->high);
+        const size_t size = quantized ? 1 : sizeof(float);
+        uint8_t lanes[64];
+        memcpy(lanes, quantized ? (const char *)&bytes + i * LANES : (const char *)&clamped, LANES * size);
+        if (count >= LANES) {
+            memcpy(to + offsets[i], lanes, LANES * size);
+        } else {
+            copy_short(to + offsets[i], lanes, count * size);
+        }
     }
 }
 

@@ -1,5 +1,7 @@
 """Names, signatures and buffers of TFLite files, and what happens with files that are bad."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -30,7 +32,7 @@ def test_signature_names_work_beside_tensor_names(tmp_path):
     file.model.signatureDefs = [schema.SignatureDefT(*ends, signatureKey="serving_default")]
     model = armnb.compile(armnb.load(file.save(tmp_path)))
     results = model.run({"x": IMAGE})
-    assert list(results) == ["scores"]
+    assert list(results) == list(pickle.loads(pickle.dumps(results))) == ["scores"]
     np.testing.assert_array_equal(results["y"], model.run({"serving_default_x:0": IMAGE})["scores"])
 
 

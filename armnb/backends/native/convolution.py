@@ -22,6 +22,7 @@ SMALL_WEIGHTS = 128 * 1024
 SMALL_BLOCK = 16 * 1024
 LARGE_BLOCK = 128 * 1024
 MULTIPLY_ADDS_PER_CYCLE = 16
+SUMS_IN_FLIGHT = 8  # two multiply-adds a cycle, four cycles each: a tile with fewer sums takes as long
 
 
 def _unsupported(layer: WeightedLayer, node: Node) -> str | None:
@@ -45,7 +46,7 @@ def _product(layer: WeightedLayer, request: Request, batch: int, down: Sweep, ac
     depth = request.node.inputs[1].size // output.sizes[-1]
     in_channels = depth // (down.kernel * across.kernel)
 
-    gemm = _choose_kernel(request.kernels("gemm_quantized" if x.quantization else "gemm_float"), pixels)
+    gemm = _choose_kernel(request.kernels("gemm_quantized" if x.quantization else "gemm_float"), pixels, channels)
     packed = request.shared(label(gemm, x), lambda: _pack_groups(Filters.of(layer, request.node), groups, gemm, x))
     tiles, panels = math.ceil(pixels / gemm.rows), math.ceil(channels / gemm.columns)
     block = SMALL_BLOCK if depth * channels * gemm.weight_size <= SMALL_WEIGHTS else LARGE_BLOCK
@@ -84,9 +85,21 @@ def _product(layer: WeightedLayer, request: Request, batch: int, down: Sweep, ac
     return request.workload(label(gemm, x), *map(step, range(groups)))
 
 
-def _choose_kernel(kernels: list[Kernel], pixels: int) -> Kernel:
-    """The tallest tile, unless there is a single row: that needs a wide tile to keep enough sums in flight."""
-    return (min if pixels == 1 else max)(kernels, key=lambda kernel: kernel.rows)
+def _choose_kernel(kernels: list[Kernel], pixels: int, channels: int) -> Kernel:
+    """The kernel whose tiles cover the output with the least waste."""
+
+    def pieces(total: int, size: int) -> list[tuple[int, int]]:
+        return [(total // size, size), (total % size > 0, total % size)]
+
+    def cost(kernel: Kernel) -> int:
+        return sum(
+            down * across * max(rows * math.ceil(columns / kernel.lanes), SUMS_IN_FLIGHT)
+            for down, rows in pieces(pixels, kernel.rows)
+            for across, columns in pieces(channels, kernel.columns)
+        )
+
+    # A tile of one row loads a weight for each multiply-add, which only pays if there is no second row to share it.
+    return min([kernel for kernel in kernels if kernel.rows > 1 or pixels == 1], key=cost)
 
 
 def _pack_groups(filters: Filters, groups: int, gemm: Kernel, x: Tensor) -> list[dict[str, Any]]:

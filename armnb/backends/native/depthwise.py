@@ -29,7 +29,7 @@ def depthwise(layer: DepthwiseConvolution2d, request: Request) -> Workload:
     x, output = request.x, request.output
     down, across = layer.window(request.node.inputs[1].sizes).sweeps(x.sizes)
     kernel, channels = _choose_kernel(across, request.isa), output.sizes[3]
-    lanes = kernel.columns
+    lanes = kernel.lanes
     weights = request.shared("depthwise", lambda: _pack(Filters.of(layer, request.node), lanes))
 
     vectors = math.ceil(channels / lanes)

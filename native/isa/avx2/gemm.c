@@ -40,12 +40,14 @@ INLINE void sum_narrow_pairs(vi32 *sums, const void *const *input, const void *p
 }
 
 GEMM(gemm_6x16, sum_by_broadcast, NULL, 6, 2)
+GEMM(gemm_4x24, sum_by_broadcast, NULL, 4, 3)
 GEMM(gemm_1x64, sum_by_broadcast, NULL, 1, 8)
 GEMM(gemm_6x16c2, NULL, sum_wide_pairs, 6, 2)
 GEMM(gemm_1x64c2, NULL, sum_narrow_pairs, 1, 8)
 
 KERNEL_TABLE(gemm) = {
     GEMM_KERNEL("gemm_float", gemm_6x16, 1, float, float),
+    GEMM_KERNEL("gemm_float", gemm_4x24, 1, float, float),
     GEMM_KERNEL("gemm_float", gemm_1x64, 1, float, float),
     GEMM_KERNEL("gemm_quantized", gemm_6x16c2, 2, int16_t, int16_t),
     GEMM_KERNEL("gemm_quantized", gemm_1x64c2, 2, int16_t, int8_t),
