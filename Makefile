@@ -2,16 +2,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
+LAB_SETTINGS := .venv/share/jupyter/lab/settings
+OFFLINE := --LabApp.news_url=None --LabApp.extension_manager=readonly \
+	--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate
 MODELS ?= ../shared/models
 
 .PHONY: lab test test-arm test-arm-all lint race clean
 
 lab: .venv/lab.installed
-	$(BIN)/jupyter lab notebooks/01-run-a-model.ipynb --config=notebooks/jupyter_config.json \
-		$(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
+	mkdir -p $(LAB_SETTINGS) && cp scripts/jupyter-overrides.json $(LAB_SETTINGS)/overrides.json
+	$(BIN)/jupyter lab notebooks/01-run-a-model.ipynb $(OFFLINE) $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest
+	$(BIN)/pytest --nbval --nbval-current-env tests notebooks
 
 test-arm: .venv/dev.installed
 	PATH="$(abspath $(BIN)):$$PATH" scripts/test-arm

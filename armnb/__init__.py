@@ -1,5 +1,13 @@
 """Arm NN's inference runtime, rebuilt for the notebook."""
 
+from importlib.util import find_spec
+
+if find_spec("armnb._native") is None:
+    raise ImportError(
+        f"{__path__[0]} is armnb's source, without its compiled extension. If armnb is installed, start Python in "
+        "another folder; to work in the checkout, use `pip install -e .`"
+    )
+
 from armnb import examples, layers
 from armnb.backends.native.cpu import cpu
 from armnb.errors import Cancelled, Error, FileError, GraphError, InputError, UnsupportedError
