@@ -15,6 +15,8 @@ from armnb.formats import load
 from armnb.graph import Network, Quantization, Tensor
 from armnb.runtime import Model, compile
 
+__version__ = "0.1.0"
+
 __all__ = [
     "Cancelled",
     "Error",

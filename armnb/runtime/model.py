@@ -16,7 +16,7 @@ from armnb.errors import Error, GraphError, InputError
 from armnb.graph import Array, Network, Node, Output
 from armnb.layers import checks
 from armnb.optimizer import fold_constants, remove_dead_layers
-from armnb.runtime.inputs import InputReader, Inputs
+from armnb.runtime.inputs import InputReader, Inputs, sample_inputs
 from armnb.runtime.memory import require_room
 from armnb.runtime.plan import Plan, Token
 from armnb.runtime.schedule import fused_schedule, plain_schedule
@@ -94,13 +94,13 @@ class Model:
 
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
         """The outputs by name, for a mapping by name, a list in order, or one array. They are yours to keep."""
-        plan, arrays, token = self.prepare(inputs)
+        plan, arrays, token = self._prepare(inputs)
         results = dict(zip(self._output_names, plan.run(arrays, token)))  # noqa: B905 (the keyword is slow)
         return Arrays(results, self._aliases) if self._aliases else results
 
     def __call__(self, *inputs: Any) -> Any:
         """The output array, or a tuple of them, for the inputs in order."""
-        plan, arrays, token = self.prepare(inputs[0] if len(inputs) == 1 and self._holds_all(inputs[0]) else inputs)
+        plan, arrays, token = self._prepare(inputs[0] if len(inputs) == 1 and self._holds_all(inputs[0]) else inputs)
         outputs = plan.run(arrays, token)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
@@ -109,7 +109,7 @@ class Model:
 
         Tensors inside a fused workload never exist; compile with `optimize=False` to see those too.
         """
-        plan, arrays, token = self.prepare(inputs)
+        plan, arrays, token = self._prepare(inputs)
         values = Plan(plan.schedule, self.threads, reuse_memory=False).inspect(arrays, token)
         results = {tensor.name: value for tensor, value in values.items()}
         by_layer = {node.name: node.output.name for node in self.network.nodes if node.output.name in results}
@@ -119,12 +119,6 @@ class Model:
         """From another thread: make the calls now running raise `armnb.Cancelled` after their current workload."""
         token, self._token = self._token, ffi.new("int *")
         lib.armnb_cancel(token)
-
-    def prepare(self, inputs: Inputs) -> tuple[Plan, list[Array], Token]:
-        """What `Plan.run` needs for one call: the plan for these shapes, the checked arrays, the cancel flag."""
-        token, arrays = self._token, self._reader.read(inputs)
-        self._latest = plan = self._plan_for(tuple([array.shape for array in arrays]))
-        return plan, arrays, token
 
     @property
     def workloads(self) -> "pd.DataFrame":
@@ -142,10 +136,17 @@ class Model:
         """Time every workload in `runs` inferences, after `warmup` that are not kept. Inputs default to noise."""
         from armnb.profiling.record import record
 
-        return record(self, inputs, runs, warmup)
+        plan, arrays, token = self._prepare(sample_inputs(self.network) if inputs is None else inputs)
+        return record(self.network.name, self.threads, plan, arrays, token, runs, warmup)
 
     def __repr__(self) -> str:
         return f"<Model {self.network.name!r} on {' then '.join(self.backends)}, threads={self.threads}>"
+
+    def _prepare(self, inputs: Inputs) -> tuple[Plan, list[Array], Token]:
+        """What `Plan.run` needs for one call: the plan for these shapes, the checked arrays, the cancel flag."""
+        token, arrays = self._token, self._reader.read(inputs)
+        self._latest = plan = self._plan_for(tuple([array.shape for array in arrays]))
+        return plan, arrays, token
 
     def _latest_plan(self) -> Plan:
         if self._latest is None:

@@ -48,7 +48,7 @@ def test_the_cases_reach_every_kernel(isa, on_host):
     unreached = {kernel for kernels in kernels_for(isa).values() for kernel in kernels}
     for family in GENERATORS:
         for case in on_host(random_cases, family, "float32", CASES) + on_host(random_cases, family, "int8", CASES)[:12]:
-            for workload in armnb.compile(case.net, "CpuAcc").prepare(case.inputs)[0].schedule.workloads:
+            for workload in armnb.compile(case.net, "CpuAcc")._prepare(case.inputs)[0].schedule.workloads:
                 for step in workload.steps:
                     unreached -= {step.kernel, getattr(step.params, "gemm", None)}
     assert [ffi.string(kernel.name) for kernel in unreached] == []

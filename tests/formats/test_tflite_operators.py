@@ -100,6 +100,22 @@ def test_fully_connected_cuts_any_input_into_rows(file, check, shape):
     check()
 
 
+def test_a_bias_may_have_any_shape(file, check):
+    operands = weighted_operands(file, "float32", (2, 4), (5, 4), 0)
+    file.graph.tensors[operands[2]].shape = [1, 5]
+    file.result("FULLY_CONNECTED", operands, options="FullyConnected")
+    check()
+
+
+@pytest.mark.parametrize(
+    ("code", "constant"), [("RESHAPE", [-1]), ("PAD", [[0, 1]] * 4), ("RESIZE_NEAREST_NEIGHBOR", [9, 9])]
+)
+def test_moving_elements_ignores_unequal_scales(file, check, code, constant):
+    operands = [file.input((1, 8, 8, 8), "uint8", (0.02, 100)), file.constant(constant)]
+    file.result(code, operands, "uint8", (0.033, 7), "ResizeNearestNeighbor" if "RESIZE" in code else None)
+    check(steps=0)
+
+
 def test_shuffled_weights(file, check):
     rng = np.random.default_rng(0)
     x = file.input((1, 32), "uint8", (2**-7, 128))

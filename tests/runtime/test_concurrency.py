@@ -37,7 +37,7 @@ def test_threads_share_a_model_and_get_the_serial_results(dtype):
 def test_cancel_stops_a_run_and_the_model_still_works(backend):
     model = armnb.compile(endless_network(), backend, threads=2)
     image = np.ones((1, 512, 512, 64), np.float32)
-    model.prepare(image)
+    model._prepare(image)
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(model, image)
         while not running.done():
@@ -59,7 +59,7 @@ def test_ctrl_c_interrupts_a_native_run():
     script = """
 from support.endless import endless_network
 model, image = armnb.compile(endless_network()), numpy.ones((1, 512, 512, 64), "float32")
-plan = model.prepare(image)[0]
+plan = model._prepare(image)[0]
 threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
 try:
     model(image)

@@ -35,7 +35,7 @@ def test_living_tensors_never_share_memory(optimize):
         model = armnb.compile(net, optimize=optimize)
         for name, value in [*model.run(x).items(), *model.inspect(x).items()]:
             np.testing.assert_array_equal(value, expected[name], f"seed {seed}: {name}")
-        for a, b in itertools.combinations(model.prepare(x)[0].blocks.values(), 2):
+        for a, b in itertools.combinations(model._prepare(x)[0].blocks.values(), 2):
             assert a.last < b.first or b.last < a.first or a.end <= b.offset or b.end <= a.offset
 
 

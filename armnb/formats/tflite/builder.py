@@ -22,6 +22,13 @@ ACTIVATIONS = {
     "TANH": Activation("TanH"),
 }
 
+# These work on stored integers and ignore the scales, which TFLite's specification wants equal on both sides.
+IGNORING_SCALES = {
+    "AVERAGE_POOL_2D", "EXPAND_DIMS", "GATHER", "GATHER_ND", "MAXIMUM", "MAX_POOL_2D", "MINIMUM", "MIRROR_PAD",
+    "PAD", "PADV2", "RESHAPE", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SLICE", "SPLIT", "SPLIT_V",
+    "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE",
+}  # fmt: skip
+
 Converter = Callable[["Site"], Any]
 CONVERTERS: dict[str, Converter] = {}
 
@@ -159,9 +166,9 @@ class Site:
             raise FileError(f"its {what} must be one number, not {list(values)}")
         return values[0]
 
-    def helper(self, layer: Layer, inputs: list[Tensor], role: str) -> Tensor:
+    def helper(self, layer: Layer, inputs: list[Tensor], role: str, **encoding: Any) -> Tensor:
         """Add a layer whose output the file does not have."""
-        return self.builder.attach(layer, inputs, f"{self.name}_{role}", (), self.operator.index)
+        return self.builder.attach(layer, inputs, f"{self.name}_{role}", (), self.operator.index, **encoding)
 
     def emit(self, layer: Layer, *inputs: Tensor, fused: int = 0, outputs: int | None = None) -> None:
         """Add the layer that writes the operator's outputs, or the first `outputs` of them.
@@ -172,6 +179,8 @@ class Site:
         encoding = {"quantization": declared.quantization, "dtype": declared.dtype}
         if not declared.quantization or not layer.needs_quantization(inputs):
             encoding = {}
+        elif self.code in IGNORING_SCALES:
+            inputs = tuple(map(self._relabelled, inputs))
         attach, position = self.builder.attach, self.operator.index
         if fused:
             function = FUSED_FUNCTIONS.get(fused, str(fused))
@@ -184,3 +193,12 @@ class Site:
             result = attach(layer, list(inputs), self.name, indices, position, **encoding)
         if result.dtype != declared.dtype:
             raise FileError(f"it gives {result.dtype}, but the file declares {declared.dtype}")
+
+    def _relabelled(self, x: Tensor) -> Tensor:
+        """The same stored integers under the output's quantization, as LiteRT reads a file whose scales differ."""
+        old, new = x.quantization, self.declared.quantization
+        if old is None or new is None or old == new or old.axis is not None or new.axis is not None:
+            return x
+        offset = new.scales() * (old.zero_points() - new.zero_points())
+        layer = Activation("Linear", float(new.scales() / old.scales()), float(offset))
+        return self.helper(layer, [x], "relabel", quantization=new)

@@ -35,7 +35,12 @@ def _weights(site: Site, x: Tensor) -> Tensor:
 
 
 def _bias(site: Site) -> list[Tensor]:
-    return [site.operand(2, "bias")] if site.has(2) else []
+    if not site.has(2):
+        return []
+    info, value = site.stored(2)
+    if value is None or value.ndim == 1:
+        return [site.operand(2, "bias")]
+    return [site.helper(constant(info, value.ravel()), [], "bias")]  # only its number of elements counts
 
 
 @converts("CONV_2D")
