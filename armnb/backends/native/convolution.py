@@ -86,20 +86,15 @@ def _product(layer: WeightedLayer, request: Request, batch: int, down: Sweep, ac
 
 
 def _choose_kernel(kernels: list[Kernel], pixels: int, channels: int) -> Kernel:
-    """The kernel whose tiles cover the output with the least waste."""
+    """The kernel whose panels cover the channels with least waste. Plans that agree on it share packed weights."""
 
-    def pieces(total: int, size: int) -> list[tuple[int, int]]:
-        return [(total // size, size), (total % size > 0, total % size)]
-
-    def cost(kernel: Kernel) -> int:
-        return sum(
-            down * across * max(rows * math.ceil(columns / kernel.lanes), SUMS_IN_FLIGHT)
-            for down, rows in pieces(pixels, kernel.rows)
-            for across, columns in pieces(channels, kernel.columns)
-        )
+    def cost_of_a_pixel(kernel: Kernel) -> float:
+        rows = 1 if pixels == 1 else kernel.rows
+        widths = [min(kernel.columns, channels - first) for first in range(0, channels, kernel.columns)]
+        return sum(max(rows * math.ceil(width / kernel.lanes), SUMS_IN_FLIGHT) for width in widths) / rows
 
     # A tile of one row loads a weight for each multiply-add, which only pays if there is no second row to share it.
-    return min([kernel for kernel in kernels if kernel.rows > 1 or pixels == 1], key=cost)
+    return min([kernel for kernel in kernels if kernel.rows > 1 or pixels == 1], key=cost_of_a_pixel)
 
 
 def _pack_groups(filters: Filters, groups: int, gemm: Kernel, x: Tensor) -> list[dict[str, Any]]:
