@@ -134,9 +134,9 @@ class Model:
 
     def profile(self, inputs: Inputs | None = None, runs: int = 20, warmup: int = 2) -> "Profile":
         """Time every workload in `runs` inferences, after `warmup` that are not kept. Inputs default to noise."""
-        from armnb.profiling.record import record
-
         plan, arrays, token = self._prepare(sample_inputs(self.network) if inputs is None else inputs)
+        from armnb.profiling.record import record  # slow the first time, so only after the cancel flag is taken
+
         return record(self.network.name, self.threads, plan, arrays, token, runs, warmup)
 
     def __repr__(self) -> str:

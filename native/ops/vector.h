@@ -62,7 +62,7 @@ INLINE void store_vectors(char *to, const size_t offsets[4], const vf32 x[4], si
                           const armnb_format *format, const bool quantized) {
     const vu8 bytes = quantized ? vu8_from_steps(x, format) : (vu8){0};
     UNROLL for (size_t i = 0; i < 4; i++) {
-        if (i >= vectors) return;
+        if (i >= vectors) continue;
         const vf32 clamped = vf32_clamp(x[i], format->low, format->high);
         const size_t size = quantized ? 1 : sizeof(float);
         uint8_t lanes[64];

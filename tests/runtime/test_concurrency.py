@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,25 +33,26 @@ def test_threads_share_a_model_and_get_the_serial_results(dtype):
             np.testing.assert_array_equal(result, expected)
 
 
-def test_cancel_stops_a_run_and_the_model_still_works(backend):
-    model = armnb.compile(endless_network(), backend, threads=2)
-    image = np.ones((1, 512, 512, 64), np.float32)
-    model._prepare(image)
+def assert_cancelled(model, call):
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(model, image)
-        while not running.done():
+        running = pool.submit(call)
+        while not running.done():  # a cancel only reaches calls that have begun
             time.sleep(0.05)
             model.cancel()
-        with pytest.raises(armnb.Cancelled, match="cancelled before layer"):
-            running.result()
+    with pytest.raises(armnb.Cancelled, match="cancelled before layer"):
+        running.result()
+
+
+def test_cancel_stops_a_run_and_the_model_still_works(backend):
+    model, image = armnb.compile(endless_network(), backend, threads=2), np.ones((1, 512, 512, 64), np.float32)
+    model._prepare(image)
+    assert_cancelled(model, lambda: model(image))
     np.testing.assert_allclose(model(image[:, :1, :1]), 1)
 
 
 def test_cancel_stops_a_profile():
     model = armnb.compile(armnb.examples.digits())
-    threading.Timer(0.2, model.cancel).start()
-    with pytest.raises(armnb.Cancelled):
-        model.profile(runs=1, warmup=10**9)
+    assert_cancelled(model, lambda: model.profile(runs=1, warmup=10**9))
 
 
 def test_ctrl_c_interrupts_a_native_run():
