@@ -11,7 +11,8 @@ MODELS ?= ../shared/models
 
 lab: .venv/lab.installed
 	mkdir -p $(LAB_SETTINGS) && cp scripts/jupyter-overrides.json $(LAB_SETTINGS)/overrides.json
-	$(BIN)/jupyter lab notebooks/01-run-a-model.ipynb $(OFFLINE) $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
+	$(BIN)/jupyter lab --notebook-dir=notebooks --LabApp.default_url=/lab/tree/01-run-a-model.ipynb \
+		$(OFFLINE) $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
 
 test: .venv/dev.installed
 	$(BIN)/pytest --nbval --nbval-current-env tests notebooks
