@@ -1,5 +1,6 @@
 """A Network as SVG. A constant is shown inside the layers that read it, and every box has a tooltip."""
 
+from base64 import b64encode
 from html import escape
 
 from armnb.display.layout import Spot, lay_out
@@ -30,6 +31,13 @@ def draw(net: Network) -> str:
         f'viewBox="{-MARGIN} {-MARGIN} {width:.0f} {height}" font-family="monospace" font-size="11" '
         f'style="background: white"><title>{_safe(net.name)}</title>{"".join(parts)}</svg>'
     )
+
+
+def as_html(svg: str) -> str:
+    """The drawing in a scrolling box. Only an <object> shows tooltips; an untrusted notebook keeps only the <img>."""
+    address = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
+    picture = f'<object data="{address}"><img src="{address}" alt="The layers of the network"></object>'
+    return f'<div style="max-height: 40em; overflow: auto">{picture}</div>'
 
 
 def _edges(spot: Spot) -> str:

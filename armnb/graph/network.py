@@ -178,8 +178,9 @@ class Network:
         return draw(self)
 
     def _repr_html_(self) -> str:
-        scrolling = 'class="tex2jax_ignore mathjax_ignore" style="max-height: 40em; overflow: auto"'
-        return f"<div {scrolling}>{self._repr_svg_()}</div>"
+        from armnb.display.drawing import as_html
+
+        return as_html(self._repr_svg_())
 
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(f"{t.name!r} {t}" for t in side) for side in (self.inputs, self.outputs))

@@ -53,8 +53,9 @@ def test_in_a_browser_names_stay_text_and_labels_fit():
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=chromium).new_page()
         page.set_content(net._repr_html_())
-        assert page.locator("script, img").count() == 0
-        boxes = page.locator("g").evaluate_all(
+        _, picture = page.frames
+        assert picture.locator("script, img").count() == 0
+        boxes = picture.locator("g").evaluate_all(
             "groups => groups.map(g => [...g.querySelectorAll('rect, text')].map(part => part.getBBox())"
             ".map(box => [box.x, box.x + box.width]))"
         )

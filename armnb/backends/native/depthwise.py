@@ -14,7 +14,7 @@ from armnb.graph import Node
 from armnb.layers import DepthwiseConvolution2d
 from armnb.layers.window import Sweep
 
-RING_BYTES = 24 * 1024  # the staged rows stay in L1, beside the input and output that stream through it
+RING_BYTES = 128 * 1024  # the staged rows stay in L2; on Zen 3, keeping them in L1 gains nothing
 LEAST_BLOCK_BYTES = 64  # a pass over fewer channels would use only part of each cache line that it fetches
 MULTIPLY_ADDS_PER_CYCLE = 8
 BIAS_LOW_PART = 256  # an int32 without its low 8 bits is exact in float32
