@@ -4,6 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import numpy as np
+
+from armnb.errors import GraphError
 from armnb.graph.tensor import Array, TensorInfo
 
 
@@ -49,6 +52,8 @@ class Input(Layer):
 
     info: TensorInfo
     alias: str | None = None
+    usual_shape: tuple[int, ...] = ()
+    """The sizes that a model file suggests for the free dimensions."""
 
     def infer(self) -> TensorInfo:
         return self.info
@@ -60,6 +65,13 @@ class Constant(Layer):
 
     info: TensorInfo
     value: Array = field(repr=False)
+
+    def __post_init__(self) -> None:
+        value = self.value  # kernels read it in place
+        if (value.shape, value.dtype) != (self.info.shape, self.info.dtype):
+            raise GraphError(f"the value is not {self.info}; use net.constant(value)")
+        self._set(value=np.require(value, requirements=["C", "A"]))
+        self.value.flags.writeable = False
 
     def infer(self) -> TensorInfo:
         return self.info

@@ -27,7 +27,7 @@ class Network:
     """A graph of layers. Shapes are inferred, and mistakes raised, as each layer is added."""
 
     def __init__(self, name: str = "network") -> None:
-        self.name = name
+        self.name = str(name)
         self._nodes: dict[str, Node] = {}
         self._tensors: dict[str, Tensor] = {}
         self._outputs: dict[str, Tensor] = {}
@@ -140,7 +140,9 @@ class Network:
 
     def specialized(self, input_shapes: Mapping[str, tuple[int, ...]] | None = None) -> "Network":
         """The network with its free dimensions set by `input_shapes`, or else by `example_shapes`."""
-        chosen = self.example_shapes() | {name: tuple(shape) for name, shape in (input_shapes or {}).items()}
+        chosen = self.example_shapes() | {
+            name: shapes.sizes(shapes.as_shape(shape)) for name, shape in (input_shapes or {}).items()
+        }
         if len(chosen) != len(self.inputs):
             raise InputError(
                 f"the inputs are {[tensor.name for tensor in self.inputs]}, not {list(input_shapes or {})}"
@@ -157,14 +159,22 @@ class Network:
         return self.rebuilt(choose)
 
     def example_shapes(self) -> dict[str, tuple[int, ...]]:
-        """Input shapes for when no data is at hand: a free first dimension is 1, any other 128."""
-        named: dict[shapes.Dim, int] = {}
+        """Input shapes for when no data is at hand: a free first dimension is 1 and any other 128.
 
-        def size(axis: int, dim: shapes.Dim) -> int:
-            example = EXAMPLE_SIZE if axis else EXAMPLE_BATCH
+        A model file's own size counts instead if it is above 1, which is what exporters write for "any".
+        """
+        named: dict[str, int] = {}
+
+        def size(layer: Input, axis: int, dim: shapes.Dim) -> int:
+            usual = layer.usual_shape[axis] if layer.usual_shape else 1
+            example = usual if usual > 1 else EXAMPLE_SIZE if axis else EXAMPLE_BATCH
             return dim if isinstance(dim, int) else example if dim is None else named.setdefault(dim, example)
 
-        return {tensor.name: tuple(size(*pair) for pair in enumerate(tensor.shape)) for tensor in self.inputs}
+        return {
+            node.output.name: tuple(size(node.layer, axis, dim) for axis, dim in enumerate(node.output.shape))
+            for node in self._nodes.values()
+            if isinstance(node.layer, Input)
+        }
 
     def summary(self, input_shapes: Mapping[str, tuple[int, ...]] | None = None) -> "pd.DataFrame":
         """A frame with a row for each layer: shapes, parameters, operations and bytes. Nothing is run."""
@@ -232,5 +242,4 @@ def _make_constant(value: ArrayLike, dtype: Any, quantization: Quantization | No
         stored = np.array(info.quantize(data) if is_float else data, order="C").astype(info.dtype, copy=False)
     if not dtypes.is_float(info.dtype) and not (is_float and quantization) and not np.array_equal(stored, data):
         raise GraphError(f"{info.dtype} cannot hold these values; choose another dtype, or give a quantization")
-    stored.flags.writeable = False
     return Constant(info, stored)

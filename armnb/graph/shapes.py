@@ -33,6 +33,12 @@ def fixed_sizes(shape: Iterable[Dim]) -> tuple[int, ...]:
     return tuple(dim for dim in shape if isinstance(dim, int))
 
 
+def sizes(shape: Shape) -> tuple[int, ...]:
+    if len(fixed := fixed_sizes(shape)) != len(shape):
+        raise GraphError(f"shape {show(shape)} must not have a free dimension here")
+    return fixed
+
+
 def is_fixed(shape: Shape) -> bool:
     return all(isinstance(dim, int) for dim in shape)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from armnb.errors import GraphError, InputError
+from armnb.errors import InputError
 from armnb.graph import shapes
 from armnb.graph.dtypes import DType
 from armnb.graph.quantization import Quantization
@@ -33,10 +33,7 @@ class TensorInfo:
     @property
     def sizes(self) -> tuple[int, ...]:
         """The shape, which must have no free dimension."""
-        sizes = shapes.fixed_sizes(self.shape)
-        if len(sizes) != self.rank:
-            raise GraphError(f"shape {shapes.show(self.shape)} must not have a free dimension here")
-        return sizes
+        return shapes.sizes(self.shape)
 
     @property
     def size(self) -> int:

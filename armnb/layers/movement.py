@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from armnb.errors import GraphError
-from armnb.graph import Layer, TensorInfo, shapes
+from armnb.graph import Layer, TensorInfo, dtypes, shapes
 from armnb.layers import checks
 from armnb.layers.window import Pair
 
@@ -160,6 +162,10 @@ class Pad(Layer):
     def infer(self, x: TensorInfo) -> TensorInfo:
         if len(self.pairs) != x.rank:
             raise GraphError(f"{x} needs {x.rank} (before, after) pairs, not {len(self.pairs)}")
+        if not x.quantization and not dtypes.is_float(x.dtype):
+            low, high = (0, 1) if x.dtype.kind == "b" else (np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)
+            if not low <= self.value <= high or self.value % 1:
+                raise GraphError(f"{x.dtype} cannot hold the padding value {self.value}")
         shape: list[shapes.Dim] = []
         for dim, pair in zip(x.shape, self.pairs, strict=True):
             if not isinstance(dim, int):

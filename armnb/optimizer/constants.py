@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from armnb.graph import Array, Constant, Layer, Network, Node, Output, Tensor
 
 Evaluate = Callable[[Node, Sequence[Array]], Sequence[Array] | None]
@@ -17,9 +15,8 @@ def fold_constants(net: Network, evaluate: Evaluate) -> Network:
         if isinstance(node.layer, Constant):
             values[node.output] = node.layer.value
         elif _can_fold(node, values) and (results := evaluate(node, [values[tensor] for tensor in node.inputs])):
-            values[node.output] = value = np.array(results[0], order="C")
-            value.flags.writeable = False
-            folded[node] = Constant(node.output.reshaped(value.shape), value)
+            values[node.output] = results[0]
+            folded[node] = Constant(node.output.reshaped(node.output.shape), results[0])
     return net.rebuilt(lambda node: folded.get(node, node.layer)) if folded else net
 
 

@@ -19,6 +19,7 @@ from armnb.optimizer import fold_constants, remove_dead_layers
 from armnb.runtime.inputs import InputReader, Inputs, sample_inputs
 from armnb.runtime.memory import require_room
 from armnb.runtime.plan import Plan, Token
+from armnb.runtime.results import Arrays
 from armnb.runtime.schedule import fused_schedule, plain_schedule
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from armnb.profiling import Profile
 
 CACHED_PLANS = 8
+NOT_COMPUTED = "; if it is a constant or inside a fused workload, compile with optimize=False to see it"
 
 InputShapes = tuple[tuple[int, ...], ...]
 
@@ -55,17 +57,6 @@ def compile(
     if not chosen:
         raise Error("backends is empty; use for example ['CpuAcc', 'CpuRef']")
     return Model(net, chosen, int(threads), optimize)
-
-
-class Arrays(dict[str, Array]):
-    """Arrays by tensor name. Signature names, and in `inspect` layer names, find them too."""
-
-    def __init__(self, arrays: Mapping[str, Array], aliases: Mapping[str, str]) -> None:
-        super().__init__(arrays)
-        self.aliases = aliases
-
-    def __missing__(self, name: str) -> Array:
-        return self[self.aliases[name]]
 
 
 class Model:
@@ -113,7 +104,7 @@ class Model:
         values = Plan(plan.schedule, self.threads, reuse_memory=False).inspect(arrays, token)
         results = {tensor.name: value for tensor, value in values.items()}
         by_layer = {node.name: node.output.name for node in self.network.nodes if node.output.name in results}
-        return Arrays(results, by_layer | self._aliases)
+        return Arrays(results, by_layer | self._aliases, NOT_COMPUTED)
 
     def cancel(self) -> None:
         """From another thread: make the calls now running raise `armnb.Cancelled` after their current workload."""
@@ -157,7 +148,7 @@ class Model:
         """Whether a call's only argument is a collection of inputs, as `run` takes, and not one input's values."""
         if isinstance(value, list | tuple):
             tensors = self._reader.tensors
-            return len(tensors) != 1 or (len(value) == 1 and np.ndim(value[0]) == tensors[0].rank)
+            return len(tensors) != 1 or (len(value) == 1 and getattr(value[0], "ndim", None) == tensors[0].rank)
         return type(value) is not np.ndarray and isinstance(value, Mapping)
 
 

@@ -23,6 +23,10 @@ def test_layers_get_short_names_and_keep_the_files_own(tmp_path):
 def test_tensors_are_found_by_the_files_names_and_by_their_layers(tmp_path):
     tensors = armnb.compile(armnb.load(small_model().save(tmp_path))).inspect(IMAGE)
     assert tensors["relu6_0"] is tensors["model/conv/Relu6;" * 20]
+    assert "relu6_0" in tensors
+    assert tensors.get("conv_2d_0") is None
+    with pytest.raises(KeyError, match="optimize=False"):
+        tensors["conv_2d_0"]
     np.testing.assert_allclose(tensors["mean_1"], tensors["relu6_0"].mean(axis=(1, 2)), rtol=1e-5)
 
 
@@ -41,6 +45,7 @@ def test_shape_signature_frees_dimensions(tmp_path):
     file.graph.tensors[0].shapeSignature = [-1, -1, -1, 3]
     net = armnb.load(file.save(tmp_path))
     assert (net.inputs[0].shape, net.outputs[0].shape) == ((None, None, None, 3), (None, 4))
+    assert net.example_shapes() == {"image": (1, 8, 8, 3)}
     assert armnb.compile(net)(np.zeros((5, 11, 3, 3))).shape == (5, 4)
 
 
@@ -89,6 +94,7 @@ def test_one_error_lists_every_missing_operator(tmp_path):
         (lambda f: setattr(f.graph.operators[0].builtinOptions, "strideH", 0), r"operator 0 \(CONV_2D\): stride"),
         (lambda f: setattr(f.graph.operators[1], "inputs", [3, 77]), "refers to tensor 77"),
         (lambda f: setattr(f.graph.operators[1], "inputs", [3, 0]), "computed at run time"),
+        (lambda f: f.graph.operators[1].outputs.append(-1), "refers to tensor -1"),
         (lambda f: f.graph.operators.reverse(), "is read before anything writes it"),
         (lambda f: setattr(f.model, "version", 4), "schema version is 4"),
     ],

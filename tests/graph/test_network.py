@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import armnb
-from armnb.layers import Activation, Cast, Convolution2d, ElementwiseBinary, Quantize, Reshape, Splitter
+from armnb.layers import Activation, Cast, Constant, Convolution2d, ElementwiseBinary, Quantize, Reshape, Splitter
 
 
 @pytest.fixture
@@ -66,6 +66,7 @@ def test_names(net):
         (lambda net, x: net.input("y", (3,), "int8", ([1, 2], 0, 0)), "2 scales on axis 0 do not fit"),
         (lambda net, x: net.constant([300], dtype="int8"), "cannot hold"),
         (lambda net, x: net.constant(["a"]), "must hold numbers"),
+        (lambda net, x: net.add(Constant(x, np.ones(2, np.float32))), r"not float32 \[3\]"),
         (lambda net, x: net.add(Activation, x), "expected a layer such as"),
         (lambda net, x: net.add(Convolution2d(), x), r"takes the operands \(x, weights, optionally bias\)"),
         (lambda net, x: net.add(ElementwiseBinary("Add"), x, np.ones(3)), r"wrap data in net.constant\(\)"),

@@ -83,6 +83,13 @@ def test_a_wrong_parameter(make, message):
         make()
 
 
+@pytest.mark.parametrize("value", [300, 0.5, float("inf")])
+def test_a_padding_value_must_fit_a_plain_integer(value):
+    net = armnb.Network()
+    with pytest.raises(armnb.GraphError, match="uint8 cannot hold"):
+        net.add(layers.Pad([1], value), net.input("x", (2,), "uint8"))
+
+
 def test_spellings_of_one_layer_are_equal():
     assert layers.Activation("relu") == layers.Activation("ReLu")
     assert {layers.Convolution2d(2, "SAME"), layers.Convolution2d([2, 2], "same")} == {layers.Convolution2d(2, "same")}

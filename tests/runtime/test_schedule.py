@@ -59,6 +59,7 @@ def test_fallback_is_per_layer_and_gives_its_reason(start):
         (layers.FullyConnected(), [X, X], "computed at run time"),
         (layers.Softmax(axis=0), [X], "last axis"),
         (layers.Comparison("Less"), [X, X], "no kernel for Comparison"),
+        (type("MySoftmax", (layers.Softmax,), {})(), [X], "no kernel for MySoftmax"),
     ],
 )
 def test_reasons(layer, operands, reason):

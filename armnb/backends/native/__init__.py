@@ -21,7 +21,8 @@ class CpuAcc(Backend):
 
     def declines(self, node: Node) -> str | None:
         entry = entry_for(node.layer, LAYERS)
-        if entry is None:
+        # C trusts the shapes, so a user's subclass, whose shape rule may differ, does not inherit a kernel.
+        if entry is None or not type(node.layer).__module__.startswith("armnb."):
             return f"it has no kernel for {node.layer.type}"
         if _has_output(node) and not all(tensor.size for tensor in node.inputs):
             return "an operand is empty"

@@ -1,10 +1,8 @@
 """What the converters build with: the growing Network, and one operator's view of it."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import tflite
 
 from armnb.errors import FileError, UnsupportedError
@@ -63,16 +61,15 @@ class Builder:
         """Constants that the file stores in a smaller type and converts when it runs."""
         self.layer_names, self._tensor_names = Names(), Names()
         # Files may repeat or omit names. Inputs and outputs get the first claim on theirs.
-        ends = [index for index in (*file.inputs, *file.outputs) if 0 <= index < len(file.tensor_names)]
         self.names = {
             index: self._tensor_names.claim(file.tensor_names[index] or f"tensor_{index}")
-            for index in dict.fromkeys([*ends, *range(len(file.tensor_names))])
+            for index in dict.fromkeys([*file.inputs, *file.outputs, *range(len(file.tensor_names))])
         }
 
     def add_inputs(self) -> None:
         aliases = self.file.signature_names("Inputs")
         for index in self.file.inputs:
-            layer = Input(self.file.info(index), aliases.get(index))
+            layer = Input(self.file.info(index), aliases.get(index), self.file.saved_shape(index))
             self.attach(layer, [], self._short_name(index, "input"), (index,))
 
     def add_outputs(self) -> None:
@@ -118,9 +115,7 @@ class Builder:
 
 
 def constant(info: TensorInfo, value: Array) -> Constant:
-    value = np.require(value, info.dtype, "C")
-    value.flags.writeable = False
-    return Constant(replace(info, shape=value.shape), value)
+    return Constant(info.reshaped(value.shape), value.astype(info.dtype, copy=False))
 
 
 class Site:

@@ -77,6 +77,11 @@ class File:
         self.inputs, self.outputs = _integers(self._graph, "Inputs"), _integers(self._graph, "Outputs")
         self.tensor_names = [_text(self._graph.Tensors(i).Name()) for i in range(self._graph.TensorsLength())]
         self.operators = self._operators(self._graph)
+        used = {*self.inputs, *self.outputs}
+        for operator in self.operators:
+            used.update(operator.outputs, set(operator.inputs) - {OPTIONAL})
+        if dangling := used - set(range(len(self.tensor_names))):
+            raise FileError(f"it refers to tensor {min(dangling)}, but has {len(self.tensor_names)}")
 
     def other_operators(self) -> list[Operator]:
         """Those of the other subgraphs, which control flow calls."""
@@ -93,7 +98,7 @@ class File:
 
     def info(self, index: int) -> TensorInfo:
         """A tensor as the file declares it. Dimensions that its shape signature leaves open are free."""
-        tensor = self._tensor(index)
+        tensor = self._graph.Tensors(index)
         shape, signature = _integers(tensor, "Shape"), _integers(tensor, "ShapeSignature")
         with self._blaming(index):
             dtype = self._dtype(tensor)
@@ -101,9 +106,13 @@ class File:
             quantization = self._quantization(tensor, dtype, len(shape))
             return TensorInfo(shapes.as_shape(signature if is_open else shape), dtype, quantization)
 
+    def saved_shape(self, index: int) -> tuple[int, ...]:
+        """The shape that the tensor had when the file was written, free dimensions included."""
+        return _integers(self._graph.Tensors(index), "Shape")
+
     def value(self, index: int) -> Array | None:
         """A constant tensor's data, or None for any other tensor."""
-        tensor = self._tensor(index)
+        tensor = self._graph.Tensors(index)
         data, shape = self._data(tensor), _integers(tensor, "Shape")
         with self._blaming(index):
             if tensor.IsVariable():
@@ -118,12 +127,7 @@ class File:
                 raise FileError(f"{data.size} bytes do not fill {dtype} {shapes.show(shape)}")
         if is_packed:  # two to a byte, the low half first
             data = np.stack([data << 4, data], axis=1).view(np.int8) >> 4
-        return np.require(np.frombuffer(data, dtype, count).reshape(shape), requirements="A")
-
-    def _tensor(self, index: int) -> Any:
-        if not 0 <= index < len(self.tensor_names):
-            raise FileError(f"it refers to tensor {index}, but has {len(self.tensor_names)}")
-        return self._graph.Tensors(index)
+        return np.frombuffer(data, dtype, count).reshape(shape)
 
     @contextmanager
     def _blaming(self, index: int) -> Iterator[None]:
