@@ -27,8 +27,13 @@ static const float *read_operand(float *buffer, const armnb_work *work, size_t o
         index[axis] = first % layer->shape[axis];
         offset += index[axis] * strides[axis];
     }
-    for (size_t done = 0; done < count;) {
-        const size_t run = min_size(layer->shape[last] - index[last], count - done);
+    // Along a first axis that is broadcast, the operand repeats: one period is read, and then doubled.
+    size_t period = 1;
+    for (size_t axis = strides[0] ? 0 : 1; axis <= last; axis++) period *= layer->shape[axis];
+    const size_t unique = min_size(period, count);
+
+    for (size_t done = 0; done < unique;) {
+        const size_t run = min_size(layer->shape[last] - index[last], unique - done);
         if (strides[last]) {
             decode(buffer + done, data + offset * size, run, format);
         } else {
@@ -43,6 +48,9 @@ static const float *read_operand(float *buffer, const armnb_work *work, size_t o
             if (++index[axis] < layer->shape[axis]) break;
             offset -= index[axis] * strides[axis];
         }
+    }
+    for (size_t done = unique; done < count; done *= 2) {
+        copy_bytes(buffer + done, buffer, min_size(done, count - done) * sizeof(float));
     }
     return buffer;
 }

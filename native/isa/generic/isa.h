@@ -42,13 +42,16 @@ INLINE vi32 vi32_load_i8(const int8_t *from) { return (vi32){from[0], from[1], f
 // Four vectors of steps as stored bytes: clamped, rounded to even, plus the zero point. No lane is NaN.
 INLINE vu8 vu8_from_steps(const vf32 steps[4], const armnb_format *format) {
     const vf32 rounder = vf32_splat(0x1.8p23f);  // adding this leaves the nearest integer in the low bits
-    vu8 bytes;
+    typedef int32_t sixteen_i32 __attribute__((vector_size(64)));
+    typedef int16_t sixteen_i16 __attribute__((vector_size(32)));
+    sixteen_i32 all;
     UNROLL for (int v = 0; v < 4; v++) {
         const vf32 clamped = vf32_at_most(vf32_at_least(steps[v], vf32_splat(format->low)), vf32_splat(format->high));
         const vi32 stored = (vi32)(clamped + rounder) + format->zero_point;
-        UNROLL for (int i = 0; i < LANES; i++) bytes[v * LANES + i] = (uint8_t)stored[i];
+        memcpy((vi32 *)&all + v, &stored, sizeof stored);
     }
-    return bytes;
+    // gcc narrows in vectors only one step at a time.
+    return __builtin_convertvector(__builtin_convertvector(all, sixteen_i16), vu8);
 }
 
 INLINE vu8 vu8_look_up(const uint8_t table[256], vu8 x) {
