@@ -42,6 +42,14 @@ def test_quantized_sums_round_once_and_to_even(layer, backend):
     assert (armnb.compile(net, backend)(quarters).ravel() - 1).tolist() == [-2, -2, 0, 0, 0, 1, 2, 2]
 
 
+@pytest.mark.parametrize("layer", [layers.Convolution2d(), layers.DepthwiseConvolution2d()])
+def test_a_bias_beyond_float32_is_added_exactly(layer, backend):
+    net, one = armnb.Network(), np.ones((1, 1, 1, 1), np.int8)
+    operands = net.input("x", one.shape, "int8", (1.0, 0)), net.constant(one, quantization=(1.0, 0))
+    net.output(net.add(layer, *operands, net.constant(np.int32([2**24 + 1])), quantization=(2.0**25, 0)))
+    assert armnb.compile(net, backend)(one).item() == 1  # just above one half; a rounded bias gives the tie, and 0
+
+
 @pytest.mark.parametrize("rows", [1, 7])
 def test_extreme_products_are_summed_exactly(rows, isa):
     net, depth = armnb.Network(), 4001
