@@ -11,8 +11,10 @@ from armnb.display.text import shorten
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        print(_profile(arguments))
-    except (armnb.Error, OSError) as error:
+        print(_profile(arguments), flush=True)
+    except BrokenPipeError:  # `| head` has seen enough
+        sys.stdout = None
+    except armnb.Error as error:
         print(f"armnb: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -42,7 +44,7 @@ def _profile(arguments: argparse.Namespace) -> str:
     if arguments.plot:
         try:
             profile.plot().savefig(arguments.plot)
-        except ValueError as error:
+        except (OSError, ValueError) as error:
             raise armnb.Error(f"cannot save {arguments.plot}: {error}") from None
     formats = {arguments.by: shorten, "share": "{:.1%}".format}
     table = profile.summary(arguments.by).to_string(index=False, formatters=formats, float_format="{:,.1f}".format)

@@ -21,7 +21,12 @@ def test_profile_says_why_a_layer_fell_back(tmp_path, capsys):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(["--threads", "0"], "threads"), (["--backends", "GpuAcc"], "no backend"), (["--plot", "t.doc"], "cannot save")],
+    [
+        (["--threads", "0"], "threads"),
+        (["--backends", "GpuAcc"], "no backend"),
+        (["--plot", "t.doc"], "cannot save"),
+        (["--plot", "absent/t.png"], "cannot save"),
+    ],
 )
 def test_an_error_is_one_line(tmp_path, capsys, flags, message):
     assert main(["profile", str(small_model().save(tmp_path)), *flags]) == 1

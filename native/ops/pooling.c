@@ -62,16 +62,17 @@ INLINE void pool_steps(vf32 results[GROUP], window window, const size_t offsets[
 INLINE void pool_run(char *output, window window, size_t count, float divisor, const armnb_pooling *layer,
                      const algorithm algorithm, const armnb_type type) {
     const size_t size = type == ARMNB_FLOAT32 ? sizeof(float) : 1, vectors = divide_up(layer->channels, LANES);
-    const float rescale = layer->input.scale / layer->output.scale,
-                factor = algorithm == AVERAGE ? rescale / divisor : rescale;
+    const float rescale = layer->input.scale / layer->output.scale;
+    const float factor = algorithm == AVERAGE ? rescale / divisor : rescale;
     size_t pixel = 0, vector = 0;
-    for (size_t left = count * vectors; left > 0;) {
+    for (size_t done = 0; done < count * vectors; done += GROUP) {
         size_t from[GROUP], to[GROUP];
         UNROLL for (int i = 0; i < GROUP; i++) {
             const size_t channel = first_channel(vector, layer->channels) * size;
             from[i] = pixel * layer->x.stride * window.pixel_size + channel;
             to[i] = pixel * window.pixel_size + channel;
-            if (left > 0 && --left > 0 && ++vector == vectors) vector = 0, pixel++;
+            if (done + i + 1 >= count * vectors) continue;
+            if (++vector == vectors) vector = 0, pixel++;
         }
         vf32 results[GROUP];
         if (type == ARMNB_FLOAT32) {
