@@ -1,5 +1,8 @@
 """The exceptions that armnb raises."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class Error(Exception):
     """Base of every error raised for a bad file, graph, argument or input."""
@@ -23,3 +26,12 @@ class InputError(Error):
 
 class Cancelled(Error):
     """`Model.cancel` stopped the call."""
+
+
+@contextmanager
+def blaming(culprit: object) -> Iterator[None]:
+    """Put the layer, tensor or file at fault in front of any armnb error that is raised inside."""
+    try:
+        yield
+    except Error as error:
+        raise type(error)(f"{culprit}: {error}") from None

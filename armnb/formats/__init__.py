@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from armnb.errors import Error, FileError
+from armnb.errors import FileError, blaming
 from armnb.graph import Network
 
 
@@ -21,10 +21,8 @@ def load(path: str | os.PathLike[str]) -> Network:
 
     from armnb.formats.tflite import read_tflite
 
-    try:
+    with blaming(file):
         return read_tflite(content, file.stem)
-    except Error as error:
-        raise type(error)(f"{file}: {error}") from None
 
 
 def _looks_like(file: Path, content: bytes) -> str:

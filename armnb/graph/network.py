@@ -1,15 +1,14 @@
 """The Network: a graph of layers that is valid after every step of building it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armnb.errors import GraphError, InputError
+from armnb.errors import GraphError, InputError, blaming
 from armnb.graph import dtypes, shapes
 from armnb.graph.layer import Constant, Input, Layer, Output
 from armnb.graph.node import Node, Origin, describe, infer_outputs
@@ -54,7 +53,7 @@ class Network:
         quantization: QuantizationLike = None,
     ) -> Tensor:
         """Add an input. A dimension given as `None` or as a name is free: it is set by the data of each run."""
-        with _blaming(f"input {name!r}"):
+        with blaming(f"input {name!r}"):
             info = TensorInfo(shapes.as_shape(shape), dtypes.as_dtype(dtype), as_quantization(quantization))
         return self.attach(Input(info), (), name).output
 
@@ -62,7 +61,7 @@ class Network:
         self, value: ArrayLike, name: str | None = None, dtype: Any = None, quantization: QuantizationLike = None
     ) -> Tensor:
         """Add a copy of `value`. float64 becomes float32; floats given with a `quantization` are quantized."""
-        with _blaming("constant" if name is None else f"constant {name!r}"):
+        with blaming("constant" if name is None else f"constant {name!r}"):
             layer = _make_constant(value, dtype, as_quantization(quantization))
         return self.attach(layer, (), name).output
 
@@ -103,7 +102,7 @@ class Network:
             raise GraphError(f"expected a layer such as Activation('ReLu'), not {layer!r}")
         if name is None:
             name = self._free_name((layer.variant or layer.type).lower())
-        with _blaming(describe(name, layer)):
+        with blaming(describe(name, layer)):
             self._check_place(name, inputs)
             dtype = None if dtype is None else dtypes.as_dtype(dtype)
             infos = infer_outputs(layer, inputs, as_quantization(quantization), dtype)
@@ -215,14 +214,6 @@ class Network:
                     f"operand {tensor.name!r} did not come from this network's input(), constant() or add(); "
                     "if you made the Network anew, add its earlier layers again too"
                 )
-
-
-@contextmanager
-def _blaming(culprit: str) -> Iterator[None]:
-    try:
-        yield
-    except GraphError as error:
-        raise GraphError(f"{culprit}: {error}") from None
 
 
 def _make_constant(value: ArrayLike, dtype: Any, quantization: Quantization | None) -> Constant:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armnb.backends.base import entry_for
-from armnb.errors import Error, InputError
+from armnb.errors import Error, blaming
 from armnb.graph import Array, Layer, Node, TensorInfo, dtypes
 from armnb.layers.weighted import sum_scales
 
@@ -20,10 +20,8 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> list[Array]:
     function = entry_for(node.layer, FUNCTIONS)
     assert function is not None
     try:
-        with np.errstate(all="ignore"):
+        with blaming(node), np.errstate(all="ignore"):
             results = function(node, *arrays)
-    except InputError as error:
-        raise InputError(f"{node}: {error}") from None
     except MemoryError as error:
         raise Error(f"{node} ran out of memory on CpuRef: {error}") from None
     return [np.asarray(result) for result in (results if isinstance(results, list) else [results])]

@@ -1,4 +1,4 @@
-"""The file's tables as plain Python values. Only this module meets flatbuffers, and so a damaged file."""
+"""The file's tables as plain Python values."""
 
 import math
 import struct
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tflite
 
-from armnb.errors import FileError, GraphError, UnsupportedError
+from armnb.errors import FileError, UnsupportedError, blaming
 from armnb.graph import Array, Quantization, TensorInfo, dtypes, shapes
 
 OPTIONAL = -1
@@ -67,6 +67,7 @@ class File:
 
     def __init__(self, content: bytes) -> None:
         self._content = content
+        self._infos: dict[int, TensorInfo] = {}
         self._model = tflite.Model.GetRootAs(content)
         if self._model.Version() != 3:
             raise UnsupportedError(f"its schema version is {self._model.Version()}, and armnb reads version 3")
@@ -98,9 +99,14 @@ class File:
 
     def info(self, index: int) -> TensorInfo:
         """A tensor as the file declares it. Dimensions that its shape signature leaves open are free."""
+        if index not in self._infos:
+            self._infos[index] = self._read_info(index)
+        return self._infos[index]
+
+    def _read_info(self, index: int) -> TensorInfo:
         tensor = self._graph.Tensors(index)
         shape, signature = _integers(tensor, "Shape"), _integers(tensor, "ShapeSignature")
-        with self._blaming(index):
+        with blaming(f"tensor {self.tensor_names[index]!r}"):
             dtype = self._dtype(tensor)
             is_open = len(signature) == len(shape) and not self._data(tensor).size
             quantization = self._quantization(tensor, dtype, len(shape))
@@ -114,7 +120,7 @@ class File:
         """A constant tensor's data, or None for any other tensor."""
         tensor = self._graph.Tensors(index)
         data, shape = self._data(tensor), _integers(tensor, "Shape")
-        with self._blaming(index):
+        with blaming(f"tensor {self.tensor_names[index]!r}"):
             if tensor.IsVariable():
                 raise UnsupportedError("it is a variable, and armnb does not run models that keep state")
             if not data.size and 0 not in shape:
@@ -128,13 +134,6 @@ class File:
         if is_packed:  # two to a byte, the low half first
             data = np.stack([data << 4, data], axis=1).view(np.int8) >> 4
         return np.frombuffer(data, dtype, count).reshape(shape)
-
-    @contextmanager
-    def _blaming(self, index: int) -> Iterator[None]:
-        try:
-            yield
-        except (FileError, GraphError, UnsupportedError) as error:
-            raise type(error)(f"tensor {self.tensor_names[index]!r}: {error}") from None
 
     def _data(self, tensor: Any) -> Array:
         if tensor.Buffer() >= max(1, self._model.BuffersLength()):
