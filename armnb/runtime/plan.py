@@ -152,8 +152,9 @@ class Plan:
 
     def _describe(self, step: Step, threads: int) -> dict[str, Any]:
         """The fields of an `armnb_step`."""
-        threads = max(1, min(threads, step.items, int(step.cycles // CYCLES_PER_THREAD)))
-        pieces = max(threads, min(threads * step.pieces_per_thread, int(step.cycles // CYCLES_PER_THREAD)))
+        worthwhile_pieces = max(1, int(step.cycles // CYCLES_PER_THREAD))
+        threads = max(1, min(threads, step.items, worthwhile_pieces))
+        pieces_each = min(step.pieces_per_thread, worthwhile_pieces // threads)
         return {
             "run": step.kernel.run,
             "params": step.params,
@@ -161,5 +162,5 @@ class Plan:
             "output": self._address(step.output),
             "items": step.items,
             "threads": threads,
-            "grain": math.ceil(math.ceil(step.items / threads) / (pieces // threads)),
+            "grain": math.ceil(math.ceil(step.items / threads) / pieces_each),
         }

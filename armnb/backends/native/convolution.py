@@ -7,7 +7,7 @@ import numpy as np
 
 from armnb._native import ffi
 from armnb.backends.base import Step, Workload
-from armnb.backends.native.kernels import Kernel, c_array, cell, format_of, label, sweep_of
+from armnb.backends.native.kernels import Kernel, c_array, format_of, label, sweep_of
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.weights import Filters, unsupported_weights
 from armnb.graph import Array, Node, Tensor
@@ -24,6 +24,8 @@ LARGE_BLOCK = 128 * 1024
 MULTIPLY_ADDS_PER_CYCLE = 16
 SUMS_IN_FLIGHT = 8  # two multiply-adds a cycle, four cycles each: a tile with fewer sums takes as long
 
+ONE_CELL = Sweep(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, count=1)
+
 
 def _unsupported(layer: WeightedLayer, node: Node) -> str | None:
     return unsupported_weights(layer, node, sum_limit=2**31)
@@ -37,7 +39,7 @@ def convolution(layer: Convolution2d, request: Request) -> Workload:
 
 @builds(FullyConnected, unless=_unsupported)
 def fully_connected(layer: FullyConnected, request: Request) -> Workload:
-    return _product(layer, request, math.prod(request.output.sizes[:-1]), cell(1), cell(1), groups=1)
+    return _product(layer, request, math.prod(request.output.sizes[:-1]), ONE_CELL, ONE_CELL, groups=1)
 
 
 def _product(layer: WeightedLayer, request: Request, batch: int, down: Sweep, across: Sweep, groups: int) -> Workload:

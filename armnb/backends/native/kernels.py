@@ -62,11 +62,6 @@ def sweep_of(sweep: Sweep) -> dict[str, int]:
     return vars(sweep)
 
 
-def cell(size: int) -> Sweep:
-    """A window of one cell that visits each of `size`."""
-    return Sweep(size, kernel=1, stride=1, dilation=1, before=0, after=0, count=size)
-
-
 def aligned_empty(size: int) -> Array:
     """Bytes that start on a cache line, so that no vector load straddles two."""
     memory = np.empty(size + ALIGNMENT, np.uint8)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -42,7 +43,7 @@ def copy(layer: Layer, request: Request) -> Workload:
 @builds(ShapeChange, unless=_unsupported_copy)
 def reshape(layer: ShapeChange, request: Request) -> Workload:
     workload = _copies(request, (View.of(request.x), View.of(request.output, request.x.sizes)))
-    return request.workload(workload.kernel, *workload.steps, is_view=request.x.same_encoding(request.output))
+    return replace(workload, is_view=request.x.same_encoding(request.output))
 
 
 @builds(Transpose, unless=_unsupported_copy)

@@ -55,9 +55,9 @@ class Request:
         key = (self.node.name, self.isa, key)
         return self.cache[key] if key in self.cache else self.cache.setdefault(key, make())
 
-    def workload(self, kernel: str, *steps: Step, is_view: bool = False) -> Workload:
+    def workload(self, kernel: str, *steps: Step) -> Workload:
         read = dict.fromkeys(tensor for step in steps for tensor in step.inputs if tensor not in self.nodes[-1].outputs)
-        return Workload(self.nodes, kernel, tuple(read), steps, is_view=is_view)
+        return Workload(self.nodes, kernel, tuple(read), steps)
 
 
 Build = Callable[[Any, Request], Workload]

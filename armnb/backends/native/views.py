@@ -66,7 +66,7 @@ def copy_step(request: Request, source: View, target: View, table: Array | None 
         "to_strides": to_strides,
         "table": entries,
     }
-    runs = math.prod(shape) if run else 0
+    runs = math.prod(shape)
     cycles = runs * (CYCLES_PER_RUN + run * (1 / BYTES_PER_CYCLE if table is None else CYCLES_PER_LOOKUP))
     kernel = request.kernel("copy")
     return Step(

@@ -19,7 +19,6 @@ class Filters:
     """float32, or int64."""
     multipliers: Array
     """What takes a quantized sum to the output's steps."""
-    zero_points: Array
 
     @classmethod
     def of(cls, layer: WeightedLayer, node: Node) -> "Filters":
@@ -29,17 +28,11 @@ class Filters:
         rows = np.moveaxis(weights.value, layer.output_axis, 0).reshape(channels, -1)
         biases = np.zeros(channels) if not bias or bias[0].value is None else bias[0].value
         if weights.quantization is None or node.output.quantization is None:
-            ones = np.ones(channels, np.float32)
-            return cls(rows.astype(np.float32, copy=False), biases.astype(np.float32), ones, 0 * ones)
+            return cls(rows.astype(np.float32, copy=False), biases.astype(np.float32), np.ones(channels, np.float32))
         with np.errstate(over="ignore"):
             multipliers = np.broadcast_to(sum_scales(x, weights) / node.output.quantization.scales(), channels)
         zero_points = np.broadcast_to(weights.quantization.zero_points(), channels).astype(np.int16)
-        return cls(rows - zero_points[:, None], biases.astype(np.int64), multipliers, zero_points)
-
-    @property
-    def largest_sums(self) -> Array:
-        """For each channel, a bound on the size of a quantized sum before its bias."""
-        return LARGEST_STEP * np.abs(self.weights).sum(axis=1, dtype=np.float64)
+        return cls(rows - zero_points[:, None], biases.astype(np.int64), multipliers)
 
 
 def unsupported_weights(layer: WeightedLayer, node: Node, sum_limit: int) -> str | None:
@@ -54,6 +47,7 @@ def unsupported_weights(layer: WeightedLayer, node: Node, sum_limit: int) -> str
     if constants[0].dtype.itemsize > 1:
         return f"it takes 8-bit weights, not {constants[0].dtype}"
     filters = Filters.of(layer, node)
-    if filters.largest_sums.max() >= sum_limit or (filters.largest_sums + np.abs(filters.bias * 1.0)).max() >= 2**31:
+    largest_sums = LARGEST_STEP * np.abs(filters.weights).sum(axis=1, dtype=np.float64)  # before the bias
+    if largest_sums.max() >= sum_limit or (largest_sums + np.abs(filters.bias * 1.0)).max() >= 2**31:
         return "its sums could overflow with these weights and bias"
     return None if np.isfinite(filters.multipliers).all() else "the ratio of the scales overflows float32"
