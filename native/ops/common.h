@@ -24,6 +24,16 @@
 #define KERNEL(what, called, ...) {.operation = what, .name = called, .isa = ISA_NAME, .lanes = LANES, __VA_ARGS__}
 #define END_OF_TABLE {.operation = NULL}
 
+// Defines a kernel that calls `body(work, begin, end, variant, type)` with its input's type as a constant.
+#define FOR_EACH_TYPE(function, params_type, body, variant)                            \
+    static void function(armnb_work *work, size_t begin, size_t end) {                 \
+        switch (((const params_type *)work->params)->input.type) {                     \
+            case ARMNB_FLOAT32: body(work, begin, end, variant, ARMNB_FLOAT32); break; \
+            case ARMNB_INT8: body(work, begin, end, variant, ARMNB_INT8); break;       \
+            case ARMNB_UINT8: body(work, begin, end, variant, ARMNB_UINT8); break;     \
+        }                                                                              \
+    }
+
 INLINE size_t min_size(size_t a, size_t b) { return a < b ? a : b; }
 INLINE size_t max_size(size_t a, size_t b) { return a > b ? a : b; }
 INLINE size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
@@ -58,6 +68,9 @@ INLINE void copy_bytes(void *to, const void *from, size_t size) {
     }
 }
 
+// How far a window reaches, gaps included.
+INLINE size_t span_of(const armnb_sweep *sweep) { return (sweep->kernel - 1) * sweep->dilation + 1; }
+
 // Where a tap of one window position lies in the input. Padding on either side gives an index >= sweep->size,
 // since a negative one wraps around.
 INLINE size_t input_index(const armnb_sweep *sweep, size_t position, size_t tap) {
@@ -70,7 +83,7 @@ typedef struct {
 
 // The positions at which a window touches neither side's padding.
 INLINE range inner_positions(const armnb_sweep *sweep) {
-    const size_t span = (sweep->kernel - 1) * sweep->dilation + 1, right = sweep->before + sweep->size;
+    const size_t span = span_of(sweep), right = sweep->before + sweep->size;
     const size_t end = right < span ? 0 : min_size((right - span) / sweep->stride + 1, sweep->count);
     return (range){divide_up(sweep->before, sweep->stride), end};
 }

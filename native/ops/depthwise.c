@@ -16,10 +16,9 @@ typedef struct {
 
 static ring_shape shape_of_ring(const armnb_depthwise *layer) {
     const armnb_sweep *x = &layer->x, *y = &layer->y;
-    const size_t reach = (round_up(x->count, TILE / 2) - 1) * x->stride + (x->kernel - 1) * x->dilation + 1;
+    const size_t reach = (round_up(x->count, TILE / 2) - 1) * x->stride + span_of(x);
     const size_t plane_size = max_size(reach, x->before + x->size) * LANES;
-    return (ring_shape){min_size((y->kernel - 1) * y->dilation + 1, y->size), plane_size,
-                        plane_size * layer->block_vectors};
+    return (ring_shape){min_size(span_of(y), y->size), plane_size, plane_size * layer->block_vectors};
 }
 
 // The ring, then the input row that each slot holds, then the slots under the current window.

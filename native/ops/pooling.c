@@ -112,18 +112,9 @@ INLINE void pool(armnb_work *work, size_t begin, size_t end, const algorithm alg
     }
 }
 
-#define POOLING(function, algorithm)                                                     \
-    static void function(armnb_work *work, size_t begin, size_t end) {                   \
-        switch (((const armnb_pooling *)work->params)->input.type) {                     \
-            case ARMNB_FLOAT32: pool(work, begin, end, algorithm, ARMNB_FLOAT32); break; \
-            case ARMNB_INT8: pool(work, begin, end, algorithm, ARMNB_INT8); break;       \
-            case ARMNB_UINT8: pool(work, begin, end, algorithm, ARMNB_UINT8); break;     \
-        }                                                                                \
-    }
-
-POOLING(max_pool, LARGEST)
-POOLING(average_pool, AVERAGE)
-POOLING(l2_pool, ROOT_MEAN_SQUARE)
+FOR_EACH_TYPE(max_pool, armnb_pooling, pool, LARGEST)
+FOR_EACH_TYPE(average_pool, armnb_pooling, pool, AVERAGE)
+FOR_EACH_TYPE(l2_pool, armnb_pooling, pool, ROOT_MEAN_SQUARE)
 
 KERNEL_TABLE(pooling) = {
     KERNEL("pool_Max", "max_pool", .run = max_pool),

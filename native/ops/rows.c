@@ -78,17 +78,8 @@ INLINE void find_in_rows(armnb_work *work, size_t begin, size_t end, const int s
     }
 }
 
-#define FIND(function, sign)                                                                \
-    static void function(armnb_work *work, size_t begin, size_t end) {                      \
-        switch (((const armnb_rows *)work->params)->input.type) {                           \
-            case ARMNB_FLOAT32: find_in_rows(work, begin, end, sign, ARMNB_FLOAT32); break; \
-            case ARMNB_INT8: find_in_rows(work, begin, end, sign, ARMNB_INT8); break;       \
-            case ARMNB_UINT8: find_in_rows(work, begin, end, sign, ARMNB_UINT8); break;     \
-        }                                                                                   \
-    }
-
-FIND(argmax, 1)
-FIND(argmin, -1)
+FOR_EACH_TYPE(argmax, armnb_rows, find_in_rows, 1)
+FOR_EACH_TYPE(argmin, armnb_rows, find_in_rows, -1)
 
 KERNEL_TABLE(rows) = {
     KERNEL("softmax", "softmax", .run = softmax, .scratch_size = softmax_scratch_size),
