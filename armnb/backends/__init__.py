@@ -1,18 +1,33 @@
 """The backends: CpuAcc, which runs C kernels, and CpuRef, which runs numpy."""
 
+from typing import Any
+
 from armnb.backends.base import Backend, Workload
 from armnb.backends.native import CpuAcc
 from armnb.backends.reference import CpuRef
 from armnb.errors import Error
+from armnb.layers import checks
 
-__all__ = ["Backend", "CpuAcc", "CpuRef", "Workload", "as_backend"]
+__all__ = ["Backend", "BackendSpec", "CpuAcc", "CpuRef", "Workload", "as_backends"]
 
-_BUILT_IN: dict[str, type[Backend]] = {"cpuacc": CpuAcc, "cpuref": CpuRef}
+BackendSpec = str | Backend | type[Backend]
+
+_BUILT_IN: dict[str, type[Backend]] = {"CpuAcc": CpuAcc, "CpuRef": CpuRef}
 
 
-def as_backend(spec: str | Backend) -> Backend:
+def as_backends(specs: Any) -> list[Backend]:
+    """The backends for one name, instance or class, or for a list of them."""
+    if not (backends := [_as_backend(spec) for spec in checks.items(specs)]):
+        raise Error("backends is empty; use for example ['CpuAcc', 'CpuRef']")
+    return backends
+
+
+def _as_backend(spec: Any) -> Backend:
     if isinstance(spec, Backend):
         return spec
-    if isinstance(spec, str) and spec.lower() in _BUILT_IN:
-        return _BUILT_IN[spec.lower()]()
-    raise Error(f"there is no backend {spec!r}; choose from {', '.join(kind.name for kind in _BUILT_IN.values())}")
+    if isinstance(spec, type) and issubclass(spec, Backend):
+        return spec()
+    for name, kind in _BUILT_IN.items():
+        if isinstance(spec, str) and spec.lower() == name.lower():
+            return kind()
+    raise Error(f"there is no backend {spec!r}; choose from {', '.join(_BUILT_IN)}, or pass an armnb.Backend")

@@ -3,9 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
+import numpy as np
+
+from armnb.errors import Error, blaming
 from armnb.graph import Array, Layer, Node, Tensor
+from armnb.layers import Transpose
 
 Cache = dict[Any, Any]
 """Where a backend keeps what a model's plans can share, such as packed weights."""
@@ -27,6 +32,9 @@ class Step:
     """More pieces balance the threads better; fewer suit a kernel that has a cost to start."""
     keep_alive: Any = None
     """The memory that `params` points to."""
+    more_outputs: tuple[Tensor, ...] = ()
+    then: "Step | None" = None
+    """An elementwise step that the kernel applies to its outputs. Any second operand of it is constant."""
 
 
 @dataclass(frozen=True)
@@ -43,22 +51,50 @@ class Workload:
     function: Callable[[Sequence[Array]], Sequence[Array]] | None = None
     is_view: bool = False
     """Whether the output may share the input's memory, which leaves nothing to do."""
+    temporaries: tuple[Tensor, ...] = ()
+    """What the steps pass among themselves."""
+    saved_operations: int = 0
+    """How many fewer than its layers count it needs, by a fast algorithm."""
     backend: str = ""
     reason: str = ""
 
     @property
     def name(self) -> str:
-        return "+".join(node.name for node in self.nodes)
+        return "+".join(self.members)
+
+    @property
+    def executed_operations(self) -> int:
+        return sum(node.operations for node in self.nodes) - self.saved_operations
+
+    @property
+    def main(self) -> Node:
+        return main_node(self.nodes)
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """The layers, as they were built or loaded, whose work it does."""
+        return tuple(name for node in self.nodes for name in node.members)
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
         return self.nodes[-1].outputs
 
 
-class Backend(ABC):
-    """Turns layers into workloads. The layers that it sees have no free dimensions."""
+def main_node(nodes: Sequence[Node]) -> Node:
+    """The layer that the others were fused with: the first, but for Transposes of its operands."""
+    return next((node for node in nodes if not isinstance(node.layer, Transpose)), nodes[0])
 
-    name: str
+
+class Backend(ABC):
+    """Turns layers into workloads. The layers that it sees have no free dimensions.
+
+    A backend in Python needs only `declines` and `compute`. Pass an instance wherever a backend's name goes.
+    """
+
+    @property
+    def name(self) -> str:
+        """What frames call it: its class's name, unless the class sets `name`."""
+        return type(self).__name__
 
     @abstractmethod
     def declines(self, node: Node) -> str | None:
@@ -68,9 +104,39 @@ class Backend(ABC):
         """Whether `follower`, the only reader of the last of `nodes`, can join them in one workload."""
         return False
 
-    @abstractmethod
+    def compute(self, node: Node, *operands: Array) -> Any:
+        """The layer's output, or a tuple of them. Operands and results are as stored: quantized ones are integers."""
+        raise Error(f"backend {self.name} needs a method compute(self, node, *operands)")
+
     def workload(self, nodes: Sequence[Node], cache: Cache) -> Workload:
         """The workload for a layer that it did not decline, and those that it fused with it."""
+        if len(nodes) > 1:
+            raise Error(f"backend {self.name} fuses layers, so it needs a method workload(self, nodes, cache)")
+        return Workload((nodes[0],), "python", nodes[0].inputs, function=partial(self._call, nodes[0]))
+
+    def _call(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
+        with blaming(node):
+            results = self.compute(node, *arrays)
+        with blaming(f"backend {self.name}"):
+            return checked_results(node, results)
+
+
+def as_results(node: Node, returned: Any) -> list[Array]:
+    """What a Python function returned for a layer, as one array for each output."""
+    results = list(returned) if isinstance(returned, list | tuple) else [returned]
+    if len(results) != len(node.outputs) or any(result is None for result in results):
+        raise Error(f"the function must return {len(node.outputs)} array(s), not {type(returned).__name__}")
+    return [np.asarray(result) for result in results]
+
+
+def checked_results(node: Node, returned: Any) -> list[Array]:
+    """The same, held to the layer's shape rule: storing them would otherwise broadcast or truncate unseen."""
+    with blaming(node):
+        results = as_results(node, returned)
+        for tensor, result in zip(node.outputs, results, strict=True):
+            if result.shape != tensor.shape or (result.dtype.kind == "f" and tensor.dtype.kind in "iub"):
+                raise Error(f"the function returned {result.dtype} {list(result.shape)}, but the output is {tensor}")
+    return results
 
 
 def entry_for(layer: Layer, table: dict[type[Layer], Entry]) -> Entry | None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from armnb.errors import GraphError
-from armnb.graph import Constant, Network, Node
+from armnb.graph import Constant, Network, Node, shapes
 
 COLUMNS = [
     "layer", "type", "variant", "input_shapes", "output_shape", "dtype",
@@ -27,6 +27,8 @@ def summarize(net: Network, input_shapes: Mapping[str, tuple[int, ...]] | None) 
     rows = []
     for node, sized in zip(net.nodes, counted, strict=True):
         shown = sized if input_shapes and sized else node
+        if sized and not all(shapes.is_fixed(tensor.shape) for tensor in (*sized.inputs, *sized.outputs)):
+            sized = None  # behind a StandIn
         constants = uncounted.intersection(node.inputs)
         uncounted -= constants
         rows.append(
@@ -45,7 +47,9 @@ def summarize(net: Network, input_shapes: Mapping[str, tuple[int, ...]] | None) 
             )
         )
     frame = pd.DataFrame(rows, columns=COLUMNS)
-    return frame.astype({"operator": "Int64"} | {name: "Int64" for name in ("operations", "bytes") if None in counted})
+    return frame.astype(
+        {"operator": "Int64"} | {name: "Int64" for name in ("operations", "bytes") if frame[name].isna().any()}
+    )
 
 
 def _bytes_touched(node: Node) -> int:

@@ -1,16 +1,18 @@
 """Networks, tensors, data types and quantization: plain data that computes nothing."""
 
-from armnb.graph.layer import Constant, Input, Layer, Output
+from armnb.graph.layer import Assign, Constant, Input, Layer, Output, Variable
 from armnb.graph.network import Network
-from armnb.graph.node import Node, Origin
+from armnb.graph.node import Layout, Node, Origin
 from armnb.graph.quantization import Quantization
 from armnb.graph.tensor import Array, Tensor, TensorInfo
 
 __all__ = [
     "Array",
+    "Assign",
     "Constant",
     "Input",
     "Layer",
+    "Layout",
     "Network",
     "Node",
     "Origin",
@@ -18,4 +20,5 @@ __all__ = [
     "Quantization",
     "Tensor",
     "TensorInfo",
+    "Variable",
 ]

@@ -8,13 +8,16 @@ from armnb.errors import GraphError
 
 DType = np.dtype[Any]
 
-FLOATS = ("float32", "float16", "bfloat16")
-QUANTIZABLE = ("uint8", "int8", "int16")
-NAMES = (*FLOATS, *QUANTIZABLE, "int32", "int64", "bool")
+FLOATS = ("float32", "float16", "bfloat16", "float64")
+QUANTIZABLE = ("uint8", "int8", "int16", "uint16")
+NAMES = (*FLOATS, *QUANTIZABLE, "int32", "int64", "uint32", "uint64", "bool")
+_KNOWN = {np.dtype(name) for name in NAMES if name != "bfloat16"}
 
 
 def as_dtype(spec: Any) -> DType:
     """The supported dtype, in this machine's byte order, that `spec` names."""
+    if isinstance(spec, np.dtype) and spec in _KNOWN:  # reading a dtype's name is slow
+        return spec
     if isinstance(spec, str) and spec == "bfloat16":
         import ml_dtypes  # takes over a second, so only those who need it pay
 
@@ -29,4 +32,4 @@ def as_dtype(spec: Any) -> DType:
 
 
 def is_float(dtype: DType) -> bool:
-    return dtype.kind == "f" or dtype.name == "bfloat16"
+    return dtype.kind == "f" or (dtype.kind == "V" and dtype.name == "bfloat16")

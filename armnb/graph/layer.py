@@ -1,4 +1,4 @@
-"""What every layer is, and the three layers at the ends of a graph."""
+"""What every layer is, and the layers at the ends of a graph."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class Layer:
 
         A quantized output whose range cannot be derived has no quantization here: `Network.add` asks for it.
         """
-        raise NotImplementedError
+        raise GraphError(f"{self.type} has no shape rule; give it a method infer(self, x) that describes its output")
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
         """Arithmetic operations in one execution; a multiply-add counts as two."""
@@ -40,6 +40,11 @@ class Layer:
     def variant(self) -> str:
         """Which member of a family this is ("Abs" of ElementwiseUnary), if the type is a family."""
         return ""
+
+    @property
+    def is_built_in(self) -> bool:
+        """False for a user's class. It may change what its base computes, so passes and kernels leave it alone."""
+        return self.__class__.__module__.startswith("armnb.")
 
     def _set(self, **fields: Any) -> None:
         """Replace fields by their checked, canonical form, from `__post_init__`."""
@@ -87,3 +92,17 @@ class Output(Layer):
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         return x
+
+
+@dataclass(frozen=True, eq=False)
+class Variable(Input):
+    """State: what the run before assigned to it, or at first `initial`. Made by `Network.variable`."""
+
+    initial: Array = field(repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Assign(Output):
+    """Keeps its operand as the value of `variable` for the next run. Made by `Network.assign`."""
+
+    variable: str = field(kw_only=True)

@@ -1,17 +1,17 @@
 """The Network: a graph of layers that is valid after every step of building it."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from armnb.errors import GraphError, InputError, blaming
+from armnb.errors import GraphError, blaming
 from armnb.graph import dtypes, shapes
-from armnb.graph.layer import Constant, Input, Layer, Output
-from armnb.graph.node import Node, Origin, describe, infer_outputs
+from armnb.graph.layer import Assign, Constant, Input, Layer, Output, Variable
+from armnb.graph.node import Layout, Node, Origin, describe, infer_outputs
 from armnb.graph.quantization import Quantization, QuantizationLike, as_quantization
 from armnb.graph.tensor import Tensor, TensorInfo
 
@@ -39,11 +39,17 @@ class Network:
 
     @property
     def inputs(self) -> list[Tensor]:
-        return [node.output for node in self._nodes.values() if isinstance(node.layer, Input)]
+        return [node.output for node in self._nodes.values() if _is_fed(node.layer)]
 
     @property
     def outputs(self) -> list[Tensor]:
-        return list(self._outputs.values())
+        results = (node for node in self._nodes.values() if isinstance(node.layer, Output))
+        return [node.output for node in results if not isinstance(node.layer, Assign)]
+
+    @property
+    def variables(self) -> list[Tensor]:
+        """The state that a model of this network keeps between runs."""
+        return [node.output for node in self._nodes.values() if isinstance(node.layer, Variable)]
 
     def input(
         self,
@@ -64,6 +70,26 @@ class Network:
         with blaming("constant" if name is None else f"constant {name!r}"):
             layer = _make_constant(value, dtype, as_quantization(quantization))
         return self.attach(layer, (), name).output
+
+    def variable(
+        self, initial: ArrayLike, name: str | None = None, dtype: Any = None, quantization: QuantizationLike = None
+    ) -> Tensor:
+        """Add state. It holds `initial`, read as by `constant`, until `assign` gives it a value for the next run."""
+        with blaming("variable" if name is None else f"variable {name!r}"):
+            start = _make_constant(initial, dtype, as_quantization(quantization))
+        return self.attach(Variable(start.info, initial=start.value), (), name).output
+
+    def assign(self, variable: Tensor, value: Tensor) -> None:
+        """Make `value` what `variable` holds in the next run."""
+        if variable not in self.variables:
+            raise GraphError(f"assign takes a tensor from this network's variable(), not {variable!r}")
+        if any(node.layer == Assign(variable=variable.name) for node in self._nodes.values()):
+            raise GraphError(f"variable {variable.name!r} is already assigned; a run assigns it once")
+        if isinstance(value, Tensor) and not (
+            value.same_encoding(variable) and shapes.fits(value.shape, variable.sizes)
+        ):
+            raise GraphError(f"{value!r} does not have the shape, type and quantization of {variable!r}")
+        self.attach(Assign(variable=variable.name), (value,))
 
     def add(
         self,
@@ -94,8 +120,10 @@ class Network:
         *,
         quantization: QuantizationLike = None,
         dtype: Any = None,
+        like: Sequence[TensorInfo] = (),
         tensor_names: Sequence[str] | None = None,
         origin: Origin | None = None,
+        layout: Layout | None = None,
     ) -> Node:
         """`add` in full, for importers and passes. If it raises, the network is as it was."""
         if not isinstance(layer, Layer):
@@ -105,7 +133,7 @@ class Network:
         with blaming(describe(name, layer)):
             self._check_place(name, inputs)
             dtype = None if dtype is None else dtypes.as_dtype(dtype)
-            infos = infer_outputs(layer, inputs, as_quantization(quantization), dtype)
+            infos = infer_outputs(layer, inputs, as_quantization(quantization), dtype, like)
             names = tensor_names or ([name] if len(infos) == 1 else [f"{name}:{i}" for i in range(len(infos))])
             namespace = self._outputs if isinstance(layer, Output) else self._tensors
             if len(names) != len(infos):
@@ -117,45 +145,39 @@ class Network:
             Tensor(info.shape, info.dtype, info.quantization, name=tensor_name, value=value)
             for info, tensor_name in zip(infos, names, strict=True)
         )
-        namespace.update((tensor.name, tensor) for tensor in outputs)
-        self._nodes[name] = Node(name, layer, tuple(inputs), outputs, origin)
-        return self._nodes[name]
+        return self._keep(Node(name, layer, tuple(inputs), outputs, origin, layout))
 
-    def rebuilt(self, choose: Callable[[Node], Layer | None] = lambda node: node.layer) -> "Network":
-        """A copy with the same names, in which each node has the layer that `choose` gives, or is left out."""
-        copy = Network(self.name)
-        for node in self.nodes:
-            if (layer := choose(node)) is not None:
-                copy.attach(
-                    layer,
-                    [] if isinstance(layer, Constant) else [copy._tensors[tensor.name] for tensor in node.inputs],
-                    node.name,
-                    quantization=node.output.quantization,
-                    dtype=node.output.dtype,
-                    tensor_names=[tensor.name for tensor in node.outputs],
-                    origin=node.origin,
-                )
-        return copy
+    def attach_like(self, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> Node:
+        """Add a layer with the names, encodings and history of `node`, which belongs to another network."""
+        if layer is node.layer and tuple(inputs) == node.inputs:
+            return self._keep(node)
+        names = [tensor.name for tensor in node.outputs]
+        added = self.attach(layer, inputs, node.name, like=node.outputs, tensor_names=names)
+        self._nodes[node.name] = replace(node, layer=layer, inputs=added.inputs, outputs=added.outputs)
+        return self._nodes[node.name]
+
+    @classmethod
+    def of_nodes(cls, name: str, nodes: Iterable[Node]) -> "Network":
+        """For passes: a network of nodes that are known to be valid, in running order."""
+        net = cls(name)
+        for node in nodes:
+            net._keep(node)
+        return net
+
+    def extract(self, first: str, last: str | None = None) -> "Network":
+        """The layers from `first` to `last`, both included, as a Network of their own; by default `first` alone.
+
+        Their constants come along. What else they read becomes an input, and what `last` writes the outputs.
+        """
+        from armnb.optimizer.extract import extract
+
+        return extract(self, first, first if last is None else last)
 
     def specialized(self, input_shapes: Mapping[str, tuple[int, ...]] | None = None) -> "Network":
         """The network with its free dimensions set by `input_shapes`, or else by `example_shapes`."""
-        chosen = self.example_shapes() | {
-            name: shapes.sizes(shapes.as_shape(shape)) for name, shape in (input_shapes or {}).items()
-        }
-        if len(chosen) != len(self.inputs):
-            raise InputError(
-                f"the inputs are {[tensor.name for tensor in self.inputs]}, not {list(input_shapes or {})}"
-            )
-        shapes.check_inputs({tensor.name: tensor.shape for tensor in self.inputs}, chosen)
-        if all(shapes.is_fixed(tensor.shape) for tensor in self.inputs):
-            return self
+        from armnb.optimizer.specialize import specialize
 
-        def choose(node: Node) -> Layer:
-            if isinstance(node.layer, Input):
-                return replace(node.layer, info=node.output.reshaped(chosen[node.output.name]))
-            return node.layer
-
-        return self.rebuilt(choose)
+        return specialize(self, input_shapes or {})
 
     def example_shapes(self) -> dict[str, tuple[int, ...]]:
         """Input shapes for when no data is at hand: a free first dimension is 1 and any other 128.
@@ -172,7 +194,7 @@ class Network:
         return {
             node.output.name: tuple(size(node.layer, axis, dim) for axis, dim in enumerate(node.output.shape))
             for node in self._nodes.values()
-            if isinstance(node.layer, Input)
+            if _is_fed(node.layer)
         }
 
     def summary(self, input_shapes: Mapping[str, tuple[int, ...]] | None = None) -> "pd.DataFrame":
@@ -195,6 +217,13 @@ class Network:
         inputs, outputs = (", ".join(f"{t.name!r} {t}" for t in side) for side in (self.inputs, self.outputs))
         return f"<Network {self.name!r}, {len(self._nodes)} layers: ({inputs}) -> ({outputs})>"
 
+    def _keep(self, node: Node) -> Node:
+        namespace = self._outputs if isinstance(node.layer, Output) else self._tensors
+        for tensor in node.outputs:
+            namespace[tensor.name] = tensor
+        self._nodes[node.name] = node
+        return node
+
     def _free_name(self, stem: str) -> str:
         while (name := f"{stem}_{self._numbered[stem] + 1}") in self._nodes or name in self._tensors:
             self._numbered[stem] += 1
@@ -214,6 +243,10 @@ class Network:
                     f"operand {tensor.name!r} did not come from this network's input(), constant() or add(); "
                     "if you made the Network anew, add its earlier layers again too"
                 )
+
+
+def _is_fed(layer: Layer) -> TypeGuard[Input]:
+    return isinstance(layer, Input) and not isinstance(layer, Variable)
 
 
 def _make_constant(value: ArrayLike, dtype: Any, quantization: Quantization | None) -> Constant:

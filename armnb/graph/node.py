@@ -8,7 +8,7 @@ from functools import cache
 from armnb.errors import GraphError
 from armnb.graph import dtypes, shapes
 from armnb.graph.layer import Layer
-from armnb.graph.quantization import Quantization
+from armnb.graph.quantization import Quantization, as_quantization
 from armnb.graph.tensor import Tensor, TensorInfo
 
 
@@ -18,6 +18,16 @@ class Origin:
 
     tensors: tuple[str, ...]
     operator: int | None = None
+    part_of: str | None = None
+    """For a layer that an importer added to serve another, such as a layout Transpose: that layer's name."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Says that a layer's outputs, transposed by `permutation`, are the tensors that the user knows as `names`."""
+
+    names: tuple[str, ...]
+    permutation: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +39,9 @@ class Node:
     inputs: tuple[Tensor, ...]
     outputs: tuple[Tensor, ...]
     origin: Origin | None = None
+    layout: Layout | None = None
+    merged: tuple[str, ...] = ()
+    """If the optimizer made this one layer of several: their names, in running order."""
 
     def __str__(self) -> str:
         return describe(self.name, self.layer)
@@ -37,6 +50,11 @@ class Node:
     def output(self) -> Tensor:
         """The first output, which for most layers is the only one."""
         return self.outputs[0]
+
+    @property
+    def members(self) -> tuple[str, ...]:
+        """The layers, as they were built or loaded, whose work this one does."""
+        return self.merged or (self.name,)
 
     @property
     def operations(self) -> int:
@@ -48,14 +66,28 @@ def describe(name: str, layer: Layer) -> str:
 
 
 def infer_outputs(
-    layer: Layer, inputs: Sequence[TensorInfo], quantization: Quantization | None, dtype: dtypes.DType | None
+    layer: Layer,
+    inputs: Sequence[TensorInfo],
+    quantization: Quantization | None = None,
+    dtype: dtypes.DType | None = None,
+    like: Sequence[TensorInfo] = (),
 ) -> list[TensorInfo]:
-    """Apply the layer's shape rule, then the quantization and type that the caller asked for."""
+    """Apply the layer's shape rule, then the quantization and type that the caller asked for.
+
+    `like` gives those for each output by itself.
+    """
     _check_operands(layer, inputs)
     inferred = layer.infer(*inputs)
     outputs = []
-    for info in inferred if isinstance(inferred, tuple) else (inferred,):
-        output = TensorInfo(info.shape, info.dtype if dtype is None else dtype, quantization or info.quantization)
+    for position, info in enumerate(inferred if isinstance(inferred, tuple) else (inferred,)):
+        if not layer.is_built_in:
+            info = _checked_info(info)
+        if position < len(like):
+            output = like[position].reshaped(info.shape)
+        elif position and info.dtype.itemsize > 2:  # indices, beside values that are quantized
+            output = info
+        else:
+            output = TensorInfo(info.shape, info.dtype if dtype is None else dtype, quantization or info.quantization)
         if output.rank > shapes.MAX_RANK:
             raise GraphError(f"rank {output.rank} is above the limit of {shapes.MAX_RANK}")
         if not output.same_encoding(info) or not info.quantization:
@@ -66,19 +98,28 @@ def infer_outputs(
     return outputs
 
 
+def _checked_info(info: object) -> TensorInfo:
+    """A user's shape rule sizes memory, so it is held to what `Network.input` asks."""
+    if not isinstance(info, TensorInfo):
+        raise GraphError(f"its infer must return a TensorInfo, such as x.reshaped(shape), or a tuple, not {info!r}")
+    return TensorInfo(shapes.as_shape(info.shape), dtypes.as_dtype(info.dtype), as_quantization(info.quantization))
+
+
 @cache
-def _signature(infer: Callable[..., object]) -> inspect.Signature:
-    return inspect.signature(infer)
+def _operands_unless_taken(infer: Callable[..., object], count: int) -> str | None:
+    """The names of a shape rule's operands, if it does not take `count` of them."""
+    signature = inspect.signature(infer)
+    try:
+        signature.bind(*range(1 + count))
+    except TypeError:
+        operands = list(signature.parameters.values())[1:]
+        return ", ".join(p.name if p.default is p.empty else f"optionally {p.name}" for p in operands)
+    return None
 
 
 def _check_operands(layer: Layer, inputs: Sequence[TensorInfo]) -> None:
-    signature = _signature(type(layer).infer)
-    try:
-        signature.bind(layer, *inputs)
-    except TypeError:
-        operands = list(signature.parameters.values())[1:]
-        names = ", ".join(p.name if p.default is p.empty else f"optionally {p.name}" for p in operands)
-        raise GraphError(f"takes the operands ({names}), but was given {len(inputs)}") from None
+    if (names := _operands_unless_taken(type(layer).infer, len(inputs))) is not None:
+        raise GraphError(f"takes the operands ({names}), but was given {len(inputs)}")
     for position, tensor in enumerate(inputs):
         if tensor.quantization and tensor.quantization.axis is not None and position not in layer.per_channel_operands:
             raise GraphError(

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 from armnb.errors import GraphError, InputError
 
@@ -34,13 +34,13 @@ def fixed_sizes(shape: Iterable[Dim]) -> tuple[int, ...]:
 
 
 def sizes(shape: Shape) -> tuple[int, ...]:
-    if len(fixed := fixed_sizes(shape)) != len(shape):
+    if not is_fixed(shape):
         raise GraphError(f"shape {show(shape)} must not have a free dimension here")
-    return fixed
+    return cast("tuple[int, ...]", shape)
 
 
 def is_fixed(shape: Shape) -> bool:
-    return all(isinstance(dim, int) for dim in shape)
+    return set(map(type, shape)) <= {int}
 
 
 def element_count(shape: Shape) -> int | None:
@@ -59,6 +59,15 @@ def conflict(a: Dim, b: Dim) -> bool:
 def common(a: Dim, b: Dim) -> Dim:
     """What is known of a dimension that must equal both."""
     return b if isinstance(b, int) or a is None else a
+
+
+def scaled(dim: Dim, times: int = 1, over: int = 1) -> Dim:
+    """`dim * times / over`, which has to be whole."""
+    if not isinstance(dim, int):
+        return dim if times == over else None
+    if dim * times % over:
+        raise GraphError(f"a size of {dim * times} does not divide by {over}")
+    return dim * times // over
 
 
 def broadcast(first: Shape, second: Shape) -> Shape:
@@ -93,7 +102,7 @@ def check_inputs(declared: Mapping[str, Shape], given: Mapping[str, tuple[int, .
     named: dict[str, int] = {}
     for name, expected in declared.items():
         shape = given[name]
-        if not _fits(expected, shape):
+        if not fits(expected, shape):
             hint = _shape_hint(expected, shape)
             raise InputError(f"input {name!r} has shape {show(expected)}, but was given {show(shape)}{hint}")
         for dim, size in zip(expected, shape, strict=True):
@@ -101,14 +110,14 @@ def check_inputs(declared: Mapping[str, Shape], given: Mapping[str, tuple[int, .
                 raise InputError(f"dimension {dim!r} is {size} in input {name!r}, but {named[dim]} before")
 
 
-def _fits(expected: Shape, shape: tuple[int, ...]) -> bool:
+def fits(expected: Shape, shape: tuple[int, ...]) -> bool:
     return len(expected) == len(shape) and not any(map(conflict, expected, shape))
 
 
 def _shape_hint(expected: Shape, shape: tuple[int, ...]) -> str:
-    if _fits(expected, (1, *shape)):
+    if fits(expected, (1, *shape)):
         return "; add a batch dimension with x[None]"
     for order, axes in {"last (NHWC)": (0, 2, 3, 1), "first (NCHW)": (0, 3, 1, 2)}.items():
-        if len(shape) == 4 and _fits(expected, tuple(shape[axis] for axis in axes)):
+        if len(shape) == 4 and fits(expected, tuple(shape[axis] for axis in axes)):
             return f"; the model wants channels {order}, so pass x.transpose{axes}"
     return ""

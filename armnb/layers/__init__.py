@@ -1,45 +1,138 @@
 """The layers, with Arm NN's families and spellings. Each is a frozen dataclass of its parameters."""
 
-from armnb.graph import Constant, Input, Layer, Output
-from armnb.layers.conversion import Cast, Dequantize, Quantize
-from armnb.layers.elementwise import Activation, Comparison, ElementwiseBinary, ElementwiseUnary, Prelu
-from armnb.layers.indexing import Gather, GatherNd, StridedSlice
-from armnb.layers.movement import Concat, ExpandDims, Pad, Reshape, Splitter, Squeeze, Transpose
-from armnb.layers.pooling import Pooling2d
-from armnb.layers.reduction import ArgMinMax, Mean, Reduce, Softmax
+from armnb.graph import Assign, Constant, Input, Layer, Output, Variable
+from armnb.layers.conversion import Cast, ConvertFp16ToFp32, ConvertFp32ToFp16, Dequantize, Quantize, Reinterpret
+from armnb.layers.convolution import (
+    Convolution1d,
+    Convolution2d,
+    Convolution3d,
+    DepthwiseConvolution2d,
+    TransposeConvolution2d,
+)
+from armnb.layers.detection import DetectionPostProcess
+from armnb.layers.elementwise import (
+    Activation,
+    Comparison,
+    ElementwiseBinary,
+    ElementwiseUnary,
+    Floor,
+    LogicalBinary,
+    Prelu,
+    Select,
+)
+from armnb.layers.indexing import Gather, GatherElements, GatherNd, ScatterElements, ScatterNd
+from armnb.layers.interpolation import GridSample, Interpolate
+from armnb.layers.movement import BroadcastTo, Concat, Pad, Splitter, Stack, Tile
+from armnb.layers.normalization import (
+    BatchNormalization,
+    InstanceNormalization,
+    L2Normalization,
+    LayerNormalization,
+    Normalization,
+)
+from armnb.layers.placeholders import Deferred, StandIn
+from armnb.layers.pooling import Pooling1d, Pooling2d, Pooling3d
+from armnb.layers.products import BatchMatMul, Einsum
+from armnb.layers.recurrent import Gru, Lstm, QLstm, QuantizedLstm, Rnn, UnidirectionalSequenceLstm
+from armnb.layers.reduction import ArgMinMax, CumSum, LogSoftmax, Mean, Reduce, Softmax, TopK
+from armnb.layers.reshaping import ExpandDims, Flatten, Reshape, Squeeze
 from armnb.layers.resize import Resize
-from armnb.layers.weighted import Convolution2d, DepthwiseConvolution2d, FullyConnected
+from armnb.layers.shuffling import (
+    BatchToSpaceNd,
+    ChannelShuffle,
+    DepthToSpace,
+    Permute,
+    SpaceToBatchNd,
+    SpaceToDepth,
+    Transpose,
+)
+from armnb.layers.slicing import ReverseV2, Slice, StridedSlice
+from armnb.layers.sources import Fill, Range, Rank, Shape
+from armnb.layers.weighted import FullyConnected
 
 __all__ = [
     "Activation",
     "ArgMinMax",
+    "Assign",
+    "BatchMatMul",
+    "BatchNormalization",
+    "BatchToSpaceNd",
+    "BroadcastTo",
     "Cast",
+    "ChannelShuffle",
     "Comparison",
     "Concat",
     "Constant",
+    "ConvertFp16ToFp32",
+    "ConvertFp32ToFp16",
+    "Convolution1d",
     "Convolution2d",
+    "Convolution3d",
+    "CumSum",
+    "Deferred",
+    "DepthToSpace",
     "DepthwiseConvolution2d",
     "Dequantize",
+    "DetectionPostProcess",
+    "Einsum",
     "ElementwiseBinary",
     "ElementwiseUnary",
     "ExpandDims",
+    "Fill",
+    "Flatten",
+    "Floor",
     "FullyConnected",
     "Gather",
+    "GatherElements",
     "GatherNd",
+    "GridSample",
+    "Gru",
     "Input",
+    "InstanceNormalization",
+    "Interpolate",
+    "L2Normalization",
     "Layer",
+    "LayerNormalization",
+    "LogSoftmax",
+    "LogicalBinary",
+    "Lstm",
     "Mean",
+    "Normalization",
     "Output",
     "Pad",
+    "Permute",
+    "Pooling1d",
     "Pooling2d",
+    "Pooling3d",
     "Prelu",
+    "QLstm",
     "Quantize",
+    "QuantizedLstm",
+    "Range",
+    "Rank",
     "Reduce",
+    "Reinterpret",
     "Reshape",
     "Resize",
+    "ReverseV2",
+    "Rnn",
+    "ScatterElements",
+    "ScatterNd",
+    "Select",
+    "Shape",
+    "Slice",
     "Softmax",
+    "SpaceToBatchNd",
+    "SpaceToDepth",
     "Splitter",
     "Squeeze",
+    "Stack",
+    "StandIn",
     "StridedSlice",
+    "Tile",
+    "TopK",
     "Transpose",
+    "TransposeConvolution2d",
+    "UnidirectionalSequenceLstm",
+    "Variable",
 ]

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Any, get_args
+from typing import Any, Literal, cast, get_args
+
+import numpy as np
 
 from armnb.errors import GraphError
-from armnb.graph import TensorInfo, dtypes
+from armnb.graph import TensorInfo, dtypes, shapes
 
 LARGEST_EXTENT = 2**24
 """Of a window, stride or padding. It keeps the kernels' index arithmetic far from overflowing."""
@@ -22,19 +24,21 @@ def choice(what: str, value: Any, options: Any) -> str:
 
 
 def integer(what: str, value: Any, least: int | None = None) -> int:
-    if not isinstance(value, Integral) or (least is not None and int(value) < least):
+    if not (type(value) is int or isinstance(value, Integral)) or (least is not None and int(value) < least):
         raise GraphError(f"{what} must be an integer{'' if least is None else f' of at least {least}'}, not {value!r}")
     return int(value)
 
 
 def number(what: str, value: Any) -> float:
-    if not isinstance(value, Real) or math.isnan(value):
+    if not (type(value) is float or isinstance(value, Real)) or math.isnan(value):
         raise GraphError(f"{what} must be a number, not {value!r}")
     return float(value)
 
 
 def items(value: Any) -> tuple[Any, ...]:
     """A sequence as a tuple, and anything else as a tuple of one."""
+    if type(value) is tuple:
+        return value
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
@@ -42,19 +46,65 @@ def integers(what: str, value: Any, least: int | None = None) -> tuple[int, ...]
     return tuple(integer(what, item, least) for item in items(value))
 
 
-def pair(what: str, value: Any, least: int = 1) -> tuple[int, int]:
-    """Two integers, given as such or as one for both."""
+def extents(what: str, value: Any, count: int, least: int = 1) -> tuple[int, ...]:
+    """`count` integers, given as such or as one for all."""
     values = integers(what, value, least)
-    if len(values) not in (1, 2):
-        raise GraphError(f"{what} is one integer or two, not {value!r}")
+    if len(values) not in (1, count):
+        raise GraphError(f"{what} is one integer{['', ' or two', ' or three'][min(count, 3) - 1]}, not {value!r}")
     if max(values) > LARGEST_EXTENT:
         raise GraphError(f"{what} can be at most {LARGEST_EXTENT}, not {value!r}")
-    return values[0], values[-1]
+    return values * (count // len(values))
+
+
+def pair(what: str, value: Any, least: int = 1) -> tuple[int, int]:
+    first, second = extents(what, value, 2, least)
+    return first, second
+
+
+def pairs(what: str, value: Any) -> tuple[tuple[int, int], ...]:
+    """A (before, after) pair for each axis."""
+    return tuple(pair(what, item, 0) for item in items(value))
+
+
+def distinct_axes(axes: Any, rank: int) -> tuple[int, ...]:
+    """The axes, counted from 0 and in the order given."""
+    resolved = tuple(shapes.resolve_axis(axis, rank) for axis in items(axes))
+    if len(set(resolved)) != len(resolved):
+        raise GraphError(f"the axes {list(items(axes))} name one twice")
+    return resolved
+
+
+def index_type(dtype: Any) -> str:
+    return choice("the index type", dtypes.as_dtype(dtype).name, Literal["int32", "int64"])
+
+
+def require_holds(dtype: dtypes.DType, value: Any) -> None:
+    if not isinstance(value, Real):
+        raise GraphError(f"a value must be a number, not {value!r}")
+    if not dtypes.is_float(dtype):
+        low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if not low <= cast(float, value) <= high or value % 1:
+            raise GraphError(f"{dtype} cannot hold the value {value}")
 
 
 def require_rank(what: str, tensor: TensorInfo, *axes: str) -> None:
     if tensor.rank != len(axes):
         raise GraphError(f"{what} must have the shape [{', '.join(axes)}], not {tensor}")
+
+
+def require_shape(what: str, tensor: TensorInfo, shape: shapes.Shape) -> None:
+    if tensor.rank != len(shape) or any(map(shapes.conflict, tensor.shape, shape)):
+        raise GraphError(f"{what} must have the shape {shapes.show(shape)}, not {tensor}")
+
+
+def require_indices(indices: TensorInfo) -> None:
+    if indices.dtype not in ("int32", "int64") or indices.quantization:
+        raise GraphError(f"indices must be plain int32 or int64, not {indices}")
+
+
+def require_bool(tensor: TensorInfo) -> None:
+    if tensor.dtype.kind != "b":
+        raise GraphError(f"needs a bool operand, not {tensor}")
 
 
 def is_real(tensor: TensorInfo) -> bool:

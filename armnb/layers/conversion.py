@@ -1,12 +1,13 @@
 """Layers that change how values are stored."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from armnb.errors import GraphError
-from armnb.graph import TensorInfo, dtypes
+from armnb.graph import Quantization, TensorInfo, dtypes
+from armnb.graph.quantization import as_quantization
 from armnb.layers import checks
 from armnb.layers.elementwise import ElementwiseLayer
 
@@ -44,7 +45,10 @@ class Dequantize(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class Cast(ElementwiseLayer):
-    """Converts a tensor that is not quantized to `dtype`, as numpy's `astype` does."""
+    """Converts a tensor that is not quantized to `dtype`, as numpy's `astype` does.
+
+    On its way to an integer a float is truncated and held to the range of int32 or int64; NaN becomes 0.
+    """
 
     dtype: str
 
@@ -55,3 +59,50 @@ class Cast(ElementwiseLayer):
         if x.quantization:
             raise GraphError("its operand is quantized; use Dequantize or Quantize")
         return TensorInfo(x.shape, dtypes.as_dtype(self.dtype))
+
+
+@dataclass(frozen=True)
+class ConvertFp16ToFp32(Cast):
+    """Widens float16 to float32."""
+
+    dtype: str = field(default="float32", init=False, repr=False)
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        return super().infer(_of_type(x, "float16"))
+
+
+@dataclass(frozen=True)
+class ConvertFp32ToFp16(Cast):
+    """Rounds float32 to float16."""
+
+    dtype: str = field(default="float16", init=False, repr=False)
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        return super().infer(_of_type(x, "float32"))
+
+
+def _of_type(x: TensorInfo, dtype: str) -> TensorInfo:
+    if x.dtype != dtype:
+        raise GraphError(f"needs a {dtype} operand, not {x}; use Cast for other types")
+    return x
+
+
+@dataclass(frozen=True)
+class Reinterpret(ElementwiseLayer):
+    """The same stored integers under another `quantization`, or under none. Nothing is computed."""
+
+    per_channel_operands = (0,)
+
+    quantization: Quantization | None = None
+
+    def __post_init__(self) -> None:
+        self._set(quantization=as_quantization(self.quantization))
+
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        return 0
+
+    def needs_quantization(self, inputs: Sequence[TensorInfo]) -> bool:
+        return False
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        return TensorInfo(x.shape, x.dtype, self.quantization)

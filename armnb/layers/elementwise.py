@@ -13,13 +13,23 @@ from armnb.layers import checks
 
 ActivationFunction = Literal[
     "Sigmoid", "TanH", "Linear", "ReLu", "BoundedReLu", "SoftReLu", "LeakyReLu",
-    "Abs", "Sqrt", "Square", "Elu", "HardSwish", "Gelu",
+    "Abs", "Sqrt", "Square", "Elu", "HardSwish", "Gelu", "GeluTanh", "HardSigmoid", "Swish",
 ]  # fmt: skip
-UnaryOperation = Literal["Abs", "Exp", "Sqrt", "Rsqrt", "Neg", "LogicalNot", "Log", "Sin", "Ceil"]
-BinaryOperation = Literal["Add", "Div", "Maximum", "Minimum", "Mul", "Sub", "SqDiff", "Power", "FloorDiv"]
+UnaryOperation = Literal[
+    "Abs", "Exp", "Sqrt", "Rsqrt", "Neg", "LogicalNot", "Log", "Sin", "Ceil",
+    "Round", "Sign", "Reciprocal", "Erf", "Expm1", "Log1p",
+    "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh",
+]  # fmt: skip
+BinaryOperation = Literal[
+    "Add", "Div", "Maximum", "Minimum", "Mul", "Sub", "SqDiff", "Power", "FloorDiv", "FloorMod", "TruncMod"
+]
+LogicalOperation = Literal["LogicalAnd", "LogicalOr"]
 ComparisonOperation = Literal["Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "NotEqual"]
 
-_DEFAULT_A_B = {"TanH": (1, 1), "Linear": (1, 0), "BoundedReLu": (6, 0), "LeakyReLu": (0.01, 0), "Elu": (1, 0)}
+_DEFAULT_A_B = {
+    "TanH": (1, 1), "Linear": (1, 0), "BoundedReLu": (6, 0), "LeakyReLu": (0.01, 0), "Elu": (1, 0),
+    "HardSigmoid": (1 / 6, 0.5), "Swish": (1, 0),
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -33,7 +43,8 @@ class Activation(ElementwiseLayer):
     """An activation function, with Arm NN's parameters.
 
     BoundedReLu clamps to [b, a], by default [0, 6]. Linear is a * x + b and TanH is a * tanh(b * x).
-    LeakyReLu and Elu scale their negative side by a.
+    LeakyReLu and Elu scale their negative side by a. Gelu uses erf, and GeluTanh the approximation by tanh.
+    HardSigmoid is a * x + b clamped to [0, 1], and Swish is x * sigmoid(a * x).
     """
 
     function: ActivationFunction
@@ -72,7 +83,10 @@ class Activation(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class ElementwiseUnary(ElementwiseLayer):
-    """A function of each element. Abs and Neg also take plain integers; LogicalNot takes bool."""
+    """A function of each element. Abs, Neg and Sign also take plain integers; LogicalNot takes bool.
+
+    Round takes a half to the even neighbour.
+    """
 
     operation: UnaryOperation
 
@@ -84,18 +98,30 @@ class ElementwiseUnary(ElementwiseLayer):
         return self.operation
 
     def infer(self, x: TensorInfo) -> TensorInfo:
-        if self.operation in ("Abs", "Neg"):
+        if self.operation in ("Abs", "Neg", "Sign"):
             checks.require_number(x)
         elif self.operation != "LogicalNot":
             checks.require_real(x)
-        elif x.dtype.kind != "b":
-            raise GraphError(f"needs a bool operand, not {x}")
+        else:
+            checks.require_bool(x)
+        return TensorInfo(x.shape, x.dtype)
+
+
+@dataclass(frozen=True)
+class Floor(ElementwiseLayer):
+    """Rounds each element down."""
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        checks.require_real(x)
         return TensorInfo(x.shape, x.dtype)
 
 
 @dataclass(frozen=True)
 class ElementwiseBinary(ElementwiseLayer):
-    """Arithmetic on two tensors that broadcast as in numpy. Integer Div truncates, and refuses a zero divisor."""
+    """Arithmetic on two tensors that broadcast as in numpy. Integer Div truncates, and refuses a zero divisor.
+
+    FloorMod is the remainder with the divisor's sign, as Python's %, and TruncMod that with the dividend's, as C's.
+    """
 
     operation: BinaryOperation
 
@@ -138,3 +164,32 @@ class Prelu(ElementwiseLayer):
         checks.require_alike(x, alpha)
         checks.require_real(x)
         return TensorInfo(shapes.broadcast(x.shape, alpha.shape), x.dtype)
+
+
+@dataclass(frozen=True)
+class LogicalBinary(ElementwiseLayer):
+    """And or Or of two bool tensors that broadcast."""
+
+    operation: LogicalOperation
+
+    def __post_init__(self) -> None:
+        self._set(operation=checks.choice("the logical operation", self.operation, LogicalOperation))
+
+    @property
+    def variant(self) -> str:
+        return self.operation
+
+    def infer(self, a: TensorInfo, b: TensorInfo) -> TensorInfo:
+        checks.require_bool(a)
+        checks.require_bool(b)
+        return TensorInfo(shapes.broadcast(a.shape, b.shape), a.dtype)
+
+
+@dataclass(frozen=True)
+class Select(ElementwiseLayer):
+    """`a` where the condition is true and `b` elsewhere, as `numpy.where`."""
+
+    def infer(self, condition: TensorInfo, a: TensorInfo, b: TensorInfo) -> TensorInfo:
+        checks.require_bool(condition)
+        checks.require_alike(a, b)
+        return a.reshaped(shapes.broadcast(condition.shape, shapes.broadcast(a.shape, b.shape)))

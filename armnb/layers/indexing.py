@@ -1,54 +1,68 @@
-"""Layers that pick elements by position."""
+"""Layers that read or write elements at positions given as data.
 
+A negative index counts from the end of its axis, and one out of range is an error.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from armnb.errors import GraphError
 from armnb.graph import Layer, TensorInfo, shapes
 from armnb.layers import checks
 
-
-@dataclass(frozen=True)
-class StridedSlice(Layer):
-    """x[begin:end:stride] on each leading axis, by Python's rules; None leaves a bound open."""
-
-    begin: tuple[int | None, ...]
-    end: tuple[int | None, ...]
-    stride: tuple[int, ...] | None = None
-
-    def __post_init__(self) -> None:
-        begin, end = (
-            tuple(None if bound is None else checks.integer("a bound", bound) for bound in checks.items(bounds))
-            for bounds in (self.begin, self.end)
-        )
-        stride = (1,) * len(begin) if self.stride is None else checks.integers("a stride", self.stride)
-        if not len(begin) == len(end) == len(stride) or 0 in stride:
-            raise GraphError("StridedSlice needs a begin, an end and a stride other than 0 for each axis it cuts")
-        self._set(begin=begin, end=end, stride=stride)
-
-    @property
-    def slices(self) -> tuple[slice, ...]:
-        return tuple(map(slice, self.begin, self.end, self.stride or ()))
-
-    def infer(self, x: TensorInfo) -> TensorInfo:
-        if len(self.slices) > x.rank:
-            raise GraphError(f"{x} has fewer than {len(self.slices)} axes to cut")
-        shape = list(x.shape)
-        for axis, cut in enumerate(self.slices):
-            if isinstance(dim := shape[axis], int):
-                shape[axis] = len(range(dim)[cut])
-            elif cut.start or cut.stop is not None or cut.step != 1:
-                shape[axis] = None
-        return x.reshaped(tuple(shape))
+ScatterFunction = Literal["Update", "Add", "Sub", "Max", "Min", "Mul"]
 
 
-def _require_indices(indices: TensorInfo) -> None:
-    if indices.dtype.name not in ("int32", "int64") or indices.quantization:
-        raise GraphError(f"indices must be plain int32 or int64, not {indices}")
+def _require_batch(x: TensorInfo, indices: TensorInfo, count: int) -> None:
+    checks.require_indices(indices)
+    if count > min(x.rank - 1, indices.rank) > -1 or any(map(shapes.conflict, x.shape[:count], indices.shape)):
+        raise GraphError(f"{x} and the indices {indices} do not share {count} batch axes")
 
 
 @dataclass(frozen=True)
 class Gather(Layer):
-    """Picks along `axis`, as `numpy.take`. A negative index counts from the end; one out of range is an error."""
+    """Picks along `axis`, as `numpy.take`. A negative index counts from the end; one out of range is an error.
+
+    Along the first `batch_dims` axes, each slice has indices of its own.
+    """
+
+    axis: int = 0
+    batch_dims: int = 0
+
+    def __post_init__(self) -> None:
+        self._set(axis=checks.integer("axis", self.axis), batch_dims=checks.integer("batch_dims", self.batch_dims, 0))
+
+    def infer(self, x: TensorInfo, indices: TensorInfo) -> TensorInfo:
+        _require_batch(x, indices, self.batch_dims)
+        if (axis := shapes.resolve_axis(self.axis, x.rank)) < self.batch_dims:
+            raise GraphError(f"axis {self.axis} is one of the {self.batch_dims} batch axes")
+        return x.reshaped(shapes.with_dim(x.shape, axis, *indices.shape[self.batch_dims :]))
+
+
+@dataclass(frozen=True)
+class GatherNd(Layer):
+    """Picks by coordinates, which the last axis of `indices` holds. Each follows Gather's rule on its own axis.
+
+    The coordinates start after the first `batch_dims` axes, along which each slice has indices of its own.
+    """
+
+    batch_dims: int = 0
+
+    def __post_init__(self) -> None:
+        self._set(batch_dims=checks.integer("batch_dims", self.batch_dims, 0))
+
+    def infer(self, x: TensorInfo, indices: TensorInfo) -> TensorInfo:
+        _require_batch(x, indices, self.batch_dims)
+        depth, most = indices.shape[-1] if indices.rank > self.batch_dims else None, x.rank - self.batch_dims
+        if not isinstance(depth, int) or not 1 <= depth <= most:
+            raise GraphError(f"the last axis of the indices {indices} must hold from 1 to {most} coordinates")
+        return x.reshaped((*indices.shape[:-1], *x.shape[self.batch_dims + depth :]))
+
+
+@dataclass(frozen=True)
+class GatherElements(Layer):
+    """An element for each index: the one at the index's own position, but for `axis`, where it is at its value."""
 
     axis: int = 0
 
@@ -56,17 +70,53 @@ class Gather(Layer):
         self._set(axis=checks.integer("axis", self.axis))
 
     def infer(self, x: TensorInfo, indices: TensorInfo) -> TensorInfo:
-        _require_indices(indices)
-        return x.reshaped(shapes.with_dim(x.shape, shapes.resolve_axis(self.axis, x.rank), *indices.shape))
+        checks.require_indices(indices)
+        axis = shapes.resolve_axis(self.axis, x.rank)
+        others = zip(shapes.with_dim(x.shape, axis), shapes.with_dim(indices.shape, axis), strict=False)
+        if indices.rank != x.rank or any(isinstance(a, int) and isinstance(b, int) and b > a for a, b in others):
+            raise GraphError(f"the indices {indices} must have the rank of {x}, and be larger only on axis {axis}")
+        return x.reshaped(indices.shape)
 
 
 @dataclass(frozen=True)
-class GatherNd(Layer):
-    """Picks by coordinates, which the last axis of `indices` holds. Each follows Gather's rule on its own axis."""
+class ScatterLayer(Layer):
+    function: ScatterFunction = "Update"
 
-    def infer(self, x: TensorInfo, indices: TensorInfo) -> TensorInfo:
-        _require_indices(indices)
-        depth = indices.shape[-1] if indices.rank else None
-        if not isinstance(depth, int) or not 1 <= depth <= x.rank:
-            raise GraphError(f"the last axis of the indices {indices} must hold from 1 to {x.rank} coordinates")
-        return x.reshaped((*indices.shape[:-1], *x.shape[depth:]))
+    def __post_init__(self) -> None:
+        self._set(function=checks.choice("the function", self.function, ScatterFunction))
+
+    @property
+    def variant(self) -> str:
+        return self.function
+
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        return 0 if self.function == "Update" else inputs[2].size
+
+    def _gather(self) -> GatherNd | GatherElements:
+        """The layer that reads the places which this one writes."""
+        raise NotImplementedError
+
+    def infer(self, x: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> TensorInfo:
+        checks.require_alike(x, updates)
+        if self.function == "Sub":
+            checks.require_number(x)
+        checks.require_shape("the updates", updates, self._gather().infer(x, indices).shape)
+        return x
+
+
+@dataclass(frozen=True)
+class ScatterNd(ScatterLayer):
+    """A copy of x with `updates` applied, in order, at the places that GatherNd would read."""
+
+    def _gather(self) -> GatherNd:
+        return GatherNd()
+
+
+@dataclass(frozen=True)
+class ScatterElements(ScatterLayer):
+    """A copy of x with `updates` applied, in order, at the places that GatherElements would read."""
+
+    axis: int = 0
+
+    def _gather(self) -> GatherElements:
+        return GatherElements(self.axis)

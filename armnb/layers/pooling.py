@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 from armnb.graph import Layer, TensorInfo
 from armnb.layers import checks
-from armnb.layers.window import Padding, Pair, Window, as_padding
+from armnb.layers.window import Extents, Padding, Window, as_padding, image_axes
 
 PoolingAlgorithm = Literal["Max", "Average", "L2"]
 Rounding = Literal["Floor", "Ceiling"]
@@ -15,28 +15,26 @@ PaddingMethod = Literal["Exclude", "IgnoreValue"]
 
 
 @dataclass(frozen=True)
-class Pooling2d(Layer):
-    """Pools an NHWC input in windows of `size`, or as a whole if that is None. `stride` defaults to `size`.
-
-    Padding is never a value. An average divides by the window's real cells ("Exclude"), or counts the padded
-    ones too ("IgnoreValue"). A window wholly in the padding gives 0. "Ceiling" keeps a last window that overhangs.
-    """
+class PoolingLayer(Layer):
+    dimensions: ClassVar[int]
 
     algorithm: PoolingAlgorithm = "Max"
-    size: Pair | None = None
-    stride: Pair | None = None
+    size: Extents | None = None
+    stride: Extents | None = None
     padding: Padding = "valid"
     rounding: Rounding = "Floor"
     padding_method: PaddingMethod = "Exclude"
+    dilation: Extents = 1
 
     def __post_init__(self) -> None:
         self._set(
             algorithm=checks.choice("the pooling algorithm", self.algorithm, PoolingAlgorithm),
-            size=None if self.size is None else checks.pair("size", self.size),
-            stride=None if self.stride is None else checks.pair("stride", self.stride),
-            padding=as_padding(self.padding),
+            size=None if self.size is None else checks.extents("size", self.size, self.dimensions),
+            stride=None if self.stride is None else checks.extents("stride", self.stride, self.dimensions),
+            padding=as_padding(self.padding, self.dimensions),
             rounding=checks.choice("rounding", self.rounding, Rounding),
             padding_method=checks.choice("padding_method", self.padding_method, PaddingMethod),
+            dilation=checks.extents("dilation", self.dilation, self.dimensions),
         )
 
     @property
@@ -45,17 +43,41 @@ class Pooling2d(Layer):
 
     def window(self, image: tuple[int, ...]) -> Window:
         if self.size is None:
-            return Window((image[1], image[2]), 1, 1, "valid")
-        return Window(self.size, self.stride or self.size, 1, self.padding, self.rounding == "Ceiling")
+            return Window(image[1:-1], 1, 1, "valid")
+        size = checks.items(self.size)
+        return Window(size, self.stride or size, self.dilation, self.padding, self.rounding == "Ceiling")
 
     def infer(self, x: TensorInfo) -> TensorInfo:
-        checks.require_rank("the input", x, "batch", "height", "width", "channels")
+        checks.require_rank("the input", x, *image_axes(self.dimensions))
         checks.require_real(x)
-        batch, height, width, channels = x.shape
-        window = self.window(tuple(dim if isinstance(dim, int) else 1 for dim in x.shape))
-        if self.size is None:
-            height, width = (dim if isinstance(dim, int) else 1 for dim in (height, width))
-        return x.reshaped((batch, window.output_size(0, height), window.output_size(1, width), channels))
+        sizes = tuple(dim if isinstance(dim, int) else 1 for dim in x.shape)
+        image = (x.shape[0], *sizes[1:]) if self.size is None else x.shape
+        return x.reshaped(self.window(sizes).output_shape(image, x.shape[-1]))
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
-        return outputs[0].size * math.prod(checks.items(self.window(inputs[0].sizes).kernel))
+        return outputs[0].size * math.prod(self.window(inputs[0].sizes).kernel)
+
+
+@dataclass(frozen=True)
+class Pooling2d(PoolingLayer):
+    """Pools an NHWC input in windows of `size`, or as a whole if that is None. `stride` defaults to `size`.
+
+    Padding is never a value. An average divides by the window's real cells ("Exclude"), or counts the padded
+    ones too ("IgnoreValue"). A window wholly in the padding gives 0. "Ceiling" keeps a last window that overhangs.
+    """
+
+    dimensions = 2
+
+
+@dataclass(frozen=True)
+class Pooling1d(PoolingLayer):
+    """As Pooling2d, for an input [batch, width, channels]."""
+
+    dimensions = 1
+
+
+@dataclass(frozen=True)
+class Pooling3d(PoolingLayer):
+    """As Pooling2d, for an input [batch, depth, height, width, channels]."""
+
+    dimensions = 3

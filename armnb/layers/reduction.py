@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from armnb.errors import GraphError
-from armnb.graph import Layer, Quantization, TensorInfo, dtypes, shapes
+from armnb.graph import Layer, Quantization, TensorInfo, shapes
 from armnb.layers import checks
 
 ReduceOperation = Literal["Sum", "Max", "Mean", "Min", "Prod"]
@@ -74,7 +74,7 @@ class ArgMinMax(AxisLayer):
         self._set(
             function=checks.choice("the function", self.function, ArgMinMaxFunction),
             axis=checks.integer("axis", self.axis),
-            dtype=checks.choice("the index type", dtypes.as_dtype(self.dtype).name, Literal["int32", "int64"]),
+            dtype=checks.index_type(self.dtype),
         )
 
     @property
@@ -89,9 +89,46 @@ class ArgMinMax(AxisLayer):
 
 
 @dataclass(frozen=True)
-class Softmax(Layer):
-    """exp(beta * x), scaled to sum to 1 along `axis`. A quantized output spans [0, 1) unless told otherwise."""
+class TopK(AxisLayer):
+    """The `k` largest or smallest values along `axis`, best first, and their indices. Equal values keep their order."""
 
+    k: int
+    axis: int = -1
+    largest: bool = True
+    dtype: str = "int64"
+
+    def __post_init__(self) -> None:
+        k, axis = checks.integer("k", self.k, 0), checks.integer("axis", self.axis)
+        self._set(k=k, axis=axis, dtype=checks.index_type(self.dtype))
+
+    def infer(self, x: TensorInfo) -> tuple[TensorInfo, TensorInfo]:
+        checks.require_number(x)
+        axis = shapes.resolve_axis(self.axis, x.rank)
+        if isinstance(size := x.shape[axis], int) and size < self.k:
+            raise GraphError(f"axis {self.axis} of {x} has fewer than {self.k} values")
+        shape = shapes.with_dim(x.shape, axis, self.k)
+        return x.reshaped(shape), TensorInfo(shape, np.dtype(self.dtype))
+
+
+@dataclass(frozen=True)
+class CumSum(AxisLayer):
+    """Running sums along `axis`: from its end if `reverse`, and without each element itself if `exclusive`."""
+
+    axis: int = -1
+    exclusive: bool = False
+    reverse: bool = False
+
+    def __post_init__(self) -> None:
+        self._set(axis=checks.integer("axis", self.axis))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        checks.require_number(x)
+        shapes.resolve_axis(self.axis, x.rank)
+        return TensorInfo(x.shape, x.dtype)
+
+
+@dataclass(frozen=True)
+class SoftmaxLayer(Layer):
     beta: float = 1.0
     axis: int = -1
 
@@ -101,10 +138,26 @@ class Softmax(Layer):
     def infer(self, x: TensorInfo) -> TensorInfo:
         checks.require_real(x)
         shapes.resolve_axis(self.axis, x.rank)
-        if not x.quantization:
-            return x
-        limits = np.iinfo(x.dtype)
-        return TensorInfo(x.shape, x.dtype, Quantization(2.0**-limits.bits, limits.min))
+        return TensorInfo(x.shape, x.dtype, self._usual_quantization(np.iinfo(x.dtype)) if x.quantization else None)
+
+    def _usual_quantization(self, limits: Any) -> Quantization:
+        raise NotImplementedError
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
         return 5 * outputs[0].size  # compare, subtract, exponentiate, sum, divide
+
+
+@dataclass(frozen=True)
+class Softmax(SoftmaxLayer):
+    """exp(beta * x), scaled to sum to 1 along `axis`. A quantized output spans [0, 1) unless told otherwise."""
+
+    def _usual_quantization(self, limits: Any) -> Quantization:
+        return Quantization(2.0**-limits.bits, limits.min)
+
+
+@dataclass(frozen=True)
+class LogSoftmax(SoftmaxLayer):
+    """The logarithm of Softmax. A quantized output spans (-16, 0] unless told otherwise."""
+
+    def _usual_quantization(self, limits: Any) -> Quantization:
+        return Quantization(16 * 2.0**-limits.bits, limits.max)

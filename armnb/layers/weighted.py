@@ -8,8 +8,7 @@ import numpy as np
 from armnb.errors import GraphError
 from armnb.graph import Array, Layer, TensorInfo, dtypes, shapes
 from armnb.layers import checks
-from armnb.layers.movement import Reshape
-from armnb.layers.window import Padding, Pair, Window, as_padding
+from armnb.layers.reshaping import Reshape
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ class WeightedLayer(Layer):
             raise GraphError(f"a quantized input needs quantized 8-bit or 16-bit weights, not {weights}")
         if weights.quantization.axis not in (None, self.output_axis):
             raise GraphError(f"the weights' scales must run along axis {self.output_axis}, the output channels")
-        if bias is not None and bias.dtype.name not in ("int32", "int64"):
+        if bias is not None and bias.dtype not in ("int32", "int64"):
             raise GraphError(f"a quantized input needs an int32 or int64 bias, not {bias}")
         if bias is not None and bias.quantization:
             scales_fit = np.allclose(bias.quantization.scales(), sum_scales(x, weights), rtol=1e-3, atol=0)
@@ -62,80 +61,6 @@ def sum_scales(x: TensorInfo, weights: TensorInfo) -> Array:
     assert x.quantization
     assert weights.quantization
     return x.quantization.scales() * weights.quantization.scales()
-
-
-@dataclass(frozen=True)
-class SlidingLayer(WeightedLayer):
-    """A weighted layer over an NHWC image. Pairs are (vertical, horizontal)."""
-
-    stride: Pair = 1
-    padding: Padding = "valid"
-    dilation: Pair = 1
-
-    def __post_init__(self) -> None:
-        self._set(
-            stride=checks.pair("stride", self.stride),
-            padding=as_padding(self.padding),
-            dilation=checks.pair("dilation", self.dilation),
-        )
-
-    def window(self, weights: tuple[int, ...]) -> Window:
-        return Window((weights[1], weights[2]), self.stride, self.dilation, self.padding)
-
-    def _output(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None) -> TensorInfo:
-        channels, window = self._check_operands(x, weights, bias), self.window(weights.sizes)
-        height, width = window.output_size(0, x.shape[1]), window.output_size(1, x.shape[2])
-        return TensorInfo((x.shape[0], height, width, channels), x.dtype)
-
-
-@dataclass(frozen=True)
-class Convolution2d(SlidingLayer):
-    """2-d convolution of an NHWC input with weights [out, height, width, in / groups].
-
-    `padding` is "same", "valid", a number, or ((top, bottom), (left, right)).
-    """
-
-    groups: int = 1
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._set(groups=checks.integer("groups", self.groups, 1))
-
-    @property
-    def output_axis(self) -> int:
-        return 0
-
-    def infer(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
-        checks.require_rank("the input", x, "batch", "height", "width", "channels")
-        checks.require_rank("the weights", weights, "out", "height", "width", "in")
-        if shapes.conflict(x.shape[3], expected := weights.sizes[3] * self.groups):
-            raise GraphError(
-                f"the input {x} has {x.shape[3]} channels, but the weights {weights} take {expected}; "
-                "an input is [batch, height, width, channels] and weights are [out, height, width, in]"
-            )
-        if weights.sizes[0] % self.groups:
-            raise GraphError(f"{weights.sizes[0]} output channels do not divide into {self.groups} groups")
-        return self._output(x, weights, bias)
-
-
-@dataclass(frozen=True)
-class DepthwiseConvolution2d(SlidingLayer):
-    """Filters each channel of an NHWC input by itself, with weights [1, height, width, in * multiplier].
-
-    Output channel c reads input channel c // multiplier.
-    """
-
-    @property
-    def output_axis(self) -> int:
-        return 3
-
-    def infer(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None = None) -> TensorInfo:
-        checks.require_rank("the input", x, "batch", "height", "width", "channels")
-        checks.require_rank("the weights", weights, "1", "height", "width", "channels * multiplier")
-        channels = x.shape[3]
-        if weights.shape[0] != 1 or (isinstance(channels, int) and (not channels or weights.sizes[3] % channels)):
-            raise GraphError(f"the weights must be [1, height, width, a multiple of {channels}], not {weights}")
-        return self._output(x, weights, bias)
 
 
 @dataclass(frozen=True)

@@ -1,26 +1,41 @@
-"""The geometry of a window that slides over an image, for convolutions and pooling."""
+"""The geometry of a window that slides along one, two or three axes, for convolutions and pooling."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from armnb.errors import GraphError
-from armnb.graph.shapes import Dim
+from armnb.graph.shapes import Dim, Shape
 from armnb.layers import checks
 
 Pair = int | tuple[int, int]
-Padding = str | int | tuple[Pair, Pair]
+Extents = int | tuple[int, ...]
+Padding = str | int | tuple[Pair, ...]
 
-AXES = ("height", "width")
+AXES = ("depth", "height", "width")
 
 
-def as_padding(padding: Any) -> Padding:
-    """One of "same", "valid" and ((top, bottom), (left, right)), where one number can stand for a pair."""
+def image_axes(dimensions: int) -> tuple[str, ...]:
+    return "batch", *AXES[-dimensions:], "channels"
+
+
+def as_padding(padding: Any, dimensions: int = 2) -> Padding:
+    """A word, or (before, after) for each axis, where one number can stand for a pair and one pair for all.
+
+    "same" puts an odd cell of padding last, and "same_lower" first.
+    """
     if isinstance(padding, str):
-        return checks.choice("padding", padding, Literal["same", "valid"])
-    axes = checks.items(padding)
-    if len(axes) not in (1, 2):
-        raise GraphError(f"padding is 'same', 'valid', a number or ((top, bottom), (left, right)), not {padding!r}")
-    return checks.pair("padding", axes[0], 0), checks.pair("padding", axes[-1], 0)
+        return checks.choice("padding", padding, Literal["same", "valid", "same_lower"])
+    axes = checks.pairs("padding", padding)
+    if len(axes) not in (1, dimensions):
+        pairs = ", ".join(["(front, back)", "(top, bottom)", "(left, right)"][-dimensions:])
+        raise GraphError(f"padding is 'same', 'valid', a number or ({pairs}), not {padding!r}")
+    return axes * (dimensions // len(axes))
+
+
+def halves(total: int, padding: Padding) -> tuple[int, int]:
+    """The padding before and after, for "same" and "same_lower"."""
+    before = total - total // 2 if padding == "same_lower" else total // 2
+    return before, total - before
 
 
 @dataclass(frozen=True)
@@ -49,27 +64,29 @@ class Sweep:
 
 @dataclass(frozen=True)
 class Window:
-    kernel: Pair
-    stride: Pair
-    dilation: Pair
+    kernel: tuple[int, ...]
+    stride: Extents
+    dilation: Extents
     padding: Padding
     round_up: bool = False
 
     def sweep(self, axis: int, size: int) -> Sweep:
-        """The path down (`axis` 0) or across (`axis` 1) an image."""
+        """The path along one of the window's axes: in an image, down (`axis` 0) or across (1)."""
+        dimensions = len(self.kernel)
         if size == 0:
-            raise GraphError(f"the input is empty: its {AXES[axis]} is 0")
-        kernel, stride, dilation = (checks.pair("window", p)[axis] for p in (self.kernel, self.stride, self.dilation))
+            raise GraphError(f"the input is empty: its {AXES[axis - dimensions]} is 0")
+        kernel, stride, dilation = (
+            checks.extents("window", part, dimensions)[axis] for part in (self.kernel, self.stride, self.dilation)
+        )
         span = (kernel - 1) * dilation + 1
-        if self.padding == "same":
-            total = max(0, (-(-size // stride) - 1) * stride + span - size)
-            before, after = total // 2, total - total // 2
+        if self.padding in ("same", "same_lower"):
+            before, after = halves(max(0, (-(-size // stride) - 1) * stride + span - size), self.padding)
         else:
             before, after = (0, 0) if self.padding == "valid" else checks.items(self.padding)[axis]
         room = size + before + after - span
-        if room < 0:
+        if room < (1 - stride if self.round_up else 0):
             raise GraphError(
-                f"the window spans {span}, but the input's {AXES[axis]} is {size + before + after} "
+                f"the window spans {span}, but the input's {AXES[axis - dimensions]} is {size + before + after} "
                 "with its padding; use a smaller window, a larger input or padding='same'"
             )
         count = room // stride + 1
@@ -77,8 +94,11 @@ class Window:
             count += 1
         return Sweep(size, kernel, stride, dilation, before, after, count)
 
-    def sweeps(self, image: tuple[int, ...]) -> tuple[Sweep, Sweep]:
-        return self.sweep(0, image[1]), self.sweep(1, image[2])
+    def sweeps(self, image: tuple[int, ...]) -> tuple[Sweep, ...]:
+        return tuple(self.sweep(axis, image[1 + axis]) for axis in range(len(self.kernel)))
 
-    def output_size(self, axis: int, size: Dim) -> Dim:
-        return self.sweep(axis, size).count if isinstance(size, int) else None
+    def output_shape(self, image: Shape, channels: Dim) -> Shape:
+        sizes = (
+            self.sweep(axis, size).count if isinstance(size, int) else None for axis, size in enumerate(image[1:-1])
+        )
+        return image[0], *sizes, channels

@@ -67,7 +67,7 @@ def test_a_wrong_shape_names_the_layer(layer, shapes, message):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: layers.Activation("swish"), "one of Sigmoid, TanH"),
+        (lambda: layers.Activation("squish"), "one of Sigmoid, TanH"),
         (lambda: layers.Activation("BoundedReLu", 0, 6), "upper bound"),
         (lambda: layers.Convolution2d(stride=0), "at least 1"),
         (lambda: layers.Convolution2d(padding="full"), "same, valid"),

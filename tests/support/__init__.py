@@ -25,7 +25,8 @@ def single(layer, *operands, **output):
         array, quantization = operand if isinstance(operand, tuple) else (operand, None)
         arrays.append(array := np.asarray(array))
         tensors.append(net.input(f"x{number}", array.shape, array.dtype, quantization))
-    net.output(net.add(layer, *tensors, name="layer", **output), "y")
+    for number, tensor in enumerate(net.attach(layer, tensors, "layer", **output).outputs):
+        net.output(tensor, f"y{number or ''}")
     return net, arrays
 
 

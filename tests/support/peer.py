@@ -1,4 +1,4 @@
-"""LiteRT, the runtime that TFLite models are held against, and the rule by which armnb agrees with it."""
+"""LiteRT and ONNX Runtime, which models are held against, and the rule by which armnb agrees with them."""
 
 from pathlib import Path
 
@@ -29,15 +29,48 @@ def litert(model, plain=False, threads=1):
     return [(tensor["name"], tuple(tensor["shape"]), np.dtype(tensor["dtype"])) for tensor in inputs], run
 
 
+def onnxruntime(model, plain=False, threads=1):
+    """As `litert`. `plain` turns its graph optimizations off. A free first dimension is 1, and any other 128."""
+    import onnxruntime as ort
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 4
+    if plain:
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    engine = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    names, specs = [output.name for output in engine.get_outputs()], []
+    for tensor in engine.get_inputs():
+        shape = tuple(size if isinstance(size, int) else 128 if axis else 1 for axis, size in enumerate(tensor.shape))
+        kind = tensor.type.removeprefix("tensor(").removesuffix(")")
+        specs.append((tensor.name, shape, np.dtype("float32" if kind == "float" else kind)))
+    return specs, lambda feed: dict(zip(names, engine.run(names, feed), strict=True))
+
+
+def peer(path, plain=False, threads=1):
+    return (onnxruntime if Path(path).suffix.lower() == ".onnx" else litert)(path, plain, threads)
+
+
+def resident_bytes(peak=False):
+    """This process's memory. `getrusage` would count that of the process which started it too."""
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return 1024 * next(int(line.split()[1]) for line in lines if line.startswith("VmHWM" if peak else "VmRSS"))
+
+
 def noise(specs, seed=0):
     rng = np.random.default_rng(seed)
 
-    def sample(shape, dtype):
+    def sample(name, shape, dtype):
         if dtype.kind == "f":
             return rng.uniform(-1, 1, shape).astype(dtype)
+        if dtype.kind == "b":
+            return rng.random(shape) < 0.5
+        if "mask" in name or "type" in name:  # of a transformer
+            return np.full(shape, "mask" in name, dtype)
+        if name.endswith("ids"):
+            return rng.integers(0, 256, shape, dtype)
         return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
-    return {name: sample(shape, dtype) for name, shape, dtype in specs}
+    return {name: sample(name, shape, dtype) for name, shape, dtype in specs}
 
 
 def pixels(photo, height, width):
@@ -47,29 +80,30 @@ def pixels(photo, height, width):
 
 
 class Judge:
-    """Holds answers to noise, and to the photos beside the model, against LiteRT's.
+    """Holds answers to noise, and to the photos beside the model, against the peer's.
 
     Correct engines round differently, and quantized networks amplify that, so the allowance grows with the
-    distance between LiteRT's own two modes.
+    distance between the peer's own two modes.
     """
 
     def __init__(self, path):
-        specs, tuned = litert(path)
+        specs, tuned = peer(path)
         self.feeds = [noise(specs, seed) for seed in range(4)]
         name, shape, dtype = specs[0]
-        if len(shape) == 4 and shape[3] == 3:
+        if len(shape) == 4 and 3 in (shape[1], shape[3]):
             for photo in sorted(Path(path).parent.glob("*.jpg")):
-                image = pixels(photo, *shape[1:3])
+                image = pixels(photo, *shape[1:3]) if shape[3] == 3 else pixels(photo, *shape[2:]).transpose(0, 3, 1, 2)
                 image = image / 127.5 - 1 if dtype.kind == "f" else image - 128 * (dtype.kind == "i")
-                self.feeds.append(noise(specs) | {name: image.astype(dtype)})
-        self.tuned, self.plain = self.answers(tuned), self.answers(litert(path, plain=True)[1])
+                self.feeds.append(noise(specs) | {name: np.ascontiguousarray(image, dtype)})
+        self.is_quantized_inside = b"QuantizeLinear" in Path(path).read_bytes()
+        self.tuned, self.plain = self.answers(tuned), self.answers(peer(path, plain=True)[1])
 
     def answers(self, run):
         results = [run(feed) for feed in self.feeds]
         return {name: np.stack([result[name] for result in results]) for name in results[0]}
 
     def disagreement(self, run):
-        """How the engine differs from LiteRT, or "" if it agrees."""
+        """How the engine differs from the peer, or "" if it agrees."""
         ours = self.answers(run)
         for name, expected in self.tuned.items():
             if name not in ours or (ours[name].shape, ours[name].dtype) != (expected.shape, expected.dtype):
@@ -79,7 +113,7 @@ class Judge:
         return ""
 
     def excess(self, name, actual):
-        """The error as a share of what is allowed. Float outputs are held to the standard of a float model."""
+        """The error as a share of what is allowed."""
         ours, tuned, plain = (array.astype(np.float64) for array in (actual, self.tuned[name], self.plain[name]))
 
         def share(size, *floors):
@@ -88,9 +122,9 @@ class Judge:
         def largest(array):
             return np.abs(array).max(initial=0)
 
-        if actual.dtype.kind == "f":
+        if actual.dtype.kind == "f" and not self.is_quantized_inside:
             return share(largest, 1e-4 * largest(tuned), 1e-6)
-        if actual.itemsize > 2:  # indices: near ties may fall either way
+        if actual.dtype.kind != "f" and actual.itemsize > 2:  # indices: near ties may fall either way
             return share(np.count_nonzero, 0.002 * ours.size)
         overall = share(np.linalg.norm, 0.03 * np.linalg.norm(tuned - tuned.mean(0)), 0.001 * np.linalg.norm(tuned))
-        return min(overall, 1.0) if largest(ours - tuned) <= 2 else overall
+        return min(overall, 1.0) if actual.dtype.kind != "f" and largest(ours - tuned) <= 2 else overall

@@ -1,15 +1,18 @@
 """Seeded random networks, one generator for each family of native kernels."""
 
-import math
+import inspect
 import zlib
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 
 import armnb
 from armnb import layers
+from armnb.graph.dtypes import as_dtype
+from armnb.layers.elementwise import BinaryOperation, ComparisonOperation, UnaryOperation
+from support.draw import CHANNELS, Draw
 
-CHANNELS = [1, 2, 3, 4, 5, 7, 8, 9, 12, 15, 16, 17, 24, 31, 33, 40, 67]
 GENERATORS = {}
 
 
@@ -36,96 +39,6 @@ def generator(function):
     return function
 
 
-class Draw:
-    def __init__(self, seed, dtype):
-        self.rng, self.dtype = np.random.default_rng(seed), np.dtype(dtype)
-        self.quantized = self.dtype.kind != "f"
-        self.net, self.inputs = armnb.Network(), []
-
-    def integer(self, low, high):
-        return int(self.rng.integers(low, high, endpoint=True))
-
-    def pair(self, low, high):
-        return self.integer(low, high), self.integer(low, high)
-
-    def choice(self, options):
-        return options[self.integer(0, len(options) - 1)]
-
-    def chance(self, probability=0.5):
-        return bool(self.rng.random() < probability)
-
-    def shape(self, least_rank=0):
-        sizes = [self.integer(1, 5) for _ in range(self.integer(least_rank, 5))]
-        return (*sizes[:-1], self.choice(CHANNELS)) if sizes else ()
-
-    def values(self, shape, dtype=None):
-        dtype = np.dtype(dtype or self.dtype)
-        if dtype.kind == "f":
-            return self.rng.uniform(-4, 4, shape).astype(dtype)
-        return self.rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
-
-    def quantization(self, scale=0.03, dtype=None):
-        dtype = np.dtype(dtype or self.dtype)
-        if dtype.kind == "f":
-            return None
-        # Powers of two make many results fall exactly between two steps.
-        scale = 2.0 ** round(math.log2(scale)) if self.chance(0.3) else scale * self.rng.uniform(0.5, 2)
-        limits = np.iinfo(dtype)
-        return scale, self.choice([limits.min, limits.max, *[limits.min + self.integer(80, 176)] * 8])
-
-    def input(self, shape, dtype=None):
-        return self.given(self.values(shape, dtype), self.quantization(dtype=dtype))
-
-    def given(self, values, quantization=None):
-        self.inputs.append(np.asarray(values))
-        return self.net.input(f"x{len(self.inputs)}", np.shape(values), values.dtype, quantization)
-
-    def image(self, least, channels):
-        size = self.choice([3, 9, 20])
-        return self.input((self.integer(1, 2), *(n + self.integer(0, size) for n in least), channels))
-
-    def padding(self):
-        return self.choice(["same", "same", "valid", (self.pair(0, 3), self.pair(0, 3))])
-
-    def weighted(self, layer, x, shape):
-        channels = shape[layer.output_axis]
-        depth = math.prod(shape) // channels
-        if not self.quantized:
-            weights, bias, output = self.net.constant(self.values(shape) / depth**0.5), self.values(channels), None
-        else:
-            dtype = self.choice([self.dtype] * 3 + ["int8", "uint8"])
-            per_channel = armnb.Quantization(
-                self.rng.uniform(0.005, 0.02, channels),
-                self.values(channels, dtype) if self.chance(0.3) else 128 * (dtype == "uint8"),
-                layer.output_axis,
-            )
-            quantization = per_channel if self.chance() else self.quantization(0.01, dtype)
-            weights = self.net.constant(self.values(shape, dtype), quantization=quantization)
-            spread = self.choice([2**13] * 4 + [2**29])
-            bias = self.rng.integers(-spread, spread, channels, np.int32)
-            output = self.quantization(max(0.05 * depth**0.5, spread * 3e-6))
-        operands = [x, weights, self.net.constant(bias)] if self.chance(0.8) else [x, weights]
-        return self.net.add(layer, *operands, quantization=output)
-
-    def finish(self, layer, *operands, scale=0.03):
-        self.clamped(self.net.add(layer, *operands, quantization=self.quantization(scale)))
-
-    def clamped(self, y):
-        clamp = self.choice([None, None, layers.Activation("ReLu"), layers.Activation("BoundedReLu", 1.5, -0.7)])
-        self.net.output(self.net.add(clamp, y) if clamp else y)
-
-    def with_residual(self, y):
-        if self.chance(0.3):
-            operands = [y, self.input(y.shape)][:: self.choice([1, -1])]
-            y = self.net.add(layers.ElementwiseBinary("Add"), *operands, quantization=self.quantization(0.2))
-        self.clamped(y)
-
-    def moved(self, layer, *operands):
-        outputs = self.net.add(layer, *operands, quantization=self.quantization() if self.chance(0.3) else None)
-        for output in outputs if isinstance(outputs, tuple) else [outputs]:
-            self.net.output(output)
-
-
 def _span(kernel, dilation):
     return [(k - 1) * d + 1 for k, d in zip(kernel, dilation, strict=True)]
 
@@ -137,7 +50,29 @@ def convolution(draw, seed):
     layer = layers.Convolution2d(draw.pair(1, 3), draw.padding(), dilation, groups)
     channels = draw.choice(CHANNELS[:12])
     x = draw.image(_span(kernel, dilation), channels * groups)
-    draw.with_residual(draw.weighted(layer, x, (draw.choice(CHANNELS) * groups, *kernel, channels)))
+    draw.with_residual(draw.weighted(layer, x, (draw.choice([*CHANNELS, 150]) * groups, *kernel, channels)))
+
+
+@generator
+def winograd(draw, seed):
+    sizes = [draw.pair(1, 30), draw.pair(4, 8), (draw.choice([2, 6]), draw.integer(20, 60))][seed % 3]
+    x = draw.input((draw.integer(1, 2), *(size + 2 for size in sizes), draw.choice([16, 17, 24, 40, 67])))
+    y = draw.weighted(
+        layers.Convolution2d(padding=draw.padding()), x, (draw.choice([9, 16, 33, 67, 130]), 3, 3, x.shape[3])
+    )
+    draw.with_residual(y)
+
+
+@generator
+def sixteen_bit_sums(draw, seed):
+    x = draw.given(draw.values((2, 5, 4, 6), "int16"), (draw.rng.uniform(1e-4, 2e-4), draw.integer(-9, 9)))
+    layer, shape = [
+        (layers.Convolution2d(padding="same"), (7, 3, 3, 6)),
+        (layers.DepthwiseConvolution2d(), (1, 2, 2, 6)),
+    ][seed % 2]
+    weights = draw.net.constant(draw.values(shape, "int8"), quantization=(0.01, draw.integer(-3, 3)))
+    bias = draw.net.constant(draw.rng.integers(-(2**25), 2**25, shape[layer.output_axis]))
+    draw.net.output(draw.net.add(layer, x, weights, bias, quantization=(draw.rng.uniform(0.002, 0.004), 5)))
 
 
 @generator
@@ -180,26 +115,59 @@ def pooling(draw, seed):
 @generator
 def reduction(draw, seed):
     x = draw.input(draw.shape(1))
-    first = draw.integer(0, x.rank - 1)
-    axes = tuple(range(first, draw.integer(first + 1, x.rank)))
-    draw.moved(layers.Reduce(["Mean", "Max"][seed % 2], axes, draw.chance()), x)
+    axes = tuple(draw.rng.permutation(x.rank)[: draw.integer(1, x.rank)])
+    operation = ["Mean", "Max", "Sum", "Min", "Prod"][seed % (3 if draw.quantized else 5)]
+    if operation == "Prod":
+        draw.inputs[0] = 1 + draw.inputs[0] / 64
+    draw.net.output(draw.net.add(layers.Reduce(operation, axes, draw.chance()), x, quantization=draw.quantization(0.1)))
 
 
 @generator
 def binary(draw, seed):
-    operation = ["Add", "Sub", "Mul", "Div", "Maximum", "Minimum", "SqDiff", None][seed % 8]
-    shape = draw.shape()
+    layer, shape = BINARY[seed % len(BINARY)], draw.shape()
+    operands = [draw.input(draw.broadcasting(shape)) for _ in range(2)]
+    if layer.variant == "Power" and draw.quantized:
+        layer = layers.Prelu()  # numpy and the C library round a power differently, which can move it a step
+    if isinstance(layer, layers.Comparison):
+        draw.inputs[:] = [array // (1 + 63 * draw.quantized) for array in draw.inputs]
+        draw.net.output(draw.net.add(layer, *operands))
+    elif isinstance(layer, layers.Select):
+        draw.finish(layer, draw.given(np.asarray(draw.rng.random(draw.broadcasting(shape)) < 0.5)), *operands)
+    else:
+        draw.finish(layer, *operands, scale=0.06)
 
-    def operand():
-        spread = tuple(size if draw.chance() else 1 for size in shape)
-        return draw.input(shape if draw.chance(0.4) else spread[draw.integer(0, len(shape) // 2) :])
 
-    draw.finish(layers.ElementwiseBinary(operation) if operation else layers.Prelu(), operand(), operand(), scale=0.06)
+@generator
+def integers(draw, seed):
+    layer, shape = INTEGER[seed % len(INTEGER)], draw.shape()
+    dtype = (
+        "bool" if "Logical" in layer.variant else draw.choice(["int8", "uint8", "int16", "uint16", "int32", "int64"])
+    )
+
+    def operand(dtype, last=False):
+        values = np.asarray(draw.rng.integers(-(2**63), 2**63, draw.broadcasting(shape)) >> draw.choice([0, 40, 61]))
+        values = (values > 0 if dtype == "bool" else values).astype(dtype)
+        if last and layer.variant.endswith(("Div", "Mod", "Power")):
+            values = np.asarray(values & 7 if layer.variant == "Power" else values | 1)
+        return draw.given(np.asarray(values))
+
+    count = len(inspect.signature(layer.infer).parameters)
+    draw.net.output(draw.net.add(layer, *(operand("bool" if count - i == 3 else dtype, i == 1) for i in range(count))))
 
 
+BINARY = [*map(layers.ElementwiseBinary, get_args(BinaryOperation)), layers.Prelu(), layers.Select()]
+BINARY += map(layers.Comparison, get_args(ComparisonOperation))
+INTEGER = [layer for layer in BINARY if layer != layers.Prelu()]
+INTEGER += [
+    *map(layers.ElementwiseUnary, ["Abs", "Neg", "Sign", "LogicalNot"]),
+    layers.Cast("int16"),
+    layers.Cast("bool"),
+]
+INTEGER += [*map(layers.LogicalBinary, ["LogicalAnd", "LogicalOr"]), layers.Cast("float32")]
 UNARY = [
-    *map(layers.ElementwiseUnary, ["Abs", "Exp", "Sqrt", "Rsqrt", "Neg"]),
-    *map(layers.Activation, ["Sigmoid", "ReLu", "Square", "HardSwish"]),
+    *(layers.ElementwiseUnary(name) for name in get_args(UnaryOperation) if name != "LogicalNot"),
+    *map(layers.Activation, ["Sigmoid", "ReLu", "Square", "HardSwish", "SoftReLu", "HardSigmoid", "Swish"]),
+    layers.Floor(),
     *(layers.Activation(function, 1.5, -0.75) for function in ["TanH", "Linear", "BoundedReLu", "LeakyReLu", "Elu"]),
 ]
 
@@ -214,6 +182,90 @@ def unary(draw, seed):
 
 
 @generator
+def gelu(draw, seed):
+    x = draw.input(draw.shape())
+    if seed % 4 < 2:
+        draw.finish(layers.Activation(["Gelu", "GeluTanh"][seed % 2]), x)
+    else:
+        exponent = draw.net.constant(
+            float(seed % 4), dtype=draw.dtype, quantization=(draw.quantized and (0.5, 0)) or None
+        )
+        draw.finish(layers.ElementwiseBinary("Power"), x, exponent, scale=0.5)
+
+
+@generator
+def sixteen_bits(draw, seed):
+    """Every kind of float32, the subnormal and the special ones too, to a 16-bit type; and every 16 bits back."""
+    dtype, shape = ["float16", "bfloat16", "int16", "uint16"][seed % 4], draw.shape(2)
+    quantization = (draw.rng.uniform(0.001, 1), draw.integer(0, 99)) if "int" in dtype else None
+    bits = draw.rng.integers(0, 2**32, shape, np.uint32)
+    bits = bits if seed % 8 < 4 else bits & 0x8FFFF000 | 0x30000000 + (seed % 3 << 27)  # in range, and many ties
+    narrow = layers.Quantize(dtype) if quantization else layers.Cast(dtype)
+    draw.net.output(draw.net.add(narrow, draw.given(bits.view(np.float32)), quantization=quantization))
+    stored = draw.rng.integers(0, 2**16, shape, np.uint16).view(as_dtype(dtype))
+    draw.net.output(draw.net.add(layers.Dequantize(), draw.given(stored, quantization)))
+
+
+@generator
+def normalization(draw, seed):
+    x = draw.input(draw.shape(3))
+    axis = draw.integer(0, x.rank - 1)
+
+    def parameters(count, shape):
+        return [draw.net.constant(draw.rng.uniform(0.5, 1.5, shape)) for _ in range(count)]
+
+    layer, operands = [
+        (layers.LayerNormalization(axis, 0.01, draw.chance()), parameters(draw.integer(0, 2), x.shape[axis:])),
+        (layers.BatchNormalization(axis=axis), parameters(4, x.shape[axis])),
+        (layers.InstanceNormalization(0.01), parameters(draw.integer(0, 2), x.shape[-1])),
+        (layers.L2Normalization(axis=axis), []),
+    ][seed % 4]
+    draw.finish(layer, x, *operands)
+
+
+@generator
+def matmul(draw, seed):
+    layer, batch = layers.BatchMatMul(draw.chance(0.2), draw.chance()), draw.choice([(), (3,), (2, 3)])
+    rows, depth, columns = draw.choice([1, draw.integer(2, 15)]), draw.integer(1, 40), draw.choice(CHANNELS)
+
+    def operand(*matrix):
+        shape = (*draw.broadcasting(batch), *matrix)
+        order = draw.rng.permutation(len(shape)) if draw.chance() else None
+        x = draw.input(shape if order is None else [shape[axis] for axis in np.argsort(order)])
+        return x if order is None else draw.net.add(layers.Transpose(order), x)
+
+    x, y = (
+        operand(*(rows, depth)[:: -1 if layer.transpose_x else 1]),
+        operand(*(depth, columns)[:: -1 if layer.transpose_y else 1]),
+    )
+    result = draw.net.add(layer, x, y, quantization=draw.quantization(0.3))
+    draw.clamped(draw.net.add(layers.Transpose(draw.rng.permutation(result.rank)), result) if draw.chance() else result)
+
+
+@generator
+def transpose_convolution(draw, seed):
+    kernel, groups, channels = draw.pair(1, 5), draw.choice([1, 1, 2]), draw.choice(CHANNELS[:8])
+    padding = draw.choice(["same", "valid", (draw.pair(0, 1), draw.pair(0, 1))])
+    layer = layers.TransposeConvolution2d(draw.pair(1, 3), padding, draw.pair(1, 2), groups, draw.pair(0, 2))
+    x = draw.input((draw.integer(1, 2), *draw.pair(3, 7), channels * groups))
+    draw.clamped(draw.weighted(layer, x, (draw.choice(CHANNELS[:10]) * groups, *kernel, channels)))
+
+
+@generator
+def recurrent(draw, seed):
+    options = {"time_major": draw.chance(), "reverse": draw.chance()}
+    lstm = layers.UnidirectionalSequenceLstm(**options, cifg=draw.chance(0.3), cell_clip=draw.choice([0, 0.8]))
+    layer, units = [lstm, layers.Gru(**options)][seed % 2], draw.choice(CHANNELS)
+    steps, batch, rows = draw.integer(1, 2 if draw.quantized else 6), draw.choice([1, 1, 3, 14]), layer.gates * units
+    x = draw.input((*(steps, batch)[:: 1 if layer.time_major else -1], draw.integer(1, 9)))
+    states = [draw.input((batch, units)) for _ in layer.states]
+    shapes = [(rows, x.shape[2]), (rows, units), *[(rows,)] * (1 + seed % 2)]
+    weights = [draw.net.constant(draw.rng.uniform(-1, 1, shape) / shape[-1]) for shape in shapes]
+    for output in draw.net.add(layer, x, *states, *weights):
+        draw.net.output(output)
+
+
+@generator
 def conversion(draw, seed):
     x = draw.input(draw.shape())
     if not draw.quantized:
@@ -225,7 +277,9 @@ def conversion(draw, seed):
 
 @generator
 def softmax(draw, seed):
-    draw.net.output(draw.net.add(layers.Softmax(draw.choice([1.0, 0.3, 25.0, -1.0])), draw.input(draw.shape(1))))
+    x, beta = draw.input(draw.shape(1)), draw.choice([1.0, 0.3, 25.0, -1.0])
+    layer = [layers.Softmax, layers.LogSoftmax][seed % 2](beta, draw.choice([-1, draw.integer(0, x.rank - 1)]))
+    draw.net.output(draw.net.add(layer, x))
 
 
 @generator
@@ -234,7 +288,11 @@ def arg_min_max(draw, seed):
     draw.inputs[0] //= draw.choice([1, 4])  # ties
     if not draw.quantized:
         draw.inputs[0].flat[draw.integer(0, x.size - 1)] = np.nan
-    draw.net.output(draw.net.add(layers.ArgMinMax(["Max", "Min"][seed % 2], -1, draw.choice(["int32", "int64"])), x))
+    draw.net.output(
+        draw.net.add(
+            layers.ArgMinMax(["Max", "Min"][seed % 2], draw.choice([-1, 0]), draw.choice(["int32", "int64"])), x
+        )
+    )
 
 
 @generator
@@ -257,7 +315,7 @@ def movement(draw, seed):
     def bounds():
         return tuple(draw.choice([None, None, draw.integer(-dim - 1, dim + 1)]) for dim in x.shape)
 
-    match seed % 6:
+    match seed % 10:
         case 0:
             draw.moved(layers.Transpose(draw.rng.permutation(x.rank)), x)
         case 1:
@@ -267,11 +325,19 @@ def movement(draw, seed):
         case 3:
             draw.moved(layers.StridedSlice(bounds(), bounds(), [draw.choice([1, 1, 2, -1, -3]) for _ in x.shape]), x)
         case 4:
-            mode = draw.choice(["Constant", "Reflect", "Symmetric"])
+            mode = draw.choice(["Constant", "Reflect", "Symmetric", "Edge", "Wrap"])
             widths = [draw.pair(0, 2 if mode == "Constant" else min(2, dim - (mode == "Reflect"))) for dim in x.shape]
             draw.moved(layers.Pad(widths, 1.25, mode), x)
         case 5:
             draw.moved(layers.Reshape((size, -1)), x)
+        case 6:
+            draw.moved(layers.Tile([draw.integer(1, 3) for _ in x.shape[:3]] + [1] * (x.rank - 3)), x)
+        case 7:
+            draw.moved(layers.BroadcastTo(x.shape), draw.input(draw.broadcasting(x.shape)))
+        case 8:
+            draw.moved(layers.Stack(axis), x, draw.input(x.shape))
+        case 9:  # large enough for several tiles
+            draw.moved(layers.Transpose((2, 0, 1)), draw.input((draw.integer(1, 3), *draw.pair(1, 150))))
 
 
 @generator

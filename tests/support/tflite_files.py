@@ -3,6 +3,7 @@
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
+from flatbuffers import flexbuffers
 
 
 class TFLiteFile:
@@ -33,12 +34,25 @@ class TFLiteFile:
         self.model.buffers.append(schema.BufferT(data=np.frombuffer(value.tobytes(), np.uint8)))
         return index
 
+    def variable(self, shape, dtype="float32", quantization=None):
+        index = self.tensor(dtype, quantization, shape)
+        self.graph.tensors[index].isVariable = True
+        return index
+
+    def inner(self, code, inputs, dtype="float32", options=None, **fields):
+        """Add an operator whose output only others read."""
+        self.operator(code, inputs, [index := self.tensor(dtype)], options, **fields)
+        return index
+
     def operator(self, code, inputs, outputs, options=None, **fields):
-        """`options` names the table, less "Options". A code in lower case is a custom operator."""
-        number = schema.BuiltinOperator.CUSTOM if code.islower() else getattr(schema.BuiltinOperator, code)
-        custom = code if code.islower() else None
-        self.model.operatorCodes.append(schema.OperatorCodeT(min(number, 127), custom, 1, number))
+        """`options` names the table, less "Options". A code that is not all capitals is a custom operator."""
+        number = getattr(schema.BuiltinOperator, code if code.isupper() else "CUSTOM")
+        custom = None if code.isupper() else code
+        version = 2 if code == "BROADCAST_TO" else 1  # its first version is not in LiteRT
+        self.model.operatorCodes.append(schema.OperatorCodeT(min(number, 127), custom, version, number))
         operator = schema.OperatorT(len(self.model.operatorCodes) - 1, list(inputs), list(outputs))
+        if custom and fields:
+            operator.customOptions = list(flexbuffers.Dumps(fields))
         if options:
             operator.builtinOptionsType = getattr(schema.BuiltinOptions, f"{options}Options")
             operator.builtinOptions = getattr(schema, f"{options}OptionsT")(**fields)
@@ -70,3 +84,20 @@ def small_model(name="image"):
     file.operator("MEAN", [features, file.constant([1, 2])], [pooled], "Reducer")
     file.result("SOFTMAX", [pooled], options="Softmax", name="scores", beta=1.0)
     return file
+
+
+def scaled(dtype, scale=0.02, offset=3):
+    """A quantization for the type, under which its range is about 256 times `scale`."""
+    return {"int8": (scale, offset), "uint8": (scale, 128 + offset), "int16": (scale / 256, 0)}.get(dtype)
+
+
+def weighted_operands(file, dtype, x_shape, shape, axis, per_channel=True):
+    rng, channels = np.random.default_rng(1), shape[axis]
+    x = file.input(x_shape, dtype, scaled(dtype))
+    if dtype == "float32":
+        return [x, file.constant(rng.normal(size=shape), dtype), file.constant(rng.normal(size=channels), dtype)]
+    scales = rng.uniform(0.002, 0.004, channels if per_channel and dtype != "uint8" else 1).astype(np.float32)
+    offset, weight_type = (120, "uint8") if dtype == "uint8" else (0, "int8")
+    weights = file.constant(rng.integers(-120, 128, shape) + offset, weight_type, (scales, offset, axis))
+    bias_type, bias_scales = "int64" if dtype == "int16" else "int32", scales * np.float32(scaled(dtype)[0])
+    return [x, weights, file.constant(rng.integers(-9000, 9000, channels), bias_type, (bias_scales, 0))]

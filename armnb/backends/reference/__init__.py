@@ -4,20 +4,34 @@ from collections.abc import Sequence
 from functools import partial
 
 from armnb.backends.base import Backend, Cache, Workload, entry_for
-from armnb.backends.reference import elementwise, movement, reduction, resize, windowed
-from armnb.backends.reference.table import FUNCTIONS, evaluate
+from armnb.backends.reference import (  # noqa: F401 (each fills in the table)
+    detection,
+    elementwise,
+    indexing,
+    movement,
+    normalization,
+    products,
+    recurrent,
+    reduction,
+    resize,
+    windowed,
+)
+from armnb.backends.reference.table import FUNCTIONS, computes, evaluate
 from armnb.graph import Node
+from armnb.layers import StandIn
 
-__all__ = ["CpuRef", "elementwise", "evaluate", "movement", "reduction", "resize", "windowed"]
+__all__ = ["CpuRef", "computes", "evaluate"]
 
 
 class CpuRef(Backend):
     """The reference backend: every layer and type, plainly and slowly."""
 
-    name = "CpuRef"
-
     def declines(self, node: Node) -> str | None:
-        return None if entry_for(node.layer, FUNCTIONS) else f"it has no function for {node.layer.type}"
+        if isinstance(node.layer, StandIn):
+            return f"{node.layer.reason}; cut the layer out with net.extract"
+        if entry_for(node.layer, FUNCTIONS) is None:
+            return f"it has no function for {node.layer.type}; give it one with @armnb.computes({node.layer.type})"
+        return None
 
     def workload(self, nodes: Sequence[Node], cache: Cache) -> Workload:
         (node,) = nodes

@@ -8,7 +8,19 @@ import numpy as np
 from armnb.backends.reference.table import on_real_values
 from armnb.errors import InputError
 from armnb.graph import Array, Layer
-from armnb.layers import Activation, Cast, Comparison, Dequantize, ElementwiseBinary, ElementwiseUnary, Prelu, Quantize
+from armnb.layers import (
+    Activation,
+    Cast,
+    Comparison,
+    Dequantize,
+    ElementwiseBinary,
+    ElementwiseUnary,
+    Floor,
+    LogicalBinary,
+    Prelu,
+    Quantize,
+    Select,
+)
 
 erf = np.vectorize(math.erf, otypes=[np.float64])
 
@@ -26,6 +38,9 @@ ACTIVATIONS: dict[str, Callable[[Array, float, float], Array]] = {
     "Elu": lambda x, a, b: np.where(x < 0, a * np.expm1(x), x),
     "HardSwish": lambda x, a, b: x * np.clip(x + 3, 0, 6) / 6,
     "Gelu": lambda x, a, b: x * (1 + erf(x / math.sqrt(2))) / 2,
+    "GeluTanh": lambda x, a, b: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2,
+    "HardSigmoid": lambda x, a, b: np.clip(a * x + b, 0, 1),
+    "Swish": lambda x, a, b: x / (1 + np.exp(-a * x)),
 }
 
 UNARY: dict[str, Callable[[Array], Array]] = {
@@ -38,6 +53,22 @@ UNARY: dict[str, Callable[[Array], Array]] = {
     "Log": np.log,
     "Sin": np.sin,
     "Ceil": np.ceil,
+    "Round": np.rint,
+    "Sign": np.sign,
+    "Reciprocal": np.reciprocal,
+    "Erf": erf,
+    "Expm1": np.expm1,
+    "Log1p": np.log1p,
+    "Cos": np.cos,
+    "Tan": np.tan,
+    "Asin": np.arcsin,
+    "Acos": np.arccos,
+    "Atan": np.arctan,
+    "Sinh": np.sinh,
+    "Cosh": np.cosh,
+    "Asinh": np.arcsinh,
+    "Acosh": np.arccosh,
+    "Atanh": np.arctanh,
 }
 
 BINARY: dict[str, Callable[[Array, Array], Array]] = {
@@ -50,6 +81,8 @@ BINARY: dict[str, Callable[[Array, Array], Array]] = {
     "SqDiff": lambda a, b: (a - b) * (a - b),
     "Power": np.power,
     "FloorDiv": lambda a, b: np.floor(a.astype(np.float64) / b),
+    "FloorMod": np.mod,
+    "TruncMod": np.fmod,
 }
 
 COMPARISONS: dict[str, Callable[[Array, Array], Array]] = {
@@ -83,10 +116,11 @@ def unary(layer: ElementwiseUnary, x: Array) -> Array:
 
 @on_real_values(ElementwiseBinary)
 def binary(layer: ElementwiseBinary, a: Array, b: Array) -> Array:
-    if a.dtype.kind != "f" and layer.operation in ("Div", "FloorDiv"):
+    if a.dtype.kind != "f" and layer.operation in ("Div", "FloorDiv", "FloorMod", "TruncMod"):
         if not b.all():
             raise InputError("an integer divisor is zero")
-        return truncating_divide(a, b) if layer.operation == "Div" else a // b
+        if layer.operation.endswith("Div"):
+            return truncating_divide(a, b) if layer.operation == "Div" else a // b
     if a.dtype.kind != "f" and layer.operation == "Power" and (b < 0).any():
         raise InputError("an integer exponent is negative; Cast the operands to float32")
     return BINARY[layer.operation](a, b)
@@ -102,6 +136,31 @@ def prelu(layer: Prelu, x: Array, alpha: Array) -> Array:
     return np.where(x < 0, x * alpha, x)
 
 
-@on_real_values(Quantize, Dequantize, Cast)
+@on_real_values(Floor)
+def floor(layer: Floor, x: Array) -> Array:
+    return np.floor(x)
+
+
+@on_real_values(LogicalBinary)
+def logical(layer: LogicalBinary, a: Array, b: Array) -> Array:
+    return a & b if layer.operation == "LogicalAnd" else a | b
+
+
+@on_real_values(Select)
+def select(layer: Select, condition: Array, a: Array, b: Array) -> Array:
+    return np.where(condition, a, b)
+
+
+@on_real_values(Quantize, Dequantize)
 def convert(layer: Layer, x: Array) -> Array:
     return x
+
+
+@on_real_values(Cast)
+def cast(layer: Cast, x: Array) -> Array:
+    if x.dtype.kind != "f" or "int" not in layer.dtype:
+        return x
+    # What `astype` makes of a float beyond the range differs from one CPU to the next.
+    limits = np.iinfo(layer.dtype if np.dtype(layer.dtype).itemsize > 2 else "int32")
+    x = np.nan_to_num(x.astype(np.float64))
+    return np.where(x >= limits.max, limits.max, np.maximum(x, limits.min).astype(limits.dtype))

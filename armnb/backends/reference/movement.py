@@ -1,65 +1,106 @@
-"""Layers that rearrange or pick elements."""
+"""Layers that rearrange or make elements."""
+
+from typing import Any
 
 import numpy as np
 
+from armnb import layers
 from armnb.backends.reference.table import moving_elements, on_stored_values, recode
-from armnb.errors import InputError
 from armnb.graph import Array, Node
-from armnb.layers import Concat, Constant, Gather, GatherNd, Input, Output, Pad, Splitter, StridedSlice, Transpose
-from armnb.layers.movement import ShapeChange
+from armnb.layers.reshaping import ShapeChange
+from armnb.layers.shuffling import Pattern, ShuffleLayer
+from armnb.layers.slicing import SlicingLayer
 
 
-@on_stored_values(Input, Constant, Output, ShapeChange)
+@on_stored_values(layers.Input, layers.Constant, layers.Output, ShapeChange)
 def copy(node: Node, x: Array) -> Array:
     return recode(x.reshape(node.output.sizes), node.inputs[0], node.output)
 
 
-@moving_elements(Transpose)
-def transpose(layer: Transpose, x: Array) -> Array:
-    return x.transpose(layer.permutation)
+@on_stored_values(layers.Reinterpret)
+def reinterpret(node: Node, x: Array) -> Array:
+    return x
 
 
-@moving_elements(StridedSlice)
-def strided_slice(layer: StridedSlice, x: Array) -> Array:
-    return x[layer.slices]
+def shuffled(x: Array, pattern: Pattern) -> Array:
+    parts, order = pattern
+    return x.reshape(parts).transpose(order)
 
 
-@on_stored_values(Concat)
-def concat(node: Node, *parts: Array) -> Array:
-    assert isinstance(node.layer, Concat)
+@on_stored_values(ShuffleLayer)
+def shuffle(node: Node, x: Array) -> Array:
+    assert isinstance(node.layer, ShuffleLayer)
+    return copy(node, shuffled(x, node.layer.pattern(x.shape)))
+
+
+@on_stored_values(layers.SpaceToBatchNd)
+def space_to_batch(node: Node, x: Array) -> Array:
+    assert isinstance(node.layer, layers.SpaceToBatchNd)
+    padded = np.pad(x, node.layer.pad(x.ndim).pairs, constant_values=node.inputs[0].quantize(0))
+    return copy(node, shuffled(padded, node.layer.pattern(padded.shape)))
+
+
+@moving_elements(layers.BatchToSpaceNd)
+def batch_to_space(layer: layers.BatchToSpaceNd, x: Array) -> Array:
+    uncropped: Any = layer.uncropped(x.shape)
+    return shuffled(x, layer.pattern(x.shape)).reshape(uncropped)[layer.slices(x.ndim)]
+
+
+@moving_elements(SlicingLayer)
+def cut(layer: SlicingLayer, x: Array) -> Array:
+    return x[layer.slices(x.ndim)]
+
+
+@moving_elements(layers.Tile)
+def tile(layer: layers.Tile, x: Array) -> Array:
+    return np.tile(x, layer.multiples)
+
+
+@moving_elements(layers.BroadcastTo)
+def broadcast(layer: layers.BroadcastTo, x: Array) -> Array:
+    return np.broadcast_to(x, np.broadcast_shapes(x.shape, layer.shape))
+
+
+@on_stored_values(layers.Concat, layers.Stack)
+def join(node: Node, *parts: Array) -> Array:
+    assert isinstance(node.layer, layers.Concat | layers.Stack)
     recoded = [recode(part, source, node.output) for part, source in zip(parts, node.inputs, strict=True)]
-    return np.concatenate(recoded, node.layer.axis)
+    return (np.stack if isinstance(node.layer, layers.Stack) else np.concatenate)(recoded, node.layer.axis)
 
 
-@on_stored_values(Splitter)
+@on_stored_values(layers.Splitter)
 def split(node: Node, x: Array) -> list[Array]:
-    assert isinstance(node.layer, Splitter)
+    assert isinstance(node.layer, layers.Splitter)
     ends = np.cumsum([part.sizes[node.layer.axis] for part in node.outputs])
-    return np.split(recode(x, node.inputs[0], node.output), ends[:-1], node.layer.axis)
+    parts = np.split(x, ends[:-1], node.layer.axis)
+    return [recode(part, node.inputs[0], output) for part, output in zip(parts, node.outputs, strict=True)]
 
 
-@on_stored_values(Pad)
+@on_stored_values(layers.Pad)
 def pad(node: Node, x: Array) -> Array:
     layer, x = node.layer, recode(x, node.inputs[0], node.output)
-    assert isinstance(layer, Pad)
+    assert isinstance(layer, layers.Pad)
     if not layer.pairs:
         return x
     if layer.mode == "Constant":
         return np.pad(x, layer.pairs, constant_values=node.output.quantize(layer.value))
-    return np.pad(x, layer.pairs, "reflect" if layer.mode == "Reflect" else "symmetric")
+    mode: Any = layer.mode.lower()
+    return np.pad(x, layer.pairs, mode)
 
 
-def checked(indices: Array, size: int) -> Array:
-    if (outside := indices[(indices < -size) | (indices >= size)]).size:
-        raise InputError(f"index {outside[0]} is out of range for an axis of size {size}")
-    return indices
+@on_stored_values(layers.Fill)
+def fill(node: Node) -> Array:
+    assert isinstance(node.layer, layers.Fill)
+    return np.full(node.layer.shape, node.layer.value, node.output.dtype)
 
 
-@moving_elements(Gather)
-def gather(layer: Gather, x: Array, indices: Array) -> Array:
-    return x.take(checked(indices, x.shape[layer.axis]), layer.axis)
+@on_stored_values(layers.Range)
+def count(node: Node) -> Array:
+    assert isinstance(node.layer, layers.Range)
+    return (node.layer.start + np.arange(node.output.size) * node.layer.step).astype(node.output.dtype)
 
 
-@moving_elements(GatherNd)
-def gather_nd(layer: GatherNd, x: Array, indices: Array) -> Array:
-    return x[tuple(checked(indices[..., axis], x.shape[axis]) for axis in range(indices.shape[-1]))]
+@on_stored_values(layers.Shape, layers.Rank)
+def measure(node: Node, *unused: Array) -> Array:
+    (x,) = node.inputs
+    return np.array(x.sizes if isinstance(node.layer, layers.Shape) else x.rank, node.output.dtype)

@@ -8,7 +8,7 @@ import numpy as np
 from armnb.backends.reference.elementwise import truncating_divide
 from armnb.backends.reference.table import on_real_values, on_stored_values, real_values, rescale
 from armnb.graph import Array, Node
-from armnb.layers import ArgMinMax, Reduce, Softmax
+from armnb.layers import ArgMinMax, CumSum, LogSoftmax, Reduce, Softmax, TopK
 
 REDUCTIONS: dict[str, Callable[..., Array]] = {
     "Sum": np.sum,
@@ -33,7 +33,7 @@ def reduce(node: Node, x: Array) -> Array:
         return rescale(node.output, total(source.steps(x)), source.quantization.scales(), count)
     if (values := real_values(source, x)).dtype.kind == "f":
         return node.output.quantize(total(values.astype(np.float64)) / count)
-    return node.output.quantize(truncating_divide(total(values.astype(np.int64)), np.array(count)))
+    return node.output.quantize(total(values) if count == 1 else truncating_divide(total(values), np.array(count)))
 
 
 @on_real_values(ArgMinMax)
@@ -41,8 +41,27 @@ def arg_min_max(layer: ArgMinMax, x: Array) -> Array:
     return x.argmax(layer.axis) if layer.function == "Max" else x.argmin(layer.axis)
 
 
-@on_real_values(Softmax)
-def softmax(layer: Softmax, x: Array) -> Array:
+@on_real_values(TopK)
+def top_k(layer: TopK, x: Array) -> tuple[Array, Array]:
+    if layer.largest:  # sorting the reversed axis, and reversing that, keeps equal values in their order
+        order = x.shape[layer.axis] - 1 - np.flip(np.flip(x, layer.axis).argsort(layer.axis, "stable"), layer.axis)
+    else:
+        order = x.argsort(layer.axis, "stable")
+    best = order.take(np.arange(layer.k), layer.axis)
+    return np.take_along_axis(x, best, layer.axis), best
+
+
+@on_real_values(CumSum)
+def cumulative_sum(layer: CumSum, x: Array) -> Array:
+    x = np.moveaxis(x, layer.axis, 0)[:: -1 if layer.reverse else 1]
+    if layer.exclusive:
+        x = np.concatenate([np.zeros_like(x[:1]), x[:-1]])
+    return np.moveaxis(x.cumsum(0)[:: -1 if layer.reverse else 1], 0, layer.axis)
+
+
+@on_real_values(Softmax, LogSoftmax)
+def softmax(layer: Softmax | LogSoftmax, x: Array) -> Array:
     x = x * layer.beta
-    powers = np.exp(x - x.max(layer.axis, keepdims=True, initial=-np.inf))
-    return powers / powers.sum(layer.axis, keepdims=True)
+    x = x - x.max(layer.axis, keepdims=True, initial=-np.inf)
+    total = np.exp(x).sum(layer.axis, keepdims=True)
+    return np.exp(x) / total if isinstance(layer, Softmax) else x - np.log(total)

@@ -1,8 +1,13 @@
-"""Resize: across, then down."""
+"""Resampling, an axis at a time."""
 
-from armnb.backends.reference.table import on_stored_values, real_values, recode
+from itertools import product
+
+import numpy as np
+
+from armnb.backends.reference.table import on_real_values, on_stored_values, real_values, recode
 from armnb.graph import Array, Node
-from armnb.layers import Resize
+from armnb.layers import GridSample, Interpolate, Resize
+from armnb.layers.interpolation import RADIUS, filter_weight
 
 
 @on_stored_values(Resize)
@@ -16,3 +21,42 @@ def resize(node: Node, x: Array) -> Array:
     x = real_values(node.inputs[0], x)
     x = x[:, :, left] + (x[:, :, right] - x[:, :, left]) * across[:, None]
     return node.output.quantize(x[:, top] + (x[:, bottom] - x[:, top]) * down[:, None, None])
+
+
+@on_real_values(Interpolate)
+def interpolate(layer: Interpolate, x: Array) -> Array:
+    for position, axis in reversed(list(enumerate(layer.axes))):
+        cells, weights = layer.taps(position, x.shape[axis])
+        read = np.moveaxis(x, axis, -1)[..., cells]
+        x = np.moveaxis(read[..., 0] if layer.method == "Nearest" else (read * weights).sum(-1), -1, axis)
+    return x
+
+
+@on_real_values(GridSample)
+def grid_sample(layer: GridSample, x: Array, grid: Array) -> Array:
+    image = np.arange(len(x))[:, None, None]
+    grid = np.nan_to_num(grid).clip(-(2**20), 2**20)
+    taps = product(_grid_taps(layer, grid[..., 1], x.shape[1]), _grid_taps(layer, grid[..., 0], x.shape[2]))
+    return np.sum([x[image, row, column] * (down * across)[..., None] for (row, down), (column, across) in taps], 0)
+
+
+def _grid_taps(layer: GridSample, coordinates: Array, size: int) -> list[tuple[Array, Array]]:
+    """Along one axis: the cells that each place reads, and their weights."""
+    low, high = (0.0, size - 1.0) if layer.align_corners else (-0.5, size - 0.5)
+
+    def inside(places: Array) -> Array:
+        if layer.border == "Reflection" and high > low:
+            places = high - np.abs((places - low) % (2 * (high - low)) - (high - low))
+        return places.clip(0, size - 1)
+
+    places = low + (coordinates + 1) / 2 * (high - low)
+    if layer.border != "Zeros" and layer.method != "Cubic":
+        places = inside(places)
+    if layer.method == "Nearest":
+        taps = [(np.rint(places), np.ones_like(places))]
+    else:
+        cells = [np.floor(places) + offset for offset in range(1 - RADIUS[layer.method], 1 + RADIUS[layer.method])]
+        taps = [(cell, filter_weight(layer.method, cell - places)) for cell in cells]
+    return [
+        (inside(cell).astype(np.int64), w * ((layer.border != "Zeros") | (inside(cell) == cell))) for cell, w in taps
+    ]

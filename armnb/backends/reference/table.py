@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from armnb.backends.base import entry_for
+from armnb.backends.base import as_results, checked_results, entry_for
 from armnb.errors import Error, blaming
 from armnb.graph import Array, Layer, Node, TensorInfo, dtypes
 from armnb.layers.weighted import sum_scales
@@ -24,12 +24,13 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> list[Array]:
             results = function(node, *arrays)
     except MemoryError as error:
         raise Error(f"{node} ran out of memory on CpuRef: {error}") from None
-    return [np.asarray(result) for result in (results if isinstance(results, list) else [results])]
+    return checked_results(node, results)
 
 
 def real_values(tensor: TensorInfo, stored: Array) -> Array:
-    """float32 for quantized and float tensors; plain integers and bools stay as they are."""
-    return tensor.dequantize(stored) if tensor.quantization or dtypes.is_float(tensor.dtype) else stored
+    """float32 for quantized tensors and narrower floats; all else stays as it is."""
+    is_narrow = dtypes.is_float(tensor.dtype) and tensor.dtype.itemsize < 4
+    return tensor.dequantize(stored) if tensor.quantization or is_narrow else stored
 
 
 def recode(stored: Array, source: TensorInfo, target: TensorInfo) -> Array:
@@ -68,9 +69,20 @@ def _adapted(adapt: Function) -> Callable[..., Callable[[Function], Function]]:
 
 
 @_adapted
-def on_real_values(function: Function, node: Node, *arrays: Array) -> Array:
-    """For functions of real values: operands are dequantized, and the result is quantized."""
-    return node.output.quantize(function(node.layer, *map(real_values, node.inputs, arrays)))
+def on_real_values(function: Function, node: Node, *arrays: Array) -> list[Array]:
+    """For functions of real values: operands are dequantized, and results are quantized."""
+    results = as_results(node, function(node.layer, *map(real_values, node.inputs, arrays)))
+    return [tensor.quantize(result) for tensor, result in zip(node.outputs, results, strict=True)]
+
+
+def computes(layer_type: type[Layer]) -> Callable[[Function], Function]:
+    """Make the decorated `function(layer, *operands)` the definition of a layer, which CpuRef then runs.
+
+    Quantized and 16-bit float operands arrive as float32, and what it returns is stored as the outputs are.
+    """
+    if not (isinstance(layer_type, type) and issubclass(layer_type, Layer)):
+        raise Error(f"write @armnb.computes(MyLayer), with a subclass of armnb.Layer, not {layer_type!r}")
+    return on_real_values(layer_type)
 
 
 @_adapted
@@ -85,7 +97,7 @@ def with_weights(function: Function, node: Node, x: Array, weights: Array, bias:
     x_info, weights_info = node.inputs[:2]
     if x_info.quantization is None:
         sums = function(node.layer, real_values(x_info, x), real_values(weights_info, weights))
-        return node.output.quantize(sums + np.asarray(bias).astype(np.float32)).reshape(node.output.sizes)
+        return node.output.quantize(sums + np.asarray(bias).astype(sums.dtype)).reshape(node.output.sizes)
     # float64 adds integers exactly up to 2**53, and numpy multiplies its matrices far faster than int64's.
     sums = function(node.layer, x_info.steps(x).astype(np.float64), weights_info.steps(weights).astype(np.float64))
     return rescale(node.output, sums + bias, sum_scales(x_info, weights_info)).reshape(node.output.sizes)

@@ -1,0 +1,60 @@
+"""From a detector's raw outputs to a short list of boxes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnb.errors import GraphError
+from armnb.graph import Layer, TensorInfo
+from armnb.layers import checks
+
+
+@dataclass(frozen=True)
+class DetectionPostProcess(Layer):
+    """Decodes an SSD's boxes, and keeps the best of those that overlap.
+
+    Operands: encodings [1, anchors, 4 or more] and anchors [anchors, 4] as (y, x, height, width), with scores
+    [1, anchors, classes] between them. An extra first class is the background. It gives float32 boxes
+    (top, left, bottom, right), classes, scores and their count; unused places are 0.
+
+    A box is dropped if its overlap (intersection over union) with a better one is above `iou_threshold`: within
+    each class if `use_regular_nms`, and else among all, each box then giving its `max_classes_per_detection` best.
+    """
+
+    num_classes: int
+    max_detections: int = 10
+    max_classes_per_detection: int = 1
+    detections_per_class: int = 100
+    score_threshold: float = 0.0
+    iou_threshold: float = 0.5
+    use_regular_nms: bool = False
+    scales: tuple[float, ...] = (10.0, 10.0, 5.0, 5.0)
+
+    def __post_init__(self) -> None:
+        for name in "num_classes", "max_detections", "max_classes_per_detection", "detections_per_class":
+            self._set(**{name: checks.integer(name, getattr(self, name), 1)})
+        self._set(scales=tuple(checks.number("a scale", scale) for scale in checks.items(self.scales)))
+        checks.number("score_threshold", self.score_threshold)
+        if len(self.scales) != 4 or 0 in self.scales:
+            raise GraphError(f"scales are four divisors, for (y, x, height, width), not {list(self.scales)}")
+        if not 0 < checks.number("iou_threshold", self.iou_threshold) <= 1:
+            raise GraphError(f"iou_threshold is above 0 and at most 1, not {self.iou_threshold}")
+
+    def infer(self, encodings: TensorInfo, scores: TensorInfo, anchors: TensorInfo) -> tuple[TensorInfo, ...]:
+        for operand in encodings, scores, anchors:
+            checks.require_real(operand)
+        checks.require_shape("the anchors", anchors, (None, 4))
+        checks.require_shape("the encodings", encodings, (1, anchors.shape[0], None))
+        checks.require_shape("the scores", scores, (1, anchors.shape[0], None))
+        if isinstance(encodings.shape[2], int) and encodings.shape[2] < 4:
+            raise GraphError(f"a box is encoded in 4 values, which {encodings} lacks")
+        if isinstance(scores.shape[2], int) and scores.shape[2] - self.num_classes not in (0, 1):
+            raise GraphError(f"the scores {scores} are not for {self.num_classes} classes, with or without background")
+        places = self.max_detections * self.max_classes_per_detection
+        return tuple(
+            TensorInfo(shape, np.dtype("float32")) for shape in [(1, places, 4), (1, places), (1, places), (1,)]
+        )
+
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        return inputs[1].size

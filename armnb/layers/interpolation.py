@@ -1,0 +1,161 @@
+"""Resampling in the general forms that ONNX has. Resize is the common case."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from armnb.errors import GraphError
+from armnb.graph import Array, Layer, TensorInfo, shapes
+from armnb.layers import checks
+from armnb.layers.window import image_axes
+
+Method = Literal["Nearest", "Linear", "Cubic"]
+Coordinates = Literal[
+    "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"
+]
+NearestMode = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+Border = Literal["Zeros", "Border", "Reflection"]
+
+RADIUS = {"Linear": 1, "Cubic": 2}
+
+
+def filter_weight(method: str, distance: Array, a: float = -0.75) -> Array:
+    """How much a cell counts at this distance from the sampled position. Cubic is Keys's filter."""
+    d = np.abs(distance)
+    if method == "Linear":
+        return np.maximum(1 - d, 0)
+    return np.select([d <= 1, d < 2], [((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4)])
+
+
+@dataclass(frozen=True)
+class Interpolate(Layer):
+    """Resamples `axes` to `sizes`, or else by `scales`. The other parameters are those of ONNX's Resize."""
+
+    axes: tuple[int, ...]
+    sizes: tuple[int, ...] | None = None
+    scales: tuple[float, ...] | None = None
+    method: Method = "Nearest"
+    coordinates: Coordinates = "half_pixel"
+    nearest_mode: NearestMode = "round_prefer_floor"
+    cubic_a: float = -0.75
+    exclude_outside: bool = False
+    antialias: bool = False
+
+    def __post_init__(self) -> None:
+        self._set(
+            axes=checks.integers("an axis", self.axes),
+            sizes=None if self.sizes is None else checks.integers("a size", self.sizes, 1),
+            scales=None
+            if self.scales is None
+            else tuple(checks.number("a scale", s) for s in checks.items(self.scales)),
+            method=checks.choice("method", self.method, Method),
+            coordinates=checks.choice("coordinates", self.coordinates, Coordinates),
+            nearest_mode=checks.choice("nearest_mode", self.nearest_mode, NearestMode),
+        )
+        given = [values for values in (self.sizes, self.scales) if values is not None]
+        if not given or any(
+            len(values) != len(self.axes) or not all(0 < v < 2**31 for v in values) for values in given
+        ):
+            raise GraphError("Interpolate needs a positive size or scale for each of its axes")
+
+    @property
+    def variant(self) -> str:
+        return self.method
+
+    def count(self, position: int, size: int) -> int:
+        """The output's size on `axes[position]`."""
+        if self.sizes is not None:
+            return self.sizes[position]
+        assert self.scales is not None
+        return math.floor(np.float32(size) * np.float32(self.scales[position]))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        if self.method != "Nearest":
+            checks.require_real(x)
+        shape = list(x.shape)
+        for position, axis in enumerate(checks.distinct_axes(self.axes, x.rank)):
+            if (size := shape[axis]) == 0:
+                raise GraphError(f"cannot resample the empty axis {axis} of {x}")
+            shape[axis] = (
+                self.count(position, size if isinstance(size, int) else 0)
+                if self.sizes or isinstance(size, int)
+                else None
+            )
+        return x.reshaped(tuple(shape))
+
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        return 4 * RADIUS.get(self.method, 0) * len(self.axes) * outputs[0].size
+
+    def taps(self, position: int, size: int) -> tuple[Array, Array]:
+        """For each output index on `axes[position]`: the input indices that it reads, and their weights."""
+        count = self.count(position, size)
+        scale = count / size if self.scales is None else self.scales[position]
+        places = self._places(size, count, scale)[:, None]
+        if self.method == "Nearest":
+            places = places.round(6)  # a place that should be whole, or a half, must not fall on the wrong side
+            rounded = {
+                "floor": np.floor(places),
+                "ceil": np.ceil(places),
+                "round_prefer_floor": np.ceil(places - 0.5),
+                "round_prefer_ceil": np.floor(places + 0.5),
+            }[self.nearest_mode]
+            return rounded.clip(0, size - 1).astype(np.int64), np.ones(places.shape, np.float32)
+        stretch = min(scale, 1) if self.antialias else 1
+        reach = math.ceil(RADIUS[self.method] / stretch)
+        cells = np.floor(places).astype(np.int64) + np.arange(1 - reach, 1 + reach)
+        weights = filter_weight(self.method, (cells - places) * stretch, self.cubic_a)
+        if self.exclude_outside:
+            weights *= (cells >= 0) & (cells < size)
+        return cells.clip(0, size - 1), (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+    def _places(self, size: int, count: int, scale: float) -> Array:
+        """Where each output index lies along the input."""
+        index = np.arange(count, dtype=np.float64)
+        match self.coordinates:
+            case "asymmetric":
+                return index / scale
+            case "align_corners":
+                return index * (size - 1) / max(count - 1, 1)
+            case "tf_half_pixel_for_nn":
+                return (index + 0.5) / scale
+            case "pytorch_half_pixel" if count == 1:
+                return index
+            case "half_pixel_symmetric":
+                return (index + 0.5 - count / 2) / scale + (size - 1) / 2
+        return (index + 0.5) / scale - 0.5
+
+
+@dataclass(frozen=True)
+class GridSample(Layer):
+    """Samples an NHWC input at the places of a grid [batch, height, width, 2], each an (x, y) from -1 to 1.
+
+    `border` says what lies outside the image: "Zeros", its nearest edge ("Border"), or its "Reflection".
+    """
+
+    method: Method = "Linear"
+    border: Border = "Zeros"
+    align_corners: bool = False
+
+    def __post_init__(self) -> None:
+        self._set(
+            method=checks.choice("method", self.method, Method), border=checks.choice("border", self.border, Border)
+        )
+
+    @property
+    def variant(self) -> str:
+        return self.method
+
+    def infer(self, x: TensorInfo, grid: TensorInfo) -> TensorInfo:
+        checks.require_rank("the input", x, *image_axes(2))
+        checks.require_shape("the grid", grid, (x.shape[0], None, None, 2))
+        checks.require_real(x)
+        checks.require_real(grid)
+        if 0 in x.shape[1:3]:
+            raise GraphError(f"cannot sample the empty image {x}")
+        return x.reshaped((shapes.common(x.shape[0], grid.shape[0]), *grid.shape[1:3], x.shape[3]))
+
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        return 8 * RADIUS.get(self.method, 0) ** 2 * outputs[0].size

@@ -1,0 +1,195 @@
+"""Recurrent layers. They take their state as operands and give the new state as outputs.
+
+The gates' weights are stacked in rows. Each operand is float or quantized by itself: a step is computed in float32,
+and its new state is stored as the old one was.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeVar
+
+from armnb.errors import GraphError
+from armnb.graph import Layer, TensorInfo, shapes
+from armnb.layers import checks
+from armnb.layers.elementwise import ActivationFunction
+
+Operand = TypeVar("Operand")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecurrentLayer(Layer):
+    per_channel_operands = tuple(range(2, 11))
+    states: ClassVar[tuple[str, ...]] = ("hidden",)
+
+    activation: ActivationFunction = "TanH"
+
+    def __post_init__(self) -> None:
+        self._set(activation=checks.choice("the activation function", self.activation, ActivationFunction))
+
+    @property
+    def gates(self) -> int:
+        return 1
+
+    @property
+    def operand_names(self) -> tuple[str, ...]:
+        return "x", *self.states, "input_weights", "recurrent_weights", "bias"
+
+    def named(self, operands: Sequence[Operand]) -> dict[str, Operand]:
+        if len(operands) != len(names := self.operand_names):
+            raise GraphError(f"takes the operands ({', '.join(names)}), but was given {len(operands)}")
+        return dict(zip(names, operands, strict=True))
+
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        weights = sum(tensor.size for name, tensor in self.named(inputs).items() if name.endswith("_weights"))
+        return 2 * math.prod(inputs[0].sizes[:-1]) * weights
+
+    def _new_states(self, operands: dict[str, TensorInfo], batch: shapes.Dim) -> tuple[TensorInfo, ...]:
+        """Check all operands against the weights, which decide the sizes."""
+        checks.require_rank("the recurrent weights", operands["recurrent_weights"], "gates * units", "outputs")
+        rows, outputs = operands["recurrent_weights"].sizes
+        if not rows or not outputs or rows % self.gates:
+            raise GraphError(f"the {rows} rows of the weights do not make {self.gates} gates of equal size")
+        units = rows // self.gates
+        if "projection_weights" not in operands and outputs != units:
+            raise GraphError(f"the recurrent weights must be [{rows}, {units}], not {operands['recurrent_weights']}")
+        expected: dict[str, shapes.Shape] = {
+            "hidden": (batch, outputs),
+            "cell": (batch, units),
+            "input_weights": (rows, operands["x"].shape[-1]),
+            "bias": (rows,),
+            "recurrent_bias": (rows,),
+            "peephole": (self.gates - 1, units),
+            "layer_norm": (self.gates, units),
+            "projection_weights": (outputs, units),
+            "projection_bias": (outputs,),
+            "lengths": (batch,),
+        }
+        for name, tensor in operands.items():
+            (checks.require_indices if name == "lengths" else checks.require_real)(tensor)
+            checks.require_shape(name, tensor, expected.get(name, tensor.shape))
+            if name in self.states and tensor.quantization and tensor.quantization.axis is not None:
+                raise GraphError(f"its state {name} cannot be quantized per channel")
+        batch = shapes.common(batch, operands["hidden"].shape[0])
+        return tuple(operands[name].reshaped((batch, expected[name][1])) for name in self.states)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequenceLayer(RecurrentLayer):
+    """Steps through x, [batch, time, inputs], or [time, batch, inputs] if `time_major`; from the end if `reverse`.
+
+    It gives the hidden state after every step, laid out as x is, and then the last states. With `lengths`, a last
+    operand says how many steps each sequence has; beyond them its output is 0.
+    """
+
+    time_major: bool = False
+    reverse: bool = False
+    lengths: bool = False
+
+    @property
+    def operand_names(self) -> tuple[str, ...]:
+        return *super().operand_names, *["lengths"] * self.lengths
+
+    def infer(self, x: TensorInfo, *others: TensorInfo) -> tuple[TensorInfo, ...]:
+        checks.require_rank("the input", x, *(("time", "batch") if self.time_major else ("batch", "time")), "inputs")
+        states = self._new_states(self.named([x, *others]), x.shape[int(self.time_major)])
+        return states[0].reshaped((*x.shape[:2], states[0].shape[1])), *states
+
+
+@dataclass(frozen=True, kw_only=True)
+class LstmLayer(RecurrentLayer):
+    states = ("hidden", "cell")
+
+    cell_clip: float = 0.0
+    projection_clip: float = 0.0
+    cifg: bool = False
+    peephole: bool = False
+    layer_norm: bool = False
+    projection: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in "cell_clip", "projection_clip":
+            if checks.number(name, getattr(self, name)) < 0:
+                raise GraphError(f"{name} is a positive bound, or 0 for none")
+
+    @property
+    def gates(self) -> int:
+        return 3 if self.cifg else 4
+
+    @property
+    def operand_names(self) -> tuple[str, ...]:
+        optional = ["peephole"] * self.peephole + ["layer_norm"] * self.layer_norm
+        return *super().operand_names, *optional, *["projection_weights", "projection_bias"] * self.projection
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lstm(LstmLayer):
+    """One step of a long short-term memory. It gives the new (hidden, cell).
+
+    Operands: x [batch, inputs], hidden [batch, outputs], cell [batch, units], input_weights [gates * units, inputs],
+    recurrent_weights [gates * units, outputs] and bias [gates * units]. The gates are input, forget, cell and
+    output; with `cifg` the input gate is left out, and is 1 - forget. These options add operands, in this order:
+
+    - `peephole`: [gates - 1, units], by which each gate but the cell gate sees the cell.
+    - `layer_norm`: [gates, units], the scale of each gate's normalized sum. The bias is added after it.
+    - `projection`: weights [outputs, units] and a bias [outputs], from which the hidden state comes.
+    """
+
+    encodings: ClassVar[dict[str, Any]] = {}
+
+    def infer(self, x: TensorInfo, *others: TensorInfo) -> tuple[TensorInfo, ...]:
+        checks.require_rank("the input", x, "batch", "inputs")
+        operands = self.named([x, *others])
+        for name, dtype in self.encodings.items():
+            if operands[name].dtype != dtype:
+                raise GraphError(f"{name} must be quantized {dtype}, not {operands[name]}; Lstm takes any type")
+        return self._new_states(operands, x.shape[0])
+
+
+@dataclass(frozen=True, kw_only=True)
+class QLstm(Lstm):
+    """An Lstm whose input and hidden state are int8 and whose cell is int16."""
+
+    encodings: ClassVar[dict[str, Any]] = {"x": "int8", "hidden": "int8", "cell": "int16"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class QuantizedLstm(Lstm):
+    """An Lstm whose input and hidden state are uint8 and whose cell is int16."""
+
+    encodings: ClassVar[dict[str, Any]] = {"x": "uint8", "hidden": "uint8", "cell": "int16"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class UnidirectionalSequenceLstm(SequenceLayer, LstmLayer):
+    """An Lstm over x, [batch, time, inputs], or [time, batch, inputs] if `time_major`; from the end if `reverse`.
+
+    It gives (every step's hidden state, the last hidden, the last cell). With `lengths`, a last operand says how
+    many steps each sequence has; beyond them its output is 0.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gru(SequenceLayer):
+    """A gated recurrent unit over a sequence, stepped as UnidirectionalSequenceLstm. It gives (every hidden, the last).
+
+    Operands: x, hidden, input_weights, recurrent_weights, bias and recurrent_bias, for the gates update, reset and
+    new. The reset gate scales the new gate's recurrent sum if `reset_after`, and else the state that enters it.
+    """
+
+    reset_after: bool = True
+
+    @property
+    def gates(self) -> int:
+        return 3
+
+    @property
+    def operand_names(self) -> tuple[str, ...]:
+        names = super().operand_names
+        return *names[:5], "recurrent_bias", *names[5:]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rnn(SequenceLayer):
+    """hidden = activation(input_weights @ x + recurrent_weights @ hidden + bias), stepped as Gru is."""

@@ -1,0 +1,103 @@
+"""Layers that give the same elements, in the same order, another shape."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+
+from armnb.errors import GraphError
+from armnb.graph import Layer, TensorInfo, shapes
+from armnb.layers import checks
+
+
+@dataclass(frozen=True)
+class ShapeChange(Layer):
+    """Its output can share its input's memory."""
+
+
+@dataclass(frozen=True)
+class Reshape(ShapeChange):
+    """The same elements in `shape`, of which one size may be -1: whatever fits.
+
+    With `copy_zeros`, a 0 stands for the input's size on that axis.
+    """
+
+    shape: tuple[int, ...]
+    copy_zeros: bool = False
+
+    def __post_init__(self) -> None:
+        self._set(shape=checks.integers("a size", [-1 if n is None else n for n in checks.items(self.shape)], -1))
+        if self.shape.count(-1) > 1:
+            raise GraphError(f"Reshape can work out one size, but {list(self.shape)} leaves several open")
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        copied = [axis for axis, size in enumerate(self.shape[: x.rank]) if size == 0 and self.copy_zeros]
+        old = tuple(dim for axis, dim in enumerate(x.shape) if axis not in copied)
+        others = tuple(size for axis, size in enumerate(self.shape) if axis not in copied and size != -1)
+        have, want = math.prod(shapes.fixed_sizes(old)), math.prod(others)
+        if -1 in self.shape:
+            fits = want > 0 and (have % want == 0 or not shapes.is_fixed(old))
+        else:
+            fits = have == want or bool(not shapes.is_fixed(old) and have and want % have == 0)
+        if not fits and not (any(x.shape[axis] == 0 for axis in copied) and -1 not in self.shape):
+            raise GraphError(f"the elements of {x} do not fill the shape {list(self.shape)}")
+        rest = remaining_size(old, others)
+        return x.reshaped(
+            tuple(x.shape[i] if i in copied else rest if n == -1 else n for i, n in enumerate(self.shape))
+        )
+
+
+@dataclass(frozen=True)
+class Squeeze(ShapeChange):
+    """Drops `axes`, which have size 1; by default, every axis of size 1, and then a free one too if it is."""
+
+    axes: int | tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        self._set(axes=checks.integers("an axis", self.axes))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        axes = {shapes.resolve_axis(axis, x.rank) for axis in checks.items(self.axes)}
+        if not axes:
+            axes = {axis for axis, size in enumerate(x.shape) if size == 1}
+        if any(shapes.conflict(x.shape[axis], 1) for axis in axes):
+            raise GraphError(f"axes {sorted(axes)} of {x} do not all have size 1")
+        return x.reshaped(tuple(dim for axis, dim in enumerate(x.shape) if axis not in axes))
+
+
+@dataclass(frozen=True)
+class ExpandDims(ShapeChange):
+    """Inserts an axis of size 1, which is `axis` of the result."""
+
+    axis: int
+
+    def __post_init__(self) -> None:
+        self._set(axis=checks.integer("axis", self.axis))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        axis = shapes.resolve_axis(self.axis, x.rank + 1)
+        return x.reshaped((*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+@dataclass(frozen=True)
+class Flatten(ShapeChange):
+    """A matrix, whose rows run over the axes before `axis` and whose columns over the others."""
+
+    axis: int = 1
+
+    def __post_init__(self) -> None:
+        self._set(axis=checks.integer("axis", self.axis))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        axis = x.rank if self.axis == x.rank else shapes.resolve_axis(self.axis, x.rank)
+        parts = x.shape[:axis], x.shape[axis:]
+        return x.reshaped(tuple(part[0] if len(part) == 1 else shapes.element_count(part) for part in parts))
+
+
+def remaining_size(old: shapes.Shape, others: shapes.Shape) -> shapes.Dim:
+    """The size that, with `others`, holds the elements of `old`; None if free dimensions leave that open."""
+    have, want = math.prod(shapes.fixed_sizes(old)), math.prod(shapes.fixed_sizes(others))
+    free, taken = (Counter(dim for dim in shape if not isinstance(dim, int)) for shape in (old, others))
+    if None in taken or taken - free or not want:
+        return None
+    left = list((free - taken).elements())
+    return have // want if not left else left[0] if len(left) == 1 and have == want else None

@@ -1,0 +1,72 @@
+"""Layers whose values follow from their parameters, or from their operand's shape alone."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnb.errors import GraphError
+from armnb.graph import Layer, TensorInfo, dtypes
+from armnb.layers import checks
+
+
+@dataclass(frozen=True)
+class Fill(Layer):
+    """A tensor of `shape` in which every element is `value`. It has no operands."""
+
+    shape: tuple[int, ...]
+    value: float = 0
+    dtype: str = "float32"
+
+    def __post_init__(self) -> None:
+        self._set(shape=checks.integers("a size", self.shape, 0), dtype=dtypes.as_dtype(self.dtype).name)
+        checks.require_holds(dtypes.as_dtype(self.dtype), self.value)
+
+    def infer(self) -> TensorInfo:
+        return TensorInfo(self.shape, dtypes.as_dtype(self.dtype))
+
+
+@dataclass(frozen=True)
+class Range(Layer):
+    """start, start + step, and so on, up to but without `limit`. It has no operands."""
+
+    start: float
+    limit: float
+    step: float = 1
+    dtype: str = "int64"
+
+    def __post_init__(self) -> None:
+        self._set(dtype=dtypes.as_dtype(self.dtype).name)
+        for name in "start", "limit", "step":
+            if not math.isfinite(checks.number(name, getattr(self, name))) or self.step == 0:
+                raise GraphError("Range needs finite bounds, and a step other than 0")
+        checks.require_holds(dtypes.as_dtype(self.dtype), self.start)
+
+    def infer(self) -> TensorInfo:
+        return TensorInfo((max(0, math.ceil((self.limit - self.start) / self.step)),), dtypes.as_dtype(self.dtype))
+
+
+@dataclass(frozen=True)
+class MeasuringLayer(Layer):
+    per_channel_operands = (0,)
+
+    dtype: str = "int32"
+
+    def __post_init__(self) -> None:
+        self._set(dtype=checks.index_type(self.dtype))
+
+
+@dataclass(frozen=True)
+class Shape(MeasuringLayer):
+    """Its operand's sizes, as a vector of int32 or int64."""
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        return TensorInfo((x.rank,), np.dtype(self.dtype))
+
+
+@dataclass(frozen=True)
+class Rank(MeasuringLayer):
+    """The number of its operand's axes, as a scalar."""
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        return TensorInfo((), np.dtype(self.dtype))
