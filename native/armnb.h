@@ -5,18 +5,22 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { ARMNB_MAX_RANK = 8, ARMNB_MAX_INPUTS = 2, ARMNB_MAX_THREADS = 256 };
+enum { ARMNB_MAX_RANK = 8, ARMNB_MAX_INPUTS = 3, ARMNB_MORE_OUTPUTS = 2, ARMNB_MAX_THREADS = 256 };
+enum { ARMNB_WIDEST_VECTOR = 16 };  // floats, in any instruction set
 
-typedef enum { ARMNB_OK, ARMNB_PAUSED, ARMNB_CANCELLED, ARMNB_BAD_INDEX } armnb_status;
+typedef enum { ARMNB_OK, ARMNB_PAUSED, ARMNB_CANCELLED, ARMNB_BAD_DATA } armnb_status;
 
 // ---- Kernels ----
+
+typedef struct armnb_step armnb_step;
 
 // What one thread needs to do a part of one step.
 typedef struct {
     const void *params;
     const void *inputs[ARMNB_MAX_INPUTS];
-    void *output;
-    void *scratch;  // this thread's own, 64-byte aligned
+    void *output, *more_outputs[ARMNB_MORE_OUTPUTS];
+    void *scratch;           // this thread's own, 64-byte aligned
+    const armnb_step *then;  // if set, an elementwise step to apply to finished outputs, with inputs[2] as its second
     armnb_status status;
 } armnb_work;
 
@@ -37,10 +41,11 @@ typedef struct {
     size_t rows, columns;            // pixels and channels of one tile
     size_t group;                    // consecutive terms of a sum that are packed together
     size_t input_size, weight_size;  // bytes of one packed input and of one packed weight
+    int unsigned_input;
     void (*multiply)(const armnb_gemm_block *block);
 } armnb_kernel;
 
-// The instruction sets that this CPU can run, slowest first; NULL past the last.
+// The instruction sets that this CPU can run, slowest first; NULL past the last. One with an option is there twice.
 const char *armnb_isa_at(size_t index);
 
 // The kernels of all those instruction sets; NULL past the last.
@@ -48,7 +53,19 @@ const armnb_kernel *armnb_kernel_at(size_t index);
 
 // ---- The kernels' parameters ----
 
-typedef enum { ARMNB_FLOAT32, ARMNB_INT8, ARMNB_UINT8 } armnb_type;
+// Every kernel takes the first three. The others are for those that say so.
+typedef enum {
+    ARMNB_FLOAT32,
+    ARMNB_INT8,
+    ARMNB_UINT8,
+    ARMNB_FLOAT16,
+    ARMNB_BFLOAT16,
+    ARMNB_INT16,
+    ARMNB_UINT16,
+    ARMNB_INT32,
+    ARMNB_INT64,
+    ARMNB_BOOL
+} armnb_type;
 
 // How a tensor stores its values. A "step" of a quantized tensor is a stored value less the zero point.
 typedef struct {
@@ -80,6 +97,27 @@ typedef struct {
     const int32_t *weight_zero_points;  // NULL if they are 0, or were subtracted when packing
 } armnb_convolution;
 
+// Rows of a matrix that are windows of an image: where each starts, and from there, each of its spans. In bytes.
+typedef struct {
+    const uint32_t *starts, *spans;
+    size_t span_count;
+} armnb_windows;
+
+// A float convolution without packing. Items: output rows, of which `image.block_rows` make a band.
+typedef struct {
+    armnb_convolution image;
+    armnb_windows windows;
+    size_t span, width;  // floats in a span, and pixels in a padded row
+} armnb_direct;
+
+// A float 3x3 convolution at stride 1. Items: as many tiles as the product's kernel has rows, or panels of channels if
+// `image.split_columns`.
+typedef struct {
+    armnb_convolution image;    // the layer itself, without weights; `block_rows` counts tiles
+    armnb_convolution product;  // weights [panel][point][channel][column], with a bias of zeros and no clamp
+    size_t tile;
+} armnb_winograd;
+
 // Items: output rows.
 typedef struct {
     armnb_format input, output;
@@ -94,10 +132,10 @@ typedef struct {
     armnb_format input, output;
     armnb_sweep y, x;
     size_t channels;
-    int count_padding;
+    int count_padding, undivided;  // an undivided average is a sum
 } armnb_pooling;
 
-// Items: output elements.
+// Any type. Items: output elements.
 typedef struct {
     armnb_format inputs[ARMNB_MAX_INPUTS], output;
     float a, b;
@@ -106,13 +144,45 @@ typedef struct {
     int dense[ARMNB_MAX_INPUTS];                       // whether an input has the output's shape
 } armnb_elementwise;
 
-// Softmax and ArgMinMax, along the last axis. Items: rows.
+// Softmax, LayerNormalization and ArgMinMax, along the last axis. Items: rows.
 typedef struct {
     armnb_format input, output;
     size_t length;
-    float beta;
+    float beta, epsilon;
+    int center;
     size_t index_size;
 } armnb_rows;
+
+// Reduces the middle axis of a float32 [outer, length, inner]. Items: blocks of `columns` results, or fewer.
+typedef struct {
+    size_t length, inner;
+    float divisor;
+} armnb_reduction;
+
+// Where the matrices of one product of a batch start, in elements.
+typedef struct {
+    size_t x, y, output;
+} armnb_matrices;
+
+// BatchMatMul. Items: each panel of columns of each product.
+typedef struct {
+    armnb_convolution product;  // its kernel, columns, output format and stride, scales, and a bias of zeros
+    armnb_format y;
+    size_t rows, depth;
+    size_t x_row_stride, y_depth_stride, y_column_stride;  // in elements
+    const armnb_matrices *batch;
+} armnb_matmul;
+
+// An LSTM or GRU over a sequence. Inputs: the gates' sums from the input at every step, then the states. Outputs: every
+// step's hidden state, then the last states. Items: the sequences of the batch.
+typedef struct {
+    armnb_convolution product;  // hidden state times recurrent weights; each gate is filled up to whole vectors
+    armnb_format hidden, cell;
+    size_t units, steps;
+    size_t step_stride, batch_stride;  // in rows of the input and of the first output
+    int reverse;
+    float cell_clip;
+} armnb_recurrent;
 
 // The two input positions that one output position reads, and the second's share.
 typedef struct {
@@ -127,7 +197,8 @@ typedef struct {
     const armnb_sample *y, *x;
 } armnb_resize;
 
-// Copies between two strided views. Items: runs of `run` bytes, one for each index of `shape`.
+// Copies between two strided views. Items: runs of `run` bytes, one for each index of `shape`; for the transposing
+// kernel, square tiles of the last two axes.
 typedef struct {
     size_t rank, shape[ARMNB_MAX_RANK], run;
     ptrdiff_t from_offset, from_strides[ARMNB_MAX_RANK];
@@ -139,6 +210,7 @@ typedef struct {
 typedef struct {
     size_t depth, shape[ARMNB_MAX_RANK];  // the axes that are indexed
     size_t count, run, index_size;
+    size_t sharing;  // how many of those in a row have the same indices
 } armnb_gather;
 
 // ---- Execution ----
@@ -148,19 +220,21 @@ typedef struct {
     size_t base, offset;
 } armnb_address;
 
-typedef struct {
+struct armnb_step {
     armnb_function run;
     const void *params;
-    armnb_address inputs[ARMNB_MAX_INPUTS], output;
+    const armnb_step *then;
+    armnb_address inputs[ARMNB_MAX_INPUTS], output, more_outputs[ARMNB_MORE_OUTPUTS];
     size_t items;
     size_t threads, grain;  // the most threads worth using, and how many items one takes at a time
-} armnb_step;
+};
 
 // The state of one running inference. The steps themselves are read-only, and shared.
 typedef struct {
     void **bases;  // the first is NULL, so that an offset from it is an absolute address
     char *scratch;
     size_t scratch_size, threads;  // `scratch` holds that many bytes for each thread
+    const int *cores;              // if set, the core for each thread; the caller's is the first
     int64_t *times;                // the start and end of each step, in nanoseconds
     size_t position;               // the step at which the call paused or failed
 } armnb_call;

@@ -9,8 +9,10 @@ static void *locate(const armnb_call *call, armnb_address address) {
 }
 
 static armnb_status run_step(const armnb_step *step, const armnb_call *call, armnb_team *team) {
-    armnb_work work = {.params = step->params, .output = locate(call, step->output), .scratch = call->scratch};
+    armnb_work work = {
+        .params = step->params, .output = locate(call, step->output), .scratch = call->scratch, .then = step->then};
     for (size_t i = 0; i < ARMNB_MAX_INPUTS; i++) work.inputs[i] = locate(call, step->inputs[i]);
+    for (size_t i = 0; i < ARMNB_MORE_OUTPUTS; i++) work.more_outputs[i] = locate(call, step->more_outputs[i]);
 
     if (step->threads > 1 && team->size > 0) return armnb_team_run(team, step, &work, call->scratch_size);
     if (step->items > 0) step->run(&work, 0, step->items);
@@ -19,7 +21,7 @@ static armnb_status run_step(const armnb_step *step, const armnb_call *call, arm
 
 armnb_status armnb_execute(const armnb_step *steps, size_t begin, size_t end, armnb_call *call, const int *cancelled) {
     armnb_team team;
-    armnb_team_borrow(&team, call->threads - 1);
+    armnb_team_borrow(&team, call->threads - 1, call->cores);
 
     armnb_status status = ARMNB_OK;
     int64_t now = armnb_now();

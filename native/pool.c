@@ -11,7 +11,7 @@
 // Long enough to stay awake from one inference to the next, short enough that an idle notebook uses no CPU.
 static const int64_t SPIN_NS = 1000 * 1000;
 
-enum { CACHE_LINE = 64, SPINS_PER_YIELD = 256 };
+enum { CACHE_LINE = 64, SPINS_PER_YIELD = 256, UNPINNED = -1 };
 
 // The items that one thread starts on. Whoever runs out of their own takes from the others'.
 typedef struct {
@@ -23,6 +23,7 @@ typedef struct {
     armnb_function run;
     armnb_work work;
     size_t scratch_size, grain, threads;
+    const int *cores;
     atomic_int status;
     share shares[ARMNB_MAX_THREADS];
 } job;
@@ -92,8 +93,12 @@ static void await_job(worker *self) {
 
 static void *serve(void *argument) {
     worker *self = argument;
-    for (;;) {
+    const armnb_affinity anywhere = armnb_get_affinity();
+    for (int pinned = UNPINNED;;) {
         await_job(self);
+        const int core = self->job->cores ? self->job->cores[self->rank] : UNPINNED;
+        if (core != pinned) core == UNPINNED ? armnb_set_affinity(&anywhere) : armnb_pin(core);
+        pinned = core;
         work_on(self->job, self->rank);
         atomic_store_explicit(&self->state, IDLE, memory_order_release);
     }
@@ -123,6 +128,7 @@ armnb_status armnb_team_run(armnb_team *team, const armnb_step *step, const armn
     job.work = *work;
     job.scratch_size = scratch_size;
     job.grain = step->grain;
+    job.cores = team->cores;
     job.threads = step->threads <= team->size ? step->threads : team->size + 1;
     atomic_init(&job.status, ARMNB_OK);
     // Contiguous shares give a thread the same rows in one layer after another, which keeps them in its cache.
@@ -169,7 +175,7 @@ static bool start(worker *worker) {
     return started;
 }
 
-void armnb_team_borrow(armnb_team *team, size_t wanted) {
+static void gather(armnb_team *team, size_t wanted) {
     team->size = 0;
     const size_t known = atomic_load(&worker_count);
     for (size_t i = 0; i < known && team->size < wanted; i++) {
@@ -187,6 +193,16 @@ void armnb_team_borrow(armnb_team *team, size_t wanted) {
     pthread_mutex_unlock(&hiring);
 }
 
+void armnb_team_borrow(armnb_team *team, size_t wanted, const int *cores) {
+    gather(team, wanted);  // first, since a new worker inherits the caller's cores
+    team->cores = cores;
+    if (cores) {
+        team->callers = armnb_get_affinity();
+        armnb_pin(cores[0]);
+    }
+}
+
 void armnb_team_return(armnb_team *team) {
+    if (team->cores) armnb_set_affinity(&team->callers);
     for (size_t i = 0; i < team->size; i++) atomic_store(&team->workers[i]->borrowed, false);
 }

@@ -1,15 +1,19 @@
 // The process's worker threads. They are started on first use and then stay.
 #pragma once
+#include "affinity.h"
 #include "armnb.h"
 
 // The workers that one call has to itself.
 typedef struct {
     size_t size;
+    const int *cores;
+    armnb_affinity callers;  // where the calling thread could run before it was pinned
     struct worker *workers[ARMNB_MAX_THREADS];
 } armnb_team;
 
 // Takes up to `wanted` idle workers. It never waits: if other calls hold them, the team is smaller.
-void armnb_team_borrow(armnb_team *team, size_t wanted);
+// With `cores`, the caller is pinned to the first until the team is returned, and each worker to one of the others.
+void armnb_team_borrow(armnb_team *team, size_t wanted, const int *cores);
 void armnb_team_return(armnb_team *team);
 
 // Shares a step's items between the calling thread and the team.

@@ -30,7 +30,7 @@
         switch (((const params_type *)work->params)->input.type) {                     \
             case ARMNB_FLOAT32: body(work, begin, end, variant, ARMNB_FLOAT32); break; \
             case ARMNB_INT8: body(work, begin, end, variant, ARMNB_INT8); break;       \
-            case ARMNB_UINT8: body(work, begin, end, variant, ARMNB_UINT8); break;     \
+            default: body(work, begin, end, variant, ARMNB_UINT8); break;              \
         }                                                                              \
     }
 
@@ -39,7 +39,13 @@ INLINE size_t max_size(size_t a, size_t b) { return a > b ? a : b; }
 INLINE size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 INLINE size_t round_up(size_t a, size_t b) { return divide_up(a, b) * b; }
 
-INLINE size_t element_size(const armnb_format *format) { return format->type == ARMNB_FLOAT32 ? sizeof(float) : 1; }
+INLINE size_t element_size(const armnb_format *format) {
+    static const uint8_t SIZES[] = {
+        [ARMNB_FLOAT32] = 4, [ARMNB_INT8] = 1,   [ARMNB_UINT8] = 1, [ARMNB_FLOAT16] = 2, [ARMNB_BFLOAT16] = 2,
+        [ARMNB_INT16] = 2,   [ARMNB_UINT16] = 2, [ARMNB_INT32] = 4, [ARMNB_INT64] = 8,   [ARMNB_BOOL] = 1,
+    };
+    return SIZES[format->type];
+}
 
 // memcpy without the call, for up to 64 bytes: two moves of a fixed size, which may overlap.
 INLINE void copy_short(void *to, const void *from, size_t size) {
@@ -86,4 +92,24 @@ INLINE range inner_positions(const armnb_sweep *sweep) {
     const size_t span = span_of(sweep), right = sweep->before + sweep->size;
     const size_t end = right < span ? 0 : min_size((right - span) / sweep->stride + 1, sweep->count);
     return (range){divide_up(sweep->before, sweep->stride), end};
+}
+
+INLINE int32_t load_32_bits(const void *from) {
+    int32_t bits;
+    memcpy(&bits, from, sizeof bits);
+    return bits;
+}
+
+// Applies a fused activation, if there is one, to these channels of `count` pixels while they are still in cache.
+static inline void finish_pixels(const armnb_work *work, size_t first, size_t count, range channels, size_t stride) {
+    if (!work->then) return;
+    armnb_work in_place = {
+        .params = work->then->params, .inputs = {work->output, work->inputs[2]}, .output = work->output};
+    if (channels.end - channels.begin == stride) {
+        work->then->run(&in_place, first * stride, (first + count) * stride);
+        return;
+    }
+    for (size_t pixel = first; pixel < first + count; pixel++) {
+        work->then->run(&in_place, pixel * stride + channels.begin, pixel * stride + channels.end);
+    }
 }

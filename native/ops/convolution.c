@@ -6,12 +6,12 @@
 #include "gemm.h"
 
 // Packing moves this many elements at a time, and may overrun a row by less than that.
-enum { CHUNK = 16 };
+enum { CHUNK = 16, CACHED_WEIGHTS = 128 * 1024 };
 
 typedef enum {
     FLOATS,
     WIDE,    // int16 steps, in which padding is 0
-    NARROW,  // int8 as stored, and uint8 less 128; the zero point is accounted for in the bias
+    NARROW,  // bytes, shifted by 128 if the kernel takes the other sign; the bias accounts for the zero point
 } packed_form;
 
 INLINE size_t stored_size(packed_form form) { return form == FLOATS ? sizeof(float) : 1; }
@@ -47,7 +47,7 @@ static size_t scratch_size(const void *params) {
 typedef struct {
     const char *input, *input_end;
     size_t row_size;  // bytes from one packed row to the next
-    uint8_t flip;     // makes a stored byte unsigned (WIDE) or signed (NARROW)
+    uint8_t flip;     // makes a stored byte unsigned (WIDE), or what the kernel takes (NARROW)
     int16_t zero;     // the zero point, flipped likewise
 } packer;
 
@@ -140,8 +140,12 @@ INLINE void sum_rows(int32_t *sums, const armnb_gemm_block *block, const packed_
     for (size_t r = 0; r < block->rows; r++) {
         const void *row = block->input + r * block->input_stride;
         int32_t sum = 0;
-        for (size_t k = 0; k < block->depth; k++)
-            sum += form == WIDE ? ((const int16_t *)row)[k] : ((const int8_t *)row)[k];
+        if (form == NARROW && block->layer->gemm->unsigned_input) {
+            for (size_t k = 0; k < block->depth; k++) sum += ((const uint8_t *)row)[k];
+        } else {
+            for (size_t k = 0; k < block->depth; k++)
+                sum += form == WIDE ? ((const int16_t *)row)[k] : ((const int8_t *)row)[k];
+        }
         sums[r] = sum;
     }
 }
@@ -150,16 +154,17 @@ INLINE void sum_rows(int32_t *sums, const armnb_gemm_block *block, const packed_
 // its last group of terms; the weights for those are 0.
 INLINE void pack_block(armnb_gemm_block *block, const armnb_work *work, size_t pixel, const packed_form form) {
     const armnb_convolution *layer = block->layer;
-    const bool flips = layer->input.type == (form == WIDE ? ARMNB_INT8 : ARMNB_UINT8);
+    const bool to_unsigned = form == WIDE || layer->gemm->unsigned_input;
+    const bool flips = layer->input.type == (to_unsigned ? ARMNB_INT8 : ARMNB_UINT8);
     const size_t input_count = layer->batch * layer->y.size * layer->x.size * layer->in_stride;
     const packer packer = {
         .input = (const char *)work->inputs[0] + layer->in_first * stored_size(form),
         .input_end = (const char *)work->inputs[0] + input_count * stored_size(form),
         .row_size = padded_row_size(layer),
         .flip = flips ? 0x80 : 0,
-        .zero = (int16_t)(layer->input.zero_point + (!flips         ? 0
-                                                     : form == WIDE ? 128
-                                                                    : -128)),
+        .zero = (int16_t)(layer->input.zero_point + (!flips        ? 0
+                                                     : to_unsigned ? 128
+                                                                   : -128)),
     };
     char *rows = (char *)work->scratch + row_sums_size(layer);
     block->input = rows;
@@ -207,14 +212,23 @@ static void convolution(armnb_work *work, size_t begin, size_t end) {
         } else {
             pack_block(&block, work, pixel, NARROW);
         }
+        // Few weights stay in cache, and then it is the next block of rows that has to come from afar.
+        const size_t panels = end_panel - first_panel, rows_size = block.rows * block.input_stride;
+        const bool weights_stay = panels * panel_size <= CACHED_WEIGHTS && input_is_matrix(layer);
+        plan_prefetch(&block, weights_stay ? divide_up(rows_size, panels) : panel_size);
         for (size_t panel = first_panel; panel < end_panel; panel++) {
             block.column = panel * gemm->columns;
             const size_t corner = pixel * layer->out_stride + layer->out_first + block.column;
             block.weights = (const char *)layer->weights + panel * panel_size;
+            block.ahead = weights_stay ? block.input + rows_size + (panel - first_panel) * rows_size / panels
+                                       : (const char *)block.weights + panel_size;
             block.output = (char *)work->output + corner * element_size(&layer->output);
             block.residual = work->inputs[1] ? (const float *)work->inputs[1] + corner : NULL;
             gemm->multiply(&block);
         }
+        const size_t end_channel = min_size(end_panel * gemm->columns, layer->out_channels);
+        const range channels = {layer->out_first + first_panel * gemm->columns, layer->out_first + end_channel};
+        finish_pixels(work, pixel, block.rows, channels, layer->out_stride);
     }
 }
 

@@ -69,7 +69,7 @@ static void stage_row(float *slot, size_t plane_size, const char *row, size_t fi
         switch (layer->input.type) {
             case ARMNB_FLOAT32: stage_plane(to, row, channel, layer, ARMNB_FLOAT32); break;
             case ARMNB_INT8: stage_plane(to, row, channel, layer, ARMNB_INT8); break;
-            case ARMNB_UINT8: stage_plane(to, row, channel, layer, ARMNB_UINT8); break;
+            default: stage_plane(to, row, channel, layer, ARMNB_UINT8); break;
         }
     }
 }
@@ -193,6 +193,8 @@ INLINE void run_rows(armnb_work *work, size_t begin, size_t end, const int width
                 };
                 run_strip(&strip, &x, channels, &format, width, stride, quantized);
             }
+            if (first_vector + vectors == all_vectors)
+                finish_pixels(work, item * x.count, x.count, (range){0, channels}, channels);
             if (++out_y == y.count) out_y = 0, image++;
         }
     }

@@ -1,133 +1,163 @@
 // Elementwise layers, with broadcasting. Each operation is one line, on vectors of real values.
 //
-// The work goes in chunks that fit the L1 cache. An operand that is broadcast or quantized is first spread out
+// The work goes in chunks that fit the L1 cache. An operand that is broadcast or not float32 is first spread out
 // as floats in a buffer; plain float operands are read, and float results written, in place.
+#include "broadcast.h"
 #include "convert.h"
-#include "exp.h"
+#include "functions.h"
 
-enum { CHUNK = 512 };
+typedef void chunk_function(float *out, const float *const operands[3], size_t count, const armnb_elementwise *layer);
 
-typedef void chunk_function(float *out, const float *x, const float *y, size_t count, const armnb_elementwise *layer);
-
-// The real values of one operand for output elements [first, first + count).
-static const float *read_operand(float *buffer, const armnb_work *work, size_t operand, size_t first, size_t count) {
-    const armnb_elementwise *layer = work->params;
-    const armnb_format *format = &layer->inputs[operand];
-    const size_t *strides = layer->strides[operand], last = layer->rank - 1, size = element_size(format);
-    const char *data = work->inputs[operand];
-
-    if (layer->dense[operand]) {
-        if (format->type == ARMNB_FLOAT32) return (const float *)data + first;
-        decode(buffer, data + first, count, format);
-        return buffer;
-    }
-
-    size_t index[ARMNB_MAX_RANK], offset = 0;
-    for (size_t axis = last + 1; axis-- > 0; first /= layer->shape[axis]) {
-        index[axis] = first % layer->shape[axis];
-        offset += index[axis] * strides[axis];
-    }
-    // Along a first axis that is broadcast, the operand repeats: one period is read, and then doubled.
-    size_t period = 1;
-    for (size_t axis = strides[0] ? 0 : 1; axis <= last; axis++) period *= layer->shape[axis];
-    const size_t unique = min_size(period, count);
-
-    for (size_t done = 0; done < unique;) {
-        const size_t run = min_size(layer->shape[last] - index[last], unique - done);
-        if (strides[last]) {
-            decode(buffer + done, data + offset * size, run, format);
-        } else {
-            const vf32 value = vf32_splat(load_elements(data + offset * size, 1, format->type, format->zero_point)[0]);
-            for (size_t i = 0; i < run; i += LANES) vf32_store(buffer + done + i, value * format->scale);
-        }
-        done += run;
-        offset -= index[last] * strides[last];
-        index[last] = 0;
-        for (size_t axis = last; axis-- > 0; index[axis] = 0) {
-            offset += strides[axis];
-            if (++index[axis] < layer->shape[axis]) break;
-            offset -= index[axis] * strides[axis];
-        }
-    }
-    for (size_t done = unique; done < count; done *= 2) {
-        copy_bytes(buffer + done, buffer, min_size(done, count - done) * sizeof(float));
-    }
-    return buffer;
+static void decode_floats(void *to, const void *from, size_t count, const armnb_format *format) {
+    decode(to, from, count, format);
 }
 
 static void in_chunks(armnb_work *work, size_t begin, size_t end, chunk_function *function) {
     const armnb_elementwise *layer = work->params;
-    _Alignas(64) float buffers[3][CHUNK + ENCODE_SLACK];
+    _Alignas(64) float buffers[4][CHUNK + ENCODE_SLACK];
     for (size_t first = begin; first < end; first += CHUNK) {
         const size_t count = min_size(CHUNK, end - first);
-        const float *x = read_operand(buffers[0], work, 0, first, count);
-        const float *y = work->inputs[1] ? read_operand(buffers[1], work, 1, first, count) : x;
+        const float *operands[3] = {buffers[0], buffers[1], buffers[2]};
+        for (size_t i = 0; i < 3; i++) {
+            if (!work->inputs[i]) {
+                operands[i] = operands[0];
+            } else if (layer->dense[i] && layer->inputs[i].type == ARMNB_FLOAT32) {
+                operands[i] = (const float *)work->inputs[i] + first;
+            } else if (first == begin || !is_same_for_all_chunks(layer, i)) {
+                spread(buffers[i], work, i, first, count, decode_floats, sizeof(float));
+            }
+        }
         if (layer->output.type == ARMNB_FLOAT32) {
-            function((float *)work->output + first, x, y, count, layer);
+            function((float *)work->output + first, operands, count, layer);
         } else {
-            function(buffers[2], x, y, count, layer);
-            memset(buffers[2] + count, 0, ENCODE_SLACK * sizeof(float));
-            encode((char *)work->output + first, buffers[2], count, &layer->output);
+            function(buffers[3], operands, count, layer);
+            memset(buffers[3] + count, 0, ENCODE_SLACK * sizeof(float));
+            encode((char *)work->output + first * element_size(&layer->output), buffers[3], count, &layer->output);
         }
     }
 }
 
-typedef vf32 vector_function(vf32 x, vf32 y, float a, float b);
+typedef vf32 vector_function(vf32 x, vf32 y, vf32 z, float a, float b);
 
-INLINE void map(float *out, const float *x, const float *y, size_t count, const armnb_elementwise *layer,
+INLINE void map(float *out, const float *const operands[3], size_t count, const armnb_elementwise *layer,
                 vector_function *function) {
-    const bool clamps = layer->output.type == ARMNB_FLOAT32;  // a quantized output is clamped when it is encoded
+    const armnb_type type = layer->output.type;  // a quantized output is clamped when it is encoded
+    const bool clamps = type == ARMNB_FLOAT32 || type == ARMNB_FLOAT16 || type == ARMNB_BFLOAT16;
     const float low = clamps ? layer->output.low : -INFINITY, high = clamps ? layer->output.high : INFINITY;
-    const float a = layer->a, b = layer->b;
+    const float a = layer->a, b = layer->b, *x = operands[0], *y = operands[1], *z = operands[2];
     size_t i = 0;
+    // Two vectors at a time, side by side: a function such as exp is one long chain of dependent steps.
+    for (; low == -INFINITY && high == INFINITY && i + 2 * LANES <= count; i += 2 * LANES) {
+        const size_t j = i + LANES;
+        const vf32 first = function(vf32_load(x + i), vf32_load(y + i), vf32_load(z + i), a, b);
+        const vf32 second = function(vf32_load(x + j), vf32_load(y + j), vf32_load(z + j), a, b);
+        vf32_store(out + i, first);
+        vf32_store(out + j, second);
+    }
     for (; i + LANES <= count; i += LANES) {
-        vf32_store(out + i, vf32_clamp(function(vf32_load(x + i), vf32_load(y + i), a, b), low, high));
+        const vf32 result = function(vf32_load(x + i), vf32_load(y + i), vf32_load(z + i), a, b);
+        vf32_store(out + i, vf32_clamp(result, low, high));
     }
     if (i < count) {
-        const vf32 rest = function(vf32_load_part(x + i, count - i), vf32_load_part(y + i, count - i), a, b);
-        store_part(out + i, (vu8)vf32_clamp(rest, low, high), (count - i) * sizeof(float));
+        const size_t n = count - i;
+        const vf32 rest = function(vf32_load_part(x + i, n), vf32_load_part(y + i, n), vf32_load_part(z + i, n), a, b);
+        store_part(out + i, (vu8)vf32_clamp(rest, low, high), n * sizeof(float));
     }
 }
 
 INLINE vf32 if_negative(vf32 x, vf32 result) { return vf32_select((vi32)(x < 0), result, x); }
+INLINE vf32 one_if(vi32 mask) { return (vf32)(mask & (vi32)vf32_splat(1)); }
+INLINE vf32 vf32_floor(vf32 x) { return vf32_round(x) - one_if((vi32)(vf32_round(x) > x)); }
+INLINE vf32 vf32_sign(vf32 x) { return vf32_select(vf32_is_nan(x), x, one_if((vi32)(x > 0)) - one_if((vi32)(x < 0))); }
 
-INLINE vf32 vf32_tanh(vf32 x) {
-    const vf32 e = vf32_expm1_negative(-2 * vf32_abs(x));
-    return (vf32)((vi32)vf32_abs(e / (e + 2)) | ((vi32)x & INT32_MIN));
+// log(1 + e^x). Where 1 + e rounds, the quotient makes up for it.
+INLINE vf32 vf32_softplus(vf32 x) {
+    const vf32 e = vf32_exp(-vf32_abs(x)), sum = 1 + e;
+    return vf32_at_least(x, vf32_splat(0)) + vf32_select((vi32)(sum == 1), e, vf32_log(sum) * (e / (sum - 1)));
 }
 
-// x and y are the operands, a and b the layer's coefficients. Clamps are `copy` with a bounded output.
+// Functions that no model spends its time in come from the C library, a lane at a time.
+INLINE vf32 by_lane(float function(float), vf32 x) {
+    for (int lane = 0; lane < LANES; lane++) x[lane] = function(x[lane]);
+    return x;
+}
+
+INLINE vf32 by_lanes(float function(float, float), vf32 x, vf32 y) {
+    for (int lane = 0; lane < LANES; lane++) x[lane] = function(x[lane], y[lane]);
+    return x;
+}
+
+static float floor_divide(float x, float y) { return (float)floor((double)x / y); }
+
+static float floor_modulo(float x, float y) {
+    const float rest = fmodf(x, y);
+    return rest == 0 ? copysignf(0, y) : (rest < 0) != (y < 0) ? rest + y : rest;
+}
+
+// x, y and z are the operands, a and b the layer's coefficients. Clamps and casts are `copy` with the right output.
 // clang-format off
-#define OPERATIONS(X)                                       \
-    X(add, x + y)                                           \
-    X(sub, x - y)                                           \
-    X(mul, x * y)                                           \
-    X(div, x / y)                                           \
-    X(maximum, vf32_max(x, y))                              \
-    X(minimum, vf32_min(x, y))                              \
-    X(sqdiff, (x - y) * (x - y))                            \
-    X(prelu, if_negative(x, x * y))                         \
-    X(copy, x)                                              \
-    X(abs, vf32_abs(x))                                     \
-    X(neg, -x)                                              \
-    X(square, x * x)                                        \
-    X(sqrt, vf32_sqrt(x))                                   \
-    X(rsqrt, 1 / vf32_sqrt(x))                              \
-    X(exp, vf32_exp(x))                                     \
-    X(linear, a * x + b)                                    \
-    X(leakyrelu, if_negative(x, a * x))                     \
-    X(elu, if_negative(x, a * vf32_expm1_negative(x)))      \
-    X(hardswish, x * vf32_clamp(x + 3, 0, 6) * (1.0f / 6))  \
-    X(sigmoid, 1 / (1 + vf32_exp(-x)))                      \
-    X(tanh, a * vf32_tanh(b * x))
+#define OPERATIONS(X)                                                                   \
+    X(add, x + y)                                                                       \
+    X(sub, x - y)                                                                       \
+    X(mul, x * y)                                                                       \
+    X(div, x / y)                                                                       \
+    X(maximum, vf32_max(x, y))                                                          \
+    X(minimum, vf32_min(x, y))                                                          \
+    X(sqdiff, (x - y) * (x - y))                                                        \
+    X(power, by_lanes(powf, x, y))                                                      \
+    X(floordiv, by_lanes(floor_divide, x, y))                                           \
+    X(floormod, by_lanes(floor_modulo, x, y))                                           \
+    X(truncmod, by_lanes(fmodf, x, y))                                                  \
+    X(prelu, if_negative(x, x * y))                                                     \
+    X(equal, one_if((vi32)(x == y)))                                                    \
+    X(notequal, one_if((vi32)(x != y)))                                                 \
+    X(greater, one_if((vi32)(x > y)))                                                   \
+    X(greaterorequal, one_if((vi32)(x >= y)))                                           \
+    X(less, one_if((vi32)(x < y)))                                                      \
+    X(lessorequal, one_if((vi32)(x <= y)))                                              \
+    X(select, vf32_select((vi32)(x != 0), y, z))                                        \
+    X(scale_shift, vf32_fma(x, y, z))                                                   \
+    X(copy, x)                                                                          \
+    X(abs, vf32_abs(x))                                                                 \
+    X(neg, -x)                                                                          \
+    X(sign, vf32_sign(x))                                                               \
+    X(round, vf32_round(x))                                                             \
+    X(floor, vf32_floor(x))                                                             \
+    X(ceil, -vf32_floor(-x))                                                            \
+    X(square, x * x)                                                                    \
+    X(cube, x * x * x)                                                                  \
+    X(sqrt, vf32_sqrt(x))                                                               \
+    X(rsqrt, 1 / vf32_sqrt(x))                                                          \
+    X(reciprocal, 1 / x)                                                                \
+    X(exp, vf32_exp(x))                                                                 \
+    X(log, vf32_log(x))                                                                 \
+    X(erf, vf32_erf(x))                                                                 \
+    X(linear, a * x + b)                                                                \
+    X(leakyrelu, if_negative(x, a * x))                                                 \
+    X(elu, if_negative(x, a * vf32_expm1_negative(x)))                                  \
+    X(softrelu, vf32_softplus(x))                                                       \
+    X(hardsigmoid, vf32_clamp(a * x + b, 0, 1))                                         \
+    X(hardswish, x * vf32_clamp(x + 3, 0, 6) * (1.0f / 6))                              \
+    X(sigmoid, vf32_sigmoid(x))                                                         \
+    X(swish, x / (1 + vf32_exp_fast(-a * x)))                                           \
+    X(tanh, a * vf32_tanh(b * x))                                                       \
+    X(gelu, 0.5f * x * (1 + vf32_erf(x * 0.707106781f)))                                \
+    X(gelutanh, x / (1 + vf32_exp_fast(x * (-1.59576912f - 0.0713548163f * x * x))))    \
+    X(expm1, by_lane(expm1f, x)) X(log1p, by_lane(log1pf, x))                           \
+    X(sin, by_lane(sinf, x)) X(cos, by_lane(cosf, x)) X(tan, by_lane(tanf, x))          \
+    X(asin, by_lane(asinf, x)) X(acos, by_lane(acosf, x)) X(atan, by_lane(atanf, x))    \
+    X(sinh, by_lane(sinhf, x)) X(cosh, by_lane(coshf, x))                               \
+    X(asinh, by_lane(asinhf, x)) X(acosh, by_lane(acoshf, x)) X(atanh, by_lane(atanhf, x))
 // clang-format on
 
-#define DEFINE(name, expression)                                                                                  \
-    INLINE vf32 name##_vector(vf32 x, vf32 y, float a, float b) { return (void)y, (void)a, (void)b, expression; } \
-    static void name##_chunk(float *out, const float *x, const float *y, size_t count,                            \
-                             const armnb_elementwise *layer) {                                                    \
-        map(out, x, y, count, layer, name##_vector);                                                              \
-    }                                                                                                             \
+#define DEFINE(name, expression)                                                       \
+    INLINE vf32 name##_vector(vf32 x, vf32 y, vf32 z, float a, float b) {              \
+        return (void)y, (void)z, (void)a, (void)b, expression;                         \
+    }                                                                                  \
+    static void name##_chunk(float *out, const float *const operands[3], size_t count, \
+                             const armnb_elementwise *layer) {                         \
+        map(out, operands, count, layer, name##_vector);                               \
+    }                                                                                  \
     static void name##_run(armnb_work *work, size_t begin, size_t end) { in_chunks(work, begin, end, name##_chunk); }
 #define LIST(name, expression) KERNEL("elementwise_" #name, #name, .run = name##_run),
 

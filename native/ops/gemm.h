@@ -13,14 +13,36 @@ struct armnb_gemm_block {
     const armnb_convolution *layer;
     const char *input;
     size_t input_stride, rows, depth;  // the stride is in bytes
+    const armnb_windows *windows;      // if set, float rows are these, and `depth` is that of one span
     const int32_t *row_sums;           // needed only with weight zero points
     const void *weights;
     size_t column;  // the panel's first channel
     void *output;   // this and `residual` point at the block's first row and the panel's first channel
     const float *residual;
+    const char *ahead;  // what to fetch meanwhile, in steps of this many bytes
+    size_t prefetch_step;
 };
 
-enum { MAX_TILE_ROWS = 6, MAX_TILE_VECTORS = MAX_TILE_ROWS * 8 };
+enum { MAX_TILE_ROWS = 8, MAX_TILE_VECTORS = MAX_TILE_ROWS * 8 };
+
+// Large weights come from memory, and the first tile of each panel would wait for them. So while the tiles of one
+// panel work, each fetches its share of what comes next: every four terms, a float loop takes a step for each 8
+// columns.
+typedef struct {
+    const char *at;
+    size_t step;
+} lookahead;
+
+static inline void plan_prefetch(armnb_gemm_block *block, size_t size) {
+    const armnb_kernel *gemm = block->layer->gemm;
+    const size_t steps = divide_up(block->rows, gemm->rows) * divide_up(block->depth, 4) * (gemm->columns / 8);
+    block->prefetch_step = min_size(divide_up(size, steps), 64);
+}
+
+INLINE void look_ahead(lookahead *ahead, const int panel_vectors) {
+    UNROLL for (int i = 0; i < panel_vectors * LANES / 8; i++, ahead->at += ahead->step)
+        __builtin_prefetch(ahead->at, 0, 2);
+}
 
 // A tile's size, as parameters and as arguments. They are constants wherever a function is inlined.
 // `panel_vectors` is above `vectors` if only the left part of the panel has channels.
@@ -28,31 +50,67 @@ enum { MAX_TILE_ROWS = 6, MAX_TILE_VECTORS = MAX_TILE_ROWS * 8 };
 #define TILE rows, vectors, panel_vectors
 
 // Adds input[row][k] * weights[k][column] to sums[row * vectors + vector], for every k below `depth`.
-typedef void float_loop(vf32 *sums, const float *const *input, const float *weights, size_t depth, TILE_SIZE);
+typedef void float_loop(vf32 *sums, const float *const *input, const float *weights, size_t depth, lookahead ahead,
+                        TILE_SIZE);
 typedef void integer_loop(vi32 *sums, const void *const *input, const void *weights, size_t depth, TILE_SIZE);
 
-// The float loop for a CPU that multiplies by a value broadcast from memory.
-INLINE void sum_by_broadcast(vf32 *sums, const float *const *input, const float *weights, size_t depth, TILE_SIZE) {
-    for (size_t k = 0; k < depth; k++, weights += panel_vectors * LANES) {
-        UNROLL for (int r = 0; r < rows; r++) {
-            const vf32 x = vf32_splat(input[r][k]);
-            UNROLL for (int v = 0; v < vectors; v++) {
-                sums[r * vectors + v] = vf32_fma(x, vf32_load(weights + v * LANES), sums[r * vectors + v]);
-            }
+// x86 can also write an FMA's result over a factor. gcc likes that, and then has to move sums around, or spills them.
+INLINE void add_product(vf32 *sum, vf32 a, vf32 b) {
+#if defined(__FMA__) && !defined(ARMNB_SIMDE)
+    vf32 total = *sum;
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+    *sum = total;
+#else
+    *sum = vf32_fma(a, b, *sum);
+#endif
+}
+
+INLINE void add_term(vf32 *sums, const float *const *input, const float *weights, size_t k, TILE_SIZE) {
+    UNROLL for (int r = 0; r < rows; r++) {
+        const vf32 x = vf32_splat(input[r][k]);
+        UNROLL for (int v = 0; v < vectors; v++) {
+            add_product(&sums[r * vectors + v], x, vf32_load(weights + (k * panel_vectors + v) * LANES));
         }
     }
 }
 
-INLINE void float_tile(const armnb_gemm_block *block, size_t row, size_t columns, float_loop loop, TILE_SIZE) {
+// The float loop for a CPU that multiplies by a value broadcast from memory.
+INLINE void sum_by_broadcast(vf32 *sums, const float *const *input, const float *weights, size_t depth, lookahead ahead,
+                             TILE_SIZE) {
+    size_t k = 0;
+    for (; k + 4 <= depth; k += 4) {
+        if (rows > 1) look_ahead(&ahead, panel_vectors);
+        UNROLL for (size_t i = 0; i < 4; i++) add_term(sums, input, weights, k + i, TILE);
+    }
+    for (; k < depth; k++) add_term(sums, input, weights, k, TILE);
+}
+
+INLINE void float_tile(const armnb_gemm_block *block, size_t row, size_t columns, float_loop loop,
+                       const size_t full_rows, TILE_SIZE) {
     const armnb_convolution *layer = block->layer;
+    const armnb_windows *windows = block->windows;
     const float *input[MAX_TILE_ROWS], *bias = (const float *)layer->bias + block->column;
     vf32 sums[MAX_TILE_VECTORS];
     UNROLL for (int r = 0; r < rows; r++) {
-        input[r] = (const float *)(block->input + (row + r) * block->input_stride);
+        const size_t start = windows ? windows->starts[row + r] : (row + r) * block->input_stride;
+        input[r] = (const float *)(block->input + start);
         UNROLL for (int v = 0; v < vectors; v++) sums[r * vectors + v] = vf32_load(bias + v * LANES);
+        // The tile's own lines arrive while it sums.
+        UNROLL for (int line = 0; line < vectors * LANES; line += 16) {
+            __builtin_prefetch((float *)block->output + (row + r) * layer->out_stride + line, 1);
+            if (block->residual) __builtin_prefetch(block->residual + (row + r) * layer->out_stride + line);
+        }
     }
 
-    loop(sums, input, block->weights, block->depth, TILE);
+    const size_t share = row / full_rows * (block->depth / 4) * (panel_vectors * LANES / 8) * block->prefetch_step;
+    const lookahead ahead = {block->ahead + share, block->prefetch_step};
+    const float *weights = block->weights;
+    for (size_t span = 0;; weights += block->depth * panel_vectors * LANES) {
+        loop(sums, input, weights, block->depth, ahead, TILE);
+        if (!windows || ++span == windows->span_count) break;
+        UNROLL for (int r = 0; r < rows; r++) input[r] +=
+            (windows->spans[span] - windows->spans[span - 1]) / sizeof(float);
+    }
 
     // A tile is never wider than it has to be, so only its last vector can be ragged.
     const size_t stride = layer->out_stride, last = columns - (size_t)(vectors - 1) * LANES;
@@ -75,6 +133,11 @@ INLINE void float_tile(const armnb_gemm_block *block, size_t row, size_t columns
             }
         }
     }
+}
+
+static __attribute__((noinline, unused)) void store_ragged(uint8_t *to, size_t stride, const uint8_t *from,
+                                                           size_t width, size_t rows, size_t columns) {
+    for (size_t r = 0; r < rows; r++) copy_bytes(to + r * stride, from + r * width, columns);
 }
 
 INLINE void integer_tile(const armnb_gemm_block *block, size_t row, size_t columns, integer_loop loop, TILE_SIZE) {
@@ -111,17 +174,17 @@ INLINE void integer_tile(const armnb_gemm_block *block, size_t row, size_t colum
     if (columns == width) {
         UNROLL for (int r = 0; r < rows; r++) memcpy(output + r * stride, (uint8_t *)bytes + r * width, width);
     } else {
-        uint8_t ragged[sizeof bytes + 64];
+        uint8_t ragged[sizeof bytes];
         memcpy(ragged, bytes, (size_t)rows * width);
-        for (int r = 0; r < rows; r++) copy_short(output + r * stride, ragged + r * width, columns);
+        store_ragged(output, stride, ragged, width, (size_t)rows, columns);
     }
 }
 
 // Of `floats` and `integers`, one is NULL.
 INLINE void one_tile(const armnb_gemm_block *block, size_t row, size_t columns, float_loop floats,
-                     integer_loop integers, TILE_SIZE) {
+                     integer_loop integers, const int full_rows, TILE_SIZE) {
     if (floats) {
-        float_tile(block, row, columns, floats, TILE);
+        float_tile(block, row, columns, floats, (size_t)full_rows, TILE);
     } else {
         integer_tile(block, row, columns, integers, TILE);
     }
@@ -132,12 +195,12 @@ INLINE void one_tile(const armnb_gemm_block *block, size_t row, size_t columns, 
 INLINE void tiles_down(const armnb_gemm_block *block, size_t columns, float_loop floats, integer_loop integers,
                        TILE_SIZE) {
     size_t row = 0;
-    for (; row + rows <= block->rows; row += rows) one_tile(block, row, columns, floats, integers, TILE);
-#define LOWER(n)                                                                                  \
-    case n:                                                                                       \
-        if (n < rows) one_tile(block, row, columns, floats, integers, n, vectors, panel_vectors); \
+    for (; row + rows <= block->rows; row += rows) one_tile(block, row, columns, floats, integers, rows, TILE);
+#define LOWER(n)                                                                                        \
+    case n:                                                                                             \
+        if (n < rows) one_tile(block, row, columns, floats, integers, rows, n, vectors, panel_vectors); \
         break;
-    switch (block->rows - row) { LOWER(1) LOWER(2) LOWER(3) LOWER(4) LOWER(5) }
+    switch (block->rows - row) { LOWER(1) LOWER(2) LOWER(3) LOWER(4) LOWER(5) LOWER(6) LOWER(7) }
 }
 
 INLINE void multiply_panel(const armnb_gemm_block *block, float_loop floats, integer_loop integers, const int rows,
@@ -160,4 +223,5 @@ INLINE void multiply_panel(const armnb_gemm_block *block, float_loop floats, int
     }
 #define GEMM_KERNEL(operation, function, terms, input_type, weight_type)                                       \
     KERNEL(operation, #function, .multiply = function, .rows = function##_ROWS, .columns = function##_COLUMNS, \
-           .group = terms, .input_size = sizeof(input_type), .weight_size = sizeof(weight_type))
+           .group = terms, .input_size = sizeof(input_type), .weight_size = sizeof(weight_type),               \
+           .unsigned_input = (input_type) - 1 > 0)

@@ -1,4 +1,5 @@
 // Moving bytes. One strided copy serves Transpose, slices, Concat and Pad, and with a table, any function of a byte.
+#include "transpose.h"
 #include "vector.h"
 
 static void look_up(uint8_t *to, const uint8_t *from, size_t size, const uint8_t *table) {
@@ -27,35 +28,68 @@ static void copy_runs(uint8_t *to, const uint8_t *from, ptrdiff_t count, const a
     }
 }
 
+typedef struct {
+    ptrdiff_t from, to;
+} place;
+
+// The offsets of the element that is number `position` over the first `rank` axes.
+INLINE place locate(const armnb_copy *copy, size_t position, size_t rank) {
+    place at = {copy->from_offset, copy->to_offset};
+    for (size_t axis = rank; axis-- > 0; position /= copy->shape[axis]) {
+        const ptrdiff_t index = (ptrdiff_t)(position % copy->shape[axis]);
+        at.from += index * copy->from_strides[axis];
+        at.to += index * copy->to_strides[axis];
+    }
+    return at;
+}
+
 static void strided_copy(armnb_work *work, size_t begin, size_t end) {
     const armnb_copy *copy = work->params;
     const size_t inner = copy->shape[copy->rank - 1];
     while (begin < end) {
-        ptrdiff_t from = copy->from_offset, to = copy->to_offset;
-        size_t rest = begin;
-        for (size_t axis = copy->rank; axis-- > 0; rest /= copy->shape[axis]) {
-            const ptrdiff_t index = (ptrdiff_t)(rest % copy->shape[axis]);
-            from += index * copy->from_strides[axis];
-            to += index * copy->to_strides[axis];
-        }
+        const place at = locate(copy, begin, copy->rank);
         const size_t count = min_size(inner - begin % inner, end - begin);
-        copy_runs((uint8_t *)work->output + to, (const uint8_t *)work->inputs[0] + from, (ptrdiff_t)count, copy);
+        copy_runs((uint8_t *)work->output + at.to, (const uint8_t *)work->inputs[0] + at.from, (ptrdiff_t)count, copy);
         begin += count;
     }
 }
 
-// Indices are data, so this is the one kernel that checks what it is given.
+// The source is contiguous along the second last axis, and the target along the last. In tiles, both stay in cache.
+enum { TILE_SIDE = 64 };
+
+static void transposing_copy(armnb_work *work, size_t begin, size_t end) {
+    const armnb_copy *copy = work->params;
+    const size_t outer = copy->rank - 2, rows = copy->shape[outer], columns = copy->shape[outer + 1];
+    const size_t down = divide_up(rows, TILE_SIDE), across = divide_up(columns, TILE_SIDE);
+    const ptrdiff_t to_stride = copy->to_strides[outer], from_stride = copy->from_strides[outer + 1];
+    for (size_t item = begin; item < end; item++) {
+        const size_t row = item / across % down * TILE_SIDE, column = item % across * TILE_SIDE;
+        const ptrdiff_t height = (ptrdiff_t)min_size(TILE_SIDE, rows - row);
+        const ptrdiff_t width = (ptrdiff_t)min_size(TILE_SIDE, columns - column);
+        const place at = locate(copy, item / across / down, outer);
+        char *to = (char *)work->output + at.to + (ptrdiff_t)row * to_stride + column * copy->run;
+        const char *from = (const char *)work->inputs[0] + at.from + (ptrdiff_t)column * from_stride + row * copy->run;
+        if (copy->run == 4) {
+            transpose(to, to_stride, from, from_stride, height, width, 4);
+        } else {
+            transpose(to, to_stride, from, from_stride, height, width, 1);
+        }
+    }
+}
+
+// Indices are data, so this kernel checks what it is given.
 static void gather(armnb_work *work, size_t begin, size_t end) {
     const armnb_gather *layer = work->params;
     for (size_t item = begin; item < end; item++) {
         size_t source = item / layer->count;
+        const size_t first = (source / layer->sharing * layer->count + item % layer->count) * layer->depth;
         for (size_t axis = 0; axis < layer->depth; axis++) {
-            const size_t at = item % layer->count * layer->depth + axis;
+            const size_t at = first + axis;
             const int64_t size = (int64_t)layer->shape[axis];
             const int64_t index = layer->index_size == sizeof(int32_t) ? ((const int32_t *)work->inputs[1])[at]
                                                                        : ((const int64_t *)work->inputs[1])[at];
             if (index < -size || index >= size) {
-                work->status = ARMNB_BAD_INDEX;
+                work->status = ARMNB_BAD_DATA;
                 return;
             }
             source = source * (size_t)size + (size_t)(index < 0 ? index + size : index);
@@ -67,6 +101,7 @@ static void gather(armnb_work *work, size_t begin, size_t end) {
 
 KERNEL_TABLE(movement) = {
     KERNEL("copy", "copy", .run = strided_copy),
+    KERNEL("transpose", "transpose", .run = transposing_copy, .rows = TILE_SIDE, .columns = TILE_SIDE),
     KERNEL("gather", "gather", .run = gather),
     END_OF_TABLE,
 };

@@ -55,7 +55,8 @@ static void bilinear(armnb_work *work, size_t begin, size_t end) {
             for (size_t i = 0; i < round_up(count, ENCODE_SLACK); i += LANES) {
                 vf32_store(values + i, interpolate(rows[0] + first + i, rows[1] + first + i, sample.share));
             }
-            encode((char *)work->output + (item * length + first) * layer->element_size, values, count, &layer->output);
+            encode((char *)work->output + (item * length + first) * element_size(&layer->output), values, count,
+                   &layer->output);
         }
     }
 }

@@ -1,39 +1,108 @@
-// Layers that work along the last axis: Softmax and ArgMinMax.
+// Layers that work along the last axis: Softmax, LayerNormalization and ArgMinMax.
 #include "convert.h"
-#include "exp.h"
+#include "functions.h"
 
-static size_t softmax_scratch_size(const void *params) {
+// Changes one row of floats. `values` has room for a vector more, and `row` is the same or the input itself.
+typedef void row_function(float *values, const float *row, const armnb_work *work);
+
+static size_t row_scratch_size(const void *params) {
     return (((const armnb_rows *)params)->length + ENCODE_SLACK) * sizeof(float);
 }
 
-static void softmax(armnb_work *work, size_t begin, size_t end) {
+// Float32 rows of whole vectors are read and written in place. Others go through the scratch buffer.
+INLINE void map_rows(armnb_work *work, size_t begin, size_t end, row_function function) {
     const armnb_rows *layer = work->params;
-    const size_t length = layer->length, row_size = length * element_size(&layer->input);
-    const float beta = layer->beta;
+    const size_t length = layer->length;
+    const bool in_place = layer->input.type == ARMNB_FLOAT32 && length % LANES == 0;
     float *values = work->scratch;
     memset(values + length, 0, ENCODE_SLACK * sizeof(float));
-
     for (size_t row = begin; row < end; row++) {
-        decode(values, (const char *)work->inputs[0] + row * row_size, length, &layer->input);
-        for (size_t i = 0; i < length; i += LANES) vf32_store(values + i, vf32_load(values + i) * beta);
-        vf32_store(values + length, vf32_splat(-INFINITY));  // spare lanes then add nothing to the sum
-
-        // Less the largest value, no exponential overflows. A NaN spreads through the sum.
-        vf32 largest = vf32_splat(-INFINITY), sums = vf32_splat(0);
-        for (size_t i = 0; i < length; i += LANES) largest = vf32_at_least(largest, vf32_load(values + i));
-        float top = largest[0], total = 0;
-        for (int lane = 1; lane < LANES; lane++) top = largest[lane] > top ? largest[lane] : top;
-
-        for (size_t i = 0; i < length; i += LANES) {
-            const vf32 power = vf32_exp(vf32_load(values + i) - top);
-            vf32_store(values + i, power);
-            sums += power;
-        }
-        for (int lane = 0; lane < LANES; lane++) total += sums[lane];
-        for (size_t i = 0; i < length; i += LANES) vf32_store(values + i, vf32_load(values + i) * (1 / total));
-        encode((char *)work->output + row * row_size, values, length, &layer->output);
+        const void *from = (const char *)work->inputs[0] + row * length * element_size(&layer->input);
+        void *to = (char *)work->output + row * length * element_size(&layer->output);
+        if (!in_place) decode(values, from, length, &layer->input);
+        function(in_place ? to : values, in_place ? from : values, work);
+        if (!in_place) encode(to, values, length, &layer->output);
     }
 }
+
+// `x` where it lies in a row of `length`, and `filler` in the lanes past its end.
+INLINE vf32 within(vf32 x, size_t at, size_t length, float filler) {
+    return at + LANES <= length ? x : vf32_select(first_lanes(length - at), x, vf32_splat(filler));
+}
+
+INLINE vf32 exponential(float *kept, vf32 x, const bool logarithm) {
+    const vf32 power = vf32_exp_fast(x);
+    vf32_store(kept, logarithm ? x : power);
+    return power;
+}
+
+INLINE void softmax_row(float *values, const float *row, const armnb_rows *layer, const bool logarithm) {
+    const size_t length = layer->length;
+    const float beta = layer->beta;
+    // Less the largest value, no exponential overflows. A NaN spreads through the sum.
+    const size_t whole = length - length % LANES;
+    vf32 largest = vf32_splat(-INFINITY), sums = vf32_splat(0);
+    for (size_t i = 0; i < whole; i += LANES) largest = vf32_at_least(largest, vf32_load(row + i) * beta);
+    if (whole < length)
+        largest = vf32_at_least(largest, within(vf32_load(row + whole) * beta, whole, length, -INFINITY));
+    float top = largest[0];
+    UNROLL for (int lane = 1; lane < LANES; lane++) top = largest[lane] > top ? largest[lane] : top;
+
+    for (size_t i = 0; i < whole; i += LANES)
+        sums += exponential(values + i, vf32_load(row + i) * beta - top, logarithm);
+    if (whole < length)
+        sums += exponential(values + whole, within(vf32_load(row + whole) * beta - top, whole, length, -INFINITY),
+                            logarithm);
+    const float ending = logarithm ? logf(vf32_total(sums)) : 1 / vf32_total(sums);
+    for (size_t i = 0; i < length; i += LANES) {
+        vf32_store(values + i, logarithm ? vf32_load(values + i) - ending : vf32_load(values + i) * ending);
+    }
+}
+
+INLINE void exponentials(float *values, const float *row, const armnb_work *work) {
+    softmax_row(values, row, work->params, false);
+}
+
+INLINE void logarithms(float *values, const float *row, const armnb_work *work) {
+    softmax_row(values, row, work->params, true);
+}
+
+// The mean of (x - offset), or of its square. Sums of blocks keep a long row's rounding error small.
+INLINE float row_mean(const float *row, size_t length, float offset, const bool squared) {
+    enum { CHAINS = 4, BLOCK = 64 * CHAINS * LANES };
+    double total = 0;
+    for (size_t first = 0; first < length; first += BLOCK) {
+        const size_t last = min_size(first + BLOCK, length);
+        vf32 sums[CHAINS] = {0};
+        for (size_t i = first; i < last; i += CHAINS * LANES) {
+            UNROLL for (size_t c = 0; c < CHAINS; c++) {
+                if (i + c * LANES >= last) continue;
+                const vf32 x = within(vf32_load(row + i + c * LANES) - offset, i + c * LANES, length, 0);
+                sums[c] = squared ? vf32_fma(x, x, sums[c]) : sums[c] + x;
+            }
+        }
+        total += vf32_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
+    }
+    return (float)(total / (double)length);
+}
+
+INLINE void normalize(float *values, const float *row, const armnb_work *work) {
+    const armnb_rows *layer = work->params;
+    const size_t length = layer->length;
+    const float *gamma = work->inputs[1], *beta = work->inputs[2];
+    const float mean = layer->center ? row_mean(row, length, 0, false) : 0;
+    const float factor = 1 / sqrtf(row_mean(row, length, mean, true) + layer->epsilon);
+    for (size_t i = 0; i < length; i += LANES) {
+        vf32 x = within((vf32_load(row + i) - mean) * factor, i, length, 0);
+        if (gamma) x *= load_elements(gamma + i, length - i, ARMNB_FLOAT32, 0);
+        if (beta) x += load_elements(beta + i, length - i, ARMNB_FLOAT32, 0);
+        vf32_store(values + i, x);
+    }
+}
+
+static void softmax(armnb_work *work, size_t begin, size_t end) { map_rows(work, begin, end, exponentials); }
+static void log_softmax(armnb_work *work, size_t begin, size_t end) { map_rows(work, begin, end, logarithms); }
+static void layer_norm(armnb_work *work, size_t begin, size_t end) { map_rows(work, begin, end, normalize); }
 
 // `sign` is 1 to find the largest and -1 to find the smallest. As in numpy, the first NaN wins.
 INLINE size_t find_float(const float *row, size_t length, const int sign) {
@@ -49,8 +118,7 @@ INLINE size_t find_float(const float *row, size_t length, const int sign) {
 enum { INDEX_RANGE = 1 << 23 };
 
 INLINE size_t find_byte(const uint8_t *row, size_t length, const int sign, const armnb_type type) {
-    static const int32_t LANE_NUMBERS[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    const vi32 lane = vi32_load(LANE_NUMBERS), used = (vi32)(lane < (int32_t)length);
+    const vi32 lane = lane_numbers(), used = first_lanes(length);
     vi32 best = vi32_splat(INT32_MIN);
     for (size_t v = 0; v * LANES < length; v++) {
         const size_t first = first_channel(v, length);
@@ -82,7 +150,9 @@ FOR_EACH_TYPE(argmax, armnb_rows, find_in_rows, 1)
 FOR_EACH_TYPE(argmin, armnb_rows, find_in_rows, -1)
 
 KERNEL_TABLE(rows) = {
-    KERNEL("softmax", "softmax", .run = softmax, .scratch_size = softmax_scratch_size),
+    KERNEL("Softmax", "softmax", .run = softmax, .scratch_size = row_scratch_size),
+    KERNEL("LogSoftmax", "log_softmax", .run = log_softmax, .scratch_size = row_scratch_size),
+    KERNEL("LayerNormalization", "layer_norm", .run = layer_norm, .scratch_size = row_scratch_size),
     KERNEL("arg_Max", "argmax", .run = argmax, .columns = INDEX_RANGE),
     KERNEL("arg_Min", "argmin", .run = argmin, .columns = INDEX_RANGE),
     END_OF_TABLE,

@@ -5,6 +5,8 @@
 
 #include "isa.h"
 
+typedef uint32_t vu32 __attribute__((vector_size(sizeof(vf32))));
+
 INLINE vf32 vf32_load(const float *from) {
     vf32 x;
     memcpy(&x, from, sizeof x);
@@ -32,11 +34,37 @@ INLINE vf32 vf32_clamp(vf32 x, float low, float high) {
     return vf32_at_most(vf32_at_least(x, vf32_splat(low)), vf32_splat(high));
 }
 
+INLINE vf32 vf32_with_sign_of(vf32 size, vf32 x) { return (vf32)((vi32)vf32_abs(size) | ((vi32)x & INT32_MIN)); }
+
+// To the nearest whole number, and a half to the even one. From 2^23 up, a float has no fraction.
+INLINE vf32 vf32_round(vf32 x) {
+    const vf32 size = vf32_abs(x);
+    return vf32_with_sign_of(vf32_select((vi32)(size < 0x1p23f), size + 0x1p23f - 0x1p23f, size), x);
+}
+
+INLINE float vf32_total(vf32 x) {
+    float total = 0;
+    UNROLL for (int lane = 0; lane < LANES; lane++) total += x[lane];
+    return total;
+}
+
+INLINE vi32 lane_numbers(void) {
+    static const int32_t NUMBERS[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return vi32_load(NUMBERS);
+}
+
+// All ones in the first `count` lanes.
+INLINE vi32 first_lanes(size_t count) { return (vi32)(lane_numbers() < (int32_t)min_size(count, LANES)); }
+
 // Stores the first `size` bytes of a vector.
 INLINE void store_part(void *to, vu8 x, size_t size) {
     uint8_t bytes[64];  // as much as copy_short can take
     memcpy(bytes, &x, sizeof x);
     copy_short(to, bytes, min_size(size, sizeof x));
+}
+
+INLINE void store_floats(float *to, vf32 x, size_t count) {
+    count < LANES ? store_part(to, (vu8)x, count * sizeof(float)) : vf32_store(to, x);
 }
 
 // `count` elements of an 8-bit tensor, at most a vector's worth, as they are stored.

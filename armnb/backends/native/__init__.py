@@ -1,40 +1,83 @@
 """CpuAcc: chooses a C kernel for each layer, packs its weights and fills in its parameters."""
 
 from collections.abc import Sequence
+from weakref import WeakKeyDictionary
 
-from armnb.backends.base import Backend, Cache, Workload, entry_for
-from armnb.backends.native import convolution, depthwise, elementwise, fusion, movement, pooling, resize, rows
+from armnb.backends.base import Backend, Cache, Workload, entry_for, main_node
+from armnb.backends.native import (  # noqa: F401 (each fills in a table)
+    convolution,
+    depthwise,
+    elementwise,
+    fusion,
+    lowerings,
+    matmul,
+    movement,
+    pooling,
+    recurrent,
+    reduction,
+    resize,
+    rows,
+)
 from armnb.backends.native.cpu import choose_isa
+from armnb.backends.native.parts import joined, lower
 from armnb.backends.native.table import LAYERS, Request
 from armnb.graph import Node
+from armnb.layers import StandIn
+from armnb.layers.sources import MeasuringLayer
 
-__all__ = ["CpuAcc", "convolution", "depthwise", "elementwise", "movement", "pooling", "resize", "rows"]
+__all__ = ["CpuAcc"]
+
+Way = str | list[Node] | None
+"""How a layer runs: None if it has a kernel, or the parts that it is made of, or else why it does not."""
 
 
 class CpuAcc(Backend):
-    """The accelerated backend. `isa` picks an instruction set other than `armnb.cpu().isa`."""
+    """The accelerated backend. `isa` picks an instruction set other than `armnb.cpu().isa`.
 
-    name = "CpuAcc"
+    `winograd=False` makes every convolution a direct product: slower, with a little less rounding error.
+    """
 
-    def __init__(self, isa: str | None = None) -> None:
-        self.isa = choose_isa(isa)
+    def __init__(self, isa: str | None = None, winograd: bool = True) -> None:
+        self.isa, self.winograd = choose_isa(isa), winograd
+        self._ways: WeakKeyDictionary[Node, Way] = WeakKeyDictionary()
 
     def declines(self, node: Node) -> str | None:
-        entry = entry_for(node.layer, LAYERS)
-        # C trusts the shapes, so a user's subclass, whose shape rule may differ, does not inherit a kernel.
-        if entry is None or not type(node.layer).__module__.startswith("armnb."):
-            return f"it has no kernel for {node.layer.type}"
-        if _has_output(node) and not all(tensor.size for tensor in node.inputs):
-            return "an operand is empty"
-        return entry[0](node.layer, node)
+        return way if isinstance(way := self._way(node), str) else None
 
     def fuses(self, nodes: Sequence[Node], follower: Node) -> bool:
-        return fusion.can_fuse(nodes, follower)
+        return self._way(main_node(nodes)) is None is self._way(follower) and fusion.can_fuse(nodes, follower)
 
     def workload(self, nodes: Sequence[Node], cache: Cache) -> Workload:
-        request, entry = Request(tuple(nodes), self.isa, cache), entry_for(nodes[0].layer, LAYERS)
+        return self._build(Request(tuple(nodes), self.isa, cache, main_node(nodes), self.winograd))
+
+    def _build(self, request: Request) -> Workload:
+        node, entry = request.node, entry_for(request.node.layer, LAYERS)
+        if not _has_output(node):
+            return request.workload("none")
+        if isinstance(parts := self._way(node), list):
+            return joined(node, [self._build(request.for_part(part)) for part in parts])
         assert entry is not None
-        return entry[1](nodes[0].layer, request) if _has_output(nodes[0]) else request.workload("none")
+        return entry[1](node.layer, request)
+
+    def _way(self, node: Node) -> Way:
+        if node not in self._ways:
+            self._ways[node] = self._find_way(node)
+        return self._ways[node]
+
+    def _find_way(self, node: Node) -> Way:
+        entry, reason = entry_for(node.layer, LAYERS), f"it has no kernel for {node.layer.type}"
+        # C trusts the shapes, so a user's subclass, whose shape rule may differ, does not inherit a kernel.
+        if not node.layer.is_built_in or isinstance(node.layer, StandIn):
+            return reason
+        if not all(tensor.size for tensor in node.inputs) and not isinstance(node.layer, MeasuringLayer):
+            return "an operand is empty" if _has_output(node) else None
+        if entry:
+            if (objection := entry[0](node.layer, node)) is None:
+                return None
+            reason = objection
+        if isinstance(parts := lower(node), list):
+            return next(filter(None, map(self.declines, parts)), parts)
+        return parts or reason
 
 
 def _has_output(node: Node) -> bool:

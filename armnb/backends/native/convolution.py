@@ -7,11 +7,14 @@ import numpy as np
 
 from armnb._native import ffi
 from armnb.backends.base import Step, Workload
-from armnb.backends.native.kernels import Kernel, c_array, format_of, label, sweep_of
+from armnb.backends.native import depthwise, direct, winograd
+from armnb.backends.native.elementwise import fused_step
+from armnb.backends.native.kernels import ONE_CELL, Kernel, down_and_across, format_of, label, sweep_of
+from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, pack_filters
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.weights import Filters, unsupported_weights
-from armnb.graph import Array, Node, Tensor
-from armnb.layers import Convolution2d, FullyConnected
+from armnb.graph import Node, Tensor
+from armnb.layers import Convolution1d, Convolution2d, FullyConnected
 from armnb.layers.weighted import WeightedLayer
 from armnb.layers.window import Sweep
 
@@ -20,20 +23,25 @@ from armnb.layers.window import Sweep
 # takes a part of L2, so that they are fetched less often.
 SMALL_WEIGHTS = 128 * 1024
 SMALL_BLOCK = 16 * 1024
-LARGE_BLOCK = 128 * 1024
-MULTIPLY_ADDS_PER_CYCLE = 16
-SUMS_IN_FLIGHT = 8  # two multiply-adds a cycle, four cycles each: a tile with fewer sums takes as long
-
-ONE_CELL = Sweep(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, count=1)
+LARGE_BLOCK = 192 * 1024
+LEAST_ROW_TILES = 6  # fewer do not divide evenly enough among threads
 
 
 def _unsupported(layer: WeightedLayer, node: Node) -> str | None:
-    return unsupported_weights(layer, node, sum_limit=2**31)
+    return depthwise.unsupported(layer, node) if is_depthwise(layer, node) else unsupported_weights(layer, node, 2**31)
 
 
-@builds(Convolution2d, unless=_unsupported)
-def convolution(layer: Convolution2d, request: Request) -> Workload:
-    down, across = layer.window(request.node.inputs[1].sizes).sweeps(request.x.sizes)
+def is_depthwise(layer: WeightedLayer, node: Node) -> bool:
+    return isinstance(layer, Convolution1d | Convolution2d) and layer.groups > 1 and node.inputs[1].shape[-1] == 1
+
+
+@builds(Convolution1d, Convolution2d, unless=_unsupported)
+def convolution(layer: Convolution1d | Convolution2d, request: Request) -> Workload:
+    if is_depthwise(layer, request.node):
+        return depthwise.depthwise(layer, request)
+    down, across = down_and_across(layer.window(request.node.inputs[1].sizes).sweeps(request.x.sizes))
+    if layer.groups == 1 and (tile := winograd.best_tile(request, down, across)):
+        return winograd.convolution(layer, request, down, across, tile)
     return _product(layer, request, request.x.sizes[0], down, across, layer.groups)
 
 
@@ -48,13 +56,17 @@ def _product(layer: WeightedLayer, request: Request, batch: int, down: Sweep, ac
     depth = request.node.inputs[1].size // output.sizes[-1]
     in_channels = depth // (down.kernel * across.kernel)
 
-    gemm = _choose_kernel(request.kernels("gemm_quantized" if x.quantization else "gemm_float"), pixels, channels)
+    gemm = choose_kernel(request.kernels("gemm_quantized" if x.quantization else "gemm_float"), pixels, channels, depth)
     packed = request.shared(label(gemm, x), lambda: _pack_groups(Filters.of(layer, request.node), groups, gemm, x))
     tiles, panels = math.ceil(pixels / gemm.rows), math.ceil(channels / gemm.columns)
-    block = SMALL_BLOCK if depth * channels * gemm.weight_size <= SMALL_WEIGHTS else LARGE_BLOCK
+    has_small_weights = depth * channels * gemm.weight_size <= SMALL_WEIGHTS
+    block = SMALL_BLOCK if has_small_weights else LARGE_BLOCK
     block_tiles = max(1, block // (gemm.rows * depth * gemm.input_size))
-    # Threads share whichever operand is smaller and divide the other.
-    split_columns = channels > pixels and panels > 1
+    # Threads share the smaller operand and divide the other. Small weights are cheap to share, though, and dividing
+    # the rows leaves each thread the results that it reads next.
+    split_columns = channels > pixels and panels > 1 and not (has_small_weights and tiles >= LEAST_ROW_TILES)
+
+    is_direct = direct.suits(request, down, across, groups)
 
     def step(group: int) -> Step:
         params = {
@@ -73,7 +85,7 @@ def _product(layer: WeightedLayer, request: Request, batch: int, down: Sweep, ac
             "block_rows": gemm.rows * math.ceil(tiles / math.ceil(tiles / block_tiles)),
             "split_columns": split_columns,
         }
-        return Step(
+        packing = Step(
             request.kernel("convolution"),
             ffi.new("armnb_convolution *", params | packed[group]),
             (x, *request.residual),
@@ -82,53 +94,15 @@ def _product(layer: WeightedLayer, request: Request, batch: int, down: Sweep, ac
             cycles=pixels * channels * depth / MULTIPLY_ADDS_PER_CYCLE,
             pieces_per_thread=1 if split_columns else 4,  # each piece of columns packs all the rows again
             keep_alive=packed,
+            then=fused_step(request),
         )
+        return direct.in_place(packing, params | packed[group], request, down, across) if is_direct else packing
 
-    return request.workload(label(gemm, x), *map(step, range(groups)))
-
-
-def _choose_kernel(kernels: list[Kernel], pixels: int, channels: int) -> Kernel:
-    """The kernel whose panels cover the channels with least waste. Plans that agree on it share packed weights."""
-
-    def cost_of_a_pixel(kernel: Kernel) -> float:
-        rows = 1 if pixels == 1 else kernel.rows
-        widths = [min(kernel.columns, channels - first) for first in range(0, channels, kernel.columns)]
-        return sum(max(rows * math.ceil(width / kernel.lanes), SUMS_IN_FLIGHT) for width in widths) / rows
-
-    # A tile of one row loads a weight for each multiply-add, which only pays if there is no second row to share it.
-    return min([kernel for kernel in kernels if kernel.rows > 1 or pixels == 1], key=cost_of_a_pixel)
+    return request.workload(
+        label(gemm, x).replace("gemm", "direct" if is_direct else "gemm"), *map(step, range(groups))
+    )
 
 
 def _pack_groups(filters: Filters, groups: int, gemm: Kernel, x: Tensor) -> list[dict[str, Any]]:
     parts = zip(*(np.split(array, groups) for array in vars(filters).values()), strict=True)
-    return [_pack(Filters(*part), gemm, x) for part in parts]
-
-
-def _pack(filters: Filters, gemm: Kernel, x: Tensor) -> dict[str, Any]:
-    """The fields of an `armnb_convolution` that hold the weights, in the order in which `gemm` reads them."""
-
-    def by_column(values: Array, dtype: str, c_type: str = "char[]") -> Any:
-        return c_array(np.pad(values, (0, -len(values) % gemm.columns)).astype(dtype), c_type)
-
-    if x.quantization is None:
-        return {"weights": _panels(filters.weights, gemm), "bias": by_column(filters.bias, "float32")}
-
-    weights, bias, fields = filters.weights, filters.bias, {}
-    if gemm.input_size == 1:
-        # The kernel multiplies signed bytes, not steps: their zero point times the weights leaves the bias.
-        bias = bias - (x.quantization.zero_points() - 128 * (x.dtype.kind == "u")) * weights.sum(axis=1)
-    if gemm.weight_size == 1:
-        # Steps that do not fit a signed byte are shifted until they do, and the kernel corrects for the shift.
-        shifts = np.clip(0, -128 - weights.min(axis=1), 127 - weights.max(axis=1))
-        weights = (weights + shifts[:, None]).astype(np.int8)
-        if shifts.any():
-            fields["weight_zero_points"] = by_column(shifts, "int32", "int32_t[]")
-    scales = by_column(filters.multipliers, "float32", "float[]")
-    return fields | {"weights": _panels(weights, gemm), "bias": by_column(bias, "int32"), "scales": scales}
-
-
-def _panels(weights: Array, gemm: Kernel) -> Any:
-    """[channels, depth] as [panel, depth / group, columns, group], filled up with zeros."""
-    channels, depth = weights.shape
-    padded = np.pad(weights, [(0, -channels % gemm.columns), (0, -depth % gemm.group)])
-    return c_array(padded.reshape(-1, gemm.columns, padded.shape[1] // gemm.group, gemm.group).transpose(0, 2, 1, 3))
+    return [pack_filters(Filters(*part), gemm, x) for part in parts]

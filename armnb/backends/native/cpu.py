@@ -1,8 +1,10 @@
 """What this CPU is, and which instruction set the kernels use."""
 
+import math
 import os
 import platform
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import count, takewhile
@@ -21,7 +23,7 @@ class Cpu:
     """The instruction set in use: the last of `available`, unless the variable ARMNB_ISA names another."""
     available: tuple[str, ...]
     cores: int
-    """The cores that this process may run on."""
+    """The cores that this process may keep busy: those that it may run on, or fewer under a container's quota."""
     caches: dict[str, int]
     """Bytes in the first core's data caches ("L1", "L2", ...), where the system tells."""
 
@@ -33,7 +35,7 @@ def cpu() -> Cpu:
 
 @cache
 def available_isas() -> tuple[str, ...]:
-    return tuple(ffi.string(name).decode() for name in takewhile(bool, map(lib.armnb_isa_at, count())))
+    return tuple(dict.fromkeys(ffi.string(name).decode() for name in takewhile(bool, map(lib.armnb_isa_at, count()))))
 
 
 def choose_isa(isa: str | None = None) -> str:
@@ -44,8 +46,30 @@ def choose_isa(isa: str | None = None) -> str:
     return chosen.lower()
 
 
+def allowed_cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
 def core_count() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Spinning workers use up a quota too, so a fraction of a core does not count."""
+    return max(1, int(min(len(allowed_cores()), _quota())))
+
+
+@cache
+def _quota(root: Path = Path("/")) -> float:
+    """The smallest CPU quota, in cores, of this process's control groups and their parents, of version 1 or 2."""
+    groups, quotas = root / "proc/self/cgroup", [math.inf]
+    for line in groups.read_text().splitlines() if groups.exists() else ():
+        _, controllers, path = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        for level in (group := Path(path.lstrip("/"))), *group.parents:
+            folder = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / level
+            with suppress(OSError, ValueError):  # not mounted here, or "max"
+                allowed, period = map(int, " ".join((folder / name).read_text() for name in files).split())
+                quotas += [allowed / period] * (allowed > 0)
+    return min(quotas)
 
 
 def _name() -> str:

@@ -1,36 +1,53 @@
-"""DepthwiseConvolution2d."""
+"""Convolutions in which each output channel reads one input channel."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from armnb._native import ffi
 from armnb.backends.base import Step, Workload
-from armnb.backends.native.kernels import Kernel, c_array, format_of, kernels_for, label, sweep_of
+from armnb.backends.native.elementwise import fused_step
+from armnb.backends.native.kernels import (
+    ONE_CELL,
+    Kernel,
+    c_array,
+    down_and_across,
+    format_of,
+    kernels_for,
+    label,
+    sweep_of,
+)
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.weights import Filters, unsupported_weights
 from armnb.graph import Node
 from armnb.layers import DepthwiseConvolution2d
+from armnb.layers.convolution import SlidingLayer
+from armnb.layers.weighted import WeightedLayer
 from armnb.layers.window import Sweep
 
 RING_BYTES = 128 * 1024  # the staged rows stay in L2; on Zen 3, keeping them in L1 gains nothing
 LEAST_BLOCK_BYTES = 64  # a pass over fewer channels would use only part of each cache line that it fetches
 MULTIPLY_ADDS_PER_CYCLE = 8
+STAGING = 3  # an element costs as much to stage as so many multiply-adds
 BIAS_LOW_PART = 256  # an int32 without its low 8 bits is exact in float32
 
 
-def _unsupported(layer: DepthwiseConvolution2d, node: Node) -> str | None:
+def unsupported(layer: WeightedLayer, node: Node) -> str | None:
     return unsupported_weights(layer, node, sum_limit=2**24 - BIAS_LOW_PART)
 
 
-@builds(DepthwiseConvolution2d, unless=_unsupported)
-def depthwise(layer: DepthwiseConvolution2d, request: Request) -> Workload:
+@builds(DepthwiseConvolution2d, unless=unsupported)
+def depthwise(layer: SlidingLayer, request: Request) -> Workload:
     x, output = request.x, request.output
-    down, across = layer.window(request.node.inputs[1].sizes).sweeps(x.sizes)
-    kernel, channels = _choose_kernel(across, request.isa), output.sizes[3]
+    down, across = down_and_across(layer.window(request.node.inputs[1].sizes).sweeps(x.sizes))
+    if across == replace(ONE_CELL, stride=across.stride):  # a column lies in memory as a row does, which is faster
+        down, across = ONE_CELL, down
+    channels = output.sizes[-1]
+    kernel = _choose_kernel(across, channels, request)
     lanes = kernel.lanes
-    weights = request.shared("depthwise", lambda: _pack(Filters.of(layer, request.node), lanes))
+    weights = request.shared(("depthwise", lanes), lambda: _pack(Filters.of(layer, request.node), lanes))
 
     vectors = math.ceil(channels / lanes)
     plane_bytes = min(down.span, down.size) * across.reach * lanes * 4
@@ -41,7 +58,7 @@ def depthwise(layer: DepthwiseConvolution2d, request: Request) -> Workload:
         "y": sweep_of(down),
         "x": sweep_of(across),
         "channels": channels,
-        "multiplier": channels // x.sizes[3],
+        "multiplier": channels // x.sizes[-1],
         "block_vectors": min(vectors, least * max(1, RING_BYTES // (plane_bytes * least))),
         "weights": weights,
     }
@@ -51,18 +68,20 @@ def depthwise(layer: DepthwiseConvolution2d, request: Request) -> Workload:
         (x,),
         output,
         items=x.sizes[0] * down.count,
-        cycles=output.size * down.kernel * across.kernel / MULTIPLY_ADDS_PER_CYCLE,
+        cycles=(output.size * down.kernel * across.kernel + x.size * STAGING) / MULTIPLY_ADDS_PER_CYCLE,
         pieces_per_thread=1,  # each piece stages the rows at its edges again
         keep_alive=weights,
+        then=fused_step(request),
     )
     return request.workload(label(kernel, x), step)
 
 
-def _choose_kernel(across: Sweep, isa: str) -> Kernel:
-    """The kernel that has most of the window's width and stride compiled in."""
+def _choose_kernel(across: Sweep, channels: int, request: Request) -> Kernel:
+    """The kernel that has most of the window's width and stride compiled in, and the widest vectors that fill."""
     names = [f"depthwise_w{across.kernel}s{across.stride}"] if across.dilation == 1 else []
     names += [f"depthwise_s{across.stride}", "depthwise"]
-    return next(kernels_for(isa)[name][0] for name in names if name in kernels_for(isa))
+    kernels = request.kernels(next(name for name in names if name in kernels_for(request.isa)))
+    return next((kernel for kernel in reversed(kernels) if kernel.lanes <= channels), kernels[0])
 
 
 def _pack(filters: Filters, lanes: int) -> Any:

@@ -1,41 +1,97 @@
 """Elementwise layers. Any function from one 8-bit tensor to another is a table of 256 entries."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from armnb._native import ffi
 from armnb.backends import reference
 from armnb.backends.base import Step, Workload
-from armnb.backends.native.kernels import dense_strides, format_of, kernels_for, label, merge_axes, unsupported_encoding
+from armnb.backends.native.kernels import (
+    TYPES,
+    dense_strides,
+    format_of,
+    kernels_for,
+    label,
+    merge_axes,
+    unsupported_real,
+)
+from armnb.backends.native.parts import constant
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.views import View, all_bytes, copy_step
-from armnb.graph import Layer, Node, Tensor
-from armnb.layers import Activation, Dequantize, ElementwiseBinary, ElementwiseUnary, Prelu, Quantize
+from armnb.graph import Layer, Node, Tensor, dtypes
+from armnb.layers import Activation, BatchNormalization, Cast, Dequantize, Quantize, checks
+from armnb.layers.elementwise import ElementwiseLayer
+from armnb.layers.normalization import scale_and_shift
 
 CYCLES_PER_ELEMENT = 0.5
+POWERS = {2: "square", 3: "cube"}
 
 
-def _operation(layer: Layer) -> str:
-    only_stores = isinstance(layer, Quantize | Dequantize) or (isinstance(layer, Activation) and layer.bounds)
-    return "elementwise_copy" if only_stores else f"elementwise_{(layer.variant or layer.type).lower()}"
+def _name(layer: Layer) -> str:
+    return (layer.variant or layer.type).lower()
+
+
+def _operation(layer: Layer, node: Node) -> str:
+    only_stores = isinstance(layer, Quantize | Dequantize | Cast) or (isinstance(layer, Activation) and layer.bounds)
+    name = "copy" if only_stores else _name(layer)
+    if not any(map(checks.is_real, (*node.inputs, node.output))):
+        return f"integer_{name}"
+    if name == "power" and (exponent := node.inputs[1]).value is not None and exponent.size == 1:
+        name = POWERS.get(exponent.dequantize(exponent.value).item(), name)
+    return f"elementwise_{name}"
 
 
 def _is_table(node: Node) -> bool:
-    return len(node.inputs) == 1 and node.inputs[0].dtype.itemsize == node.output.dtype.itemsize == 1
+    return len(node.inputs) == 1 and all(
+        t.dtype.itemsize == 1 and t.quantization for t in (node.inputs[0], node.output)
+    )
 
 
 def _unsupported(layer: Layer, node: Node) -> str | None:
-    if not _is_table(node) and _operation(layer) not in kernels_for("generic"):
-        return f"it has no {node.output.dtype} kernel for {layer.variant}"
-    return unsupported_encoding(*node.inputs, node.output)
+    x, output = node.inputs[0], node.output
+    if unknown := [tensor.dtype for tensor in (*node.inputs, output) if tensor.dtype.name not in TYPES]:
+        return f"it does not compute in {unknown[0]}"
+    if isinstance(layer, Activation) and not checks.is_real(x):
+        return f"it computes activations in {x.dtype} only if that is quantized"
+    if isinstance(layer, Cast) and dtypes.is_float(x.dtype) and layer.dtype in dtypes.QUANTIZABLE:
+        return "it has to be rewritten first"
+    assert _operation(layer, node) in kernels_for("generic"), layer
+    return unsupported_real(*(tensor for tensor in (*node.inputs, output) if tensor.quantization))
 
 
-@builds(Activation, ElementwiseUnary, ElementwiseBinary, Prelu, Quantize, Dequantize, unless=_unsupported)
+@builds(ElementwiseLayer, unless=_unsupported)
 def elementwise(layer: Layer, request: Request) -> Workload:
     if _is_table(request.node):
         return _look_up(request)
-    kernel, inputs, output = request.kernel(_operation(layer)), request.node.inputs, request.output
+    coefficients = layer.coefficients if isinstance(layer, Activation) else (0, 0)
+    return _apply(request, _operation(layer, request.node), request.node.inputs, *coefficients)
+
+
+def fused_step(request: Request) -> Step | None:
+    """For a kernel to apply to its own outputs."""
+    return elementwise(node.layer, request.for_part(node)).steps[0] if (node := request.activation) else None
+
+
+def _unsupported_statistics(layer: BatchNormalization, node: Node) -> str | None:
+    if any(tensor.value is None for tensor in node.inputs[1:]):
+        return "it combines the statistics when compiling, but these are computed at run time"
+    return unsupported_real(node.inputs[0], node.output)
+
+
+@builds(BatchNormalization, unless=_unsupported_statistics)
+def batch_normalization(layer: BatchNormalization, request: Request) -> Workload:
+    x, *statistics = request.node.inputs
+    shape = -1, *[1] * (x.rank - 1 - layer.axis % x.rank)
+    with np.errstate(over="ignore"):
+        scale, shift = (constant(part.astype(np.float32).reshape(shape)) for part in scale_and_shift(layer, statistics))
+    return _apply(request, "elementwise_scale_shift", (x, scale, shift))
+
+
+def _apply(request: Request, operation: str, inputs: Sequence[Tensor], a: float = 0, b: float = 0) -> Workload:
+    kernel, output = request.kernel(operation), request.output
     shape, strides = merge_axes(output.sizes, *(_broadcast_strides(tensor, output.rank) for tensor in inputs))
-    a, b = layer.coefficients if isinstance(layer, Activation) else (0, 0)
     params = {
         "inputs": [format_of(tensor) for tensor in inputs],
         "output": format_of(output, request.bounds),
@@ -47,9 +103,10 @@ def elementwise(layer: Layer, request: Request) -> Workload:
         "dense": [tensor.size == output.size for tensor in inputs],
     }
     cycles = output.size * CYCLES_PER_ELEMENT
-    step = Step(kernel, ffi.new("armnb_elementwise *", params), inputs, output, output.size, cycles)
-    name = (layer.variant or layer.type).lower()
-    return request.workload(label(kernel, output, name), step)
+    step = Step(kernel, ffi.new("armnb_elementwise *", params), tuple(inputs), output, output.size, cycles)
+    return request.workload(
+        label(kernel, inputs[0] if output.dtype == bool else output, _name(request.node.layer)), step
+    )
 
 
 def _broadcast_strides(tensor: Tensor, rank: int) -> tuple[int, ...]:
@@ -58,6 +115,7 @@ def _broadcast_strides(tensor: Tensor, rank: int) -> tuple[int, ...]:
 
 
 def _look_up(request: Request) -> Workload:
-    (table,) = reference.evaluate(request.node, [all_bytes(request.x)])
+    x, output = (replace(tensor, shape=(256,)) for tensor in (request.x, request.output))
+    (table,) = reference.evaluate(replace(request.node, inputs=(x,), outputs=(output,)), [all_bytes(x)])
     step = copy_step(request, View.of(request.x), View.of(request.output), table.view(np.uint8))
     return request.workload(label(step.kernel, request.output, "lookup"), step)

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cache
 from itertools import count, takewhile
 from typing import Any
@@ -10,14 +11,16 @@ import numpy as np
 
 from armnb._native import ffi, lib
 from armnb.backends.native.cpu import available_isas
-from armnb.graph import Array, TensorInfo
+from armnb.graph import Array, TensorInfo, dtypes
 from armnb.layers.window import Sweep
 
 Kernel = Any
 """A pointer to a C `armnb_kernel`."""
 Bounds = tuple[float, float]
 
-TYPES = {np.dtype("float32"): lib.ARMNB_FLOAT32, np.dtype("int8"): lib.ARMNB_INT8, np.dtype("uint8"): lib.ARMNB_UINT8}
+TYPES = {name: getattr(lib, f"ARMNB_{name.upper()}") for name in dtypes.NAMES if hasattr(lib, f"ARMNB_{name.upper()}")}
+MAIN_TYPES = {np.dtype("float32"), np.dtype("int8"), np.dtype("uint8")}
+ONE_CELL = Sweep(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, count=1)
 UNBOUNDED = (-math.inf, math.inf)
 ALIGNMENT = 64
 
@@ -32,6 +35,14 @@ def kernels_for(isa: str) -> dict[str, list[Kernel]]:
     return {operation: kernels for level in levels for operation, kernels in by_isa[level].items()}
 
 
+@cache
+def all_kernels(isa: str, operation: str) -> list[Kernel]:
+    """Those of every instruction set up to `isa`, the slowest first. Portable C counts only if it is alone."""
+    levels = available_isas()[: available_isas().index(isa) + 1]
+    levels = levels[1:] or levels
+    return list(dict.fromkeys(kernel for level in levels for kernel in kernels_for(level)[operation]))
+
+
 def label(kernel: Kernel, tensor: TensorInfo, name: str | None = None) -> str:
     """What a profile calls the kernel, such as "int8_gemm_6x16c2_avx2"."""
     return f"{tensor.dtype}_{name or ffi.string(kernel.name).decode()}_{ffi.string(kernel.isa).decode()}"
@@ -39,10 +50,17 @@ def label(kernel: Kernel, tensor: TensorInfo, name: str | None = None) -> str:
 
 def unsupported_encoding(*tensors: TensorInfo) -> str | None:
     """Why the arithmetic kernels cannot read or write one of these tensors, if so."""
+    if others := [tensor.dtype for tensor in tensors if tensor.dtype not in MAIN_TYPES]:
+        return f"its kernel computes in float32, int8 and uint8, not {others[0]}"
+    return unsupported_real(*tensors)
+
+
+def unsupported_real(*tensors: TensorInfo) -> str | None:
+    """The same for the kernels that decode any real type to float32."""
     for tensor in tensors:
-        if tensor.dtype not in TYPES:
-            return f"it computes in float32, int8 and uint8, not {tensor.dtype}"
-        if tensor.dtype.kind != "f" and tensor.quantization is None:
+        if tensor.dtype.itemsize > 2 and tensor.dtype != "float32":
+            return f"its kernel does not compute in {tensor.dtype}"
+        if not dtypes.is_float(tensor.dtype) and tensor.quantization is None:
             return f"it computes in {tensor.dtype} only if that is quantized"
         if tensor.quantization and tensor.quantization.axis is not None:
             return "it takes scales per channel only for weights"
@@ -54,7 +72,12 @@ def format_of(tensor: TensorInfo, bounds: Bounds = UNBOUNDED) -> dict[str, Any]:
     quantization = tensor.quantization
     low, high = tensor.steps(tensor.quantize(bounds)).tolist() if quantization else bounds
     scale, zero_point = (quantization.scale, quantization.zero_point) if quantization else (1, 0)
-    return {"type": TYPES[tensor.dtype], "scale": scale, "zero_point": zero_point, "low": low, "high": high}
+    return {"type": TYPES[tensor.dtype.name], "scale": scale, "zero_point": zero_point, "low": low, "high": high}
+
+
+def down_and_across(sweeps: Sequence[Sweep]) -> tuple[Sweep, Sweep]:
+    """To the kernels, a sequence is an image of one row."""
+    return sweeps[0] if len(sweeps) == 2 else ONE_CELL, sweeps[-1]
 
 
 def sweep_of(sweep: Sweep) -> dict[str, int]:

@@ -1,44 +1,75 @@
-"""Resize."""
+"""Resize, and Interpolate where it reads at most two neighbours on each of two neighbouring axes."""
 
+import math
 from typing import Any
+
+import numpy as np
 
 from armnb._native import ffi
 from armnb.backends.base import Step, Workload
-from armnb.backends.native.kernels import format_of, label, unsupported_encoding
+from armnb.backends.native.kernels import format_of, label, unsupported_real
 from armnb.backends.native.movement import changes_encoding
 from armnb.backends.native.table import Request, builds
-from armnb.graph import Node
-from armnb.layers import Resize
+from armnb.graph import Array, Node
+from armnb.layers import Interpolate, Resize, checks
 
 CYCLES_PER_ELEMENT = 0.5
 
+Samples = tuple[Array, Array, Array]
 
-def _unsupported(layer: Resize, node: Node) -> str | None:
-    if layer.method == "Bilinear":
-        return unsupported_encoding(*node.inputs, node.output)
-    return changes_encoding(layer, node)
+
+def _is_nearest(layer: Resize | Interpolate) -> bool:
+    return layer.method.startswith("Nearest")
+
+
+def _unsupported(layer: Resize | Interpolate, node: Node) -> str | None:
+    if isinstance(layer, Interpolate):
+        axes = checks.distinct_axes(layer.axes, node.output.rank)
+        if layer.method == "Cubic" or layer.antialias or not axes or max(axes) - min(axes) > 1:
+            return "it interpolates linearly, without antialiasing, along one axis or two neighbouring ones"
+    return changes_encoding(layer, node) if _is_nearest(layer) else unsupported_real(*node.inputs, node.output)
 
 
 @builds(Resize, unless=_unsupported)
 def resize(layer: Resize, request: Request) -> Workload:
-    x, output, kernel = request.x, request.output, request.kernel(f"resize_{layer.method}")
-    (_, height, width, channels), (batch, out_height, out_width, _) = x.sizes, output.sizes
+    _, height, width, channels = request.x.sizes
+    return _resample(layer, request, (height, width, channels), layer.samples(0, height), layer.samples(1, width))
 
-    def samples(axis: int, size: int) -> Any:
-        return ffi.new("armnb_sample[]", list(zip(*(part.tolist() for part in layer.samples(axis, size)), strict=True)))
+
+@builds(Interpolate, unless=_unsupported)
+def interpolate(layer: Interpolate, request: Request) -> Workload:
+    sizes, axes = request.x.sizes, checks.distinct_axes(layer.axes, request.x.rank)
+
+    def samples(axis: int) -> Samples:
+        cells, weights = layer.taps(axes.index(axis), sizes[axis])
+        return cells[:, 0], cells[:, -1], weights[:, -1]
+
+    last, one_row = max(axes), (np.zeros(1, int),) * 3
+    image = sizes[last - 1] if len(axes) == 2 else 1, sizes[last], math.prod(sizes[last + 1 :])
+    return _resample(layer, request, image, samples(last - 1) if len(axes) == 2 else one_row, samples(last))
+
+
+def _resample(
+    layer: Resize | Interpolate, request: Request, image: tuple[int, int, int], down: Samples, across: Samples
+) -> Workload:
+    x, output = request.x, request.output
+    kernel = request.kernel("resize_NearestNeighbor" if _is_nearest(layer) else "resize_Bilinear")
+
+    def table(samples: Samples) -> Any:
+        return ffi.new("armnb_sample[]", list(zip(*(part.tolist() for part in samples), strict=True)))
 
     params = {
-        "height": height,
-        "width": width,
-        "out_height": out_height,
-        "out_width": out_width,
-        "channels": channels,
+        "height": image[0],
+        "width": image[1],
+        "channels": image[2],
+        "out_height": len(down[0]),
+        "out_width": len(across[0]),
         "element_size": x.dtype.itemsize,
-        "y": samples(0, height),
-        "x": samples(1, width),
+        "y": table(down),
+        "x": table(across),
     }
-    if layer.method == "Bilinear":
+    if not _is_nearest(layer):
         params |= {"input": format_of(x), "output": format_of(output)}
-    cycles = output.size * CYCLES_PER_ELEMENT
-    step = Step(kernel, ffi.new("armnb_resize *", params), (x,), output, batch * out_height, cycles, keep_alive=params)
+    rows, cycles = output.size // len(across[0]) // image[2], output.size * CYCLES_PER_ELEMENT
+    step = Step(kernel, ffi.new("armnb_resize *", params), (x,), output, rows, cycles, keep_alive=params)
     return request.workload(label(kernel, x), step)

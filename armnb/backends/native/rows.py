@@ -1,31 +1,44 @@
-"""Layers that work along the last axis: Softmax and ArgMinMax."""
+"""Layers that work along the last axis: Softmax, LayerNormalization and ArgMinMax."""
 
 import math
 from typing import Any
 
 from armnb._native import ffi
 from armnb.backends.base import Step, Workload
-from armnb.backends.native.kernels import Kernel, format_of, kernels_for, label, unsupported_encoding
+from armnb.backends.native.kernels import Kernel, format_of, kernels_for, label, unsupported_encoding, unsupported_real
 from armnb.backends.native.table import Request, builds
 from armnb.graph import Node
-from armnb.layers import ArgMinMax, Softmax
+from armnb.layers import ArgMinMax, LayerNormalization
+from armnb.layers.reduction import SoftmaxLayer
 
 CYCLES_PER_ELEMENT = 2
 
 
-def _unsupported(layer: Softmax | ArgMinMax, node: Node) -> str | None:
+def _unsupported(layer: SoftmaxLayer | ArgMinMax, node: Node) -> str | None:
     x = node.inputs[0]
     if math.prod(x.sizes[layer.axis % x.rank + 1 :]) > 1:
         return "it works only along the last axis"
-    if isinstance(layer, Softmax):
-        return unsupported_encoding(x, node.output)
+    if isinstance(layer, SoftmaxLayer):
+        return unsupported_real(x, node.output)
     longest = kernels_for("generic")[f"arg_{layer.function}"][0].columns
     return f"it searches at most {longest} values" if x.sizes[layer.axis] > longest else unsupported_encoding(x)
 
 
-@builds(Softmax, unless=_unsupported)
-def softmax(layer: Softmax, request: Request) -> Workload:
-    return _by_rows(request, request.kernel("softmax"), layer.axis, beta=layer.beta, output=format_of(request.output))
+def _unsupported_normalization(layer: LayerNormalization, node: Node) -> str | None:
+    if any(tensor.dtype != "float32" for tensor in node.inputs[1:]):
+        return "it takes gamma and beta in float32"
+    return unsupported_real(node.inputs[0], node.output)
+
+
+@builds(SoftmaxLayer, unless=_unsupported)
+def softmax(layer: SoftmaxLayer, request: Request) -> Workload:
+    return _by_rows(request, request.kernel(layer.type), layer.axis, beta=layer.beta, output=format_of(request.output))
+
+
+@builds(LayerNormalization, unless=_unsupported_normalization)
+def layer_normalization(layer: LayerNormalization, request: Request) -> Workload:
+    fields = {"epsilon": layer.epsilon, "center": bool(layer.center), "output": format_of(request.output)}
+    return _by_rows(request, request.kernel(layer.type), layer.axis, **fields)
 
 
 @builds(ArgMinMax, unless=_unsupported)
@@ -35,7 +48,7 @@ def arg_min_max(layer: ArgMinMax, request: Request) -> Workload:
 
 
 def _by_rows(request: Request, kernel: Kernel, axis: int, **fields: Any) -> Workload:
-    x = request.x
-    params = ffi.new("armnb_rows *", {"input": format_of(x), "length": x.sizes[axis], **fields})
-    step = Step(kernel, params, (x,), request.output, x.size // x.sizes[axis], x.size * CYCLES_PER_ELEMENT)
+    x, length = request.x, math.prod(request.x.sizes[axis:])
+    params = ffi.new("armnb_rows *", {"input": format_of(x), "length": length, **fields})
+    step = Step(kernel, params, request.node.inputs, request.output, x.size // length, x.size * CYCLES_PER_ELEMENT)
     return request.workload(label(kernel, x), step)

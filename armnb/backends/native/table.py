@@ -1,13 +1,13 @@
 """The table of native layers. For each: why it might be declined, and how its workload is built."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from armnb.backends.base import Cache, Step, Workload
-from armnb.backends.native.kernels import UNBOUNDED, Bounds, Kernel, kernels_for
+from armnb.backends.base import Cache, Step, Workload, main_node
+from armnb.backends.native.kernels import UNBOUNDED, Bounds, Kernel, all_kernels, kernels_for
 from armnb.graph import Layer, Node, Tensor
-from armnb.layers import Activation, ElementwiseBinary
+from armnb.layers import Activation, ElementwiseBinary, Prelu
 
 Shared = TypeVar("Shared")
 
@@ -19,10 +19,16 @@ class Request:
     nodes: tuple[Node, ...]
     isa: str
     cache: Cache
+    owner: Node
+    """The network's layer: the main one of `nodes`, or the one of which that is a part."""
+    may_use_winograd: bool
+
+    def for_part(self, part: Node) -> "Request":
+        return replace(self, nodes=(part,))
 
     @property
     def node(self) -> Node:
-        return self.nodes[0]
+        return main_node(self.nodes)
 
     @property
     def x(self) -> Tensor:
@@ -45,15 +51,27 @@ class Request:
         return tuple(tensor for add in adds for tensor in add.inputs if tensor is not self.node.output)
 
     def kernels(self, operation: str) -> list[Kernel]:
-        return kernels_for(self.isa)[operation]
+        """All that could do it. A narrower instruction set can suit a layer with few channels."""
+        return all_kernels(self.isa, operation)
 
     def kernel(self, operation: str) -> Kernel:
-        return self.kernels(operation)[0]
+        return kernels_for(self.isa)[operation][0]
 
     def shared(self, key: Any, make: Callable[[], Shared]) -> Shared:
-        """What `make` returns, made once for this layer and key in all of a model's plans."""
-        key = (self.node.name, self.isa, key)
-        return self.cache[key] if key in self.cache else self.cache.setdefault(key, make())
+        """What `make` returns, made once for this layer and key in all of a model's plans that have its constants."""
+        key = (self.owner.name, self.node.name, self.isa, key)
+        constants = [tensor for tensor in self.owner.inputs if tensor.value is not None]
+        entry = self.cache.get(key)
+        if entry is None or entry[0] != constants:  # constants that follow from shapes differ from plan to plan
+            entry = self.cache[key] = constants, make()
+        return entry[1]
+
+    @property
+    def activation(self) -> Node | None:
+        """A fused layer that is more than a clamp, and so is applied to finished outputs."""
+        last = self.nodes[-1].layer
+        is_function = isinstance(last, Prelu) or (isinstance(last, Activation) and not last.bounds)
+        return self.nodes[-1] if is_function and len(self.nodes) > 1 else None
 
     def workload(self, kernel: str, *steps: Step) -> Workload:
         read = dict.fromkeys(tensor for step in steps for tensor in step.inputs if tensor not in self.nodes[-1].outputs)

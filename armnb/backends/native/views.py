@@ -37,6 +37,11 @@ class View:
         shape[axis], strides[axis] = len(picked), strides[axis] * (picked.step if len(picked) > 1 else 1)
         return View(self.tensor, tuple(shape), tuple(strides), self.offset + picked.start * self.strides[axis])
 
+    def repeated(self, shape: tuple[int, ...]) -> "View":
+        """Broadcast to `shape`."""
+        own = [(1, 0)] * (len(shape) - len(self.shape)) + list(zip(self.shape, self.strides, strict=True))
+        return replace(self, shape=shape, strides=tuple(0 if size == 1 else stride for size, stride in own))
+
     def transposed(self, axes: tuple[int, ...]) -> "View":
         return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
 
@@ -55,6 +60,13 @@ def copy_step(request: Request, source: View, target: View, table: Array | None 
     if from_strides[-1] == to_strides[-1] == run:
         run *= shape.pop()
     shape = shape or [1]
+    kernel, items = request.kernel("copy"), math.prod(shape)
+    is_element = run == source.tensor.dtype.itemsize == to_strides[-1] and len(shape) == len(to_strides)
+    if table is None and is_element and run in (1, 4) and run in from_strides[:-1]:
+        kernel, contiguous = request.kernel("transpose"), from_strides.index(run)
+        for values in shape, from_strides, to_strides:
+            values.insert(-1, values.pop(contiguous))
+        items = math.prod(shape[:-2]) * math.ceil(shape[-2] / kernel.rows) * math.ceil(shape[-1] / kernel.columns)
     entries = ffi.NULL if table is None else c_array(table, "uint8_t[]")
     params = {
         "rank": len(shape),
@@ -66,9 +78,7 @@ def copy_step(request: Request, source: View, target: View, table: Array | None 
         "to_strides": to_strides,
         "table": entries,
     }
-    runs = math.prod(shape)
-    cycles = runs * (CYCLES_PER_RUN + run * (1 / BYTES_PER_CYCLE if table is None else CYCLES_PER_LOOKUP))
-    kernel = request.kernel("copy")
+    cycles = math.prod(shape) * (CYCLES_PER_RUN + run * (1 / BYTES_PER_CYCLE if table is None else CYCLES_PER_LOOKUP))
     return Step(
-        kernel, ffi.new("armnb_copy *", params), (source.tensor,), target.tensor, runs, cycles, keep_alive=entries
+        kernel, ffi.new("armnb_copy *", params), (source.tensor,), target.tensor, items, cycles, keep_alive=entries
     )

@@ -5,9 +5,7 @@
 #include "../../ops/gemm.h"
 
 INLINE __m256i broadcast_pair(const void *row, size_t k) {
-    int32_t pair;
-    memcpy(&pair, (const int16_t *)row + k, sizeof pair);
-    return _mm256_set1_epi32(pair);
+    return _mm256_set1_epi32(load_32_bits((const int16_t *)row + k));
 }
 
 INLINE void add_products(vi32 *sum, __m256i inputs, __m256i weights) {

@@ -8,6 +8,7 @@ enum { LANES = 8 };
 
 typedef float vf32 __attribute__((vector_size(32)));
 typedef int32_t vi32 __attribute__((vector_size(32)));
+typedef uint16_t vu16 __attribute__((vector_size(16)));
 typedef uint8_t vu8 __attribute__((vector_size(32)));
 
 INLINE vf32 vf32_splat(float x) { return _mm256_set1_ps(x); }
@@ -33,6 +34,9 @@ INLINE int32_t vi32_largest(vi32 x) {
 
 INLINE vi32 vi32_load_u8(const uint8_t *from) { return (vi32)_mm256_cvtepu8_epi32(_mm_loadu_si64(from)); }
 INLINE vi32 vi32_load_i8(const int8_t *from) { return (vi32)_mm256_cvtepi8_epi32(_mm_loadu_si64(from)); }
+
+INLINE vf32 vf32_from_f16(vu16 halves) { return _mm256_cvtph_ps((__m128i)halves); }
+INLINE vu16 f16_from_vf32(vf32 x) { return (vu16)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT); }
 
 INLINE vu8 vu8_from_steps(const vf32 steps[4], const armnb_format *format) {
     // Conversion overflows to the lowest integer, so only the upper bound has to be applied in float.

@@ -9,6 +9,7 @@ enum { LANES = 4 };
 
 typedef float vf32 __attribute__((vector_size(16)));
 typedef int32_t vi32 __attribute__((vector_size(16)));
+typedef uint16_t vu16 __attribute__((vector_size(8)));  // as many lanes as vf32
 typedef uint8_t vu8 __attribute__((vector_size(16)));
 
 INLINE vf32 vf32_splat(float x) { return (vf32){x, x, x, x}; }
@@ -38,6 +39,21 @@ INLINE int32_t vi32_largest(vi32 x) {
 
 INLINE vi32 vi32_load_u8(const uint8_t *from) { return (vi32){from[0], from[1], from[2], from[3]}; }
 INLINE vi32 vi32_load_i8(const int8_t *from) { return (vi32){from[0], from[1], from[2], from[3]}; }
+
+// IEEE half precision, to and from its bits. Narrowing rounds to even.
+INLINE vf32 vf32_from_f16(vu16 halves) {
+    const vi32 bits = __builtin_convertvector(halves, vi32), magnitude = (bits & 0x7FFF) << 13;
+    const vi32 finite = (vi32)((vf32)magnitude * 0x1p112f);  // moves the exponent's bias, for subnormals too
+    return (vf32)(finite | (((bits & 0x7C00) == 0x7C00) & 0x7F800000) | ((bits > 0x7FFF) & INT32_MIN));
+}
+
+INLINE vu16 f16_from_vf32(vf32 x) {
+    const vf32 size = vf32_at_most((vf32)((vi32)x & INT32_MAX), vf32_splat(65536));
+    const vi32 bits = (vi32)size, normal = (bits - (112 << 23) + 0xFFF + ((bits >> 13) & 1)) >> 13;
+    const vi32 subnormal = (vi32)(size + 0.5f) & 0x7FF;  // at 0.5, a float's last bit is a subnormal half's
+    const vi32 half = (vi32)vf32_select(size < 0x1p-14f, (vf32)subnormal, (vf32)normal);
+    return __builtin_convertvector(((half | (x != x)) & 0x7FFF) | (((vi32)x >> 16) & 0x8000), vu16);
+}
 
 // Four vectors of steps as stored bytes: clamped, rounded to even, plus the zero point. No lane is NaN.
 INLINE vu8 vu8_from_steps(const vf32 steps[4], const armnb_format *format) {

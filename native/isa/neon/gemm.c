@@ -4,19 +4,24 @@
 // A 6x16 tile fills all 32 registers: 24 sums, 6 inputs, and 2 for the weights that stream past.
 #include "../../ops/gemm.h"
 
-// A lane's number is part of the instruction, so it cannot be a function's parameter.
+// A lane's number is part of the instruction, so it cannot be a function's parameter. The instruction is
+// vfmaq_laneq_f32, written out because with no register to spare, gcc would move sums around and spill one.
 #define FMA_BY_LANE(lane)                                                                  \
     UNROLL for (int v = 0; v < vectors; v++) {                                             \
         const float32x4_t w = vld1q_f32(weights + (lane * panel_vectors + v) * LANES);     \
         UNROLL for (int r = 0; r < rows; r++) {                                            \
-            sums[r * vectors + v] = vfmaq_laneq_f32(sums[r * vectors + v], w, x[r], lane); \
+            vf32 sum = sums[r * vectors + v];                                              \
+            __asm__("fmla %0.4s, %1.4s, %2.s[" #lane "]" : "+w"(sum) : "w"(w), "w"(x[r])); \
+            sums[r * vectors + v] = sum;                                                   \
         }                                                                                  \
     }
 
-INLINE void sum_floats(vf32 *sums, const float *const *input, const float *weights, size_t depth, TILE_SIZE) {
+INLINE void sum_floats(vf32 *sums, const float *const *input, const float *weights, size_t depth, lookahead ahead,
+                       TILE_SIZE) {
     float32x4_t x[MAX_TILE_ROWS];
     size_t k = 0;
     for (; k + 4 <= depth; k += 4, weights += 4 * panel_vectors * LANES) {
+        if (rows > 1) look_ahead(&ahead, panel_vectors);
         UNROLL for (int r = 0; r < rows; r++) x[r] = vld1q_f32(input[r] + k);
         FMA_BY_LANE(0) FMA_BY_LANE(1) FMA_BY_LANE(2) FMA_BY_LANE(3)
     }

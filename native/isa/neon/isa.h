@@ -8,6 +8,7 @@ enum { LANES = 4 };
 
 typedef float32x4_t vf32;
 typedef int32x4_t vi32;
+typedef uint16x4_t vu16;
 typedef uint8x16_t vu8;
 
 INLINE vf32 vf32_splat(float x) { return vdupq_n_f32(x); }
@@ -41,6 +42,9 @@ INLINE vi32 vi32_load_u8(const uint8_t *from) {
 INLINE vi32 vi32_load_i8(const int8_t *from) {
     return vmovl_s16(vget_low_s16(vmovl_s8(vreinterpret_s8_u8(load_four_bytes(from)))));
 }
+
+INLINE vf32 vf32_from_f16(vu16 halves) { return vcvt_f32_f16(vreinterpret_f16_u16(halves)); }
+INLINE vu16 f16_from_vf32(vf32 x) { return vreinterpret_u16_f16(vcvt_f16_f32(x)); }
 
 INLINE vu8 vu8_from_steps(const vf32 steps[4], const armnb_format *format) {
     // Every conversion saturates. Counted from the lower bound, steps are unsigned bytes, so narrowing applies it.

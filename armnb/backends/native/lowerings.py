@@ -1,0 +1,233 @@
+"""The layers, and the types, that CpuAcc runs as several others."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from armnb import layers
+from armnb.backends.native.parts import Parts, constant, lowers
+from armnb.backends.native.weights import Filters
+from armnb.graph import Layer, Node, Quantization, Tensor, TensorInfo, dtypes
+from armnb.layers import Activation, ElementwiseBinary, ElementwiseUnary, Mean
+from armnb.layers.normalization import NormalizingLayer
+from armnb.layers.pooling import PoolingLayer
+from armnb.layers.reduction import SoftmaxLayer
+from armnb.layers.shuffling import inverse
+from armnb.layers.weighted import WeightedLayer
+from armnb.layers.window import Sweep
+
+ADD, SUB, MUL, DIV = (ElementwiseBinary(name) for name in ("Add", "Sub", "Mul", "Div"))
+SQUARE = Activation("Square")
+MOST_SUMMED_SLICES = 15
+
+
+def as_float32(parts: Parts, x: Tensor) -> Tensor:
+    if x.dtype == "float32" or x.dtype == "float64":
+        return x
+    return parts.add(layers.Dequantize(), x) if x.value is None else constant(x.dequantize(x.value))
+
+
+def as_stored(parts: Parts, x: Tensor, like: TensorInfo) -> None:
+    if not x.same_encoding(like):
+        parts.add((layers.Quantize if like.quantization else layers.Cast)(like.dtype.name), x, like=like)
+
+
+def _is_narrow_float(tensor: Tensor) -> bool:
+    return dtypes.is_float(tensor.dtype) and tensor.dtype.itemsize == 2
+
+
+@lowers(WeightedLayer | PoolingLayer | NormalizingLayer | layers.BatchMatMul | layers.Reduce | layers.ArgMinMax)
+def in_float32(layer: Layer, parts: Parts, *operands: Tensor) -> None:
+    """As on CpuRef: widen, compute, round once. Layers that sum quantized steps exactly cannot go this way."""
+    only_picks = layer.variant in ("Max", "Min") and operands[0].same_encoding(parts.node.output)
+    is_real = only_picks or isinstance(layer, NormalizingLayer | layers.ArgMinMax)
+    if any(_is_narrow_float(x) or (is_real and x.quantization) for x in operands[: None if is_real else 1]):
+        as_stored(parts, parts.add(layer, *(as_float32(parts, x) for x in operands)), parts.node.output)
+
+
+@lowers(WeightedLayer)
+def by_bytes(layer: WeightedLayer, parts: Parts, x: Tensor, weights: Tensor, *bias: Tensor) -> None:
+    """16-bit inputs. Their high and their low bytes each give sums that float32 holds exactly."""
+    output = parts.node.output
+    if not (x.quantization and output.quantization and x.dtype.itemsize == 2):
+        return
+    if weights.value is None or any(tensor.value is None for tensor in bias):
+        return
+    filters = Filters.of(layer, parts.node)
+    high_bias, low_bias = np.divmod(filters.bias, 256)
+    if (
+        weights.dtype.itemsize > 1
+        or (256 * np.abs(filters.weights).sum(axis=1) + np.abs(high_bias) + 256).max() > 2**24
+    ):
+        return
+    steps = parts.add(layers.Dequantize(), parts.add(layers.Reinterpret(_in_steps(x.quantization)), x))
+    high = parts.add(layers.Floor(), parts.add(MUL, steps, 1 / 256))
+    low = parts.add(SUB, steps, parts.add(MUL, high, 256))
+    whole = constant(weights.steps(weights.value).astype(np.float32))
+    high, low = (
+        parts.add(layer, half, whole, constant(b.astype(np.float32)))
+        for half, b in [(high, high_bias), (low, low_bias)]
+    )
+    scaled = parts.add(MUL, parts.add(ADD, parts.add(MUL, high, 256), low), constant(filters.multipliers.copy()))
+    rounded = TensorInfo((), output.dtype, _in_steps(output.quantization))
+    parts.add(
+        layers.Reinterpret(output.quantization), parts.add(layers.Quantize(output.dtype.name), scaled, like=rounded)
+    )
+
+
+def _in_steps(quantization: Quantization) -> Quantization:
+    return Quantization(1, quantization.zero_point)
+
+
+@lowers(layers.Cast)
+def cast_through_int32(layer: layers.Cast, parts: Parts, x: Tensor) -> None:
+    if dtypes.is_float(x.dtype) and layer.dtype in dtypes.QUANTIZABLE:
+        parts.add(layers.Cast(layer.dtype), parts.add(layers.Cast("int32"), x))
+
+
+@lowers(layers.Gather | layers.GatherNd | layers.Resize | layers.Interpolate)
+def pick_then_requantize(layer: Layer, parts: Parts, x: Tensor, *others: Tensor) -> None:
+    if layer.variant in ("", "Nearest", "NearestNeighbor") and not x.same_encoding(parts.node.output):
+        as_stored(parts, parts.add(layer, x, *others), parts.node.output)
+
+
+@lowers(SoftmaxLayer | layers.ArgMinMax)
+def along_last_axis(layer: Any, parts: Parts, x: Tensor) -> None:
+    axis = layer.axis % x.rank
+    if math.prod(x.sizes[axis + 1 :]) > 1:
+        order = *range(axis), *range(axis + 1, x.rank), axis
+        y = parts.add(replace(layer, axis=-1), parts.transpose(x, order), like=parts.node.output)
+        if isinstance(layer, SoftmaxLayer):
+            parts.transpose(y, inverse(order))
+
+
+@lowers(layers.Reduce)
+def over_neighbouring_axes(layer: layers.Reduce, parts: Parts, x: Tensor) -> None:
+    axes = layer.resolve_axes(x.rank)
+    if axes and axes[-1] - axes[0] >= len(axes):
+        moved = parts.transpose(x, [*axes, *(axis for axis in range(x.rank) if axis not in axes)])
+        reduced = parts.add(replace(layer, axes=tuple(range(len(axes)))), moved, like=parts.node.output)
+        parts.reshape(reduced, *parts.node.output.sizes)
+
+
+@lowers(layers.InstanceNormalization)
+def instance_normalization(layer: layers.InstanceNormalization, parts: Parts, x: Tensor, *affine: Tensor) -> None:
+    mean = Mean(tuple(range(1, x.rank - 1)), keep_dims=True)
+    centred = parts.add(SUB, x, parts.add(mean, x))
+    variance = parts.add(ADD, parts.add(mean, parts.add(SQUARE, centred)), layer.epsilon)
+    factor = parts.add(ElementwiseUnary("Rsqrt"), variance)
+    scaled = parts.add(MUL, centred, parts.add(MUL, factor, affine[0]) if affine else factor)
+    if affine[1:]:
+        parts.add(ADD, scaled, affine[1])
+
+
+@lowers(layers.L2Normalization)
+def l2_normalization(layer: layers.L2Normalization, parts: Parts, x: Tensor) -> None:
+    total = parts.add(layers.Reduce("Sum", layer.axis, keep_dims=True), parts.add(SQUARE, x))
+    parts.add(
+        DIV, x, parts.add(ElementwiseUnary("Sqrt"), parts.add(ElementwiseBinary("Maximum"), total, layer.epsilon))
+    )
+
+
+def _unsupported_normalization(layer: layers.Normalization, node: Node) -> str | None:
+    is_usual = layer.channel == "Across" and layer.size <= MOST_SUMMED_SLICES and layer.k > 0 and layer.alpha >= 0
+    return None if is_usual else f"it sums only across channels, at most {MOST_SUMMED_SLICES}, with a positive k"
+
+
+@lowers(layers.Normalization, unless=_unsupported_normalization)
+def local_response(layer: layers.Normalization, parts: Parts, x: Tensor) -> None:
+    padded = parts.add(layers.Pad((0, 0, 0, ((layer.size - 1) // 2, layer.size // 2))), parts.add(SQUARE, x))
+    total, *others = (parts.add(layers.Slice((0, 0, 0, first), x.sizes), padded) for first in range(layer.size))
+    for other in others:
+        total = parts.add(ADD, total, other)
+    logarithm = parts.add(ElementwiseUnary("Log"), parts.add(Activation("Linear", layer.alpha, layer.k), total))
+    parts.add(MUL, x, parts.add(ElementwiseUnary("Exp"), parts.add(MUL, logarithm, -layer.beta)))
+
+
+@lowers(layers.SpaceToBatchNd)
+def space_to_batch(layer: layers.SpaceToBatchNd, parts: Parts, x: Tensor) -> None:
+    padded = parts.add(layer.pad(x.rank), x, like=parts.node.output)
+    split, order = layer.pattern(padded.sizes)
+    parts.reshape(parts.transpose(parts.reshape(padded, *split), order), *parts.node.output.sizes)
+
+
+@lowers(layers.BatchToSpaceNd)
+def batch_to_space(layer: layers.BatchToSpaceNd, parts: Parts, x: Tensor) -> None:
+    split, order = layer.pattern(x.sizes)
+    uncropped: Any = layer.uncropped(x.shape)
+    whole = parts.reshape(parts.transpose(parts.reshape(x, *split), order), *uncropped)
+    parts.add(layers.Slice(tuple(cut.start for cut in layer.slices(x.rank)), parts.node.output.sizes), whole)
+
+
+@lowers(layers.Pooling3d)
+def planes_then_depth(layer: layers.Pooling3d, parts: Parts, x: Tensor) -> None:
+    """A box's largest value is that of its planes' largest ones. So is its mean, unless that is rounded in between."""
+    sweeps, output = layer.window(x.sizes).sweeps(x.sizes), parts.node.output
+    if max(max(s.before, s.after) >= s.kernel for s in sweeps) or (x.quantization and layer.algorithm != "Max"):
+        return
+
+    def pooling(kind: Any, along: Sequence[Sweep]) -> Layer:
+        size, stride, dilation = ([getattr(s, name) for s in along] for name in ("kernel", "stride", "dilation"))
+        padding = [(s.before, s.after) for s in along]
+        return kind(layer.algorithm, size, stride, padding, layer.rounding, layer.padding_method, dilation)
+
+    planes = parts.add(pooling(layers.Pooling2d, sweeps[1:]), parts.reshape(x, -1, *x.sizes[2:]))
+    boxes = parts.add(pooling(layers.Pooling1d, sweeps[:1]), parts.reshape(planes, *x.sizes[:2], -1), like=output)
+    parts.reshape(boxes, *output.sizes)
+
+
+@lowers(layers.Convolution3d)
+def stacked_planes(layer: layers.Convolution3d, parts: Parts, x: Tensor, weights: Tensor, *bias: Tensor) -> None:
+    """The planes under one window become the channels of one image, which a 2-d convolution then reads."""
+    if weights.value is None or layer.groups > 1:
+        return
+    deep, *flat = layer.window(weights.sizes).sweeps(x.sizes)
+    padded = parts.add(layers.Pad((0, (deep.before, deep.after), 0, 0, 0)), x)
+    starts = range(0, deep.span, deep.dilation)
+    cuts = (layers.StridedSlice((i,), (i + deep.reach - deep.span + 1,), (deep.stride,), (1,)) for i in starts)
+    planes = parts.add(layers.Concat(), *(parts.add(cut, padded) for cut in cuts))
+    filters = weights.value.transpose(4, 1, 2, 0, 3).reshape(weights.sizes[4], *weights.sizes[1:3], -1)
+    flat_layer = layers.Convolution2d(
+        tuple(s.stride for s in flat), tuple((s.before, s.after) for s in flat), tuple(s.dilation for s in flat)
+    )
+    images, output = parts.reshape(planes, -1, *planes.sizes[2:]), parts.node.output
+    result = parts.add(flat_layer, images, constant(filters, _on_first_axis(weights.quantization)), *bias, like=output)
+    parts.reshape(result, *output.sizes)
+
+
+def _on_first_axis(quantization: Quantization | None, picked: Any = Ellipsis) -> Quantization | None:
+    if quantization is None or quantization.axis is None:
+        return quantization
+    return Quantization(quantization.scales()[picked], quantization.zero_points()[picked], 0)
+
+
+@lowers(layers.TransposeConvolution2d)
+def by_phases(layer: layers.TransposeConvolution2d, parts: Parts, x: Tensor, weights: Tensor, *bias: Tensor) -> None:
+    """Output pixels a stride apart use the same taps. So one plain convolution computes a block of stride by stride
+    pixels in its channels, and these are then spread out."""
+    if weights.value is None or any(tensor.value is None for tensor in bias):
+        return
+    down, across = sweeps = layer.sweeps(x.sizes, weights.sizes)
+    tall, wide = taps = [math.ceil(sweep.span / sweep.stride) for sweep in sweeps]
+    outputs, groups, depth = weights.sizes[0], layer.groups, weights.sizes[3]
+
+    filters = np.empty((outputs, tall * down.stride, wide * across.stride, depth), weights.dtype)
+    filters[...] = weights.quantize(np.zeros((outputs, 1, 1, 1)))
+    filters[:, : down.span : down.dilation, : across.span : across.dilation] = weights.value
+    filters = filters.reshape(groups, -1, tall, down.stride, wide, across.stride, depth)[:, :, ::-1, :, ::-1]
+    filters = filters.transpose(0, 3, 5, 1, 2, 4, 6).reshape(-1, tall, wide, depth)
+    channels = np.arange(outputs).reshape(groups, 1, -1).repeat(down.stride * across.stride, axis=1).ravel()
+
+    blocks = [max(math.ceil((s.before + s.size) / s.stride), s.count) for s in sweeps]
+    padding = tuple((size - 1, count - s.count) for size, count, s in zip(taps, blocks, sweeps, strict=True))
+    operands = [constant(filters, _on_first_axis(weights.quantization, channels))]
+    operands += [constant(tensor.value[channels]) for tensor in bias if tensor.value is not None]
+    y = parts.add(layers.Convolution2d(padding=padding, groups=groups), x, *operands, like=parts.node.output)
+    y = parts.reshape(y, x.sizes[0], *blocks, groups, down.stride, across.stride, -1)
+    y = parts.transpose(y, (0, 1, 4, 2, 5, 3, 6))
+    y = parts.reshape(y, x.sizes[0], blocks[0] * down.stride, blocks[1] * across.stride, outputs)
+    if y.shape != parts.node.output.shape:
+        parts.add(layers.Slice((0, down.before, across.before, 0), parts.node.output.sizes), y)

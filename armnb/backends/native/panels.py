@@ -1,0 +1,69 @@
+"""Chooses a matrix product's kernel, and packs weights into the panels that it reads."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from armnb._native import ffi
+from armnb.backends.native.kernels import Kernel, aligned_empty, c_array
+from armnb.backends.native.weights import Filters
+from armnb.graph import Array, Tensor
+
+MULTIPLY_ADDS_PER_CYCLE = 16
+SUMS_IN_FLIGHT = 8  # two multiply-adds a cycle, four cycles each: a tile with fewer sums takes as long
+
+
+def choose_kernel(kernels: list[Kernel], pixels: int, channels: int, depth: int) -> Kernel:
+    """The kernel that needs the fewest instructions. Plans that agree on it share packed weights."""
+
+    def cost_of_a_pixel(kernel: Kernel) -> float:
+        rows, (full, rest) = 1 if pixels == 1 else kernel.rows, divmod(channels, kernel.columns)
+        whole, ragged = (max(rows * math.ceil(n / kernel.lanes), SUMS_IN_FLIGHT) for n in (kernel.columns, rest))
+        return (full * whole + bool(rest) * ragged) / rows * math.ceil(depth / kernel.group)
+
+    # A tile of one row loads a weight for each multiply-add, which only pays if there is no second row to share it.
+    return min([kernel for kernel in kernels if kernel.rows > 1 or pixels == 1], key=cost_of_a_pixel)
+
+
+def pack_filters(filters: Filters, gemm: Kernel, x: Tensor) -> dict[str, Any]:
+    """The fields of an `armnb_convolution` that hold the weights, in the order in which `gemm` reads them."""
+
+    def by_column(values: Array, dtype: str, c_type: str = "char[]") -> Any:
+        return c_array(np.pad(values, (0, -len(values) % gemm.columns)).astype(dtype), c_type)
+
+    if x.quantization is None:
+        return {"weights": ffi.from_buffer(panels(filters.weights, gemm)), "bias": by_column(filters.bias, "float32")}
+
+    weights, bias, fields = filters.weights, filters.bias, {}
+    if gemm.input_size == 1:
+        # The kernel multiplies bytes, not steps: their zero point times the weights leaves the bias.
+        shift = 128 * (gemm.unsigned_input - (x.dtype.kind == "u"))
+        bias = bias - (x.quantization.zero_points() + shift) * weights.sum(axis=1)
+    if gemm.weight_size == 1:
+        # Steps that do not fit a signed byte are shifted until they do, and the kernel corrects for the shift.
+        shifts = np.clip(0, -128 - weights.min(axis=1), 127 - weights.max(axis=1))
+        weights = (weights + shifts[:, None]).astype(np.int8)
+        if shifts.any():
+            fields["weight_zero_points"] = by_column(shifts, "int32", "int32_t[]")
+    scales = by_column(filters.multipliers, "float32", "float[]")
+    return fields | {
+        "weights": ffi.from_buffer(panels(weights, gemm)),
+        "bias": by_column(bias, "int32"),
+        "scales": scales,
+    }
+
+
+def panels(weights: Array, gemm: Kernel) -> Array:
+    """[channels, depth] as [panel, depth / group, columns, group], filled up with zeros, on a cache line."""
+    channels, depth = weights.shape
+    if depth % gemm.group:
+        weights = np.pad(weights, [(0, 0), (0, -depth % gemm.group)])
+    full, rest = divmod(channels, gemm.columns)
+    shape = full + bool(rest), weights.shape[1] // gemm.group, gemm.columns, gemm.group
+    packed = aligned_empty(math.prod(shape) * weights.itemsize).view(weights.dtype).reshape(shape)
+    by_channel = packed.transpose(0, 2, 1, 3)
+    by_channel[:full] = weights[: channels - rest].reshape(full, *by_channel.shape[1:])
+    by_channel[full:] = 0
+    by_channel[full:, :rest] = weights[channels - rest :].reshape(rest, *by_channel.shape[2:])
+    return packed

@@ -1,0 +1,106 @@
+"""LSTM and GRU: one matrix product for the input of all steps, then a kernel that steps through them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from armnb._native import ffi, lib
+from armnb.backends.base import Step, Workload
+from armnb.backends.native.kernels import format_of, label, unsupported_real
+from armnb.backends.native.lowerings import as_float32
+from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, pack_filters
+from armnb.backends.native.parts import Parts, constant, lowers
+from armnb.backends.native.table import Request, builds
+from armnb.backends.native.weights import Filters
+from armnb.graph import Array, Layer, Node, Tensor
+from armnb.layers import FullyConnected, Gru
+from armnb.layers.recurrent import LstmLayer, RecurrentLayer, SequenceLayer
+
+
+@dataclass(frozen=True)
+class Recurrence(Layer):
+    """Operands: the gates' sums from the input, the states, then the recurrent weights and bias."""
+
+    time_major: bool
+    reverse: bool
+    cell_clip: float
+
+
+def _unsupported(layer: RecurrentLayer, node: Node) -> str | None:
+    options = [name for name in ("peephole", "layer_norm", "projection", "lengths") if getattr(layer, name, False)]
+    options += ["reset_after=False"] * (isinstance(layer, Gru) and not layer.reset_after)
+    options += [layer.activation] * (layer.activation != "TanH")
+    count = 1 + len(layer.states)
+    if options:
+        return f"its kernel lacks {' and '.join(options)}"
+    if any(tensor.value is None for tensor in node.inputs[count:]):
+        return "it packs weights and bias when compiling, but these are computed at run time"
+    states = [*node.inputs[1:2] * isinstance(layer, SequenceLayer), *node.inputs[1:count]]
+    if not all(new.same_encoding(old) for new, old in zip(node.outputs, states, strict=True)):
+        return "its kernel cannot change the quantization"
+    return unsupported_real(*node.inputs[:count])
+
+
+@lowers(LstmLayer | Gru, unless=_unsupported)
+def input_product_first(layer: LstmLayer | Gru, parts: Parts, x: Tensor, *others: Tensor) -> None:
+    operands = layer.named([x, *others])
+
+    def gates(name: str) -> Array:
+        """In float32, with each gate filled up to whole vectors."""
+        tensor = operands[name]
+        assert tensor.value is not None
+        values = tensor.dequantize(tensor.value).reshape(layer.gates, -1, *tensor.sizes[1:])
+        if isinstance(layer, LstmLayer) and layer.cifg:  # 1 - sigmoid(f) is sigmoid(-f)
+            values = np.concatenate([-values[:1], values])
+        widths = [(0, 0), (0, -values.shape[1] % lib.ARMNB_WIDEST_VECTOR), (0, 0)][: values.ndim]
+        return np.pad(values, widths).reshape(-1, *tensor.sizes[1:])
+
+    weights, bias = constant(gates("input_weights")), constant(gates("bias"))
+    sums = parts.add(FullyConnected(transpose_weights=True, keep_dims=True), as_float32(parts, x), weights, bias)
+    recurrent_bias = gates("recurrent_bias") if isinstance(layer, Gru) else np.zeros(bias.size, np.float32)
+    recurrence = Recurrence(
+        getattr(layer, "time_major", False), getattr(layer, "reverse", False), getattr(layer, "cell_clip", 0)
+    )
+    states = others[: len(layer.states)]
+    parts.finish(recurrence, sums, *states, constant(gates("recurrent_weights")), constant(recurrent_bias))
+
+
+@builds(Recurrence, unless=lambda layer, node: None)
+def recurrence(layer: Recurrence, request: Request) -> Workload:
+    sums, *states, weights, bias = request.node.inputs
+    (batch, units), channels, outputs = states[0].sizes, bias.size, request.node.outputs
+    steps = sums.size // channels // batch
+    if len(outputs) == len(states):  # one step, whose output is its last state
+        outputs = outputs[0], *outputs
+    assert weights.value is not None
+    assert bias.value is not None
+    gemm, filters = (
+        choose_kernel(request.kernels("gemm_float"), batch, channels, units),
+        Filters(weights.value, bias.value, bias.value),
+    )
+    packed = request.shared(label(gemm, sums), lambda: pack_filters(filters, gemm, sums))
+    params = {
+        "product": {"gemm": gemm, "output": format_of(sums), "out_channels": channels, "out_stride": channels} | packed,
+        "hidden": format_of(states[0]),
+        "cell": format_of(states[-1]),
+        "units": units,
+        "steps": steps,
+        "step_stride": batch if layer.time_major else 1,
+        "batch_stride": 1 if layer.time_major else steps,
+        "reverse": bool(layer.reverse),
+        "cell_clip": layer.cell_clip or math.inf,
+    }
+    kernel = request.kernel("lstm" if len(states) == 2 else "gru")
+    step = Step(
+        kernel,
+        ffi.new("armnb_recurrent *", params),
+        (sums, *states),
+        outputs[0],
+        items=batch,
+        cycles=sums.size * units / MULTIPLY_ADDS_PER_CYCLE,
+        pieces_per_thread=1,  # each piece reads all the weights in every step
+        keep_alive=packed,
+        more_outputs=outputs[1:],
+    )
+    return request.workload(label(kernel, states[0]), step)

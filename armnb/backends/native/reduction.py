@@ -1,0 +1,39 @@
+"""Reduce over neighbouring axes. In 8 bits, that is pooling with one window."""
+
+import math
+
+from armnb._native import ffi
+from armnb.backends.base import Step, Workload
+from armnb.backends.native.kernels import label, unsupported_encoding
+from armnb.backends.native.pooling import CELLS_PER_CYCLE, pool, unsupported_window
+from armnb.backends.native.table import Request, builds
+from armnb.graph import Node
+from armnb.layers import Reduce
+from armnb.layers.window import Window
+
+POOLS = {"Mean": "Average", "Sum": "Average", "Max": "Max"}
+
+
+def _unsupported(layer: Reduce, node: Node) -> str | None:
+    x, axes = node.inputs[0], layer.resolve_axes(node.inputs[0].rank)
+    if not axes or axes[-1] - axes[0] >= len(axes):
+        return "it reduces only over neighbouring axes"
+    if not x.quantization:
+        return unsupported_encoding(x)
+    if layer.operation not in POOLS:
+        return f"it has no quantized kernel for {layer.operation}"
+    return unsupported_window(node, POOLS[layer.operation], math.prod(x.sizes[axis] for axis in axes))
+
+
+@builds(Reduce, unless=_unsupported)
+def reduction(layer: Reduce, request: Request) -> Workload:
+    x, axes = request.x, layer.resolve_axes(request.x.rank)
+    length, inner = math.prod(x.sizes[axis] for axis in axes), math.prod(x.sizes[axes[-1] + 1 :])
+    if x.quantization:
+        sweeps = Window((1, length), 1, 1, "valid").sweeps((1, 1, length))
+        return pool(request, POOLS[layer.operation], sweeps, inner, undivided=layer.operation == "Sum")
+    kernel = request.kernel(f"reduce_{layer.operation.replace('Mean', 'Sum')}")
+    params = {"length": length, "inner": inner, "divisor": length if layer.operation == "Mean" else 1}
+    items = request.output.size // inner * math.ceil(inner / kernel.columns)
+    step = Step(kernel, ffi.new("armnb_reduction *", params), (x,), request.output, items, x.size / CELLS_PER_CYCLE)
+    return request.workload(label(kernel, x), step)

@@ -1,0 +1,86 @@
+// Sum, Mean, Max, Min and Prod of float32, over the middle axis of [outer, length, inner].
+#include "vector.h"
+
+typedef enum { SUM, PRODUCT, LARGEST, SMALLEST } operation;
+
+// Four vectors are reduced side by side, since each is one long chain of dependent operations. A chain starts anew
+// for each block, which keeps the rounding error of a long axis small.
+enum { CHAINS = 4, COLUMNS = CHAINS * LANES, BLOCK = 128 };
+
+INLINE vf32 neutral(const operation op) {
+    return vf32_splat(op == SUM ? 0 : op == PRODUCT ? 1 : op == LARGEST ? -INFINITY : INFINITY);
+}
+
+INLINE vf32 combine(vf32 a, vf32 b, const operation op) {
+    return op == SUM ? a + b : op == PRODUCT ? a * b : op == LARGEST ? vf32_max(a, b) : vf32_min(a, b);
+}
+
+// Reduces `count` rows, `stride` apart, of `width` floats each. Lanes past the width hold nothing of use.
+INLINE void reduce_rows(vf32 totals[CHAINS], const float *from, size_t count, size_t stride, size_t width,
+                        const operation op) {
+    UNROLL for (int c = 0; c < CHAINS; c++) totals[c] = neutral(op);
+    for (size_t first = 0; first < count; first += BLOCK) {
+        vf32 parts[CHAINS];
+        UNROLL for (int c = 0; c < CHAINS; c++) parts[c] = neutral(op);
+        for (size_t row = first; row < min_size(first + BLOCK, count); row++) {
+            UNROLL for (size_t c = 0; c < CHAINS; c++) {
+                if (c * LANES >= width) continue;
+                const vf32 x = load_elements(from + row * stride + c * LANES, width - c * LANES, ARMNB_FLOAT32, 0);
+                parts[c] = combine(parts[c], x, op);
+            }
+        }
+        UNROLL for (int c = 0; c < CHAINS; c++) totals[c] = combine(totals[c], parts[c], op);
+    }
+}
+
+// The last axis is folded into rows of COLUMNS, and what is left of those into one value.
+INLINE float reduce_last_axis(const float *from, size_t length, const operation op) {
+    vf32 totals[CHAINS];
+    reduce_rows(totals, from, length / COLUMNS, COLUMNS, COLUMNS, op);
+    vf32 lanes = combine(combine(totals[0], totals[1], op), combine(totals[2], totals[3], op), op);
+    for (size_t i = length - length % COLUMNS; i < length; i += LANES) {
+        const vf32 x = load_elements(from + i, length - i, ARMNB_FLOAT32, 0);
+        lanes = combine(lanes, vf32_select(first_lanes(length - i), x, neutral(op)), op);
+    }
+    vf32 total = lanes;
+    for (size_t lane = 1; lane < min_size(length, LANES); lane++) total = combine(total, vf32_splat(lanes[lane]), op);
+    return total[0];
+}
+
+INLINE void reduce(armnb_work *work, size_t begin, size_t end, const operation op) {
+    const armnb_reduction layer = *(const armnb_reduction *)work->params;
+    const float *input = work->inputs[0];
+    float *output = work->output;
+    if (layer.inner == 1) {
+        for (size_t i = begin; i < end; i++)
+            output[i] = reduce_last_axis(input + i * layer.length, layer.length, op) / layer.divisor;
+        return;
+    }
+    const size_t blocks = divide_up(layer.inner, COLUMNS);
+    for (size_t item = begin; item < end; item++) {
+        const size_t outer = item / blocks, column = item % blocks * COLUMNS;
+        const size_t width = min_size(COLUMNS, layer.inner - column);
+        const float *from = input + outer * layer.length * layer.inner + column;
+        vf32 totals[CHAINS];
+        if (width == COLUMNS) {  // the same call twice, so that this one has the width as a constant
+            reduce_rows(totals, from, layer.length, layer.inner, COLUMNS, op);
+        } else {
+            reduce_rows(totals, from, layer.length, layer.inner, width, op);
+        }
+        UNROLL for (int c = 0; c < CHAINS; c++) totals[c] /= layer.divisor;
+        memcpy(output + outer * layer.inner + column, totals, width * sizeof(float));
+    }
+}
+
+static void sum(armnb_work *work, size_t begin, size_t end) { reduce(work, begin, end, SUM); }
+static void product(armnb_work *work, size_t begin, size_t end) { reduce(work, begin, end, PRODUCT); }
+static void largest(armnb_work *work, size_t begin, size_t end) { reduce(work, begin, end, LARGEST); }
+static void smallest(armnb_work *work, size_t begin, size_t end) { reduce(work, begin, end, SMALLEST); }
+
+KERNEL_TABLE(reduction) = {
+    KERNEL("reduce_Sum", "reduce_sum", .run = sum, .columns = COLUMNS),
+    KERNEL("reduce_Prod", "reduce_prod", .run = product, .columns = COLUMNS),
+    KERNEL("reduce_Max", "reduce_max", .run = largest, .columns = COLUMNS),
+    KERNEL("reduce_Min", "reduce_min", .run = smallest, .columns = COLUMNS),
+    END_OF_TABLE,
+};

@@ -1,0 +1,198 @@
+// 3x3 convolution at stride 1 with Winograd's F(2,3) and F(4,3), which need 2.25 and 4 times fewer multiplies.
+//
+// A tile of 2x2 or 4x4 outputs reads a patch of 4x4 or 6x6 inputs. Patch and filter are both evaluated, as
+// polynomials, at as many points; there, convolving is one multiply; and the tile is interpolated from the products.
+// Summed over the input channels, the multiplies at one point are a matrix product of tiles by output channels.
+// Python has evaluated the filters. A block of tiles goes through all three stages while it is in cache.
+#include "gemm.h"
+
+// The points are 0, A, -A, B, -B and infinity; for F(2,3), 0, 1, -1 and infinity. These two give a third of the
+// rounding error of the usual 1 and 2, and their powers are exact. winograd.py has them too.
+#define A 0.625f
+#define B 1.5f
+
+enum { MAX_PATCH = 6 };
+
+INLINE vf32 plus(vf32 sum, float factor, vf32 x) { return vf32_fma(vf32_splat(factor), x, sum); }
+
+INLINE void evaluate(vf32 *to, const vf32 *d, const int tile) {
+    if (tile == 2) {
+        to[0] = d[2] - d[0], to[1] = d[2] + d[1], to[2] = d[2] - d[1], to[3] = d[3] - d[1];
+        return;
+    }
+    const vf32 even_a = plus(d[4], -B * B, d[2]), odd_a = plus(d[3], -B * B, d[1]);
+    const vf32 even_b = plus(d[4], -A * A, d[2]), odd_b = plus(d[3], -A * A, d[1]);
+    to[0] = plus(plus(d[4], -(A * A + B * B), d[2]), A * A * B * B, d[0]);
+    to[1] = plus(even_a, A, odd_a), to[2] = plus(even_a, -A, odd_a);
+    to[3] = plus(even_b, B, odd_b), to[4] = plus(even_b, -B, odd_b);
+    to[5] = plus(plus(d[5], -(A * A + B * B), d[3]), A * A * B * B, d[1]);
+}
+
+INLINE void interpolate(vf32 *to, const vf32 *m, const int tile) {
+    if (tile == 2) {
+        to[0] = m[0] + m[1] + m[2], to[1] = m[1] - m[2] + m[3];
+        return;
+    }
+    const vf32 even_a = m[1] + m[2], odd_a = m[1] - m[2], even_b = m[3] + m[4], odd_b = m[3] - m[4];
+    to[0] = m[0] + even_a + even_b;
+    to[1] = plus(A * odd_a, B, odd_b);
+    to[2] = plus(A * A * even_a, B * B, even_b);
+    to[3] = plus(plus(m[5], A * A * A, odd_a), B * B * B, odd_b);
+}
+
+// The scratch buffer holds a pixel of zeros, the block's patches [point][tile][channel], and the products for one
+// panel of output channels [point][tile][column]. Sizes are in floats. A line between points spreads the cache's sets.
+typedef struct {
+    size_t zeros, patches, products;
+} layout;
+
+static layout layout_of(const armnb_winograd *layer) {
+    const size_t line = 16, channels = layer->image.in_channels, tiles = layer->image.block_rows;
+    return (layout){round_up(channels, line), round_up(tiles * channels, 2 * line) + line,
+                    round_up(tiles * layer->product.gemm->columns, 2 * line) + line};
+}
+
+static size_t scratch_size(const void *params) {
+    const armnb_winograd *layer = params;
+    const layout sizes = layout_of(layer);
+    return (sizes.zeros + (layer->tile + 2) * (layer->tile + 2) * (sizes.patches + sizes.products)) * sizeof(float);
+}
+
+// A tile's first output pixel.
+typedef struct {
+    size_t image, y, x;
+} corner;
+
+INLINE corner corner_of(const armnb_convolution *image, size_t number, const size_t tile) {
+    const size_t across = divide_up(image->x.count, tile), down = divide_up(image->y.count, tile);
+    return (corner){number / across / down, number / across % down * tile, number % across * tile};
+}
+
+INLINE corner next_corner(const armnb_convolution *image, corner at, const size_t tile) {
+    if (at.x + tile < image->x.count) return (corner){at.image, at.y, at.x + tile};
+    return at.y + tile < image->y.count ? (corner){at.image, at.y + tile, 0} : (corner){at.image + 1, 0, 0};
+}
+
+INLINE void evaluate_patch(float *to, size_t stride, const armnb_work *work, corner at, const int tile) {
+    const armnb_convolution *image = &((const armnb_winograd *)work->params)->image;
+    const int side = tile + 2;
+    const size_t channels = image->in_channels;
+    const float *pixels[MAX_PATCH][MAX_PATCH];
+    for (int i = 0; i < side; i++) {
+        const size_t y = input_index(&image->y, at.y, (size_t)i), row = (at.image * image->y.size + y) * image->x.size;
+        UNROLL for (int j = 0; j < side; j++) {
+            const size_t x = at.x + (size_t)j - image->x.before;
+            const bool is_inside = y < image->y.size && x < image->x.size;
+            pixels[i][j] = is_inside ? (const float *)work->inputs[0] + (row + x) * channels : work->scratch;
+        }
+    }
+    for (size_t v = 0; v * LANES < channels; v++) {
+        const size_t channel = first_channel(v, channels);
+        vf32 rows[MAX_PATCH][MAX_PATCH], line[MAX_PATCH], points[MAX_PATCH];
+        for (int i = 0; i < side; i++) {
+            UNROLL for (int j = 0; j < side; j++) line[j] = vf32_load(pixels[i][j] + channel);
+            evaluate(rows[i], line, tile);
+        }
+        float *point = to + channel;
+        for (int j = 0; j < side; j++) {
+            UNROLL for (int i = 0; i < side; i++) line[i] = rows[i][j];
+            evaluate(points, line, tile);
+            UNROLL for (int i = 0; i < side; i++, point += stride) vf32_store(point, points[i]);
+        }
+    }
+}
+
+// One vector of channels, of which `lanes` exist.
+INLINE void interpolate_tile(const float *from, size_t stride, const armnb_work *work, corner at, size_t channel,
+                             size_t lanes, const int tile) {
+    const armnb_convolution *image = &((const armnb_winograd *)work->params)->image;
+    const int side = tile + 2;
+    vf32 columns[MAX_PATCH][MAX_PATCH], line[MAX_PATCH], results[MAX_PATCH];
+    for (int j = 0; j < side; j++) {
+        UNROLL for (int i = 0; i < side; i++, from += stride) line[i] = vf32_load(from);
+        interpolate(columns[j], line, tile);
+    }
+    const vf32 bias = vf32_load((const float *)image->bias + channel);
+    const float low = image->output.low, high = image->output.high, *residual = work->inputs[1];
+    const size_t height = min_size(tile, image->y.count - at.y), width = min_size(tile, image->x.count - at.x);
+    const size_t pixel_stride = image->out_stride, row_stride = image->x.count * pixel_stride;
+    size_t row = (at.image * image->y.count + at.y) * row_stride + at.x * pixel_stride + channel;
+    for (size_t i = 0; i < height; i++, row += row_stride) {
+        UNROLL for (int j = 0; j < side; j++) line[j] = columns[j][i];
+        interpolate(results, line, tile);
+        UNROLL for (size_t j = 0; j < (size_t)tile; j++) {
+            if (j >= width) continue;
+            vf32 y = results[j] + bias;
+            if (residual) y += load_elements(residual + row + j * pixel_stride, lanes, ARMNB_FLOAT32, 0);
+            store_floats((float *)work->output + row + j * pixel_stride, vf32_clamp(y, low, high), lanes);
+        }
+    }
+}
+
+INLINE void finish_tile(const armnb_work *work, corner at, range channels, const size_t tile) {
+    const armnb_convolution *image = &((const armnb_winograd *)work->params)->image;
+    for (size_t y = at.y; y < min_size(at.y + tile, image->y.count); y++) {
+        const size_t first = (at.image * image->y.count + y) * image->x.count + at.x;
+        finish_pixels(work, first, min_size(tile, image->x.count - at.x), channels, image->out_stride);
+    }
+}
+
+INLINE void convolve(armnb_work *work, size_t begin, size_t end, const int tile) {
+    const armnb_winograd *layer = work->params;
+    const armnb_convolution *image = &layer->image;
+    const size_t width = layer->product.gemm->columns, depth = image->in_channels, points = (tile + 2) * (tile + 2);
+    range tiles = {0, image->batch * divide_up(image->y.count, tile) * divide_up(image->x.count, tile)};
+    range channels = {0, image->out_channels};
+    if (image->split_columns) {
+        channels = (range){begin * width, min_size(end * width, channels.end)};
+    } else {
+        const size_t rows = layer->product.gemm->rows;
+        tiles = (range){begin * rows, min_size(end * rows, tiles.end)};
+    }
+
+    const layout sizes = layout_of(layer);
+    float *patches = (float *)work->scratch + sizes.zeros, *products = patches + points * sizes.patches;
+    memset(work->scratch, 0, sizes.zeros * sizeof(float));
+    armnb_gemm_block block = {.layer = &layer->product, .input_stride = depth * sizeof(float), .depth = depth};
+    for (size_t first = tiles.begin; first < tiles.end; first += block.rows) {
+        block.rows = min_size(image->block_rows, tiles.end - first);
+        const corner start = corner_of(image, first, tile);
+        corner at = start;
+        for (size_t t = 0; t < block.rows; t++, at = next_corner(image, at, tile)) {
+            evaluate_patch(patches + t * depth, sizes.patches, work, at, tile);
+        }
+        plan_prefetch(&block, depth * width * sizeof(float));
+        for (block.column = channels.begin; block.column < channels.end; block.column += width) {
+            for (size_t point = 0; point < points; point++) {
+                block.input = (const char *)(patches + point * sizes.patches);
+                block.weights = (const float *)layer->product.weights + (block.column * points + point * width) * depth;
+                block.ahead = (const char *)((const float *)block.weights + width * depth);
+                block.output = products + point * sizes.products;
+                layer->product.gemm->multiply(&block);
+            }
+            const size_t columns = min_size(width, channels.end - block.column);
+            at = start;
+            for (size_t t = 0; t < block.rows; t++, at = next_corner(image, at, tile)) {
+                size_t c = 0;
+                for (; c + LANES <= columns; c += LANES) {
+                    interpolate_tile(products + t * width + c, sizes.products, work, at, block.column + c, LANES, tile);
+                }
+                if (c < columns)
+                    interpolate_tile(products + t * width + c, sizes.products, work, at, block.column + c, columns - c,
+                                     tile);
+            }
+        }
+        at = start;
+        for (size_t t = 0; work->then && t < block.rows; t++, at = next_corner(image, at, tile))
+            finish_tile(work, at, channels, tile);
+    }
+}
+
+static void winograd_2x2(armnb_work *work, size_t begin, size_t end) { convolve(work, begin, end, 2); }
+static void winograd_4x4(armnb_work *work, size_t begin, size_t end) { convolve(work, begin, end, 4); }
+
+KERNEL_TABLE(winograd) = {
+    KERNEL("winograd_2", "winograd_2x2", .run = winograd_2x2, .scratch_size = scratch_size),
+    KERNEL("winograd_4", "winograd_4x4", .run = winograd_4x4, .scratch_size = scratch_size),
+    END_OF_TABLE,
+};
