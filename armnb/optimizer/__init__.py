@@ -1,6 +1,6 @@
-"""Portable passes. Each is a function from Network to Network that keeps names and results."""
+"""Portable passes, one to a file. Each keeps the network's inputs, outputs and results, and records what it did."""
 
-from armnb.optimizer.constants import fold_constants
-from armnb.optimizer.dead import remove_dead_layers
+from armnb.optimizer.editor import Change
+from armnb.optimizer.pipeline import PASSES, Optimization, optimize
 
-__all__ = ["fold_constants", "remove_dead_layers"]
+__all__ = ["PASSES", "Change", "Optimization", "optimize"]

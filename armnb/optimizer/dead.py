@@ -1,14 +1,22 @@
 """Removes the layers that no output depends on."""
 
-from armnb.graph import Input, Network, Node, Output, Tensor
+from armnb.graph import Input, Node, Output, Tensor
+from armnb.optimizer.editor import Editor
 
 
-def remove_dead_layers(net: Network) -> Network:
-    """Inputs stay even if nothing reads them: they are part of how the model is called."""
+def remove_dead_layers(graph: Editor) -> None:
+    """Removes the layers that no output depends on."""
     needed: set[Tensor] = set()
-    alive: set[Node] = set()
-    for node in reversed(net.nodes):
-        if isinstance(node.layer, Input | Output) or needed.intersection(node.outputs):
-            alive.add(node)
+    dead: list[Node] = []
+    for node in reversed(graph.nodes):
+        # An input stays even if nothing reads it: it is part of how the model is called.
+        if isinstance(node.layer, Input | Output) or not needed.isdisjoint(node.outputs):
             needed.update(node.inputs)
-    return net if len(alive) == len(net.nodes) else net.rebuilt(lambda node: node.layer if node in alive else None)
+        else:
+            dead.append(node)
+    for node in reversed(dead):
+        graph.record([node], "removed: no output depends on it")
+    ends = {node for node in dead if not any(map(graph.reads, node.outputs))}  # the others follow them
+    for node in graph.walk() if ends else ():
+        if node in ends:
+            graph.remove()

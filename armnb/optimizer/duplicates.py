@@ -1,0 +1,29 @@
+"""Finds layers that do the same to the same operands."""
+
+from collections.abc import Hashable
+
+from armnb.graph import Constant, Input, Node, Output, Tensor
+from armnb.layers import StandIn
+from armnb.optimizer.editor import Editor
+
+LARGEST_COMPARED = 256
+"""Exporters repeat small constants for every use. Larger ones count as equal only if they are one tensor."""
+
+
+def merge_duplicates(graph: Editor) -> None:
+    """Keeps one of several layers that have equal parameters and operands."""
+    first: dict[Hashable, Node] = {}
+    for node in graph.walk():
+        if isinstance(node.layer, Input | Constant | Output | StandIn) or not node.layer.is_built_in:
+            continue
+        encodings = tuple((tensor.dtype, tensor.quantization) for tensor in node.outputs)
+        original = first.setdefault((repr(node.layer), *map(_identity, node.inputs), encodings), node)
+        if original is not node:
+            graph.record([node], f"removed: {original.name} computes the same")
+            graph.bypass(node, *original.outputs)
+
+
+def _identity(tensor: Tensor) -> Hashable:
+    if tensor.value is None or tensor.size > LARGEST_COMPARED:
+        return tensor
+    return tensor.shape, tensor.dtype, tensor.quantization, tensor.value.tobytes()

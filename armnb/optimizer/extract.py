@@ -1,0 +1,64 @@
+"""`Network.extract`."""
+
+import difflib
+
+from armnb.errors import GraphError
+from armnb.graph import Input, Network, Node, Output, Tensor
+from armnb.graph.names import Names
+from armnb.optimizer.specialize import shape_arithmetic
+
+
+def extract(net: Network, first: str, last: str) -> Network:
+    nodes, starts, ends = net.nodes, _named(net, first), _named(net, last)
+    after = set(starts)
+    written = {tensor for node in starts for tensor in node.outputs}
+    fixed: set[Tensor] = set()  # what depends on no input
+    for node in nodes:
+        if not written.isdisjoint(node.inputs):
+            after.add(node)
+            written.update(node.outputs)
+        if not isinstance(node.layer, Input) and fixed.issuperset(node.inputs):
+            fixed.update(node.outputs)
+    if after.isdisjoint(ends):
+        raise GraphError(f"layer {last!r} does not depend on layer {first!r}; name the earlier one first")
+
+    kept = _with_ancestors(nodes, set(ends), after)
+    kept |= shape_arithmetic(nodes, kept)
+    kept = _with_ancestors(nodes, kept, {node for node in nodes if node.output in fixed})
+
+    part = Network(f"{net.name}[{first}]" if first == last else f"{net.name}[{first}:{last}]")
+    names, tensors = Names(node.name for node in kept), {}
+    inside = {tensor for node in kept for tensor in node.outputs}
+    for outside in dict.fromkeys(t for node in nodes if node in kept for t in node.inputs if t not in inside):
+        layer = Input(outside.reshaped(outside.shape))
+        tensors[outside] = part.attach(layer, (), names.claim(outside.name), tensor_names=[outside.name]).output
+    for node in nodes:
+        if node in kept:
+            copy = part.attach_like(node, node.layer, [tensors[tensor] for tensor in node.inputs])
+            tensors.update(zip(node.outputs, copy.outputs, strict=True))
+    read = {tensor for node in ends for tensor in node.inputs}
+    for tensor in (t for node in ends if not isinstance(node.layer, Output) for t in node.outputs if t not in read):
+        part.output(tensors[tensor])
+    return part
+
+
+def _named(net: Network, name: str) -> list[Node]:
+    """The layer of that name, or else the one that writes that tensor, with those that an importer added for it."""
+    by_name = {tensor.name: node for node in reversed(net.nodes) for tensor in node.outputs}
+    by_name |= {node.name: node for node in net.nodes}
+    if name not in by_name:
+        close = difflib.get_close_matches(str(name), by_name, 3)
+        hint = f"; did you mean {' or '.join(map(repr, close))}?" if close else "; net.summary() lists them"
+        raise GraphError(f"there is no layer {name!r}{hint}")
+    main = by_name[name]
+    owner = (main.origin and main.origin.part_of) or main.name
+    return [node for node in net.nodes if owner in (node.name, node.origin and node.origin.part_of)]
+
+
+def _with_ancestors(nodes: tuple[Node, ...], kept: set[Node], allowed: set[Node]) -> set[Node]:
+    needed: set[Tensor] = set()
+    for node in reversed(nodes):
+        if node in kept or (node in allowed and not needed.isdisjoint(node.outputs)):
+            kept.add(node)
+            needed.update(node.inputs)
+    return kept

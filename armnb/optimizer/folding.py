@@ -1,0 +1,52 @@
+"""A scale and a shift for each channel, folded into the weights and bias of the layer before."""
+
+from typing import Any
+
+import numpy as np
+
+from armnb.graph import Array, Node, Tensor, dtypes
+from armnb.layers import BatchNormalization, ElementwiseBinary
+from armnb.layers.normalization import scale_and_shift
+from armnb.layers.weighted import WeightedLayer
+from armnb.optimizer.editor import Editor
+
+
+def fold_batch_norm(graph: Editor) -> None:
+    """Folds a BatchNormalization into the float convolution or FullyConnected before it."""
+    for node in graph.walk(BatchNormalization):
+        layer: Any = node.layer
+        x, *statistics = node.inputs
+        if layer.axis % x.rank == x.rank - 1 and all(tensor.value is not None for tensor in statistics):
+            _fold(graph, node, x, *scale_and_shift(layer, statistics))
+
+
+def fold_scale_and_bias(graph: Editor) -> None:
+    """Folds the same where it is written as a Mul, Div, Add or Sub of a constant."""
+    for node in graph.walk(ElementwiseBinary):
+        x, other = node.inputs[
+            :: -1 if node.inputs[0].value is not None and node.layer.variant in ("Add", "Mul") else 1
+        ]
+        if other.value is None or x.quantization or x.shape != node.output.shape or not x.rank:
+            continue
+        if other.size == 1 or other.size == other.shape[-1]:
+            values = other.value.ravel().astype(np.float64)
+            affine = {"Add": (1, values), "Sub": (1, -values), "Mul": (values, 0), "Div": (1 / values, 0)}
+            if node.layer.variant in affine:
+                _fold(graph, node, x, *affine[node.layer.variant])
+
+
+def _fold(graph: Editor, node: Node, x: Tensor, scale: Any, shift: Any) -> None:
+    layer, producer = graph.layer_of(x, WeightedLayer), graph.producer(x)
+    if not (layer and dtypes.is_float(x.dtype) and graph.is_private(x) and np.isfinite(scale * 1.0 + shift).all()):
+        return
+    source, weights, *bias = producer.inputs
+    if weights.value is None or (bias and bias[0].value is None):
+        return
+    dtype = np.dtype("float64" if x.dtype == "float64" else "float32")
+    old_bias: Any = bias[0].value if bias else np.zeros(weights.sizes[layer.output_axis])
+    new_bias = graph.constant((old_bias.astype(np.float64) * scale + shift).astype(dtype), f"{producer.name}:bias")
+    if np.any(scale != 1):
+        scales: Array = np.reshape(scale, (-1, *[1] * (weights.rank - 1 - layer.output_axis))).astype(dtype)
+        weights = graph.constant(weights.value.astype(dtype, copy=False) * scales, f"{producer.name}:weights")
+    graph.record([producer, node], f"{node.layer.variant or node.layer.type} went into the weights and bias")
+    graph.merge([producer, node], producer, layer, [source, weights, new_bias])
