@@ -8,16 +8,16 @@ from armnb.backends import Workload
 
 
 def describe_workloads(workloads: Sequence[Workload]) -> pd.DataFrame:
-    """A fused workload goes by its first layer, and its own name joins those of all its layers."""
+    """A fused workload goes by its main layer, and its own name joins those of all its layers."""
     return pd.DataFrame(
         {
             "workload": workload.name,
-            "layer": workload.nodes[0].name,
-            "type": workload.nodes[0].layer.type,
+            "layer": workload.main.name,
+            "type": workload.main.layer.type,
             "backend": workload.backend,
             "kernel": workload.kernel,
             "reason": workload.reason,
-            "fused": tuple(node.name for node in workload.nodes[1:]),
+            "fused": tuple(name for name in workload.members if name != workload.main.name),
         }
         for workload in workloads
     )

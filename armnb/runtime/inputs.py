@@ -24,20 +24,7 @@ class InputReader:
 
     def read(self, inputs: Inputs) -> list[Array]:
         """Contiguous arrays of the right types, in order. Those that already are so are not copied."""
-        if type(inputs) is dict and list(inputs) == self._names:
-            arrays = list(inputs.values())
-        else:
-            arrays = self._in_order(inputs)
-        for position, tensor in enumerate(self.tensors):
-            array = arrays[position]
-            if not (
-                type(array) is np.ndarray
-                and array.dtype == tensor.dtype
-                and (flags := array.flags).c_contiguous
-                and flags.aligned
-            ):
-                arrays[position] = _convert(tensor, array)
-        return arrays
+        return list(map(_convert, self.tensors, self._in_order(inputs)))
 
     def _in_order(self, inputs: Inputs) -> list[Any]:
         if isinstance(inputs, Mapping):
@@ -56,6 +43,8 @@ class InputReader:
 
 
 def _convert(tensor: Tensor, value: Any) -> Array:
+    if type(value) is np.ndarray and value.dtype == tensor.dtype and value.flags.c_contiguous and value.flags.aligned:
+        return value
     try:
         array = np.asarray(value)
     except (TypeError, ValueError) as error:

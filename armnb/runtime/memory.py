@@ -1,15 +1,11 @@
 """The memory plan: tensors whose lifetimes do not overlap share the same bytes of one arena."""
 
-import os
-from bisect import insort
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from armnb.backends.native.kernels import ALIGNMENT
-from armnb.errors import Error
-from armnb.graph import Node, Tensor
+from armnb.graph import Tensor
 from armnb.runtime.schedule import Schedule
-
-MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 @dataclass(frozen=True)
@@ -26,56 +22,53 @@ class Block:
         return self.offset + self.size
 
 
+@dataclass
+class _Slot:
+    """A part of the arena that holds one tensor at a time, the latest until workload `last`."""
+
+    offset: int = 0
+    size: int = 0
+    last: int = 0
+
+
 def align(size: int) -> int:
     return size + -size % ALIGNMENT
 
 
-def require_memory(size: int, user: object) -> None:
-    """Refuse at once what can never fit. The system would grant it, and then end the process when it is used."""
-    if size > MEMORY:
-        raise Error(
-            f"{user} needs {size / 2**30:,.0f} GiB, but this machine has {MEMORY / 2**30:.0f}; "
-            "check the layers' parameters and the input's shape"
-        )
-
-
-def require_room(node: Node) -> None:
-    require_memory(sum(tensor.nbytes for tensor in node.outputs), node)
-
-
 def plan_memory(schedule: Schedule, reuse: bool = True) -> dict[Tensor, Block]:
-    """Place each tensor, as it is born, in the smallest gap between living ones that holds it."""
-    blocks: dict[Tensor, Block] = {}
-    living: list[Block] = []
-    top = 0
+    """Give each tensor, as it is born, the smallest free slot that holds it, or else the largest, which then grows.
+
+    A tensor lies in the middle of its slot. Threads divide a tensor into contiguous shares, so the lower half of a
+    slot stays with the same cores from one tensor to the next, and so does the upper: a core writes slowly to memory
+    that is in another's cache.
+    """
+    slots: list[_Slot] = []
+    placed: dict[Tensor, tuple[_Slot, Block]] = {}
     for tensor, (first, last) in _lifetimes(schedule).items():
         size = align(tensor.nbytes)
-        if reuse:
-            living = [block for block in living if block.last >= first]
-            block = Block(_best_gap(living, size), size, first, last)
-            insort(living, block, key=lambda block: (block.offset, block.end))
+        if reuse and (free := [slot for slot in slots if slot.last < first]):
+            slot = min(free, key=lambda slot: (slot.size < size, abs(slot.size - size)))
         else:
-            block = Block(top, size, first, last)
-            top = block.end
-        blocks[tensor] = block
-    return blocks
+            slots.append(slot := _Slot())
+        slot.size, slot.last = max(slot.size, size), last
+        placed[tensor] = slot, Block(0, size, first, last)
+    for below, slot in pairwise(slots):
+        slot.offset = below.offset + below.size
+    return {
+        tensor: replace(block, offset=slot.offset + align((slot.size - block.size) // 2))
+        for tensor, (slot, block) in placed.items()
+    }
 
 
 def _lifetimes(schedule: Schedule) -> dict[Tensor, tuple[int, int]]:
     """The first and last workload to touch each tensor that needs a place, in order of birth."""
     lifetimes: dict[Tensor, tuple[int, int]] = {}
-    outputs = set(schedule.outputs)
+    outputs = {*schedule.outputs, *schedule.state}
     for index, workload in enumerate(schedule.workloads):
         for home in map(schedule.home, workload.inputs):
             if home in lifetimes:
                 lifetimes[home] = lifetimes[home][0], index
-        for tensor in workload.outputs:
+        for tensor in (*workload.outputs, *workload.temporaries):
             if tensor not in schedule.sharing and tensor not in outputs:
                 lifetimes[tensor] = index, index
     return lifetimes
-
-
-def _best_gap(living: list[Block], size: int) -> int:
-    ends = [0, *(block.end for block in living)]
-    gaps = [(block.offset - end, end) for end, block in zip(ends, living, strict=False) if block.offset - end >= size]
-    return min(gaps)[1] if gaps else ends[-1]

@@ -1,7 +1,7 @@
 """`compile`, and the Model that it returns."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
@@ -9,18 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from armnb._native import ffi, lib
-from armnb.backends import Backend, CpuRef, as_backend, reference
+from armnb.backends import Backend, BackendSpec, as_backends
 from armnb.backends.base import Cache
-from armnb.backends.native.cpu import core_count
+from armnb.backends.native.cpu import allowed_cores, core_count
 from armnb.errors import Error, GraphError, InputError
-from armnb.graph import Array, Network, Node, Output
-from armnb.layers import checks
-from armnb.optimizer import fold_constants, remove_dead_layers
+from armnb.graph import Array, Network, Output
+from armnb.graph.limits import require_room
+from armnb.layers import StandIn
+from armnb.optimizer import Optimization, pipeline
 from armnb.runtime.inputs import InputReader, Inputs, sample_inputs
-from armnb.runtime.memory import require_room
 from armnb.runtime.plan import Plan, Token
-from armnb.runtime.results import Arrays
-from armnb.runtime.schedule import fused_schedule, plain_schedule
+from armnb.runtime.results import Inner, inner_tensors, named
+from armnb.runtime.schedule import assign, fused_schedule, plain_schedule
+from armnb.runtime.state import State
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,41 +36,64 @@ InputShapes = tuple[tuple[int, ...], ...]
 
 def compile(
     net: Network,
-    backends: str | Backend | Sequence[str | Backend] = ("CpuAcc", "CpuRef"),
+    backends: BackendSpec | Sequence[BackendSpec] = ("CpuAcc", "CpuRef"),
     threads: int | None = None,
     optimize: bool = True,
+    skip: str | Iterable[str] = (),
+    cores: Iterable[int] | None = None,
 ) -> "Model":
     """Prepare a network to run.
 
     Each layer goes to the first of `backends` that takes it. `threads` defaults to the cores that this process
-    may use. With `optimize=False` nothing is folded or fused: every layer has a workload of its own.
+    may use. With `optimize=False` nothing is folded or fused: every layer has a workload of its own. `skip`
+    turns single passes off, by the names in `armnb.optimizer.PASSES`. `cores` pins the threads, one to each of those
+    cores, while the model runs.
     """
     if not isinstance(net, Network):
         hint = "; read a file with armnb.load(path) first" if isinstance(net, str | os.PathLike) else ""
         raise Error(f"compile takes a Network, not {type(net).__name__}{hint}")
     if not net.outputs:
         raise GraphError("the network has no output; mark one with net.output(tensor, name)")
+    pinned = () if cores is None else _checked_cores(cores, threads)
     if threads is None:
-        threads = min(core_count(), lib.ARMNB_MAX_THREADS)
+        threads = min(len(pinned) or core_count(), lib.ARMNB_MAX_THREADS)
     if threads not in range(1, lib.ARMNB_MAX_THREADS + 1):
         raise Error(f"threads is a whole number from 1 to {lib.ARMNB_MAX_THREADS}, not {threads!r}")
-    chosen = [as_backend(spec) for spec in checks.items(backends)]
-    if not chosen:
-        raise Error("backends is empty; use for example ['CpuAcc', 'CpuRef']")
-    return Model(net, chosen, int(threads), optimize)
+    return Model(net, as_backends(backends), int(threads), optimize, pipeline.pass_names(skip), pinned)
+
+
+def _checked_cores(cores: Iterable[int], threads: int | None) -> tuple[int, ...]:
+    chosen, allowed = tuple(cores) if isinstance(cores, Iterable) else (cores,), sorted(allowed_cores())
+    if not hasattr(os, "sched_setaffinity"):
+        raise Error("cores= needs Linux: other systems do not let a program choose its cores")
+    if not chosen or any(core not in allowed for core in chosen) or len(set(chosen)) < len(chosen):
+        raise Error(f"cores is a list of different cores out of {allowed}, not {cores!r}")
+    if threads is not None and threads not in range(1, len(chosen) + 1):
+        raise Error(f"threads={threads!r} does not fit {len(chosen)} cores; each thread has one to itself")
+    return tuple(map(int, chosen))
 
 
 class Model:
-    """A compiled network. Any number of threads may call it at once. Made by `armnb.compile`."""
+    """A compiled network. Made by `armnb.compile`.
 
-    def __init__(self, net: Network, backends: Sequence[Backend], threads: int, optimize: bool) -> None:
-        net = net.rebuilt()  # layers that the user adds later are not this model's
-        if optimize:
-            net = remove_dead_layers(fold_constants(remove_dead_layers(net), _evaluate))
-        self.network = net
+    Any number of threads may call it at once. If it has state, their calls take turns.
+    """
+
+    def __init__(
+        self,
+        net: Network,
+        backends: Sequence[Backend],
+        threads: int,
+        optimize: bool,
+        skip: frozenset[str],
+        cores: tuple[int, ...],
+    ) -> None:
+        self._optimization = pipeline.optimize(net, skip if optimize else pipeline.PASSES)
+        self.network = net = self._optimization.after
         """The network that runs, after the portable passes."""
+        assign([node for node in net.nodes if isinstance(node.layer, StandIn)], backends)  # before their sizes matter
         self.backends = tuple(backend.name for backend in backends)
-        self.threads = threads
+        self.threads, self.cores = threads, cores
         self._reader = InputReader(net)
         self._output_names = [tensor.name for tensor in net.outputs]
         self._aliases = {
@@ -78,7 +102,8 @@ class Model:
             if isinstance(node.layer, Output) and node.layer.alias
         }
         self._token: Token = ffi.new("int *")
-        self._plan_for = lru_cache(CACHED_PLANS)(partial(_make_plan, net, backends, threads, optimize, {}))
+        self._plan_for = lru_cache(CACHED_PLANS)(partial(_make_plan, net, backends, threads, cores, optimize, skip, {}))
+        self._state = State(net) if net.variables else None
         self._latest: Plan | None = None
         with suppress(InputError):  # example sizes need not suit a network with free dimensions
             self._latest_plan()
@@ -86,25 +111,36 @@ class Model:
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
         """The outputs by name, for a mapping by name, a list in order, or one array. They are yours to keep."""
         plan, arrays, token = self._prepare(inputs)
-        results = dict(zip(self._output_names, plan.run(arrays, token)))  # noqa: B905 (the keyword is slow)
-        return Arrays(results, self._aliases) if self._aliases else results
+        outputs = self._state.run(plan, arrays, token) if self._state else plan.run(arrays, token)
+        if len(outputs) == 1 and not self._aliases:  # a small model's whole run takes a few microseconds
+            return {self._output_names[0]: outputs[0]}
+        return named(zip(self._output_names, outputs), self._aliases)  # noqa: B905 (the keyword is slow)
 
     def __call__(self, *inputs: Any) -> Any:
         """The output array, or a tuple of them, for the inputs in order."""
         plan, arrays, token = self._prepare(inputs[0] if len(inputs) == 1 and self._holds_all(inputs[0]) else inputs)
-        outputs = plan.run(arrays, token)
+        outputs = self._state.run(plan, arrays, token) if self._state else plan.run(arrays, token)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def inspect(self, inputs: Inputs = ()) -> dict[str, Array]:
-        """Every tensor that the plan computes, by its own name or its layer's.
+        """Every tensor that the plan computes, by its own name or its layer's, in the file's own layout.
 
         Tensors inside a fused workload never exist; compile with `optimize=False` to see those too.
         """
-        plan, arrays, token = self._prepare(inputs)
-        values = Plan(plan.schedule, self.threads, reuse_memory=False).inspect(arrays, token)
-        results = {tensor.name: value for tensor, value in values.items()}
-        by_layer = {node.name: node.output.name for node in self.network.nodes if node.output.name in results}
-        return Arrays(results, by_layer | self._aliases, NOT_COMPUTED)
+        found = self._inner_tensors(inputs)
+        by_layer = {inner.nodes[-1].members[-1]: inner.name for inner in reversed(found)}
+        return named(((inner.name, inner.value) for inner in found), by_layer | self._aliases, NOT_COMPUTED)
+
+    def reset(self) -> None:
+        """Put the model's state, if it has any, back to its initial values."""
+        if self._state:
+            self._state.reset()
+
+    @property
+    def optimization(self) -> Optimization:
+        """The network `before` and `after` the passes, and their `changes`, for the shapes of the latest run."""
+        schedule = self._latest_plan().schedule
+        return Optimization(self._optimization.before, schedule.network, (*self._optimization.log, *schedule.changes))
 
     def cancel(self) -> None:
         """From another thread: make the calls now running raise `armnb.Cancelled` after their current workload."""
@@ -128,16 +164,29 @@ class Model:
         plan, arrays, token = self._prepare(sample_inputs(self.network) if inputs is None else inputs)
         from armnb.profiling.record import record  # slow the first time, so only after the cancel flag is taken
 
-        return record(self.network.name, self.threads, plan, arrays, token, runs, warmup)
+        return record(self.network.name, self.threads, plan, self._with_state(arrays), token, runs, warmup)
 
     def __repr__(self) -> str:
         return f"<Model {self.network.name!r} on {' then '.join(self.backends)}, threads={self.threads}>"
 
     def _prepare(self, inputs: Inputs) -> tuple[Plan, list[Array], Token]:
         """What `Plan.run` needs for one call: the plan for these shapes, the checked arrays, the cancel flag."""
-        token, arrays = self._token, self._reader.read(inputs)
-        self._latest = plan = self._plan_for(tuple([array.shape for array in arrays]))
+        token, plan = self._token, self._latest
+        if plan is None or (arrays := plan.as_they_are(inputs)) is None:
+            arrays = self._reader.read(inputs)
+            self._latest = plan = self._plan_for(tuple([array.shape for array in arrays]))
         return plan, arrays, token
+
+    def _with_state(self, arrays: list[Array]) -> list[Array]:
+        """A plan's inputs for a run that leaves the state as it is."""
+        return arrays + self._state.copies() if self._state else arrays
+
+    def _inner_tensors(self, inputs: Inputs) -> list[Inner]:
+        plan, arrays, token = self._prepare(inputs)
+        values = Plan(plan.schedule, self.threads, self.cores, reuse_memory=False).inspect(
+            self._with_state(arrays), token
+        )
+        return list(inner_tensors(plan.schedule, values))
 
     def _latest_plan(self) -> Plan:
         if self._latest is None:
@@ -152,19 +201,27 @@ class Model:
         return type(value) is not np.ndarray and isinstance(value, Mapping)
 
 
-def _evaluate(node: Node, arrays: Sequence[Array]) -> list[Array] | None:
-    require_room(node)
-    return None if CpuRef().declines(node) else reference.evaluate(node, arrays)
-
-
 def _make_plan(
-    net: Network, backends: Sequence[Backend], threads: int, optimize: bool, cache: Cache, input_shapes: InputShapes
+    net: Network,
+    backends: Sequence[Backend],
+    threads: int,
+    cores: tuple[int, ...],
+    optimize: bool,
+    skip: frozenset[str],
+    cache: Cache,
+    input_shapes: InputShapes,
 ) -> Plan:
     by_name = {tensor.name: shape for tensor, shape in zip(net.inputs, input_shapes, strict=True)}
     try:
-        net = net.specialized(by_name)
+        sized = net.specialized(by_name)
     except GraphError as error:
         raise InputError(f"the network cannot take the input shapes {by_name}: {error}") from None
-    for node in net.nodes:
+    for node in sized.nodes:
         require_room(node)
-    return Plan((fused_schedule if optimize else plain_schedule)(net, backends, cache), threads)
+    if not optimize:
+        return Plan(plain_schedule(sized, backends, cache), threads, cores)
+    # Known sizes turn shape arithmetic into constants, which opens the way for the other passes too.
+    again = Optimization(net, net, ()) if sized is net else pipeline.optimize(sized, skip)
+    schedule = fused_schedule(again.after, backends, cache, skip)
+    schedule.changes[:0] = again.log
+    return Plan(schedule, threads, cores)

@@ -15,16 +15,17 @@ from armnb.backends.base import Step, Workload
 from armnb.backends.native.kernels import aligned_empty
 from armnb.errors import Cancelled, Error
 from armnb.graph import Array, Tensor
-from armnb.runtime.memory import align, plan_memory, require_memory
+from armnb.graph.limits import require_memory
+from armnb.runtime.memory import align, plan_memory
 from armnb.runtime.schedule import Schedule
-
-CYCLES_PER_THREAD = 4000
-"""The least work worth handing to another thread: a few times what the handing costs."""
+from armnb.runtime.sharing import thread_counts, worthwhile_pieces
 
 ABSOLUTE, ARENA, FIRST_ARRAY = range(3)
-"""A call's bases: none, for constants; the arena; then each input and each output array."""
+"""A call's bases: none, for constants; the arena; each input; the old and new state, if any; each output."""
 
+USABLE = 0x101  # numpy's flags for C-contiguous and aligned
 BYTES = ffi.typeof("char[]")
+pointer_to = ffi.from_buffer
 
 Token = Any
 """A C int that is set to cancel the calls that were given it."""
@@ -37,35 +38,46 @@ class Arena:
         self.memory = aligned_empty(plan.arena_size + plan.threads * plan.scratch_size)
         self.times = np.zeros((plan.step_count, 2), np.int64)
         start = ffi.from_buffer(self.memory)
-        self.bases = ffi.new("void *[]", FIRST_ARRAY + len(plan.schedule.inputs) + len(plan.schedule.outputs))
+        self.bases = ffi.new("void *[]", FIRST_ARRAY + plan.array_count)
         self.bases[ARENA] = start
         fields = {
             "bases": self.bases,
             "scratch": start + plan.arena_size,
             "scratch_size": plan.scratch_size,
             "threads": plan.threads,
+            "cores": plan.cores,
             "times": ffi.from_buffer("int64_t[]", self.times),
         }
         self.call = ffi.new("armnb_call *", fields)
 
 
 class Plan:
-    def __init__(self, schedule: Schedule, threads: int, reuse_memory: bool = True) -> None:
+    def __init__(self, schedule: Schedule, threads: int, cores: Sequence[int] = (), reuse_memory: bool = True) -> None:
         self.schedule = schedule
         self.blocks = plan_memory(schedule, reuse_memory)
         self.arena_size = max((block.end for block in self.blocks.values()), default=0)
-        self._arrays = {tensor: i for i, tensor in enumerate([*schedule.inputs, *schedule.outputs])}
+        first_output = len(schedule.inputs) + 2 * bool(schedule.state)
+        self.array_count = first_output + len(schedule.outputs)
+        self._places = {
+            tensor: (i, 0) for i, tensor in [*enumerate(schedule.inputs), *enumerate(schedule.outputs, first_output)]
+        }
+        self._places |= {tensor: (len(schedule.inputs) + i, offset) for tensor, (i, offset) in schedule.state.items()}
+        self._input_types = [(tensor.name, tensor.sizes, tensor.dtype) for tensor in schedule.inputs]
         self._output_types = [(tensor.sizes, tensor.dtype) for tensor in schedule.outputs]
         self._idle: list[Arena] = []
+        self._followers: list[Any] = []
+        self.cores = ffi.new("int[]", list(cores)) if cores else ffi.NULL
 
         # A workload without steps of its own still gets a blank one, which holds its timestamps.
         steps: list[dict[str, Any]] = []
         self._owners: list[Workload] = []
         self._segments: list[tuple[int, int, Workload | None]] = []
         spans = []
+        native = [step for workload in schedule.workloads for step in workload.steps]
+        counts = iter(thread_counts(native, threads))
         for workload in schedule.workloads:
             begin = len(steps)
-            steps += [self._describe(step, threads) for step in workload.steps] or [{"threads": 1}]
+            steps += [self._describe(step, next(counts)) for step in workload.steps] or [{"threads": 1}]
             self._owners += [workload] * (len(steps) - begin)
             spans.append((2 * begin, 2 * len(steps) - 1))
             if workload.function is None and self._segments and self._segments[-1][2] is None:
@@ -73,14 +85,27 @@ class Plan:
             self._segments.append((begin, len(steps), workload if workload.function else None))
         self._spans = np.array(spans, np.intp)
         self.step_count = len(steps)
-        self.threads = max(step["threads"] for step in steps)
-        scratch_users = [step for workload in schedule.workloads for step in workload.steps if step.kernel.scratch_size]
+        self.threads = max((step["threads"] for step in steps), default=1)
+        scratch_users = [step for step in native if step.kernel.scratch_size]
         self.scratch_size = align(max((step.kernel.scratch_size(step.params) for step in scratch_users), default=0))
         require_memory(self.arena_size + self.threads * self.scratch_size, "one run of the model")
         self._steps = ffi.new("armnb_step[]", steps)
 
+    def as_they_are(self, inputs: Any) -> list[Array] | None:
+        """The inputs in order, if they are just what this plan takes. That is the usual case, so it has a short way."""
+        by_name = type(inputs) is dict
+        if not (by_name or type(inputs) is tuple) or len(inputs) != len(self._input_types):
+            return self.as_they_are((inputs,)) if type(inputs) is np.ndarray else None
+        arrays: list[Array] = []
+        for name, shape, dtype in self._input_types:
+            x = inputs.get(name) if by_name else inputs[len(arrays)]
+            if type(x) is not np.ndarray or x.dtype is not dtype or x.shape != shape or x.flags.num & USABLE != USABLE:
+                return None
+            arrays.append(x)
+        return arrays
+
     def run(self, inputs: Sequence[Array], token: Token, times: Array | None = None) -> list[Array]:
-        """The outputs for checked inputs. `times` receives each workload's start and end, in nanoseconds."""
+        """The outputs for checked inputs and any state. `times` receives each workload's start and end, in ns."""
         try:
             arena = self._idle.pop()
         except IndexError:
@@ -106,8 +131,10 @@ class Plan:
         return [np.empty(shape, dtype) for shape, dtype in self._output_types]
 
     def _execute(self, arena: Arena, arrays: list[Array], token: Token) -> None:
-        for base, array in enumerate(arrays, FIRST_ARRAY):
-            arena.bases[base] = ffi.from_buffer(BYTES, array)
+        bases, base = arena.bases, FIRST_ARRAY
+        for array in arrays:
+            bases[base] = pointer_to(BYTES, array)
+            base += 1
         for begin, end, in_python in self._segments:
             if in_python is None:
                 while (status := lib.armnb_execute(self._steps, begin, end, arena.call, token)) == lib.ARMNB_PAUSED:
@@ -122,44 +149,56 @@ class Plan:
     def _call_function(self, workload: Workload, times: Array, arena: Arena, arrays: list[Array]) -> None:
         assert workload.function is not None
         times[0] = lib.armnb_now()
-        results = workload.function([self._view(tensor, arena, arrays) for tensor in workload.inputs])
+        operands = [self._view(tensor, arena, arrays) for tensor in workload.inputs]
+        for operand in operands:  # other layers, and the caller, still need them
+            operand.flags.writeable = False
+        results = workload.function(operands)
         for tensor, result in zip(workload.outputs, results, strict=True):
             self._view(tensor, arena, arrays)[...] = result
         times[1] = lib.armnb_now()
 
     def _fail(self, status: int, workload: Workload, arena: Arena, arrays: list[Array]) -> NoReturn:
-        node = workload.nodes[0]
+        node = workload.main
         if status == lib.ARMNB_CANCELLED:
             raise Cancelled(f"the run was cancelled before {node}")
         # C only knows that the data is bad. The reference meets the same fault, and can put it into words.
         reference.evaluate(node, [self._view(tensor, arena, arrays) for tensor in node.inputs])
-        raise Error(f"{node}: an index is out of range")
+        raise Error(f"{node}: an operand holds a value that the layer cannot take")
 
     def _view(self, tensor: Tensor, arena: Arena, arrays: list[Array]) -> Array:
         home = self.schedule.home(tensor)
         if block := self.blocks.get(home):
             return np.ndarray(tensor.sizes, tensor.dtype, arena.memory, block.offset)
-        memory = arrays[self._arrays[home]] if home.value is None else home.value
-        return memory.reshape(tensor.sizes)
+        if home.value is not None:
+            return home.value.reshape(tensor.sizes)
+        index, offset = self._places[home]
+        return (
+            arrays[index].reshape(-1).view(np.uint8)[offset:][: tensor.nbytes].view(tensor.dtype).reshape(tensor.sizes)
+        )
 
     def _address(self, tensor: Tensor) -> tuple[int, int]:
         home = self.schedule.home(tensor)
         if block := self.blocks.get(home):
             return ARENA, block.offset
         if home.value is None:
-            return FIRST_ARRAY + self._arrays[home], 0
+            index, offset = self._places[home]
+            return FIRST_ARRAY + index, offset
         return ABSOLUTE, home.value.ctypes.data
 
     def _describe(self, step: Step, threads: int) -> dict[str, Any]:
         """The fields of an `armnb_step`."""
-        worthwhile_pieces = max(1, int(step.cycles // CYCLES_PER_THREAD))
-        threads = max(1, min(threads, step.items, worthwhile_pieces))
-        pieces_each = min(step.pieces_per_thread, worthwhile_pieces // threads)
+        pieces_each = min(step.pieces_per_thread, max(1, worthwhile_pieces(step) // threads)) if threads > 1 else 1
+        addresses = [self._address(tensor) for tensor in step.inputs]
+        if step.then:
+            self._followers.append(ffi.new("armnb_step *", {"run": step.then.kernel.run, "params": step.then.params}))
+            addresses = [*[*addresses, (ABSOLUTE, 0)][:2], *map(self._address, step.then.inputs[1:])]
         return {
             "run": step.kernel.run,
             "params": step.params,
-            "inputs": [self._address(tensor) for tensor in step.inputs],
+            "then": self._followers[-1] if step.then else ffi.NULL,
+            "inputs": addresses,
             "output": self._address(step.output),
+            "more_outputs": [self._address(tensor) for tensor in step.more_outputs],
             "items": step.items,
             "threads": threads,
             "grain": math.ceil(math.ceil(step.items / threads) / pieces_each),

@@ -1,17 +1,19 @@
-"""Results that can be found under more than one name."""
+"""Results under the names, and in the layouts, that the user knows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
-from armnb.graph import Array
+from armnb.graph import Array, Assign, Node, Tensor
+from armnb.runtime.schedule import Schedule
 
 
 class Arrays(dict[str, Array]):
     """Arrays by tensor name. An alias (a signature's name or a layer's) finds one too, but is not listed."""
 
-    def __init__(self, arrays: Mapping[str, Array], aliases: Mapping[str, str], hint: str = "") -> None:
-        super().__init__(arrays)
-        self._aliases, self._hint = aliases, hint
+    __slots__ = ("_aliases", "_hint")
+    _aliases: Mapping[str, str]
+    _hint: str
 
     def __missing__(self, name: str) -> Array:
         if name not in self._aliases:
@@ -23,3 +25,38 @@ class Arrays(dict[str, Array]):
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401
+
+
+def named(arrays: Iterable[tuple[str, Array]], aliases: Mapping[str, str], hint: str = "") -> dict[str, Array]:
+    if not aliases:
+        return dict(arrays)
+    results = Arrays(arrays)
+    results._aliases, results._hint = aliases, hint
+    return results
+
+
+@dataclass(frozen=True)
+class Inner:
+    """A tensor that a run computed. `name` and `value` are as in the model's file."""
+
+    name: str
+    value: Array
+    tensor: Tensor
+    nodes: tuple[Node, ...]
+    """The layers of the workload that wrote it."""
+    backend: str
+
+
+def inner_tensors(schedule: Schedule, values: Mapping[Tensor, Array]) -> Iterator[Inner]:
+    """In running order, and then the outputs."""
+    workloads = {tensor: workload for workload in schedule.workloads for tensor in workload.outputs}
+    producers = {tensor: node for node in schedule.network.nodes for tensor in node.outputs}
+    for tensor, value in values.items():
+        node, name = producers[tensor], tensor.name
+        if node.layout:
+            name, value = node.layout.names[node.outputs.index(tensor)], value.transpose(node.layout.permutation)
+        if not isinstance(node.layer, Assign):
+            workload = workloads.get(tensor)
+            yield Inner(
+                name, value, tensor, workload.nodes if workload else (node,), workload.backend if workload else ""
+            )

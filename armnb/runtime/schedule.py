@@ -1,23 +1,34 @@
 """Turns layers into an ordered list of workloads: assignment to backends, then each backend's own fusion."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 
 from armnb.backends.base import Backend, Cache, Workload
-from armnb.errors import UnsupportedError
-from armnb.graph import Constant, Input, Network, Node, Output, Tensor
+from armnb.errors import InputError, UnsupportedError
+from armnb.graph import Assign, Constant, Input, Network, Node, Output, Tensor
+from armnb.layers import BatchMatMul, ElementwiseBinary, Transpose
+from armnb.optimizer import Change
+
+FUSIONS = {ElementwiseBinary: "fuse_residual", BatchMatMul: "fuse_transposes", Transpose: "fuse_transposes"}
+"""The pass that fuses a layer of this class with what comes before it."""
 
 
 @dataclass
 class Schedule:
+    network: Network
     inputs: list[Tensor]
     """The tensors that live in the caller's arrays."""
     outputs: list[Tensor]
     """The tensors that live in the arrays that a run returns."""
+    state: dict[Tensor, tuple[int, int]]
+    """The tensors that live in the old (0) or new (1) state, and their offsets there."""
     workloads: list[Workload] = field(default_factory=list)
     sharing: dict[Tensor, Tensor] = field(default_factory=dict)
     """Tensors that live in another's memory."""
+    changes: list[Change] = field(default_factory=list)
+    """What was done to the network for these shapes and backends."""
 
     def home(self, tensor: Tensor) -> Tensor:
         """The tensor that owns the memory in which `tensor` lives."""
@@ -29,19 +40,20 @@ class Schedule:
 def plain_schedule(net: Network, backends: Sequence[Backend], cache: Cache) -> Schedule:
     """A workload for every layer. Inputs, constants and outputs are copies into and out of the arena."""
     nodes = [_reading_outside(node) for node in _running_order(net)]
-    schedule = Schedule([node.inputs[0] for node in nodes if isinstance(node.layer, Input)], net.outputs)
-    assignment = _assign(nodes, backends)
+    outside = {node.output: node.inputs[0] for node in nodes if isinstance(node.layer, Input)}
+    schedule = Schedule(net, [outside[tensor] for tensor in net.inputs], net.outputs, _state(net, outside))
+    assignment = assign(nodes, backends)
     schedule.workloads = [_build([node], assignment, cache) for node in nodes]
     return schedule
 
 
-def fused_schedule(net: Network, backends: Sequence[Backend], cache: Cache) -> Schedule:
+def fused_schedule(net: Network, backends: Sequence[Backend], cache: Cache, skip: Collection[str]) -> Schedule:
     """Workloads for only what has to be computed. Inputs, constants and outputs are used where they are."""
-    schedule = Schedule(net.inputs, net.outputs)
+    schedule = Schedule(net, net.inputs, net.outputs, _state(net, {}))
     layers = [node for node in net.nodes if not isinstance(node.layer, Input | Constant | Output)]
-    assignment = _assign(layers, backends)
+    assignment = assign(layers, backends)
     computed: set[Tensor] = set()
-    for nodes in _fuse(net, assignment):
+    for nodes in _fuse(net, assignment, skip, schedule.changes):
         workload = _build(nodes, assignment, cache)
         if workload.is_view:
             schedule.sharing[workload.outputs[0]] = schedule.home(workload.inputs[0])
@@ -55,8 +67,25 @@ def fused_schedule(net: Network, backends: Sequence[Backend], cache: Cache) -> S
             if (home := schedule.home(node.inputs[0])) in computed:
                 schedule.sharing[home] = node.output
             else:  # an input, a constant or an earlier output: the caller gets a copy of their own
-                schedule.workloads.append(_build([node], _assign([node], backends), cache))
+                schedule.workloads.append(_build([node], assign([node], backends), cache))
     return schedule
+
+
+def state_offsets(net: Network) -> tuple[dict[str, int], int]:
+    """Where each variable lies in the state's buffer, and the buffer's size."""
+    *starts, size = accumulate((tensor.nbytes + -tensor.nbytes % 16 for tensor in net.variables), initial=0)
+    return {tensor.name: start for tensor, start in zip(net.variables, starts, strict=True)}, size
+
+
+def _state(net: Network, twins: dict[Tensor, Tensor]) -> dict[Tensor, tuple[int, int]]:
+    offsets, variables = state_offsets(net)[0], {tensor.name: tensor for tensor in net.variables}
+    places = {twins.get(tensor, tensor): (0, offsets[name]) for name, tensor in variables.items()}
+    for node in net.nodes:
+        if isinstance(node.layer, Assign):
+            if node.output.shape != (variable := variables[node.layer.variable]).shape:
+                raise InputError(f"these input shapes would assign {node.output} to the variable {variable!r}")
+            places[node.output] = 1, offsets[variable.name]
+    return places
 
 
 def _running_order(net: Network) -> list[Node]:
@@ -78,7 +107,7 @@ def _reading_outside(node: Node) -> Node:
 Assignment = dict[Node, tuple[Backend, str]]
 
 
-def _assign(nodes: Sequence[Node], backends: Sequence[Backend]) -> Assignment:
+def assign(nodes: Sequence[Node], backends: Sequence[Backend]) -> Assignment:
     """For each layer, the first backend that takes it, and why those before did not."""
     assignment: Assignment = {}
     refused = []
@@ -98,17 +127,21 @@ def _assign(nodes: Sequence[Node], backends: Sequence[Backend]) -> Assignment:
     return assignment
 
 
-def _fuse(net: Network, assignment: Assignment) -> list[list[Node]]:
+def _fuse(net: Network, assignment: Assignment, skip: Collection[str], changes: list[Change]) -> list[list[Node]]:
     """Chains of layers, each at the place of its last: only there are all its operands ready."""
     reads = Counter(tensor for node in net.nodes for tensor in node.inputs)
     chains: dict[tuple[Tensor, ...], list[Node]] = {}  # by their outputs
     for node, (backend, _) in assignment.items():
         before: list[Node] = []
-        for tensor in node.inputs:
+        fusion = FUSIONS.get(type(node.layer), "fuse_activation")
+        for tensor in () if fusion in skip else node.inputs:
             chain = chains.get((tensor,))
             if chain and reads[tensor] == 1 and assignment[chain[0]][0] is backend and backend.fuses(chain, node):
-                before = chains.pop((tensor,))
-                break
+                before += chains.pop((tensor,))
+                names = tuple(name for member in (*chain, node) for name in member.members)
+                changes.append(Change(fusion, names, f"{backend.name} runs them as one workload"))
+                if fusion != "fuse_transposes":  # only those can be fused on both operands
+                    break
         chains[node.outputs] = [*before, node]
     return list(chains.values())
 

@@ -60,11 +60,16 @@ def test_ctrl_c_interrupts_a_native_run():
 from support.endless import endless_network
 model, image = armnb.compile(endless_network()), numpy.ones((1, 512, 512, 64), "float32")
 plan = model._prepare(image)[0]
-threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+plan._idle.append(arena := armnb.runtime.plan.Arena(plan))
+def interrupt():
+    while not arena.times.any():
+        time.sleep(0.01)
+    os.kill(os.getpid(), signal.SIGINT)
+threading.Thread(target=interrupt).start()
 try:
     model(image)
 except KeyboardInterrupt:
-    print(plan._idle[0].call.position < plan.step_count - 1, model(image[:, :1, :1]).mean())
+    print(arena.call.position < plan.step_count - 1, model(image[:, :1, :1]).mean())
 """
     assert run_script(script) == ["True", "1.0"]
 

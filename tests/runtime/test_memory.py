@@ -48,6 +48,17 @@ def test_a_chain_needs_room_for_two_tensors():
     assert armnb.compile(net).arena_bytes == 2 * 4096
 
 
+def test_tensors_that_follow_each_other_in_memory_have_the_same_middle():
+    net = armnb.Network()
+    x = net.input("x", (4096,))
+    for _ in range(5):
+        x = net.add(layers.StridedSlice([0], [None], [2]), x)
+    net.output(x)
+    blocks = armnb.compile(net)._latest_plan().blocks.values()
+    assert [block.size for block in blocks] == [8192, 4096, 2048, 1024]
+    assert [block.offset + block.size // 2 for block in blocks] == [4096, 8192 + 2048] * 2
+
+
 @pytest.mark.parametrize("constant", [False, True])
 def test_a_tensor_larger_than_memory_is_refused_before_it_is_made(constant):
     net = armnb.Network()

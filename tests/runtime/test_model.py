@@ -94,7 +94,7 @@ def test_free_dimensions_specialise_and_share_packed_weights():
     whole, weights = model(images[:20]), set()
     for batch in range(1, 20):
         np.testing.assert_allclose(model(images[:batch]), whole[:batch], atol=1e-5)
-        weights.add(model._prepare(images[:batch])[0].schedule.workloads[0].steps[0].params.weights)
+        weights.add(model._prepare(images[:batch])[0].schedule.workloads[0].steps[0].params.image.weights)
     assert len(weights) == 1
     assert model._plan_for.cache_info().currsize == model_module.CACHED_PLANS
 

@@ -41,24 +41,22 @@ def test_a_constant_made_early_runs_just_before_its_reader():
 
 def test_fallback_is_per_layer_and_gives_its_reason(start):
     net, x = start
-    net.output(net.add(RELU, net.add(layers.ElementwiseUnary("Sin"), double(net, x, "dense"), name="sin"), name="relu"))
+    net.output(net.add(RELU, net.add(layers.CumSum(), double(net, x, "dense"), name="sums"), name="relu"))
     model = armnb.compile(net)
     assert list(model.workloads.backend) == ["CpuAcc", "CpuRef", "CpuAcc"]
-    assert list(model.workloads.reason) == ["", "CpuAcc: it has no float32 kernel for Sin", ""]
-    np.testing.assert_allclose(model(X), np.maximum(np.sin(2 * X), 0), rtol=1e-6)
+    assert list(model.workloads.reason) == ["", "CpuAcc: it has no kernel for CumSum", ""]
+    np.testing.assert_allclose(model(X), np.maximum((2 * X).cumsum(1), 0), rtol=1e-6)
     assert set(armnb.compile(net, ["CpuRef", "CpuAcc"]).workloads.backend) == {"CpuRef"}
-    with pytest.raises(armnb.UnsupportedError, match=r"add 'CpuRef'.*\n.*'sin'.*no float32 kernel"):
+    with pytest.raises(armnb.UnsupportedError, match=r"add 'CpuRef'.*\n.*'sums'.*no kernel"):
         armnb.compile(net, ["CpuAcc"])
 
 
 @pytest.mark.parametrize(
     ("layer", "operands", "reason"),
     [
-        (RELU, [X.astype(np.float16)], "not float16"),
+        (RELU, [X.astype(np.float64)], "does not compute in float64"),
         (RELU, [X.astype(np.int8)], "only if that is quantized"),
-        (layers.FullyConnected(), [X, X], "computed at run time"),
-        (layers.Softmax(axis=0), [X], "last axis"),
-        (layers.Comparison("Less"), [X, X], "no kernel for Comparison"),
+        (layers.Convolution1d(), [X[None], X[None]], "computed at run time"),
         (type("MySoftmax", (layers.Softmax,), {})(), [X], "no kernel for MySoftmax"),
     ],
 )
@@ -79,7 +77,7 @@ def test_sums_that_could_overflow_fall_back():
 def test_residual_and_activation_fuse(start):
     net, x = start
     net.output(net.add(RELU, net.add(ADD, double(net, x, "a"), double(net, x, "b"), name="add"), name="relu"))
-    model = armnb.compile(net)
+    model = armnb.compile(net, skip="merge_duplicates")
     assert list(model.workloads.workload) == ["b", "a+add+relu"]
     assert (model.workloads.layer[1], model.workloads.fused[1]) == ("a", ("add", "relu"))
     np.testing.assert_array_equal(model(X), np.maximum(4 * X, 0))

@@ -1,0 +1,38 @@
+"""The values that a model keeps between runs."""
+
+import threading
+
+import numpy as np
+
+from armnb.graph import Array, Network, Variable
+from armnb.runtime.plan import Plan, Token
+from armnb.runtime.schedule import state_offsets
+
+
+class State:
+    """All variables lie in one buffer. A run reads one such and writes another, so one that fails changes nothing."""
+
+    def __init__(self, net: Network) -> None:
+        offsets, size = state_offsets(net)
+        self._initial = np.zeros(size, np.uint8)
+        for node in net.nodes:
+            if isinstance(node.layer, Variable):
+                values = node.layer.initial.reshape(-1).view(np.uint8)
+                self._initial[offsets[node.output.name] :][: len(values)] = values
+        self._lock = threading.Lock()
+        self.reset()
+
+    def reset(self) -> None:
+        with self._lock:
+            self._buffers = [self._initial.copy(), self._initial.copy()]
+
+    def copies(self) -> list[Array]:
+        """For a run that leaves the state as it is."""
+        with self._lock:
+            return [buffer.copy() for buffer in self._buffers]
+
+    def run(self, plan: Plan, inputs: list[Array], token: Token) -> list[Array]:
+        with self._lock:
+            results = plan.run(inputs + self._buffers, token)
+            self._buffers.reverse()
+        return results
