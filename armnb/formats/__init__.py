@@ -3,35 +3,56 @@
 import os
 from pathlib import Path
 
+import numpy as np
+
 from armnb.errors import FileError, blaming
-from armnb.graph import Network
+from armnb.graph import Array, Network
+
+LOOKED_AT = 64
 
 
-def load(path: str | os.PathLike[str]) -> Network:
-    """Read a TFLite model. Its content tells the format, not its extension."""
+def load(path: str | os.PathLike[str], strict: bool = True, signature: str | None = None) -> Network:
+    """Read a TFLite or ONNX model. Its content tells the format, not its extension.
+
+    With `strict=False`, operators that armnb lacks become `StandIn` layers, so that the model can still be drawn,
+    counted and cut. `signature` picks one of the several functions that a TFLite file can hold.
+    """
     if not isinstance(path, str | os.PathLike):
         raise FileError(f"load takes the path of a model file, not {type(path).__name__}")
     file = Path(path).expanduser()
-    try:
-        content = file.read_bytes()
-    except OSError as error:
-        raise FileError(f"cannot read {file}: {error.strerror}") from None
-    if content[4:8] != b"TFL3":
-        raise FileError(f"{file} is not a TFLite model: {_looks_like(file, content)}")
+    start = _read(file, LOOKED_AT).tobytes()
+    if start[4:8] == b"TFL3":
+        from armnb.formats.tflite import read_tflite
 
-    from armnb.formats.tflite import read_tflite
+        content = _read(file).tobytes()
+        with blaming(file):
+            return read_tflite(content, file.stem, strict, signature)
+    if mistake := _common_mistake(start):
+        raise FileError(f"{file} is not a model: {mistake}")
+
+    from armnb.formats.onnx import parse, read_onnx
 
     with blaming(file):
-        return read_tflite(content, file.stem)
+        if signature is not None:
+            raise FileError("signature= is for TFLite files")
+        return read_onnx(parse(_read(file).data), file, strict)
 
 
-def _looks_like(file: Path, content: bytes) -> str:
+def _read(file: Path, size: int = -1) -> Array:
+    """As an array, since numpy asks for huge pages, which halves the time for a large file."""
+    try:
+        return np.fromfile(file, np.uint8, size)
+    except OSError as error:
+        raise FileError(f"cannot read {file}: {error.strerror}") from None
+
+
+def _common_mistake(content: bytes) -> str | None:
     if not content:
         return "it is empty"
     if content.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer; fetch the model itself with `git lfs pull`"
-    if content[:64].lstrip().startswith(b"<"):
+    if content.lstrip().startswith(b"<"):
         return "it is a web page; download the raw file instead"
-    if file.suffix.lower() == ".onnx":
-        return "armnb does not read ONNX; export the model as .tflite"
-    return "it lacks the identifier TFL3"
+    if content.startswith(b"PK\x03\x04"):
+        return "it is a zip archive; unpack the .tflite or .onnx file in it, or export one from PyTorch or Keras"
+    return None

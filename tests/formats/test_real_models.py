@@ -1,10 +1,10 @@
-"""Real, trained models against LiteRT and against what their photos show."""
+"""Real, trained models against their peers and against what their photos show."""
 
 import numpy as np
 import pytest
 
 import armnb
-from support import shared
+from support import ROOT, shared
 from support.peer import Judge, pixels
 
 SMALL = [
@@ -12,45 +12,38 @@ SMALL = [
     "blazeface_float16",
     "kws_dscnn_int8",
     "mobilenet_v1_025_128_uint8",
+    "mnist_float32",
     "resnet8_float32",
     "resnet8_int8",
     "vww_mobilenet_int8",
 ]
 LARGE = ["deeplabv3_513_uint8", "hand_landmark_float16", "mobilenet_v2_224_int8", "mobilenet_v2_224_uint8"]
+LARGE += ["squeezenet_qdq_int8", "ultraface_rfb_320_float32"]
 MODELS = [*SMALL, *(pytest.param(name, marks=pytest.mark.large) for name in LARGE)]
-CASES = [
-    "broadcast_rank5",
-    "concat_different_scales_uint8",
-    "conv_same_stride_dilation",
-    "depthwise_multiplier_int8",
-    "fully_connected_per_channel_int8",
-    "fully_connected_without_bias",
-    "resize_bilinear_modes",
-    "scalar_tensors",
-    "strided_slice_masks",
-]
+CASES = sorted(path.name for path in ROOT.parent.glob("shared/cases/*") if path.suffix in (".onnx", ".tflite"))
 
 
 def path_of(name):
-    return shared(f"models/{name}.tflite")
+    return next(shared("models").glob(f"{name}.*"))
 
 
 @pytest.mark.portable
 @pytest.mark.parametrize("name", MODELS)
-def test_agrees_with_litert_without_fallback(name, isa, on_host):
-    model = armnb.compile(armnb.load(path_of(name)), "CpuAcc", threads=2)
+def test_agrees_with_its_peer_without_fallback(name, isa, on_host):
+    model = armnb.compile(on_host(armnb.load, path_of(name)), "CpuAcc", threads=2)
     assert on_host(Judge, path_of(name)).disagreement(model.run) == ""
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_reference_agrees_with_litert(name, on_host):
+def test_reference_agrees_with_its_peer(name, on_host):
     model = armnb.compile(armnb.load(path_of(name)), "CpuRef")
     assert on_host(Judge, path_of(name)).disagreement(model.run) == ""
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_unoptimized_agrees_with_litert_without_fallback(name, on_host):
-    model = armnb.compile(armnb.load(path_of(name)), "CpuAcc", optimize=False)
+def test_unoptimized_agrees_with_its_peer(name, on_host):
+    backends = ["CpuAcc", "CpuRef"] if "qdq" in name else ["CpuAcc"]  # its weights are decoded in every run
+    model = armnb.compile(armnb.load(path_of(name)), backends, optimize=False)
     assert on_host(Judge, path_of(name)).disagreement(model.run) == ""
 
 
@@ -88,6 +81,12 @@ def test_classifier_names_the_photos(name, classes, backend):
         assert answer(name, photo, backend).argmax() in accepted
 
 
+def test_a_qdq_model_runs_on_the_integer_kernels_and_transposes_once():
+    workloads = armnb.compile(armnb.load(path_of("squeezenet_qdq_int8"))).workloads
+    assert list(workloads.query("type == 'Convolution2d'").kernel.str.contains("int8_gemm")) == [True] * 26
+    assert workloads.type.value_counts()[["Transpose", "Quantize", "Dequantize"]].tolist() == [1, 1, 1]
+
+
 @pytest.mark.parametrize(("photo", "label", "share"), [("parrot", 3, 0.37), ("cat", 8, 0.97)])
 def test_segmentation_finds_the_animal(photo, label, share):
     classes = answer("deeplabv3_513_uint8", photo, "CpuAcc")
@@ -105,8 +104,8 @@ def test_a_free_batch_gives_each_row_its_own_answer():
 @pytest.mark.parametrize("optimize", [True, False])
 @pytest.mark.parametrize("name", CASES)
 def test_published_case(name, backend, optimize):
-    arrays = np.load(shared(f"cases/{name}.npz"))
-    model = armnb.compile(armnb.load(shared(f"cases/{name}.tflite")), [backend, "CpuRef"], optimize=optimize)
+    arrays = np.load(shared(f"cases/{name}").with_suffix(".npz"))
+    model = armnb.compile(armnb.load(shared(f"cases/{name}")), backend, optimize=optimize)
     results = model.run({key[3:]: arrays[key] for key in arrays if key.startswith("in:")})
     assert {f"out:{name}" for name in results} == {key for key in arrays if key.startswith("out:")}
     for output, result in results.items():

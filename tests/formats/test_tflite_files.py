@@ -71,23 +71,22 @@ def test_buffers_behind_the_flatbuffer(tmp_path):
 def test_one_error_lists_every_missing_operator(tmp_path):
     file = TFLiteFile()
     x = file.input((4,))
-    for code in ("CUMSUM", "RELU", "my_op", "CUMSUM", "WHILE"):
+    for code in ("RFFT2D", "RELU", "my_op", "RFFT2D", "WHILE"):
         x = file.result(code, [x])
     body = TFLiteFile()
     body.model = file.model
-    body.result("TOPK_V2", [body.input((4,))])
+    body.result("SVDF", [body.input((4,))])
     file.model.subgraphs.append(body.graph)
     with pytest.raises(armnb.UnsupportedError) as caught:
         armnb.load(file.save(tmp_path))
     assert "model.tflite: armnb lacks these operators: " in str(caught.value)
-    assert "CUMSUM (2x), TOPK_V2 (1x), WHILE (1x), custom operator 'my_op' (1x)." in str(caught.value)
+    assert "RFFT2D (2x), SVDF (1x), WHILE (1x), custom operator 'my_op' (1x)." in str(caught.value)
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda f: setattr(f.graph.tensors[1], "isVariable", True), "tensor 't1': it is a variable"),
-        (lambda f: setattr(f.graph.tensors[1], "sparsity", schema.SparsityParametersT()), "'t1': it is sparse"),
+        (lambda f: setattr(f.graph.tensors[1], "sparsity", schema.SparsityParametersT()), "damaged"),
         (lambda f: setattr(f.graph.tensors[0], "type", schema.TensorType.STRING), "'image': it is string"),
         (lambda f: setattr(f.graph.tensors[1], "shape", [4, 3, 3, 300]), "432 bytes do not fill"),
         (lambda f: setattr(f.graph.tensors[1], "buffer", 99), "refers to buffer 99"),
@@ -111,10 +110,11 @@ def test_a_bad_model_is_refused_with_its_cause(tmp_path, change, message):
         ("a.tflite", b"", "it is empty"),
         ("a.tflite", b"version https://git-lfs.github.com/spec/v1\noid sha256:0", "Git LFS pointer"),
         ("a.tflite", b"\n<!DOCTYPE html><html>", "web page"),
-        ("a.onnx", b"\x08\x07\x12\x07pytorch", "does not read ONNX"),
+        ("a.onnx", b"\x08\x07\x12\x07pytorch", "neither a TFLite nor an ONNX model"),
+        ("a.pt", b"PK\x03\x04", "zip archive"),
         ("a.tflite", small_model().content()[:300], "damaged or cut short"),
     ],
-    ids=["empty", "lfs", "html", "onnx", "cut"],
+    ids=["empty", "lfs", "html", "onnx", "zip", "cut"],
 )
 def test_a_file_that_is_no_model(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 import armnb
-from support.peer import litert, noise
-from support.tflite_files import TFLiteFile, schema
+from support.tflite_files import scaled, schema, weighted_operands
 
 SAME, VALID = 0, 1
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH, SIGN_BIT = range(6)
@@ -13,45 +12,6 @@ CLAMPS = [NONE, RELU, RELU_N1_TO_1, RELU6]
 ACTIVATIONS = ["RELU", "RELU6", "RELU_N1_TO_1", "RELU_0_TO_1", "LOGISTIC", "TANH", "ELU", "HARD_SWISH"]
 FUNCTIONS = ["SQUARE", "ABS", "CEIL", "EXP", "NEG", "SIN", "LOG", "SQRT", "RSQRT"]
 TYPES = ["float32", "int8", "uint8", "int16"]
-
-
-def scaled(dtype, scale=0.02, offset=3):
-    """A quantization for the type, under which its range is about 256 times `scale`."""
-    return {"int8": (scale, offset), "uint8": (scale, 128 + offset), "int16": (scale / 256, 0)}.get(dtype)
-
-
-@pytest.fixture
-def file():
-    return TFLiteFile()
-
-
-@pytest.fixture
-def check(file, tmp_path):
-    def check(feed=None, steps=1, tolerance=1e-5, expected=None):
-        net = armnb.load(file.save(tmp_path))
-        feed = feed or noise([(tensor.name, tensor.shape, tensor.dtype) for tensor in net.inputs])
-        expected = expected(feed) if expected else litert(file.content(), plain=True)[1](feed)
-        for backends in (["CpuAcc", "CpuRef"], ["CpuRef"]):
-            results = armnb.compile(net, backends).run(feed)
-            assert list(results) == list(expected)
-            for tensor in net.outputs:
-                allowed = (tolerance, tolerance) if tensor.dtype.kind == "f" else (0, steps * bool(tensor.quantization))
-                np.testing.assert_allclose(results[tensor.name], expected[tensor.name], *allowed, strict=True)
-        return results
-
-    return check
-
-
-def weighted_operands(file, dtype, x_shape, shape, axis, per_channel=True):
-    rng, channels = np.random.default_rng(1), shape[axis]
-    x = file.input(x_shape, dtype, scaled(dtype))
-    if dtype == "float32":
-        return [x, file.constant(rng.normal(size=shape), dtype), file.constant(rng.normal(size=channels), dtype)]
-    scales = rng.uniform(0.002, 0.004, channels if per_channel and dtype != "uint8" else 1).astype(np.float32)
-    offset, weight_type = (120, "uint8") if dtype == "uint8" else (0, "int8")
-    weights = file.constant(rng.integers(-120, 128, shape) + offset, weight_type, (scales, offset, axis))
-    bias_type, bias_scales = "int64" if dtype == "int16" else "int32", scales * np.float32(scaled(dtype)[0])
-    return [x, weights, file.constant(rng.integers(-9000, 9000, channels), bias_type, (bias_scales, 0))]
 
 
 WINDOWS = [

@@ -1,7 +1,9 @@
 """Elementwise operators, conversions and reductions."""
 
-from armnb.formats.tflite.builder import ACTIVATIONS, Site, converts
-from armnb.graph import Layer
+from armnb import layers
+from armnb.formats import sized
+from armnb.formats.tflite.site import ACTIVATIONS, Site, converts
+from armnb.graph import Layer, TensorInfo, shapes
 from armnb.layers import (
     Activation,
     ArgMinMax,
@@ -35,6 +37,15 @@ WITHOUT_OPTIONS: dict[str, Layer] = {
     "RSQRT": ElementwiseUnary("Rsqrt"),
     "SIN": ElementwiseUnary("Sin"),
     "SQRT": ElementwiseUnary("Sqrt"),
+    "COS": ElementwiseUnary("Cos"),
+    "ROUND": ElementwiseUnary("Round"),
+    "SIGN": ElementwiseUnary("Sign"),
+    "FLOOR": layers.Floor(),
+    "LOGICAL_AND": layers.LogicalBinary("LogicalAnd"),
+    "LOGICAL_OR": layers.LogicalBinary("LogicalOr"),
+    "SELECT_V2": layers.Select(),
+    "LOG_SOFTMAX": layers.LogSoftmax(),
+    "FLOOR_MOD": ElementwiseBinary("FloorMod"),
     "FLOOR_DIV": ElementwiseBinary("FloorDiv"),
     "MAXIMUM": ElementwiseBinary("Maximum"),
     "MINIMUM": ElementwiseBinary("Minimum"),
@@ -62,6 +73,40 @@ def binary(site: Site) -> None:
     operation = WITH_ACTIVATION[site.code]
     fused = site.options(f"{operation}Options").FusedActivationFunction()
     site.emit(ElementwiseBinary(operation), *site.operands(), fused=fused)
+
+
+@converts("ADD_N")
+def add_all(site: Site) -> None:
+    total, *others, last = site.operands()
+    for other in others:
+        total = site.helper(ElementwiseBinary("Add"), [total, other], "partial")
+    site.emit(ElementwiseBinary("Add"), total, last)
+
+
+@converts("SELECT")
+def select(site: Site) -> None:
+    """Unlike in SELECT_V2, a vector of conditions runs along the first axis."""
+    condition, a, b = site.operands()
+    if condition.rank == 1 < a.rank:
+        condition = site.helper(layers.Reshape((-1, *[1] * (a.rank - 1))), [condition], "condition")
+    site.emit(layers.Select(), condition, a, b)
+
+
+@converts("GELU")
+def gelu(site: Site) -> None:
+    site.emit(Activation("GeluTanh" if site.options("GeluOptions").Approximate() else "Gelu"), site.operand(0))
+
+
+@converts("L2_NORMALIZATION")
+def l2_normalization(site: Site) -> None:
+    site.emit(layers.L2Normalization(), site.operand(0), fused=site.options("L2NormOptions").FusedActivationFunction())
+
+
+@converts("LOCAL_RESPONSE_NORMALIZATION")
+def local_response(site: Site) -> None:
+    options = site.options("LocalResponseNormalizationOptions")
+    layer = layers.Normalization(2 * options.Radius() + 1, options.Alpha(), options.Beta(), options.Bias())
+    site.emit(layer, site.operand(0))
 
 
 @converts("LEAKY_RELU")
@@ -93,7 +138,14 @@ def dequantize(site: Site) -> None:
 
 @converts("CAST")
 def cast(site: Site) -> None:
-    site.emit(Cast(site.declared.dtype.name), site.operand(0))
+    site.emit(
+        Cast(site.declared.dtype.name), site.builder.labelled(site.operand(0), TensorInfo((), site.declared.dtype))
+    )
+
+
+@converts("DENSIFY")
+def densify(site: Site) -> None:
+    site.builder.decoded[site.operator.outputs[0]] = site.parameter(0, "operand")
 
 
 @converts("MEAN", *REDUCTIONS)
@@ -101,6 +153,36 @@ def reduce(site: Site) -> None:
     axes, keep_dims = site.integers(1, "list of axes"), site.options("ReducerOptions").KeepDims()
     layer = Mean(axes, keep_dims) if site.code == "MEAN" else Reduce(REDUCTIONS[site.code], axes, keep_dims)
     site.emit(layer, site.operand(0))
+
+
+@converts("REDUCE_ANY", "REDUCE_ALL")
+def reduce_bools(site: Site) -> None:
+    axes, keep_dims = site.integers(1, "list of axes"), site.options("ReducerOptions").KeepDims()
+    layer = Reduce("Max" if site.code == "REDUCE_ANY" else "Min", axes, keep_dims)
+    site.emit(Cast("bool"), site.helper(layer, [site.helper(Cast("float32"), [site.operand(0)], "cast")], "reduce"))
+
+
+@converts("CUMSUM")
+def cumulative_sum(site: Site) -> None:
+    options = site.options("CumsumOptions")
+    site.emit(layers.CumSum(site.integer(1, "axis"), options.Exclusive(), options.Reverse()), site.operand(0))
+
+
+@converts("TOPK_V2")
+def top_k(site: Site) -> None:
+    site.emit(*sized.top_k(site.known, layers.TopK(0, dtype="int32"), site.operand(0), site.scalar(1)))
+
+
+@converts("ONE_HOT")
+def one_hot(site: Site) -> None:
+    indices, depth = site.operand(0), site.integer(1, "depth")
+    axis = shapes.resolve_axis(site.options("OneHotOptions").Axis(), indices.rank + 1)
+    classes = site.helper(layers.Range(0, depth, 1, indices.dtype.name), [], "range")
+    classes = site.helper(layers.Reshape((depth, *[1] * (indices.rank - axis))), [classes], "classes")
+    hot = site.helper(
+        Comparison("Equal"), [site.helper(layers.ExpandDims(axis), [indices], "indices"), classes], "equal"
+    )
+    site.emit(layers.Select(), hot, site.operand(2), site.operand(3))
 
 
 @converts("ARG_MAX", "ARG_MIN")

@@ -1,37 +1,63 @@
 """Builds a Network from a file, an operator at a time."""
 
-from collections import Counter
+from contextlib import suppress
+
+import numpy as np
 
 from armnb.errors import Error, FileError, UnsupportedError
-from armnb.formats.tflite import arithmetic, movement, windowed
-from armnb.formats.tflite.builder import CONVERTERS, Builder, Site
+from armnb.formats.missing import refuse_missing
+from armnb.formats.tflite import (  # noqa: F401 (each fills in the table)
+    arithmetic,
+    detection,
+    movement,
+    recurrent,
+    sources,
+    variables,
+    windowed,
+)
+from armnb.formats.tflite.builder import Builder
 from armnb.formats.tflite.schema import File, reading
-from armnb.graph import Network
+from armnb.formats.tflite.site import CONVERTERS, Site
+from armnb.graph import Network, TensorInfo
+from armnb.layers import StandIn
 
-__all__ = ["arithmetic", "movement", "read_tflite", "windowed"]
 
-
-def read_tflite(content: bytes, name: str) -> Network:
+def read_tflite(content: bytes, name: str, strict: bool = True, signature: str | None = None) -> Network:
     with reading():
-        file = File(content)
-        _require_operators(file)
-        builder = Builder(file, Network(name))
-        builder.add_inputs()
+        file = File(content, 0 if signature is None else str(signature))
+        if strict and any(operator.code not in CONVERTERS for operator in file.operators):
+            refuse_missing(op.code for op in file.operators + file.other_operators() if op.code not in CONVERTERS)
+        builder, has_stand_in = Builder(file, Network(name)), False
+        builder.add_inputs(file.info if strict else lambda index: _guessed_info(file, index))
         for operator in file.operators:
+            site = Site(builder, operator)
             try:
-                CONVERTERS[operator.code](Site(builder, operator))
+                if operator.code not in CONVERTERS:
+                    raise UnsupportedError("armnb lacks this operator")
+                CONVERTERS[operator.code](site)
             except Error as error:
-                kind = UnsupportedError if isinstance(error, UnsupportedError) else FileError
-                raise kind(f"operator {operator.index} ({operator.code}): {error}") from None
+                # What follows a StandIn may not fit the shapes that the file declares for it.
+                if strict or not (isinstance(error, UnsupportedError) or has_stand_in):
+                    kind = UnsupportedError if isinstance(error, UnsupportedError) else FileError
+                    raise kind(f"operator {operator.index} ({operator.code}): {error}") from None
+                _stand_in(site, str(error))
+                has_stand_in = True
         builder.add_outputs()
     return builder.net
 
 
-def _require_operators(file: File) -> None:
-    if all(operator.code in CONVERTERS for operator in file.operators):
-        return
-    missing = Counter(op.code for op in file.operators + file.other_operators() if op.code not in CONVERTERS)
-    listed = ", ".join(f"{code} ({count}x)" for code, count in sorted(missing.items()))
-    raise UnsupportedError(
-        f"armnb lacks these operators: {listed}. Export the model without them, or cut it off before them"
-    )
+def _guessed_info(file: File, index: int) -> TensorInfo:
+    """A tensor of a type that armnb lacks shows as float32."""
+    with suppress(UnsupportedError):
+        return file.info(index)
+    return TensorInfo(file.saved_shape(index), np.dtype("float32"))
+
+
+def _stand_in(site: Site, reason: str) -> None:
+    operands, operator = [], site.operator
+    for position in range(len(operator.inputs)):
+        with suppress(Error):
+            operands.append(site.operand(position))
+    outputs = tuple(_guessed_info(site.builder.file, index) for index in operator.outputs)
+    layer = StandIn(site.operator_name, outputs or (TensorInfo((), np.dtype(bool)),), reason)
+    site.builder.attach(layer, operands, site.name, operator.outputs, operator.index)

@@ -11,6 +11,7 @@ import numpy as np
 import tflite
 
 from armnb.errors import FileError, UnsupportedError, blaming
+from armnb.formats.tflite.sparse import densify
 from armnb.graph import Array, Quantization, TensorInfo, dtypes, shapes
 
 OPTIONAL = -1
@@ -31,7 +32,7 @@ def reading() -> Iterator[None]:
     """Flatbuffers follows offsets without checking them, and fails in these ways when they lead nowhere."""
     try:
         yield
-    except (struct.error, IndexError, TypeError, ValueError, OverflowError) as error:
+    except (struct.error, LookupError, TypeError, ValueError, OverflowError) as error:
         raise FileError(f"the file is damaged or cut short ({error}); fetch or export it again") from None
 
 
@@ -51,6 +52,13 @@ class Operator:
     outputs: tuple[int, ...]
     table: Any
 
+    def custom_options(self) -> bytes:
+        return self.table.CustomOptionsAsNumpy().tobytes() if self.table.CustomOptionsLength() else b""
+
+    @property
+    def intermediates(self) -> tuple[int, ...]:
+        return _integers(self.table, "Intermediates")
+
     def options(self, kind: str) -> Any:
         """The operator's options table of this kind; one of defaults if the file has none."""
         options = getattr(tflite, kind)()
@@ -63,17 +71,19 @@ class Operator:
 
 
 class File:
-    """A model's main subgraph."""
+    """One subgraph of a model: that of a signature's name, or of a number. The main one is 0."""
 
-    def __init__(self, content: bytes) -> None:
+    def __init__(self, content: bytes, subgraph: str | int = 0) -> None:
         self._content = content
         self._infos: dict[int, TensorInfo] = {}
         self._model = tflite.Model.GetRootAs(content)
         if self._model.Version() != 3:
             raise UnsupportedError(f"its schema version is {self._model.Version()}, and armnb reads version 3")
-        if not self._model.SubgraphsLength():
-            raise FileError("it holds no graph")
-        self._graph = self._model.Subgraphs(0)
+        self._signatures = [self._model.SignatureDefs(i) for i in range(self._model.SignatureDefsLength())]
+        self._number = subgraph if isinstance(subgraph, int) else self._subgraph_of(subgraph)
+        if not 0 <= self._number < self._model.SubgraphsLength():
+            raise FileError(f"it holds no graph{f' number {self._number}' if self._number else ''}")
+        self._graph = self._model.Subgraphs(self._number)
         self._codes = [self._code(self._model.OperatorCodes(i)) for i in range(self._model.OperatorCodesLength())]
         self.inputs, self.outputs = _integers(self._graph, "Inputs"), _integers(self._graph, "Outputs")
         self.tensor_names = [_text(self._graph.Tensors(i).Name()) for i in range(self._graph.TensorsLength())]
@@ -84,15 +94,25 @@ class File:
         if dangling := used - set(range(len(self.tensor_names))):
             raise FileError(f"it refers to tensor {min(dangling)}, but has {len(self.tensor_names)}")
 
+    def subgraph(self, number: int) -> "File":
+        return File(self._content, number)
+
+    def _subgraph_of(self, name: str) -> int:
+        by_name = {_text(signature.SignatureKey()): signature for signature in self._signatures}
+        if name not in by_name:
+            raise FileError(f"it has no signature {name!r}; its signatures are {list(by_name)}")
+        self._signatures = [by_name[name]]
+        return by_name[name].SubgraphIndex()
+
     def other_operators(self) -> list[Operator]:
         """Those of the other subgraphs, which control flow calls."""
-        graphs = map(self._model.Subgraphs, range(1, self._model.SubgraphsLength()))
+        graphs = [self._model.Subgraphs(i) for i in range(self._model.SubgraphsLength()) if i != self._number]
         return [operator for graph in graphs for operator in self._operators(graph)]
 
     def signature_names(self, side: str) -> dict[int, str]:
-        """What the main subgraph's signature calls its "Inputs" or "Outputs", by tensor index."""
-        for signature in map(self._model.SignatureDefs, range(self._model.SignatureDefsLength())):
-            if signature.SubgraphIndex() == 0:
+        """What this subgraph's signature calls its "Inputs" or "Outputs", by tensor index."""
+        for signature in self._signatures:
+            if signature.SubgraphIndex() == self._number:
                 entries = map(getattr(signature, side), range(getattr(signature, f"{side}Length")()))
                 return {entry.TensorIndex(): _text(entry.Name()) for entry in entries}
         return {}
@@ -116,17 +136,18 @@ class File:
         """The shape that the tensor had when the file was written, free dimensions included."""
         return _integers(self._graph.Tensors(index), "Shape")
 
+    def is_variable(self, index: int) -> bool:
+        return self._graph.Tensors(index).IsVariable()
+
     def value(self, index: int) -> Array | None:
         """A constant tensor's data, or None for any other tensor."""
         tensor = self._graph.Tensors(index)
         data, shape = self._data(tensor), _integers(tensor, "Shape")
         with blaming(f"tensor {self.tensor_names[index]!r}"):
-            if tensor.IsVariable():
-                raise UnsupportedError("it is a variable, and armnb does not run models that keep state")
-            if not data.size and 0 not in shape:
-                return None
             if tensor.Sparsity() is not None:
-                raise UnsupportedError("it is sparse; export the model without sparsity")
+                return densify(np.frombuffer(data, self._dtype(tensor)), shape, tensor.Sparsity())
+            if tensor.IsVariable() or (not data.size and 0 not in shape):
+                return None
             dtype, count = self._dtype(tensor), math.prod(shape)
             is_packed = tensor.Type() == tflite.TensorType.INT4
             if min(shape, default=0) < 0 or data.size < ((count + 1) // 2 if is_packed else count * dtype.itemsize):

@@ -1,12 +1,18 @@
-"""Convolutions, FULLY_CONNECTED, pooling and resizing."""
+"""Convolutions, matrix products, pooling and resizing."""
 
+import struct
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tflite
+from flatbuffers import flexbuffers
 
+from armnb import layers
 from armnb.errors import FileError, UnsupportedError
-from armnb.formats.tflite.builder import Site, constant, converts
+from armnb.formats import sized
+from armnb.formats.tflite.builder import constant
+from armnb.formats.tflite.site import Site, converts
 from armnb.graph import Array, Tensor, TensorInfo, dtypes, shapes
 from armnb.layers import Convolution2d, DepthwiseConvolution2d, Dequantize, FullyConnected, Pooling2d, Reshape, Resize
 from armnb.layers.pooling import PoolingAlgorithm
@@ -34,12 +40,12 @@ def _weights(site: Site, x: Tensor) -> Tensor:
     return site.helper(constant(TensorInfo(info.shape, x.dtype), info.dequantize(value)), [], "weights")
 
 
-def _bias(site: Site) -> list[Tensor]:
-    if not site.has(2):
+def _bias(site: Site, position: int = 2) -> list[Tensor]:
+    if not site.has(position):
         return []
-    info, value = site.stored(2)
+    info, value = site.stored(position)
     if value is None or value.ndim == 1:
-        return [site.operand(2, "bias")]
+        return [site.operand(position, "bias")]
     return [site.helper(constant(info, value.ravel()), [], "bias")]  # only its number of elements counts
 
 
@@ -60,6 +66,48 @@ def depthwise(site: Site) -> None:
     options, x = site.options("DepthwiseConv2DOptions"), site.operand(0)
     layer = DepthwiseConvolution2d(**_window(options), dilation=_dilation(options))
     site.emit(layer, x, _weights(site, x), *_bias(site), fused=options.FusedActivationFunction())
+
+
+@converts("CONV_3D")
+def convolution_3d(site: Site) -> None:
+    options, x = site.options("Conv3DOptions"), site.operand(0)
+    window = _window(options)
+    layer = layers.Convolution3d(
+        (options.StrideD(), *window["stride"]), window["padding"], (options.DilationDFactor(), *_dilation(options))
+    )
+    site.emit(layer, x, _weights(site, x), *_bias(site), fused=options.FusedActivationFunction())
+
+
+@converts("TRANSPOSE_CONV")
+def transpose_convolution(site: Site) -> None:
+    options, x, (shape,) = site.options("TransposeConvOptions"), site.operand(2), site.sizes(0)
+    layer, operands = layers.TransposeConvolution2d(**_window(options)), [x, _weights(site, x), *_bias(site, 3)]
+    if shapes.is_fixed(size := sized.dims(site.known, shape)[1:3]):
+        call: sized.Call = replace(layer, output_size=shapes.sizes(size)), *operands
+    else:
+        size_vector = site.helper(layers.StridedSlice((1,), (3,)), [shape], "size")
+        call = sized.settle(
+            site.known, layer, operands, lambda: _open_image(x, operands[1].shape[0]), output_size=size_vector
+        )
+    site.emit(*call, fused=options.FusedActivationFunction())
+
+
+def _open_image(x: Tensor, channels: shapes.Dim) -> TensorInfo:
+    return x.reshaped((x.shape[0], None, None, channels))
+
+
+@converts("custom operator 'Convolution2DTransposeBias'")
+def mediapipe_transpose_convolution(site: Site) -> None:
+    padding, across, down = struct.unpack_from("<3i", site.operator.custom_options())
+    x, size = site.operand(0), site.builder.file.saved_shape(site.operator.outputs[0])[1:3]
+    layer = layers.TransposeConvolution2d((down, across), "same" if padding == 1 else "valid", output_size=size or None)
+    site.emit(layer, x, _weights(site, x), *_bias(site))
+
+
+@converts("BATCH_MATMUL")
+def batch_matmul(site: Site) -> None:
+    options, x = site.options("BatchMatMulOptions"), site.operand(0)
+    site.emit(layers.BatchMatMul(options.AdjX(), options.AdjY()), x, _weights(site, x))
 
 
 @converts("FULLY_CONNECTED")
@@ -94,12 +142,21 @@ def pooling(site: Site) -> None:
     site.emit(layer, site.operand(0), fused=options.FusedActivationFunction())
 
 
+@converts("custom operator 'AveragePool3D'", "custom operator 'MaxPool3D'")
+def pooling_3d(site: Site) -> None:
+    options = flexbuffers.Loads(site.operator.custom_options())
+    if options.get("data_format", "NDHWC") != "NDHWC":
+        raise UnsupportedError(f"armnb takes it only in the layout NDHWC, not {options['data_format']}")
+    size, stride = options["ksize"][1:4], options["strides"][1:4]
+    site.emit(
+        layers.Pooling3d("Max" if "Max" in site.code else "Average", size, stride, options["padding"]), site.operand(0)
+    )
+
+
 @converts("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
 def resize(site: Site) -> None:
     bilinear = site.code == "RESIZE_BILINEAR"
     options = site.options("ResizeBilinearOptions" if bilinear else "ResizeNearestNeighborOptions")
-    size: Any = site.integers(1, "size")
-    layer = Resize(
-        size, "Bilinear" if bilinear else "NearestNeighbor", options.AlignCorners(), options.HalfPixelCenters()
-    )
-    site.emit(layer, site.operand(0))
+    layer = Resize(1, "Bilinear" if bilinear else "NearestNeighbor", options.AlignCorners(), options.HalfPixelCenters())
+    x, (size,) = site.operand(0), site.sizes(1)
+    site.emit(*sized.settle(site.known, layer, [x], lambda: sized.opened(x, (1, 2)), size=size))

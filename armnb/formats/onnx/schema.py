@@ -1,0 +1,143 @@
+"""The file's messages as plain Python values."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from heapq import heappop, heappush
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
+
+from armnb.errors import FileError, UnsupportedError
+from armnb.graph import Array, TensorInfo, dtypes, shapes
+
+OLDEST_OPSET = 7
+TYPE_NAMES = {number: name.lower() for name, number in onnx.TensorProto.DataType.items()}
+NUMPY_NAMES = {"float": "float32", "double": "float64"}
+
+
+@dataclass(frozen=True)
+class Operator:
+    """A node of the graph, or of a function's body. `code` has the domain in front, unless that is the default."""
+
+    code: str
+    opset: int
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    attributes: dict[str, onnx.AttributeProto]
+    proto: onnx.NodeProto
+
+    @classmethod
+    def of(cls, node: onnx.NodeProto, opsets: dict[str, int]) -> "Operator":
+        domain = domain_of(node)
+        code = f"{domain}.{text(node.op_type)}" if domain else text(node.op_type)
+        attributes = {attribute.name: attribute for attribute in node.attribute}
+        return cls(
+            code, opsets.get(domain, 1), tuple(map(text, node.input)), tuple(map(text, node.output)), attributes, node
+        )
+
+    def subgraphs(self) -> list[onnx.GraphProto]:
+        return [attribute.g for attribute in self.attributes.values() if attribute.HasField("g")]
+
+    def reads(self) -> Iterator[str]:
+        """Its operands, and the names that its subgraphs take from outside or from themselves."""
+        yield from self.inputs
+        for graph in self.subgraphs():
+            for node in graph.node:
+                yield from Operator.of(node, {}).reads()
+
+
+def text(value: str | bytes) -> str:
+    """Protobuf gives bytes for a name that is not valid UTF-8."""
+    return value if isinstance(value, str) else value.decode(errors="replace")
+
+
+def domain_of(item: Any) -> str:
+    return "" if item.domain == "ai.onnx" else text(item.domain)
+
+
+def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+    return {domain_of(entry): entry.version for entry in owner.opset_import}
+
+
+def parse(content: Any) -> onnx.ModelProto:
+    try:
+        model = onnx.ModelProto.FromString(content)
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not model.graph.output:
+        raise FileError("it is neither a TFLite nor an ONNX model, or it is cut short; fetch or export it again")
+    if (version := opsets_of(model).get("", OLDEST_OPSET)) < OLDEST_OPSET:
+        raise UnsupportedError(
+            f"its opset is {version}, and armnb reads {OLDEST_OPSET} and later; convert it with onnx.version_converter"
+        )
+    if not model.opset_import:
+        raise FileError("it names no opset, so it may be cut short; fetch or export it again")
+    return model
+
+
+def as_dtype(number: int) -> dtypes.DType:
+    name = TYPE_NAMES.get(number, f"type {number}")
+    if NUMPY_NAMES.get(name, name) not in dtypes.NAMES:
+        raise UnsupportedError(f"it is {name}, and armnb has only {', '.join(dtypes.NAMES)}")
+    return dtypes.as_dtype(NUMPY_NAMES.get(name, name))
+
+
+def type_proto(info: TensorInfo) -> onnx.TypeProto:
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(info.dtype), info.shape)
+
+
+def declared(kind: onnx.TypeProto) -> TensorInfo:
+    if not kind.HasField("tensor_type"):
+        what = (kind.WhichOneof("value") or "value without a type").removesuffix("_type")
+        raise UnsupportedError(f"it is a {what}, and armnb has only tensors")
+    dtype = as_dtype(kind.tensor_type.elem_type)
+    if not kind.tensor_type.HasField("shape"):
+        raise UnsupportedError("the file does not give its rank; export the model with a shape for it")
+    dims = kind.tensor_type.shape.dim
+    # A name binds dimensions to one size. Exporters also write "?" or "None" on several that are meant to differ.
+    names = Counter(dim.dim_param for dim in dims)
+
+    def size(dim: Any) -> shapes.Dim:
+        if dim.HasField("dim_value"):
+            return dim.dim_value if dim.dim_value >= 0 else None
+        name = text(dim.dim_param)
+        return name if names[name] == 1 and name.lower() not in ("", "?", "none", "-1", "*", "unk", "dynamic") else None
+
+    return TensorInfo(tuple(map(size, dims)), dtype)
+
+
+def array_of(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path) -> Array:
+    if isinstance(tensor, onnx.SparseTensorProto):
+        raise UnsupportedError("it is sparse; export the model with dense weights")
+    if tensor.data_type not in (onnx.TensorProto.INT4, onnx.TensorProto.UINT4):
+        as_dtype(tensor.data_type)
+    location = next((entry.value for entry in tensor.external_data if entry.key == "location"), None)
+    try:
+        return numpy_helper.to_array(tensor, str(folder))
+    except (ValueError, TypeError, OSError, RuntimeError, onnx.checker.ValidationError) as error:
+        if location is None:
+            raise FileError(f"its data does not fill its shape {list(tensor.dims)} ({error})") from None
+        raise FileError(f"its data is in {location!r}, which has to lie whole in the model's folder: {error}") from None
+
+
+def in_running_order(operators: list[Operator]) -> Iterable[tuple[int, Operator]]:
+    """The format asks for this order, but tools that edit graphs do not all keep it."""
+    writers = {name: index for index, operator in enumerate(operators) for name in operator.outputs if name}
+    waits = [{writers[name] for name in operator.reads() if name in writers} for operator in operators]
+    readers: list[list[int]] = [[] for _ in operators]
+    for index, needed in enumerate(waits):
+        for writer in needed:
+            readers[writer].append(index)
+    ready = [index for index, needed in enumerate(waits) if not needed]
+    while ready:
+        yield (index := heappop(ready)), operators[index]
+        for reader in readers[index]:
+            waits[reader].remove(index)
+            if not waits[reader]:
+                heappush(ready, reader)
+    if stuck := [index for index, needed in enumerate(waits) if needed]:
+        raise FileError(f"its graph has a cycle, on which node {stuck[0]} ({operators[stuck[0]].code}) depends")

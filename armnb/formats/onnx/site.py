@@ -1,0 +1,86 @@
+"""One operator being converted: its operands and attributes, and the table of converters."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import onnx
+from onnx import helper
+
+from armnb.errors import FileError, UnsupportedError
+from armnb.formats.onnx.draft import Draft
+from armnb.formats.onnx.schema import Operator, array_of, text
+from armnb.formats.table import Converters
+from armnb.graph import Array, Tensor
+
+REQUIRED: Any = object()
+
+CONVERTERS = Converters()
+converts = CONVERTERS.register
+"""`@converts(*codes)` registers `converter(site, draft)`, which returns the output or a sequence of them."""
+
+
+class Site:
+    def __init__(self, operator: Operator, operands: Sequence[Tensor | None], draft: Draft, folder: Path) -> None:
+        self.operator, self.code, self.opset = operator, operator.code, operator.opset
+        self._operands, self._draft, self._folder = operands, draft, folder
+        self.unread = set(operator.attributes)
+        """An attribute that its converter never asks for would be ignored, and the result perhaps wrong."""
+
+    @property
+    def count(self) -> int:
+        return len(self._operands)
+
+    def has(self, position: int) -> bool:
+        return position < self.count and self._operands[position] is not None
+
+    def wants(self, position: int) -> bool:
+        return position < len(self.operator.outputs) and bool(self.operator.outputs[position])
+
+    def stored(self, position: int) -> Tensor:
+        """An operand with the quantization that it came with, for operators that only move its elements."""
+        if position >= self.count or (tensor := self._operands[position]) is None:
+            raise FileError(f"operand {position} is missing")
+        return self._draft.plain(tensor) if tensor.quantization and tensor.quantization.axis is not None else tensor
+
+    def operand(self, position: int) -> Tensor:
+        return self._draft.plain(self.stored(position))
+
+    def operands(self) -> list[Tensor]:
+        return [self.operand(position) for position in range(self.count)]
+
+    def value(self, position: int, what: str) -> Array:
+        """An operand that is one of the layer's parameters here, and so has to be constant."""
+        if (value := self.stored(position).value) is None:
+            raise UnsupportedError(f"its {what} is computed at run time; export the model with it fixed")
+        return value
+
+    def attribute(self, name: str, default: Any = REQUIRED) -> Any:
+        self.unread.discard(name)
+        if name not in self.operator.attributes:
+            if default is REQUIRED:
+                raise FileError(f"its attribute {name!r} is missing")
+            return default
+        value = helper.get_attribute_value(self.operator.attributes[name])
+        if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
+            return array_of(value, self._folder)
+        if isinstance(value, list):
+            return [text(item) if isinstance(item, bytes) else item for item in value]
+        return text(value) if isinstance(value, bytes) else value
+
+    def setting(self, name: str, position: int, default: Any = REQUIRED) -> Any:
+        """A list that older opsets give as an attribute, and newer ones as a constant operand."""
+        return self.value(position, name).ravel().tolist() if self.has(position) else self.attribute(name, default)
+
+    def tensor_setting(self, name: str, position: int, dtype: str = "int64") -> Tensor:
+        """The same, where the operand may follow from free dimensions."""
+        return self.operand(position) if self.has(position) else self._draft.constant(self.attribute(name), dtype)
+
+    def ignore(self, *names: str) -> None:
+        self.unread.difference_update(names)
+
+    def require(self, name: str, *accepted: Any) -> Any:
+        """An attribute of which armnb takes only some values. The first is its default."""
+        if (value := self.attribute(name, accepted[0])) not in accepted:
+            raise UnsupportedError(f"armnb takes its {name} only as {' or '.join(map(repr, accepted))}, not {value!r}")
+        return value

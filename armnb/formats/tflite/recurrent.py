@@ -1,0 +1,125 @@
+"""LSTMs. The file has a tensor for each gate, which are stacked here."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import tflite
+
+from armnb import layers
+from armnb.errors import FileError, UnsupportedError
+from armnb.formats.tflite.builder import constant
+from armnb.formats.tflite.site import FUSED_FUNCTIONS, Site, converts
+from armnb.graph import Array, Quantization, Tensor, TensorInfo
+
+INPUT_WEIGHTS, RECURRENT_WEIGHTS, PEEPHOLES, BIASES, LAYER_NORMS = (
+    range(1, 5), range(5, 9), range(9, 12), range(12, 16), range(20, 24)
+)  # fmt: skip
+PROJECTION, PROJECTION_BIAS, HIDDEN, CELL = range(16, 20)
+ACTIVATIONS = {"NONE": "Linear", "RELU": "ReLu", "RELU6": "BoundedReLu", "TANH": "TanH"}
+FLOAT = TensorInfo((), np.dtype("float32"))
+LAYER_NORM_BIAS_STEP = 2.0**-10  # times the scale of the normalization's weights
+
+
+@converts("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
+def lstm(site: Site) -> None:
+    options = site.options("LSTMOptions" if site.code == "LSTM" else "UnidirectionalSequenceLSTMOptions")
+    if site.code == "LSTM" and options.KernelType() == tflite.LSTMKernelType.BASIC:
+        _basic(site)
+        return
+    if (function := FUSED_FUNCTIONS.get(options.FusedActivationFunction())) not in ACTIVATIONS:
+        raise UnsupportedError(f"armnb lacks its activation {function}")
+    x, hidden, cell = site.operand(0), site.operand(HIDDEN), site.operand(CELL)
+    settings: dict[str, Any] = {
+        "activation": ACTIVATIONS[function],
+        "cell_clip": options.CellClip(),
+        "projection_clip": options.ProjClip(),
+        "cifg": not site.has(INPUT_WEIGHTS[0]),
+        "peephole": site.has(PEEPHOLES[-1]),
+        "layer_norm": site.has(LAYER_NORMS[-1]),
+        "projection": site.has(PROJECTION),
+    }
+
+    def gates(positions: range) -> range:
+        return positions[settings["cifg"] :]
+
+    if settings["layer_norm"]:
+        bias_steps = [_scale(site, position) * LAYER_NORM_BIAS_STEP for position in gates(LAYER_NORMS)]
+    else:
+        bias_steps = [_scale(site, position) * _scale(site, 0) for position in gates(INPUT_WEIGHTS)]
+    bias = np.concatenate([_real(site, *pair) for pair in zip(gates(BIASES), bias_steps, strict=True)])
+    operands = [x, hidden, cell, _stacked(site, gates(INPUT_WEIGHTS), "input_weights")]
+    operands += [_stacked(site, gates(RECURRENT_WEIGHTS), "recurrent_weights"), site.number(bias, FLOAT, "bias")]
+    for role, positions in ("peephole", PEEPHOLES), ("layer_norm", LAYER_NORMS):
+        if settings[role]:
+            operands.append(
+                site.number(np.stack([_real(site, position) for position in gates(positions)]), FLOAT, role)
+            )
+    if settings["projection"]:
+        operands.append(_stacked(site, [PROJECTION], "projection_weights"))
+        operands.append(site.number(_projection_bias(site, operands[-1].sizes[0]), FLOAT, "projection_bias"))
+
+    if x.rank == 2:
+        layer: Any = (layers.QLstm if x.dtype == "int8" else layers.Lstm)(**settings)
+    else:
+        layer = layers.UnidirectionalSequenceLstm(**settings, time_major=site.code == "LSTM" or options.TimeMajor())
+    _finish(site, layer, operands, site.operator.outputs[:1], (HIDDEN, CELL))
+
+
+def _finish(site: Site, layer: Any, operands: list[Tensor], outputs: tuple[int, ...], states: tuple[int, int]) -> None:
+    count = 2 + isinstance(layer, layers.UnidirectionalSequenceLstm)
+    builder, own = site.builder, count - len(outputs)
+    results = builder.attach_all(layer, operands, site.name, outputs, site.operator.index, own, like=[site.declared])
+    builder.assigned.update(zip(map(site.index, states), results[-2:], strict=True))
+
+
+def _scale(site: Site, position: int) -> Array:
+    quantization = site.stored(position)[0].quantization
+    return quantization.scales() if quantization else np.ones(())
+
+
+def _real(site: Site, position: int, step: Any = 1) -> Array:
+    """A constant's real values. An integer bias has no scale of its own: it counts in `step`s."""
+    info, value = site.stored(position)[0], site.parameter(position, f"operand {position}")
+    return value * step if value.dtype == "int32" else info.dequantize(value)
+
+
+def _projection_bias(site: Site, outputs: int) -> Array:
+    if not site.has(PROJECTION_BIAS):
+        return np.zeros(outputs)
+    # The last intermediate tensor has the scale of what is projected.
+    projected = next((site.builder.file.info(index).quantization for index in site.operator.intermediates[4:5]), None)
+    return _real(site, PROJECTION_BIAS, _scale(site, PROJECTION) * (projected.scales() if projected else 1))
+
+
+def _stacked(site: Site, positions: Iterable[int], role: str) -> Tensor:
+    infos = [site.stored(position)[0] for position in positions]
+    values = [site.parameter(position, role.replace("_", " ")) for position in positions]
+    values = [np.diag(value) if value.ndim == 1 else value for value in values]  # an independently recurrent LSTM
+    if any(info.dtype != infos[0].dtype or bool(info.quantization) != bool(infos[0].quantization) for info in infos):
+        raise FileError(f"its {role.replace('_', ' ')} differ in type")
+    rows = [
+        np.broadcast_arrays(info.quantization.scales(), info.quantization.zero_points(), value[:, 0])[:2]
+        for info, value in zip(infos, values, strict=True)
+        if info.quantization
+    ]
+    quantization = (
+        Quantization(np.concatenate([row[0] for row in rows]), np.concatenate([row[1] for row in rows]), 0)
+        if rows
+        else None
+    )
+    return site.helper(constant(TensorInfo((), infos[0].dtype, quantization), np.concatenate(values)), [], role)
+
+
+def _basic(site: Site) -> None:
+    """The oldest form: one matrix for input and state, with the gates input, cell, forget and output."""
+    x, hidden, cell, info = site.operand(0), site.operand(1), site.operand(4), site.stored(2)[0]
+
+    def reordered(values: Array) -> Array:
+        return values.reshape(4, -1)[[0, 2, 1, 3]].reshape(values.shape)
+
+    halves = np.split(reordered(site.parameter(2, "weights")), [x.sizes[-1]], axis=1)
+    weights = [site.helper(constant(info, half), [], "weights") for half in halves]
+    bias = site.number(reordered(_real(site, 3, _scale(site, 0) * _scale(site, 2))), FLOAT, "bias")
+    layer = layers.QuantizedLstm() if x.quantization else layers.Lstm()
+    _finish(site, layer, [x, hidden, cell, *weights, bias], site.operator.outputs[:2], (1, 4))

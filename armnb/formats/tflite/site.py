@@ -1,0 +1,139 @@
+"""One operator being converted, and the table of converters."""
+
+from dataclasses import replace
+from typing import Any
+
+import tflite
+
+from armnb.errors import FileError, UnsupportedError
+from armnb.formats.table import Converters
+from armnb.formats.tflite.builder import Builder, constant
+from armnb.formats.tflite.schema import OPTIONAL, Operator, enum_names
+from armnb.graph import Array, Layer, Tensor, TensorInfo
+from armnb.layers import Activation, Reinterpret, Reshape
+
+FUSED_FUNCTIONS = enum_names(tflite.ActivationFunctionType)
+ACTIVATIONS = {
+    "RELU": Activation("ReLu"),
+    "RELU6": Activation("BoundedReLu", 6, 0),
+    "RELU_N1_TO_1": Activation("BoundedReLu", 1, -1),
+    "RELU_0_TO_1": Activation("BoundedReLu", 1, 0),
+    "TANH": Activation("TanH"),
+}
+
+# These work on stored integers and ignore the scales, which TFLite's specification wants equal on both sides.
+IGNORING_SCALES = {
+    "AVERAGE_POOL_2D", "EXPAND_DIMS", "GATHER", "GATHER_ND", "MAXIMUM", "MAX_POOL_2D", "MINIMUM", "MIRROR_PAD",
+    "PAD", "PADV2", "RESHAPE", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SLICE", "SPLIT", "SPLIT_V",
+    "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE", "BATCH_TO_SPACE_ND", "BROADCAST_TO", "DEPTH_TO_SPACE", "PACK",
+    "REVERSE_V2", "SCATTER_ND", "SELECT", "SELECT_V2", "SPACE_TO_BATCH_ND", "SPACE_TO_DEPTH", "TILE", "UNPACK",
+}  # fmt: skip
+
+CONVERTERS = Converters()
+converts = CONVERTERS.register
+"""`@converts(*codes)` registers `converter(site)`, which adds the layers."""
+
+
+class Site:
+    """One operator being converted. Its layers are named after it: conv_2d_7, conv_2d_7_weights, relu6_7."""
+
+    def __init__(self, builder: Builder, operator: Operator) -> None:
+        self.builder, self.operator, self.known = builder, operator, builder.known
+        self.code, self.options = operator.code, operator.options
+        self.operator_name = operator.code.removeprefix("custom operator ").strip("'")
+        self.name = f"{self.operator_name.lower()}_{operator.index}"
+
+    @property
+    def declared(self) -> TensorInfo:
+        """The first output, as the file describes it."""
+        if not self.operator.outputs:
+            raise FileError("it has no output")
+        return self.builder.file.info(self.operator.outputs[0])
+
+    def has(self, position: int) -> bool:
+        return position < len(self.operator.inputs) and self.operator.inputs[position] != OPTIONAL
+
+    def index(self, position: int) -> int:
+        if not self.has(position):
+            raise FileError(f"operand {position} is missing")
+        return self.operator.inputs[position]
+
+    def operand(self, position: int, role: str = "constant") -> Tensor:
+        return self.builder.tensor(self.index(position), f"{self.name}_{role}")
+
+    def operands(self) -> list[Tensor]:
+        return [self.operand(position) for position in range(len(self.operator.inputs))]
+
+    def stored(self, position: int) -> tuple[TensorInfo, Array | None]:
+        """An operand as the file has it, with its data if it is constant, without adding it to the network."""
+        return self.builder.file.info(self.index(position)), self.builder.value(self.index(position))
+
+    def parameter(self, position: int, what: str) -> Array:
+        """An operand that is one of the layer's parameters here, and so has to be constant."""
+        if (value := self.stored(position)[1]) is None:
+            raise UnsupportedError(f"its {what} is computed at run time; export the model with it fixed")
+        return value
+
+    def integers(self, position: int, what: str) -> tuple[Any, ...]:
+        return tuple(self.parameter(position, what).ravel().tolist())
+
+    def integer(self, position: int, what: str) -> Any:
+        if len(values := self.integers(position, what)) != 1:
+            raise FileError(f"its {what} must be one number, not {list(values)}")
+        return values[0]
+
+    def helper(self, layer: Layer, inputs: list[Tensor], role: str, **encoding: Any) -> Tensor:
+        """Add a layer whose output the file does not have."""
+        return self.builder.attach(layer, inputs, f"{self.name}_{role}", (), self.operator.index, **encoding)
+
+    def number(self, value: Any, like: TensorInfo, role: str = "constant") -> Tensor:
+        """A constant of these real values, stored as `like` is."""
+        return self.helper(constant(like, like.quantize(value)), [], role)
+
+    def sizes(self, *positions: int) -> list[Tensor]:
+        """Operands that are the layer's parameters, and may follow from free dimensions. Only then are they added."""
+        values = [self.stored(position)[1] for position in positions]
+        known = [Tensor(value.shape, value.dtype, name="", value=value) for value in values if value is not None]
+        return known if len(known) == len(values) else [self.operand(position) for position in positions]
+
+    def scalar(self, position: int) -> Tensor:
+        """One such operand, of one element, without axes."""
+        (x,) = self.sizes(position)
+        if x.value is not None:
+            return replace(x, shape=(), value=x.value.reshape(()))
+        return self.helper(Reshape(()), [x], "scalar") if x.rank else x
+
+    def emit(self, layer: Layer, *inputs: Tensor, fused: int = 0, outputs: int | None = None) -> None:
+        """Add the layer that writes the operator's outputs, or the first `outputs` of them.
+
+        A `fused` activation becomes a layer of its own, which a backend may fuse again.
+        """
+        declared, indices = self.declared, self.operator.outputs[:outputs]
+        encoding = {"quantization": declared.quantization, "dtype": declared.dtype}
+        if not declared.quantization or not layer.needs_quantization(inputs):
+            encoding = {}
+            if declared.quantization and not isinstance(layer, Reinterpret):  # such as a CAST or a FILL
+                return self.emit(Reinterpret(declared.quantization), self.helper(layer, list(inputs), "stored"))
+        elif self.code in IGNORING_SCALES:
+            inputs = tuple(map(self._relabelled, inputs))
+        attach, position = self.builder.attach, self.operator.index
+        if fused:
+            function = FUSED_FUNCTIONS.get(fused, str(fused))
+            # The file has no scale for the values before the activation; only a clamp can do with the one after.
+            if function not in ACTIVATIONS or (encoding and not ACTIVATIONS[function].bounds):
+                raise UnsupportedError(f"its fused activation {function} is not defined for {declared.dtype}")
+            before = attach(layer, list(inputs), self.name, (), position, **encoding)
+            result = attach(ACTIVATIONS[function], [before], f"{function.lower()}_{position}", indices, position)
+        else:
+            result = attach(layer, list(inputs), self.name, indices, position, **encoding)
+        if result.dtype != declared.dtype:
+            raise FileError(f"it gives {result.dtype}, but the file declares {declared.dtype}")
+
+    def _relabelled(self, x: Tensor) -> Tensor:
+        """The same stored integers under the output's quantization, as LiteRT reads a file whose scales differ."""
+        old, new = x.quantization, self.declared.quantization
+        if old is None or new is None or old == new or old.axis is not None or new.axis is not None:
+            return x
+        offset = new.scales() * (old.zero_points() - new.zero_points())
+        layer = Activation("Linear", float(new.scales() / old.scales()), float(offset))
+        return self.helper(layer, [x], "relabel", quantization=new)

@@ -1,0 +1,47 @@
+"""Sparse weights, spread out. Each level of the storage is an axis: dense, or compressed as in CSR."""
+
+import math
+from typing import Any
+
+import numpy as np
+import tflite
+
+from armnb.errors import FileError
+from armnb.graph import Array
+from armnb.graph.limits import require_memory
+
+VECTORS = {number: name for name, number in vars(tflite.SparseIndexVector).items() if name.endswith("Vector")}
+
+
+def densify(values: Array, shape: tuple[int, ...], sparsity: Any) -> Array:
+    """Axes beyond the tensor's own are those within a block; `BlockMap` says which axis each belongs to."""
+    order = [sparsity.TraversalOrder(level) for level in range(sparsity.TraversalOrderLength())]
+    levels = [sparsity.DimMetadata(level) for level in range(sparsity.DimMetadataLength())]
+    require_memory(8 * len(order) * math.prod(shape), "spreading it out")
+
+    coordinates = np.zeros((1, 0), np.int64)  # of each entry of the level so far
+    for level in levels:
+        if level.Format() == tflite.DimensionType.DENSE:
+            if len(coordinates) * level.DenseSize() > math.prod(shape):
+                raise FileError("its sparse form is larger than its shape")
+            counts = np.full(len(coordinates), level.DenseSize())
+            indices = np.tile(np.arange(level.DenseSize()), len(coordinates))
+        else:
+            counts, indices = np.diff(_vector(level, "ArraySegments")), _vector(level, "ArrayIndices")
+            if counts.sum() != len(indices):
+                raise FileError("the segments of its sparse form do not add up")
+        coordinates = np.column_stack([coordinates.repeat(counts, axis=0), indices])
+
+    places = [coordinates[:, order.index(axis)] for axis in range(len(shape))]
+    for block in range(sparsity.BlockMapLength()):
+        level, axis = order.index(len(shape) + block), sparsity.BlockMap(block)
+        places[axis] = places[axis] * levels[level].DenseSize() + coordinates[:, level]
+    dense = np.zeros(shape, values.dtype)
+    dense[tuple(places)] = values
+    return dense
+
+
+def _vector(level: Any, field: str) -> Array:
+    table, vector = getattr(level, field)(), getattr(tflite, VECTORS[getattr(level, f"{field}Type")()])()
+    vector.Init(table.Bytes, table.Pos)
+    return vector.ValuesAsNumpy().astype(np.int64) if vector.ValuesLength() else np.zeros(0, np.int64)
