@@ -10,6 +10,7 @@ dependencies:
   - jupyterlab>=4.2
   - matplotlib-base>=3.8
   - numpy>=2.0
+  - onnx>=1.18
   - pandas>=2.2
   - pip
   - pip:

@@ -1,6 +1,8 @@
 """Arm NN's inference runtime, rebuilt for the notebook."""
 
+from importlib import import_module
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
 if find_spec("armnb._native") is None:
     raise ImportError(
@@ -8,29 +10,69 @@ if find_spec("armnb._native") is None:
         "another folder; to work in the checkout, use `pip install -e .`"
     )
 
-from armnb import examples, layers
-from armnb.backends.native.cpu import cpu
+import_module("armnb._native")  # a broken build should show here, and not at the first run
+
 from armnb.errors import Cancelled, Error, FileError, GraphError, InputError, UnsupportedError
 from armnb.formats import load
-from armnb.graph import Network, Quantization, Tensor
-from armnb.runtime import Model, compile
+from armnb.graph import Layer, Network, Quantization, Tensor, TensorInfo
+
+if TYPE_CHECKING:
+    from armnb import examples, layers, layertests
+    from armnb.backends import Backend
+    from armnb.backends.native.cpu import cpu
+    from armnb.backends.reference import computes
+    from armnb.layertests.diff import diff
+    from armnb.optimizer import optimize
+    from armnb.runtime import Model, compile
+
+# Making the layers' dataclasses takes longer than importing numpy, so what needs them is imported when first used.
+_PACKAGES = ("backends", "examples", "layers", "layertests", "optimizer", "runtime")
+_HOMES = {
+    "Backend": "backends",
+    "Model": "runtime",
+    "compile": "runtime",
+    "computes": "backends.reference",
+    "cpu": "backends.native.cpu",
+    "diff": "layertests.diff",
+    "optimize": "optimizer",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return import_module(f"armnb.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'armnb' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(import_module(f"armnb.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__", "backends", "optimizer"]
+
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Backend",
     "Cancelled",
     "Error",
     "FileError",
     "GraphError",
     "InputError",
+    "Layer",
     "Model",
     "Network",
     "Quantization",
     "Tensor",
+    "TensorInfo",
     "UnsupportedError",
     "compile",
+    "computes",
     "cpu",
+    "diff",
     "examples",
     "layers",
+    "layertests",
     "load",
+    "optimize",
 ]

@@ -6,12 +6,17 @@ from collections.abc import Sequence
 
 import armnb
 from armnb.display.text import shorten
+from armnb.layertests.table import support_page
+
+MOST_RESULTS_SHOWN = 40
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        print(_profile(arguments), flush=True)
+        text, status = arguments.run(arguments)
+        print(text, flush=True)
+        return status
     except BrokenPipeError:  # `| head` has seen enough
         sys.stdout = None
     except armnb.Error as error:
@@ -27,19 +32,48 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     about = "run a model on sample data, and print where its time goes"
     profile = commands.add_parser("profile", help=about, description=about)
-    profile.add_argument("model", help="a .tflite file")
+    profile.add_argument("model", help="a .tflite or .onnx file")
     profile.add_argument("--threads", type=int, help="default: every core that this process may use")
     profile.add_argument("--runs", type=int, default=20, help="inferences to time (default: %(default)s)")
     profile.add_argument("--backends", default="CpuAcc,CpuRef", help="in order of preference (default: %(default)s)")
     profile.add_argument("--by", default="layer", choices=["layer", "workload", "type", "backend", "kernel"])
     profile.add_argument("--no-optimize", dest="optimize", action="store_false", help="one workload for every layer")
     profile.add_argument("--plot", metavar="FILE", help="also save the timeline, as .png, .svg or .pdf")
+    profile.set_defaults(run=_profile)
+
+    about = "run the layer tests on each backend alone; the exit status is 1 if any fails"
+    tests = commands.add_parser("layertests", help=about, description=about)
+    tests.add_argument("pattern", nargs="?", default="*", help="such as 'Less*Uint8*', or a word of the names")
+    tests.add_argument("--backends", default="CpuAcc,CpuRef", help="default: %(default)s")
+    shown = tests.add_mutually_exclusive_group()
+    shown.add_argument("--all", action="store_true", help="print every result, not only the failures")
+    shown.add_argument("--list", action="store_true", help="print the names, and run nothing")
+    shown.add_argument("--support", action="store_true", help="print the support table, as Markdown")
+    tests.set_defaults(run=_layertests)
     return parser
 
 
-def _profile(arguments: argparse.Namespace) -> str:
-    backends = [name.strip() for name in arguments.backends.split(",")]
-    model = armnb.compile(armnb.load(arguments.model), backends, arguments.threads, arguments.optimize)
+def _backends(arguments: argparse.Namespace) -> list[str]:
+    return [name.strip() for name in arguments.backends.split(",")]
+
+
+def _layertests(arguments: argparse.Namespace) -> tuple[str, int]:
+    if arguments.support:
+        return support_page(), 0
+    if arguments.list:
+        return "\n".join(armnb.layertests.names(arguments.pattern)), 0
+    results = armnb.layertests.run(arguments.pattern, _backends(arguments))
+    is_failed = results.status == "failed"
+    shown = results if arguments.all or len(results) <= MOST_RESULTS_SHOWN else results[is_failed]
+    lines = [f"{row.status:12}{row.backend:8}{row.test}  {row.reason}".rstrip() for row in shown.itertuples()]
+    for backend, statuses in results.groupby("backend", sort=False).status:
+        counts = (f"{(statuses == status).sum()} {status}" for status in ("passed", "failed", "unsupported"))
+        lines.append(f"{backend}: {', '.join(counts)}")
+    return "\n".join(lines), int(is_failed.any())
+
+
+def _profile(arguments: argparse.Namespace) -> tuple[str, int]:
+    model = armnb.compile(armnb.load(arguments.model), _backends(arguments), arguments.threads, arguments.optimize)
     profile, cpu = model.profile(runs=arguments.runs), armnb.cpu()
     if arguments.plot:
         try:
@@ -50,4 +84,4 @@ def _profile(arguments: argparse.Namespace) -> str:
     table = profile.summary(arguments.by).to_string(index=False, formatters=formats, float_format="{:,.1f}".format)
     fallbacks = profile.workloads.query("reason != ''")
     notes = [f"{shorten(row.layer)} ran on {row.backend}. {row.reason}" for row in fallbacks.itertuples()]
-    return "\n".join([profile.headline, f"on {cpu.name} ({cpu.isa})", "", table, *notes])
+    return "\n".join([profile.headline, f"on {cpu.name} ({cpu.isa})", "", table, *notes]), 0

@@ -14,9 +14,9 @@ def test_profile_prints_the_summary_and_saves_the_plot(tmp_path, capsys):
 
 def test_profile_says_why_a_layer_fell_back(tmp_path, capsys):
     file = small_model()
-    file.result("SIN", file.graph.outputs[:1])
+    file.result("CUMSUM", [file.graph.outputs[0], file.constant(1)])
     main(["profile", str(file.save(tmp_path)), "--by", "backend"])
-    assert capsys.readouterr().out.endswith("sin_3 ran on CpuRef. CpuAcc: it has no float32 kernel for Sin\n")
+    assert capsys.readouterr().out.endswith("cumsum_3 ran on CpuRef. CpuAcc: it has no kernel for CumSum\n")
 
 
 @pytest.mark.parametrize(

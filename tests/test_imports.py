@@ -5,8 +5,8 @@ import sys
 from support import ROOT
 
 ORDER = [
-    "errors", "_native", "graph", "layers", "display", "examples", "formats",
-    "optimizer", "backends", "runtime", "profiling", "cli",
+    "errors", "_native", "graph", "layers", "display", "examples", "backends",
+    "optimizer", "formats", "runtime", "profiling", "layertests", "cli",
 ]  # fmt: skip
 
 
@@ -16,7 +16,8 @@ def test_imports_point_one_way():
         own = path.relative_to(ROOT).parts[1]
         for statement in ast.parse(path.read_text(encoding="utf-8")).body:
             if isinstance(statement, ast.ImportFrom) and statement.module.startswith("armnb"):
-                assert ORDER.index(statement.module.split(".")[1]) <= ORDER.index(own), f"{path}: {statement.module}"
+                for package in statement.module.split(".")[1:2] or [name.name for name in statement.names]:
+                    assert ORDER.index(package) <= ORDER.index(own), f"{path}: {package}"
 
 
 def test_running_a_network_loads_only_numpy_and_cffi():

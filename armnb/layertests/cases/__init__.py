@@ -1,0 +1,15 @@
+"""The built-in cases. Each states its result as a formula for one element, in Python's own float64 arithmetic."""
+
+from armnb.layertests.cases import (  # noqa: F401 (each fills in the catalog)
+    comparisons,
+    conversions,
+    detection,
+    elementwise,
+    indexing,
+    movement,
+    normalization,
+    recurrent,
+    reduction,
+    weighted,
+    windowed,
+)

@@ -1,0 +1,103 @@
+"""Runs cases on one backend at a time, without fallback and without the optimizer."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from armnb.backends import Backend, BackendSpec, as_backends
+from armnb.graph import Array
+from armnb.layertests import catalog
+from armnb.layertests.catalog import Case
+from armnb.layertests.errors import allowance, distances
+from armnb.optimizer import PASSES
+from armnb.runtime import compile
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Backends = BackendSpec | Sequence[BackendSpec]
+BOTH = ("CpuAcc", "CpuRef")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`reason` says why the backend declined, or where it went wrong. `max_error` is in steps if quantized."""
+
+    status: Literal["passed", "failed", "unsupported"]
+    max_error: float = math.nan
+    reason: str = ""
+    actual: dict[str, Array] = field(default_factory=dict, repr=False)
+
+
+def check(case: Case | str, backend: BackendSpec = "CpuAcc") -> Outcome:
+    """Run one case on one backend."""
+    case, alone = case if isinstance(case, Case) else catalog.case(case), as_backends(backend)[0]
+    try:
+        if reason := _declined(case, alone):
+            return Outcome("unsupported", reason=reason)
+        actual = compile(case.network, alone, skip=PASSES).run(case.inputs)
+    except Exception as error:  # a backend under test may do anything, and the other cases should still run
+        return Outcome("failed", reason=f"{type(error).__name__}: {error}")
+
+    worst, mismatches = 0.0, []
+    for tensor in case.network.outputs:
+        ours, expected = actual[tensor.name], case.expected[tensor.name]
+        errors = distances(ours, expected)
+        worst = max(worst, errors.max(initial=0))
+        wrong = np.argwhere(
+            np.atleast_1d(errors > (allowance(tensor, expected) if case.tolerance is None else case.tolerance))
+        )
+        if len(wrong):
+            at = tuple(wrong[0].tolist())[: expected.ndim]
+            where = f"{tensor.name}{list(at)} is {ours[at]}, not {expected[at]}"
+            mismatches.append(f"{where}; {len(wrong)} of {expected.size} values are wrong")
+    return Outcome("failed" if mismatches else "passed", float(worst), ". ".join(mismatches), dict(actual))
+
+
+def _declined(case: Case, backend: Backend) -> str | None:
+    reasons = (backend.declines(node) for node in case.nodes)
+    return next((str(reason) or "it gives no reason" for reason in reasons if reason is not None), None)
+
+
+def _matching(pattern: str) -> list[Case]:
+    if not (found := catalog.names(pattern)):
+        raise catalog.no_such_case(pattern)
+    return [catalog.case(name) for name in found]
+
+
+def run(pattern: str = "*", backends: Backends = BOTH) -> "pd.DataFrame":
+    """A frame with a row for each matching case on each backend: `test`, `backend`, `status` and `max_error`.
+
+    The status is "passed", "failed" or "unsupported"; `reason` explains the last two.
+    """
+    import pandas as pd
+
+    chosen = as_backends(backends)
+    rows = [
+        (case.name, backend.name, outcome.status, outcome.max_error, case.layer, case.dtype, outcome.reason)
+        for case in _matching(pattern)
+        for backend in chosen
+        for outcome in [check(case, backend)]
+    ]
+    return pd.DataFrame(rows, columns=["test", "backend", "status", "max_error", "layer", "dtype", "reason"])
+
+
+def support(pattern: str = "*", backends: Backends = BOTH) -> "pd.DataFrame":
+    """A frame of `layer`, `dtype`, `backend`, and whether that takes "all", "some" or "none" of their cases.
+
+    Nothing is run. `reasons` are those that the backend gives for the others.
+    """
+    import pandas as pd
+
+    answers: dict[tuple[str, str, str], list[str | None]] = {}
+    for case, backend in product(_matching(pattern), as_backends(backends)):
+        answers.setdefault((case.layer, case.dtype, backend.name), []).append(_declined(case, backend))
+    rows = [
+        (*key, "none" if all(said) else "some" if any(said) else "all", tuple(dict.fromkeys(filter(None, said))))
+        for key, said in sorted(answers.items())
+    ]
+    return pd.DataFrame(rows, columns=["layer", "dtype", "backend", "takes", "reasons"])
