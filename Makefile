@@ -7,7 +7,7 @@ OFFLINE := --LabApp.news_url=None --LabApp.extension_manager=readonly \
 	--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate
 MODELS ?= ../shared/models
 
-.PHONY: lab test test-arm test-arm-all lint race clean
+.PHONY: lab test test-arm test-arm-all test-avx512 lint race limits neon-model clean
 
 lab: .venv/lab.installed
 	mkdir -p $(LAB_SETTINGS) && cp scripts/jupyter-overrides.json $(LAB_SETTINGS)/overrides.json
@@ -23,13 +23,22 @@ test-arm: .venv/dev.installed
 test-arm-all: .venv/dev.installed
 	PATH="$(abspath $(BIN)):$$PATH" scripts/test-arm portable
 
+test-avx512: .venv/dev.installed
+	PATH="$(abspath $(BIN)):$$PATH" scripts/test-avx512
+
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
 race: .venv/dev.installed
-	PYTHONPATH=tests $(BIN)/python benchmarks/race.py $(MODELS)/*.tflite
+	$(BIN)/python benchmarks/race.py $(MODELS) $(RACE_FLAGS)
+
+limits: .venv/dev.installed
+	$(BIN)/python benchmarks/limits.py
+
+neon-model:
+	$(PYTHON) benchmarks/neon_model.py
 
 clean:
 	rm -rf .venv build dist

@@ -1,0 +1,68 @@
+"""What the benchmarks share: taking turns, and measuring in a fresh process."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import armnb
+
+TESTS = Path(__file__).resolve().parents[1] / "tests"
+sys.path.append(str(TESTS))  # the peers, and the rule by which outputs agree, are those of the tests
+
+BLOCK_SECONDS = 0.12
+SETTLE_SECONDS = 0.06  # lets the other engine's spinning threads fall asleep
+LOAD = """
+import importlib, sys, time
+from support import peer
+path, is_ours = sys.argv[1], sys.argv[2] == "armnb"
+for module in sys.argv[3:]:
+    importlib.import_module(module)
+import armnb
+before = peer.resident_bytes()
+start = time.perf_counter()
+engine = armnb.compile(armnb.load(path), threads=1) if is_ours else peer.peer(path)
+print(time.perf_counter() - start, peer.resident_bytes(peak=True) - before)
+"""
+IMPORTS = {
+    (".onnx", "armnb"): ["armnb.formats.onnx", "armnb.runtime"],
+    (".tflite", "armnb"): ["armnb.formats.tflite", "armnb.runtime"],
+    (".onnx", "peer"): ["onnxruntime"],
+    (".tflite", "peer"): ["ai_edge_litert.interpreter"],
+}
+
+
+def median_seconds(call: Callable[[], object]) -> float:
+    time.sleep(SETTLE_SECONDS)
+    call()
+    times: list[float] = []
+    deadline = time.perf_counter() + BLOCK_SECONDS
+    while len(times) < 3 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def in_turns(ours: Callable[[], float], theirs: Callable[[], float], rounds: int) -> tuple[float, float]:
+    """The median of our figure, and of its ratio to theirs. Taking turns lets a noisy neighbour hit both alike."""
+    turns = [(ours(), theirs()) for _ in range(rounds)]
+    return statistics.median(a for a, _ in turns), statistics.median(a / b for a, b in turns)
+
+
+def in_fresh_process(code: str, *arguments: object) -> list[float]:
+    prelude = f"import sys; sys.path.append({str(TESTS)!r})\n"
+    command = [sys.executable, "-P", "-c", prelude + code, *map(str, arguments)]
+    return [float(word) for word in subprocess.check_output(command, stderr=subprocess.DEVNULL).split()]
+
+
+def load_cost(path: Path, engine: str) -> list[float]:
+    """The seconds and the peak bytes that it takes to get a file ready to run, imports aside."""
+    return in_fresh_process(LOAD, path, engine, *IMPORTS[path.suffix.lower(), engine])
+
+
+def executed_operations(model: armnb.Model) -> int:
+    """The arithmetic of one run as it is really done: Winograd does less than the layer's formula says."""
+    return sum(workload.executed_operations for workload in model._latest_plan().schedule.workloads)

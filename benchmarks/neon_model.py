@@ -1,0 +1,93 @@
+"""Models the NEON inner loops with llvm-mca, and prints a Markdown table. Run it with `make neon-model`.
+
+Emulation cannot time them, so this is static evidence: each kernel is compiled as the build compiles it, and its
+loop with the most multiply-adds is scheduled on a model of the core, with every load hitting L1. A share is the time
+that the multiply-adds alone would take, over the time of the whole loop.
+"""
+
+import argparse
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+NATIVE = Path(__file__).resolve().parents[1] / "native"
+FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fPIC", "-fno-schedule-insns", "-fno-tree-ter"]
+SOURCES = [  # instruction set, file, architecture
+    ("neon", "isa/neon/gemm.c", "armv8-a"),
+    ("neon-dotprod", "isa/neon_dotprod/gemm.c", "armv8.2-a+dotprod"),
+    ("neon-i8mm", "isa/neon_i8mm/gemm.c", "armv8.2-a+dotprod+i8mm"),
+    ("neon", "ops/depthwise.c", "armv8-a"),
+]
+CORES = {"neoverse-n1": ("neon", "neon-dotprod"), "neoverse-v2": ("neon", "neon-dotprod", "neon-i8mm")}
+MULTIPLY_ADD = re.compile(r"\s(fmla|smlal2?|sdot|smmla)\s")
+LEAST_SHARE = 0.85
+ITERATIONS = 200
+
+
+def functions(compiler: str, source: str, architecture: str) -> Iterator[tuple[str, list[str]]]:
+    options = [f"-march={architecture}", f"-I{NATIVE}/isa/neon", "-DISA=neon", '-DISA_NAME="neon"', "-S", "-o-"]
+    assembly = subprocess.check_output([compiler, *FLAGS, *options, NATIVE / source], text=True)
+    for name, body in re.findall(r"^((?:gemm|depthwise)\w*):\n(.*?)\.cfi_endproc", assembly, re.MULTILINE | re.DOTALL):
+        yield (
+            name,
+            [line for line in body.splitlines() if not line.startswith(("\t.", "#", "//", "\t//")) and line.strip()],
+        )
+
+
+def innermost_loops(lines: list[str]) -> Iterator[list[str]]:
+    """The runs of straight code that end in a branch to their own start."""
+    start = None
+    for position, line in enumerate(lines):
+        if line.endswith(":"):
+            start = position
+        elif re.match(r"\t(b|b\.?\w\w|cbn?z|tbn?z)\t", line):
+            if start is not None and line.endswith(lines[start][:-1]):
+                yield lines[start : position + 1]
+            start = None
+
+
+def modelled(mca: str, core: str, lines: list[str], figure: str) -> float:
+    command = [mca, "-mtriple=aarch64", f"-mcpu={core}", f"-iterations={ITERATIONS}"]
+    report = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True, check=True).stdout
+    return float(re.search(rf"{figure}:\s+([\d.]+)", report)[1])
+
+
+def share_of_peak(mca: str, core: str, loop: list[str]) -> float:
+    alone = modelled(mca, core, list(filter(MULTIPLY_ADD.search, loop)), "Block RThroughput")
+    return alone * ITERATIONS / modelled(mca, core, loop, "Total Cycles")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--compiler", default="aarch64-linux-gnu-gcc")
+    parser.add_argument("--mca", default="llvm-mca-19", help="older ones model every Neoverse as a Cortex-A57")
+    arguments = parser.parse_args()
+
+    print("| Instruction set | Kernel | Multiply-adds | Instructions | Stack accesses | N1 | V2 |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    failed = []
+    for isa, source, architecture in SOURCES:
+        for name, lines in sorted(functions(arguments.compiler, source, architecture)):
+            loop = max(innermost_loops(lines), key=lambda loop: sum(map(bool, map(MULTIPLY_ADD.search, loop))))
+            multiplies = [found[1] for found in map(MULTIPLY_ADD.search, loop) if found]
+            spills = sum("[sp" in line for line in loop)
+            shares = [share_of_peak(arguments.mca, core, loop) if isa in has else None for core, has in CORES.items()]
+            cells = ["" if share is None else f"{share:.0%}" for share in shares]
+            row = isa, name, f"{len(multiplies)} {multiplies[0]}", len(loop) - 1, spills, *cells
+            print(f"| {' | '.join(map(str, row))} |")
+            # A tile of one row, and a depthwise filter, load an operand for every multiply-add or two.
+            is_tile = name.startswith("gemm") and not name.startswith("gemm_1x")
+            if is_tile and (spills or min(filter(None, shares)) < LEAST_SHARE):
+                failed.append(name)
+    if failed:
+        print(f"These spill, or are below {LEAST_SHARE:.0%}: {', '.join(failed)}", file=sys.stderr)
+    return int(bool(failed))
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except FileNotFoundError as error:
+        sys.exit(f"{error.filename} is missing: apt-get install gcc-aarch64-linux-gnu libc6-dev-arm64-cross llvm-19")
