@@ -236,6 +236,8 @@ typedef struct {
     size_t scratch_size, threads;  // `scratch` holds that many bytes for each thread
     const int *cores;              // if set, the core for each thread; the caller's is the first
     int64_t *times;                // the start and end of each step, in nanoseconds
+    int64_t *thread_times;         // if set, the same for each thread's part of a shared step, as [thread][step]
+    size_t thread_stride;          // the distance between two threads' times
     size_t position;               // the step at which the call paused or failed
 } armnb_call;
 

@@ -14,7 +14,7 @@ static armnb_status run_step(const armnb_step *step, const armnb_call *call, arm
     for (size_t i = 0; i < ARMNB_MAX_INPUTS; i++) work.inputs[i] = locate(call, step->inputs[i]);
     for (size_t i = 0; i < ARMNB_MORE_OUTPUTS; i++) work.more_outputs[i] = locate(call, step->more_outputs[i]);
 
-    if (step->threads > 1 && team->size > 0) return armnb_team_run(team, step, &work, call->scratch_size);
+    if (step->threads > 1 && team->size > 0) return armnb_team_run(team, step, &work, call);
     if (step->items > 0) step->run(&work, 0, step->items);
     return work.status;
 }

@@ -24,6 +24,8 @@ typedef struct {
     armnb_work work;
     size_t scratch_size, grain, threads;
     const int *cores;
+    int64_t *times;
+    size_t times_stride;
     atomic_int status;
     share shares[ARMNB_MAX_THREADS];
 } job;
@@ -50,13 +52,20 @@ static pthread_mutex_t hiring = PTHREAD_MUTEX_INITIALIZER;
 static void work_on(job *job, size_t rank) {
     armnb_work work = job->work;
     work.scratch = (char *)work.scratch + rank * job->scratch_size;
+    const int64_t start = job->times ? armnb_now() : 0;
+    bool has_worked = false;
     for (size_t turn = 0; turn < job->threads; turn++) {
         share *share = &job->shares[(rank + turn) % job->threads];
         while (atomic_load_explicit(&share->next, memory_order_relaxed) < share->end) {
             const size_t begin = atomic_fetch_add_explicit(&share->next, job->grain, memory_order_relaxed);
             if (begin >= share->end) break;
             job->run(&work, begin, begin + job->grain < share->end ? begin + job->grain : share->end);
+            has_worked = true;
         }
+    }
+    if (job->times && has_worked) {
+        job->times[rank * job->times_stride] = start;
+        job->times[rank * job->times_stride + 1] = armnb_now();
     }
     if (work.status != ARMNB_OK) atomic_store(&job->status, work.status);
 }
@@ -122,11 +131,13 @@ static void collect(worker *worker) {
     for (unsigned turn = 1; atomic_load_explicit(&worker->state, memory_order_acquire) != IDLE; turn++) spin(turn);
 }
 
-armnb_status armnb_team_run(armnb_team *team, const armnb_step *step, const armnb_work *work, size_t scratch_size) {
+armnb_status armnb_team_run(armnb_team *team, const armnb_step *step, const armnb_work *work, const armnb_call *call) {
     job job;
     job.run = step->run;
     job.work = *work;
-    job.scratch_size = scratch_size;
+    job.scratch_size = call->scratch_size;
+    job.times = call->thread_times ? call->thread_times + 2 * call->position : NULL;
+    job.times_stride = call->thread_stride;
     job.grain = step->grain;
     job.cores = team->cores;
     job.threads = step->threads <= team->size ? step->threads : team->size + 1;

@@ -16,5 +16,5 @@ typedef struct {
 void armnb_team_borrow(armnb_team *team, size_t wanted, const int *cores);
 void armnb_team_return(armnb_team *team);
 
-// Shares a step's items between the calling thread and the team.
-armnb_status armnb_team_run(armnb_team *team, const armnb_step *step, const armnb_work *work, size_t scratch_size);
+// Shares the items of the call's current step between the calling thread and the team.
+armnb_status armnb_team_run(armnb_team *team, const armnb_step *step, const armnb_work *work, const armnb_call *call);

@@ -5,7 +5,7 @@ import sys
 from support import ROOT
 
 ORDER = [
-    "errors", "_native", "graph", "layers", "display", "examples", "backends",
+    "errors", "files", "_native", "graph", "layers", "display", "examples", "backends",
     "optimizer", "formats", "runtime", "profiling", "layertests", "cli",
 ]  # fmt: skip
 

@@ -35,6 +35,8 @@ class Step:
     more_outputs: tuple[Tensor, ...] = ()
     then: "Step | None" = None
     """An elementwise step that the kernel applies to its outputs. Any second operand of it is constant."""
+    label: str = ""
+    """What a profile calls the kernel."""
 
 
 @dataclass(frozen=True)

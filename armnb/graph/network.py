@@ -124,6 +124,7 @@ class Network:
         tensor_names: Sequence[str] | None = None,
         origin: Origin | None = None,
         layout: Layout | None = None,
+        merged: tuple[str, ...] = (),
     ) -> Node:
         """`add` in full, for importers and passes. If it raises, the network is as it was."""
         if not isinstance(layer, Layer):
@@ -145,7 +146,7 @@ class Network:
             Tensor(info.shape, info.dtype, info.quantization, name=tensor_name, value=value)
             for info, tensor_name in zip(infos, names, strict=True)
         )
-        return self._keep(Node(name, layer, tuple(inputs), outputs, origin, layout))
+        return self._keep(Node(name, layer, tuple(inputs), outputs, origin, layout, merged))
 
     def attach_like(self, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> Node:
         """Add a layer with the names, encodings and history of `node`, which belongs to another network."""

@@ -9,19 +9,19 @@ from armnb.errors import Error
 from armnb.graph import Array
 from armnb.profiling.profile import Profile
 from armnb.profiling.workloads import describe_workloads
-from armnb.runtime.plan import Plan, Token
+from armnb.runtime import Model
+from armnb.runtime.plan import Entry, Plan, Token
 
 
-def record(name: str, threads: int, plan: Plan, arrays: list[Array], token: Token, runs: int, warmup: int) -> Profile:
+def record(model: Model, plan: Plan, arrays: list[Array], token: Token, runs: int, warmup: int) -> Profile:
     for what, value, least in (("runs", runs, 1), ("warmup", warmup, 0)):
         if not isinstance(value, Integral) or value < least:
             raise Error(f"{what} is a whole number of at least {least}, not {value!r}")
-    workloads = plan.schedule.workloads
-    times, spans = np.zeros((runs, len(workloads), 2), np.int64), np.zeros((runs, 2), np.int64)
-    for _ in range(warmup):
-        plan.run(arrays, token)
-    for run_times, span in zip(times, spans, strict=True):
-        start = lib.armnb_now()
-        plan.run(arrays, token, run_times)
-        span[:] = start, lib.armnb_now()
-    return Profile(name, threads, describe_workloads(workloads), times, spans)
+    log: list[Entry] = []
+    for run in range(warmup + runs):
+        plan.run(arrays, token, [log] * (run >= warmup))
+    steps = np.frombuffer(b"".join(entry[4] for entry in log), np.int64).reshape(runs, *plan.clock_shape)[:, 0]
+    last_steps = np.array([*plan.first_steps[1:], plan.step_count]) - 1
+    times = np.stack([steps[:, plan.first_steps, 0], steps[:, last_steps, 1]], axis=-1)
+    workloads = describe_workloads(plan.schedule.workloads)
+    return Profile(model.network.name, model.threads, workloads, times, np.array([entry[2:4] for entry in log]))

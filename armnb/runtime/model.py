@@ -18,7 +18,7 @@ from armnb.graph.limits import require_room
 from armnb.layers import StandIn
 from armnb.optimizer import Optimization, pipeline
 from armnb.runtime.inputs import InputReader, Inputs, sample_inputs
-from armnb.runtime.plan import Plan, Token
+from armnb.runtime.plan import Entry, Plan, Token
 from armnb.runtime.results import Inner, inner_tensors, named
 from armnb.runtime.schedule import assign, fused_schedule, plain_schedule
 from armnb.runtime.state import State
@@ -26,7 +26,7 @@ from armnb.runtime.state import State
 if TYPE_CHECKING:
     import pandas as pd
 
-    from armnb.profiling import Profile
+    from armnb.profiling import Profile, Recording
 
 CACHED_PLANS = 8
 NOT_COMPUTED = "; if it is a constant or inside a fused workload, compile with optimize=False to see it"
@@ -105,13 +105,16 @@ class Model:
         self._plan_for = lru_cache(CACHED_PLANS)(partial(_make_plan, net, backends, threads, cores, optimize, skip, {}))
         self._state = State(net) if net.variables else None
         self._latest: Plan | None = None
+        self._logs: tuple[list[Entry], ...] = ()
         with suppress(InputError):  # example sizes need not suit a network with free dimensions
             self._latest_plan()
 
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
         """The outputs by name, for a mapping by name, a list in order, or one array. They are yours to keep."""
         plan, arrays, token = self._prepare(inputs)
-        outputs = self._state.run(plan, arrays, token) if self._state else plan.run(arrays, token)
+        outputs = (
+            self._state.run(plan, arrays, token, self._logs) if self._state else plan.run(arrays, token, self._logs)
+        )
         if len(outputs) == 1 and not self._aliases:  # a small model's whole run takes a few microseconds
             return {self._output_names[0]: outputs[0]}
         return named(zip(self._output_names, outputs), self._aliases)  # noqa: B905 (the keyword is slow)
@@ -119,7 +122,9 @@ class Model:
     def __call__(self, *inputs: Any) -> Any:
         """The output array, or a tuple of them, for the inputs in order."""
         plan, arrays, token = self._prepare(inputs[0] if len(inputs) == 1 and self._holds_all(inputs[0]) else inputs)
-        outputs = self._state.run(plan, arrays, token) if self._state else plan.run(arrays, token)
+        outputs = (
+            self._state.run(plan, arrays, token, self._logs) if self._state else plan.run(arrays, token, self._logs)
+        )
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def inspect(self, inputs: Inputs = ()) -> dict[str, Array]:
@@ -160,11 +165,17 @@ class Model:
         return self._latest_plan().arena_size
 
     def profile(self, inputs: Inputs | None = None, runs: int = 20, warmup: int = 2) -> "Profile":
-        """Time every workload in `runs` inferences, after `warmup` that are not kept. Inputs default to noise."""
+        """Time every workload in `runs` inferences, after `warmup` that are kept apart. Inputs default to noise."""
         plan, arrays, token = self._prepare(sample_inputs(self.network) if inputs is None else inputs)
         from armnb.profiling.record import record  # slow the first time, so only after the cancel flag is taken
 
-        return record(self.network.name, self.threads, plan, self._with_state(arrays), token, runs, warmup)
+        return record(self, plan, self._with_state(arrays), token, runs, warmup)
+
+    def record(self, warmup: int = 0) -> "Recording":
+        """For `with model.record() as recording:`. Calls in the block, from any thread, make `recording.profile`."""
+        from armnb.profiling.record import Recording
+
+        return Recording(self, warmup)
 
     def __repr__(self) -> str:
         return f"<Model {self.network.name!r} on {' then '.join(self.backends)}, threads={self.threads}>"

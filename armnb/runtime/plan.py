@@ -4,6 +4,7 @@ A plan is read-only. All that changes during a run is in an arena, which each ca
 """
 
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -30,13 +31,19 @@ pointer_to = ffi.from_buffer
 Token = Any
 """A C int that is set to cancel the calls that were given it."""
 
+Entry = tuple["Plan", threading.Thread, int, int, bytes]
+"""One timed run: its plan, its caller, its start and end in nanoseconds, and its arena's `clock`."""
+Logs = Sequence[list[Entry]]
+
 
 class Arena:
     """The memory of one running call: its tensors, each thread's scratch, and the timestamps."""
 
     def __init__(self, plan: "Plan") -> None:
         self.memory = aligned_empty(plan.arena_size + plan.threads * plan.scratch_size)
-        self.times = np.zeros((plan.step_count, 2), np.int64)
+        self.clock = np.zeros(plan.clock_shape, np.int64)
+        self.times = self.clock[0]
+        self.thread_times = ffi.from_buffer("int64_t[]", self.clock[1:]) if plan.threads > 1 else ffi.NULL
         start = ffi.from_buffer(self.memory)
         self.bases = ffi.new("void *[]", FIRST_ARRAY + plan.array_count)
         self.bases[ARENA] = start
@@ -47,6 +54,7 @@ class Arena:
             "threads": plan.threads,
             "cores": plan.cores,
             "times": ffi.from_buffer("int64_t[]", self.times),
+            "thread_stride": self.times.size,
         }
         self.call = ffi.new("armnb_call *", fields)
 
@@ -72,20 +80,22 @@ class Plan:
         steps: list[dict[str, Any]] = []
         self._owners: list[Workload] = []
         self._segments: list[tuple[int, int, Workload | None]] = []
-        spans = []
+        self.first_steps: list[int] = []
         native = [step for workload in schedule.workloads for step in workload.steps]
         counts = iter(thread_counts(native, threads))
         for workload in schedule.workloads:
             begin = len(steps)
             steps += [self._describe(step, next(counts)) for step in workload.steps] or [{"threads": 1}]
             self._owners += [workload] * (len(steps) - begin)
-            spans.append((2 * begin, 2 * len(steps) - 1))
+            self.first_steps.append(begin)
             if workload.function is None and self._segments and self._segments[-1][2] is None:
                 begin = self._segments.pop()[0]
             self._segments.append((begin, len(steps), workload if workload.function else None))
-        self._spans = np.array(spans, np.intp)
         self.step_count = len(steps)
-        self.threads = max((step["threads"] for step in steps), default=1)
+        self.step_threads = [step["threads"] for step in steps]
+        self.threads = max(self.step_threads, default=1)
+        self.clock_shape = (1 + self.threads * (self.threads > 1), self.step_count, 2)
+        """Each step's start and end: first as a whole, then for each thread if there are several."""
         scratch_users = [step for step in native if step.kernel.scratch_size]
         self.scratch_size = align(max((step.kernel.scratch_size(step.params) for step in scratch_users), default=0))
         require_memory(self.arena_size + self.threads * self.scratch_size, "one run of the model")
@@ -104,17 +114,18 @@ class Plan:
             arrays.append(x)
         return arrays
 
-    def run(self, inputs: Sequence[Array], token: Token, times: Array | None = None) -> list[Array]:
-        """The outputs for checked inputs and any state. `times` receives each workload's start and end, in ns."""
+    def run(self, inputs: Sequence[Array], token: Token, logs: Logs = ()) -> list[Array]:
+        """The outputs for checked inputs and any state. Each of `logs` gets the run's timestamps."""
         try:
             arena = self._idle.pop()
         except IndexError:
             arena = Arena(self)
         try:
             outputs = self._new_outputs()
-            self._execute(arena, [*inputs, *outputs], token)
-            if times is not None:
-                arena.times.take(self._spans, out=times)
+            if logs:
+                self._execute_timed(arena, [*inputs, *outputs], token, logs)
+            else:
+                self._execute(arena, [*inputs, *outputs], token)
             return outputs
         finally:
             self._idle.append(arena)
@@ -129,6 +140,18 @@ class Plan:
 
     def _new_outputs(self) -> list[Array]:
         return [np.empty(shape, dtype) for shape, dtype in self._output_types]
+
+    def _execute_timed(self, arena: Arena, arrays: list[Array], token: Token, logs: Logs) -> None:
+        arena.call.thread_times = arena.thread_times
+        start = lib.armnb_now()
+        try:
+            self._execute(arena, arrays, token)
+            end = lib.armnb_now()
+        finally:
+            arena.call.thread_times = ffi.NULL
+        entry = self, threading.current_thread(), start, end, arena.clock.tobytes()
+        for log in logs:
+            log.append(entry)
 
     def _execute(self, arena: Arena, arrays: list[Array], token: Token) -> None:
         bases, base = arena.bases, FIRST_ARRAY

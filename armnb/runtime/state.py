@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from armnb.graph import Array, Network, Variable
-from armnb.runtime.plan import Plan, Token
+from armnb.runtime.plan import Logs, Plan, Token
 from armnb.runtime.schedule import state_offsets
 
 
@@ -31,8 +31,8 @@ class State:
         with self._lock:
             return [buffer.copy() for buffer in self._buffers]
 
-    def run(self, plan: Plan, inputs: list[Array], token: Token) -> list[Array]:
+    def run(self, plan: Plan, inputs: list[Array], token: Token, logs: Logs) -> list[Array]:
         with self._lock:
-            results = plan.run(inputs + self._buffers, token)
+            results = plan.run(inputs + self._buffers, token, logs)
             self._buffers.reverse()
         return results

@@ -53,7 +53,9 @@ def test_kernel_agrees_with_reference(family, dtype, isa, on_host, monkeypatch):
 
 
 def test_the_cases_reach_every_kernel(isa, on_host):
-    unreached = {kernel for name, kernels in kernels_for(isa).items() for kernel in kernels if name != "peak"}
+    unreached = {
+        kernel for name, kernels in kernels_for(isa).items() for kernel in kernels if not name.startswith("peak")
+    }
     unreached = {kernel for kernel in unreached if ffi.string(kernel.isa).decode() == isa}
     for family in GENERATORS:
         for case in on_host(random_cases, family, "float32", CASES) + on_host(random_cases, family, "int8", CASES):

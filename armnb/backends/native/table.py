@@ -75,7 +75,7 @@ class Request:
 
     def workload(self, kernel: str, *steps: Step) -> Workload:
         read = dict.fromkeys(tensor for step in steps for tensor in step.inputs if tensor not in self.nodes[-1].outputs)
-        return Workload(self.nodes, kernel, tuple(read), steps)
+        return Workload(self.nodes, kernel, tuple(read), tuple(replace(step, label=kernel) for step in steps))
 
 
 Build = Callable[[Any, Request], Workload]

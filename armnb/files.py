@@ -1,0 +1,40 @@
+"""Writing a file so that it is never half there."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from armnb.errors import FileError
+
+PathLike = str | os.PathLike[str]
+
+
+def as_path(path: PathLike) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise FileError(f"expected the path of a file, not {path!r:.80}")
+    return Path(os.path.expanduser(path))
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A new file, which takes the place of `path` once it is whole. Until then, any old one stays as it is."""
+    target = Path(os.path.realpath(as_path(path)))
+    draft = target.parent / f".armnb-{os.urandom(6).hex()}.tmp"
+    if target.exists() and not target.is_file():
+        raise FileError(f"cannot write {path}: it is a folder or a device; give the name of a file")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        with suppress(FileNotFoundError):
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise FileError(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with suppress(OSError):
+            draft.unlink()
