@@ -23,10 +23,12 @@ if TYPE_CHECKING:
     from armnb.backends.reference import computes
     from armnb.layertests.diff import diff
     from armnb.optimizer import optimize
+    from armnb.profiling import Profile, compare, load_profile, sweep
+    from armnb.quantizing import quantization_report, quantize
     from armnb.runtime import Model, compile
 
 # Making the layers' dataclasses takes longer than importing numpy, so what needs them is imported when first used.
-_PACKAGES = ("backends", "examples", "layers", "layertests", "optimizer", "runtime")
+_PACKAGES = ("backends", "examples", "layers", "layertests", "optimizer", "profiling", "runtime")
 _HOMES = {
     "Backend": "backends",
     "Model": "runtime",
@@ -35,6 +37,12 @@ _HOMES = {
     "cpu": "backends.native.cpu",
     "diff": "layertests.diff",
     "optimize": "optimizer",
+    "Profile": "profiling",
+    "compare": "profiling",
+    "load_profile": "profiling",
+    "sweep": "profiling",
+    "quantization_report": "quantizing",
+    "quantize": "quantizing",
 }
 
 
@@ -62,10 +70,12 @@ __all__ = [
     "Layer",
     "Model",
     "Network",
+    "Profile",
     "Quantization",
     "Tensor",
     "TensorInfo",
     "UnsupportedError",
+    "compare",
     "compile",
     "computes",
     "cpu",
@@ -74,5 +84,9 @@ __all__ = [
     "layers",
     "layertests",
     "load",
+    "load_profile",
     "optimize",
+    "quantization_report",
+    "quantize",
+    "sweep",
 ]

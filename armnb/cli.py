@@ -5,8 +5,10 @@ import sys
 from collections.abc import Sequence
 
 import armnb
+from armnb.display.tables import readable
 from armnb.display.text import shorten
 from armnb.layertests.table import support_page
+from armnb.profiling.profile import SHOWN
 
 MOST_RESULTS_SHOWN = 40
 
@@ -32,13 +34,14 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     about = "run a model on sample data, and print where its time goes"
     profile = commands.add_parser("profile", help=about, description=about)
-    profile.add_argument("model", help="a .tflite or .onnx file")
+    profile.add_argument("model", help="a .tflite, .onnx or .armnb file")
     profile.add_argument("--threads", type=int, help="default: every core that this process may use")
     profile.add_argument("--runs", type=int, default=20, help="inferences to time (default: %(default)s)")
     profile.add_argument("--backends", default="CpuAcc,CpuRef", help="in order of preference (default: %(default)s)")
     profile.add_argument("--by", default="layer", choices=["layer", "workload", "type", "backend", "kernel"])
     profile.add_argument("--no-optimize", dest="optimize", action="store_false", help="one workload for every layer")
     profile.add_argument("--plot", metavar="FILE", help="also save the timeline, as .png, .svg or .pdf")
+    profile.add_argument("--save", metavar="FILE", help="also save the profile, for Perfetto or armnb.load_profile")
     profile.set_defaults(run=_profile)
 
     about = "run the layer tests on each backend alone; the exit status is 1 if any fails"
@@ -80,8 +83,13 @@ def _profile(arguments: argparse.Namespace) -> tuple[str, int]:
             profile.plot().savefig(arguments.plot)
         except (OSError, ValueError) as error:
             raise armnb.Error(f"cannot save {arguments.plot}: {error}") from None
-    formats = {arguments.by: shorten, "share": "{:.1%}".format}
-    table = profile.summary(arguments.by).to_string(index=False, formatters=formats, float_format="{:,.1f}".format)
+    if arguments.save:
+        profile.save(arguments.save)
+    summary = profile.summary(arguments.by)
+    table = readable(summary[[column for column in summary if column in (arguments.by, "workloads", *SHOWN)]])
+    findings = [f"- {text}" for text in profile.findings.text]
     fallbacks = profile.workloads.query("reason != ''")
     notes = [f"{shorten(row.layer)} ran on {row.backend}. {row.reason}" for row in fallbacks.itertuples()]
-    return "\n".join([profile.headline, f"on {cpu.name} ({cpu.isa})", "", table, *notes]), 0
+    return "\n".join(
+        [profile.headline, f"on {cpu.name} ({cpu.isa})", *findings, "", table.to_string(index=False), *notes]
+    ), 0

@@ -1,1 +1,1 @@
-"""Views of a Network that need no run: its summary frame and its drawing."""
+"""What needs no run to be shown: a Network's summary and drawing, and the formatting that all views share."""

@@ -1,109 +1,186 @@
-"""The Profile: raw timestamps, and the frames that are built from them when asked for."""
+"""The Profile: a Trace, and the frames and plots that are built from it when asked for."""
 
-import html
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from armnb.display.tables import as_report
+from armnb.display.text import duration
 from armnb.errors import Error
-from armnb.graph import Array
+from armnb.files import PathLike
+from armnb.profiling.findings import findings
+from armnb.profiling.spans import kernel_spans, labelled, thread_spans, time_columns
+from armnb.profiling.statistics import by_inference, statistics
+from armnb.profiling.timeline import TimelineModel, timeline_model
+from armnb.profiling.trace import LABELS, Trace, display_names, fell_back
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-LABELS = ["workload", "layer", "type", "backend", "kernel"]
-ROWS_DISPLAYED = 10
+SHOWN = ["layer", "type", "backend", "kernel", "median_us", "iqr_us", "share", "gops", "of_limit", "bound"]
 
 
 class Profile:
-    """When each workload of a model started and ended, in several inferences. Made by `Model.profile`.
+    """When each workload of a model started and ended, in several inferences.
 
-    Times are microseconds since the first inference began.
+    Made by `Model.profile`, `Model.record` or `armnb.load_profile`. Times are microseconds since the first timed
+    inference began. What an imported file does not tell is missing.
     """
 
-    def __init__(self, name: str, thread_count: int, workloads: pd.DataFrame, times: Array, spans: Array) -> None:
-        """`times` is [inference, workload, 2] and `spans` is [inference, 2]: starts and ends in nanoseconds."""
-        self.name = name
-        self.thread_count = thread_count
-        self.workloads = workloads
-        """`Model.workloads` for the plan that was profiled."""
-        self._times, self._spans = times - spans[0, 0], spans - spans[0, 0]
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._timed = trace.executions.iloc[trace.executions.inference.searchsorted(0) :]
+        self._runs = trace.inferences[trace.inferences.inference >= 0]
+        self.name, self.runtime, self.thread_count = trace.name, trace.runtime, trace.thread_count
+        self.machine, self.conditions = trace.machine, trace.conditions
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Profile, (self._trace,)
 
     @cached_property
     def executions(self) -> pd.DataFrame:
         """A row for each execution of each workload, in the order in which they ran."""
-        runs, count, _ = self._times.shape
-        frame = self.workloads[LABELS].take(np.tile(np.arange(count), runs)).reset_index(drop=True)
-        frame.insert(0, "inference", np.repeat(np.arange(runs), count))
-        return frame.assign(**_time_columns(self._times.reshape(-1, 2)))
+        return labelled(self._trace, self._timed)
+
+    @cached_property
+    def warmup(self) -> pd.DataFrame:
+        """The executions of the warm-up, which count nowhere else. Its inferences have negative numbers."""
+        return labelled(self._trace, self._trace.executions.iloc[: -len(self._timed)])
+
+    @cached_property
+    def threads(self) -> pd.DataFrame:
+        """`executions` by worker: a row for each `thread` that had a part in one. Thread 0 is the caller."""
+        return labelled(self._trace, thread_spans(self._trace, self._timed), "thread")
+
+    @cached_property
+    def kernels(self) -> pd.DataFrame:
+        """`executions` by kernel: a row for each `phase` of a workload that has several."""
+        return labelled(self._trace, kernel_spans(self._trace, self._timed), "kernel", "phase")
 
     @cached_property
     def inferences(self) -> pd.DataFrame:
-        """A row for each inference, from before its first workload to after its last."""
-        return pd.DataFrame({"inference": np.arange(len(self._spans)), **_time_columns(self._spans)})
+        """A row for each inference, from before its first workload to after its last, with its caller's `thread`."""
+        frame = self._runs[["inference"]].assign(**time_columns(self._runs), thread=self._runs.thread)
+        return frame.reset_index(drop=True)
+
+    @cached_property
+    def workloads(self) -> pd.DataFrame:
+        """A row for each workload, in running order: its settings, shapes and work, and its time and rate."""
+        workloads = self._trace.workloads
+        measured = statistics(workloads, self._timed, np.arange(len(workloads)), self.machine)
+        described = workloads.drop(columns=["sources", "constant_bytes"])
+        return described.join(measured.drop(columns=["operations", "bytes"]))
+
+    @cached_property
+    def tensors(self) -> pd.DataFrame:
+        """The arena: each tensor's `offset` and `bytes`, and its `first` and `last` row of `workloads`."""
+        return self._trace.tensors.copy()
+
+    @cached_property
+    def timeline(self) -> TimelineModel:
+        """Arm NN's timeline model, as the frames `entities`, `relationships` and `events`."""
+        return timeline_model(self._trace, self._runs, self._timed)
+
+    @cached_property
+    def findings(self) -> pd.DataFrame:
+        """What matters most: a row for each finding, with its `kind`, its figure as `value`, and its `text`."""
+        return findings(self)
 
     @property
     def latency_us(self) -> float:
         """The median duration of an inference."""
-        return float(self.inferences.duration_us.median())
+        return float(self._runs.duration.median()) / 1e3
 
     def summary(self, by: str = "layer") -> pd.DataFrame:
-        """Time in one inference for each "layer", "workload", "type", "backend" or "kernel", the largest first.
+        """Time and rate in one inference for each "layer", "workload", "type", "backend" or "kernel", slowest first.
 
-        The median, least and most are over the inferences. `share` is the median's part of all the medians.
+        The median and its spread are over the inferences. `share` is the median's part of all the medians.
         """
         if by not in LABELS:
             raise Error(f"a summary is by {', '.join(map(repr, LABELS))}, not by {by!r}")
-        keys = self.workloads[by]
-        durations = pd.DataFrame(np.diff(self._times)[..., 0].T / 1e3).groupby(keys, sort=False).sum().to_numpy()
+        workloads = self._trace.workloads
+        groups, keys = pd.factorize(display_names(workloads) if by == "layer" else workloads[by], use_na_sentinel=False)
+        measured = statistics(workloads, self._timed, groups, self.machine)
         if by in ("layer", "workload"):
-            frame = self.workloads.drop_duplicates(by)[[by, "type", "backend", "kernel"]]
+            firsts = workloads.iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
+            other = "workload" if by == "layer" else "layer"
+            frame = firsts[[by, "type", "backend", "kernel"]].join(measured).join(firsts[other])
         else:
-            frame = keys.groupby(keys, sort=False).size().reset_index(name="workloads")
-        medians = np.median(durations, axis=1)
-        frame = frame.assign(
-            median_us=medians,
-            min_us=durations.min(axis=1),
-            max_us=durations.max(axis=1),
-            share=medians / (medians.sum() or 1),
-        )
+            counts = workloads.workload.groupby(groups).nunique()
+            frame = pd.DataFrame({by: keys, "workloads": counts}).join(measured)
         return frame.sort_values("median_us", ascending=False, kind="stable", ignore_index=True)
 
-    def plot(self, inference: int | None = None, ax: "Axes | None" = None) -> "Figure":
-        """A Gantt chart of one inference: by default, the one of median duration."""
-        from armnb.profiling.gantt import gantt
+    def plot(self, inference: int | None = None, ax: "Axes | None" = None, by: str = "workload") -> "Figure":
+        """The timeline of one inference, by default the median one, with a lane for each "workload" or "thread"."""
+        from armnb.profiling.plots.gantt import gantt
 
-        count = len(self._spans)
-        if inference is None:
-            inference = int(np.argsort(self.inferences.duration_us.to_numpy())[(count - 1) // 2])
-        if inference not in range(-count, count):
-            raise Error(f"the profile has the inferences 0 to {count - 1}, not {inference!r}")
-        inference = int(inference) % count
-        start, end = self._spans[inference]
-        executions = self.workloads.assign(**_time_columns(self._times[inference] - start))
-        return gantt(executions, (end - start) / 1e3, f"{self.name}, inference {inference}", ax)
+        if by not in ("workload", "thread"):
+            raise Error(f"a timeline is by 'workload' or by 'thread', not by {by!r}")
+        run = self._runs.iloc[self._position(inference)]
+        spans = self._timed[self._timed.inference == run.inference]
+        spans = thread_spans(self._trace, spans) if by == "thread" else spans
+        if spans.start.isna().any() or spans[by].isna().any():
+            lacks = "when its workloads started; see plot_top()" if spans.start.isna().any() else "its threads"
+            raise Error(f"this file from {self.runtime} does not tell {lacks}")
+        spans = spans.assign(**time_columns(spans.assign(start=spans.start - run.start)))
+        return gantt(self, spans, by, run.duration / 1e3, f"{self.name}, inference {int(run.inference)}", ax)
+
+    def plot_top(self, count: int = 15, by: str = "layer", ax: "Axes | None" = None) -> "Figure":
+        """Bars for the `count` slowest rows of `summary(by)`, and one for all the others."""
+        from armnb.profiling.plots.bars import top
+
+        return top(self, count, by, ax)
+
+    def plot_spread(self, count: int = 15, ax: "Axes | None" = None) -> "Figure":
+        """How the whole inference and its `count` slowest workloads vary from run to run."""
+        from armnb.profiling.plots.bars import spread
+
+        workloads = np.arange(len(self._trace.workloads))
+        return spread(self, by_inference(self._timed, workloads, self._timed.duration.to_numpy()), count, ax)
+
+    def roofline(self, ax: "Axes | None" = None) -> "Figure":
+        """Each workload's rate against its operations for each byte, under the machine's measured limits."""
+        from armnb.profiling.plots.roofline import roofline
+
+        return roofline(self, ax)
+
+    def plot_arena(self, ax: "Axes | None" = None) -> "Figure":
+        """Where each inner tensor lies in memory, and for which workloads."""
+        from armnb.profiling.plots.arena import arena
+
+        return arena(self, ax)
+
+    def save(self, path: PathLike) -> None:
+        """Write Trace Event JSON, which Perfetto opens and `armnb.load_profile` restores whole."""
+        from armnb.profiling.files.trace_events import write_trace
+
+        write_trace(self._trace, path)
 
     @property
     def headline(self) -> str:
         """The main figures in one line."""
-        fallbacks = int((self.workloads.reason != "").sum())
-        return (
-            f"{self.name}: {self.latency_us:,.1f} µs an inference (median of {len(self._spans)}), "
-            f"threads={self.thread_count}, {len(self.workloads)} workloads, {fallbacks or 'none'} fell back"
-        )
+        workloads = self._trace.workloads
+        text = f"{self.name}: {duration(self.latency_us)} an inference (median of {len(self._runs):,})"
+        if self.runtime != "armnb":
+            return f"{text} in {self.runtime}, {len(workloads)} workloads"
+        fallbacks = int(fell_back(workloads).sum())
+        return f"{text}, threads={self.thread_count}, {len(workloads)} workloads, {fallbacks or 'none'} fell back"
+
+    def _position(self, inference: int | None) -> int:
+        count = len(self._runs)
+        if inference is None:
+            return int(np.argsort(self._runs.duration.to_numpy(), kind="stable")[(count - 1) // 2])
+        if inference not in range(-count, count):
+            raise Error(f"the profile has the inferences 0 to {count - 1}, not {inference!r}")
+        return int(inference) % count
 
     def __repr__(self) -> str:
         return f"<Profile of {self.headline}>"
 
     def _repr_html_(self) -> str:
-        formats = dict.fromkeys(["median_us", "min_us", "max_us"], "{:,.1f}".format) | {"share": "{:.1%}".format}
-        table = self.summary().head(ROWS_DISPLAYED).to_html(index=False, formatters=formats, border=0)
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(self.headline)}</p>{table}</div>'
-
-
-def _time_columns(nanoseconds: Array) -> dict[str, Array]:
-    start, end = nanoseconds.T
-    return {"start_us": start / 1e3, "end_us": end / 1e3, "duration_us": (end - start) / 1e3}
+        layers = self.summary()
+        shown = layers.assign(layer=display_names(layers))[SHOWN].dropna(axis="columns", how="all")
+        return as_report(self.headline, self.findings.text, shown)

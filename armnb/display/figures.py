@@ -1,0 +1,38 @@
+"""What all plots share."""
+
+import io
+from collections.abc import Iterable
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from armnb.display.text import shorten
+
+PALETTE = ["#1f77b4", "#ff7f0e", "#2ca02c", "#d62728", "#9467bd", "#8c564b", "#e377c2", "#bcbd22", "#17becf"]
+OTHER_COLOUR = "#999999"
+
+
+class NotebookFigure(Figure):
+    """A figure that shows once in a notebook and needs no pyplot, so it also works on a headless board."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png")
+        return picture.getvalue()
+
+
+def axes(ax: Axes | None, height: float) -> Axes:
+    return ax or NotebookFigure(figsize=(10, height), layout="constrained").add_subplot()
+
+
+def name_rows(ax: Axes, rows: Iterable[float], names: Iterable[str], size: float = 9) -> None:
+    ax.set_yticks(list(rows), [shorten(name) for name in names], fontsize=size, parse_math=False)
+
+
+def finished(ax: Axes, title: str) -> Figure:
+    ax.set_title(shorten(title, 100), loc="left", parse_math=False)
+    ax.grid(color="0.92", linewidth=0.6)
+    ax.set_axisbelow(True)
+    ax.spines[["top", "right"]].set_visible(False)
+    figure = ax.figure.figure  # the second step leaves a subfigure
+    assert isinstance(figure, Figure)
+    return figure

@@ -1,0 +1,37 @@
+"""Frames, made fit to be read: rounded, with long names cut, and with users' text kept as text."""
+
+from collections.abc import Iterable
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+from armnb.display.text import shorten
+
+ROWS_DISPLAYED = 10
+PERCENTAGES = ("share", "of_limit", "error", "own_error")
+RATIOS = ("ratio", "low", "high")
+
+
+def readable(frame: pd.DataFrame) -> pd.DataFrame:
+    def cell(column: str, value: Any) -> str:
+        if isinstance(value, str):
+            return shorten(value)
+        if pd.isna(value):
+            return ""
+        if isinstance(value, float):
+            return format(value, ".1%" if column in PERCENTAGES else ".3f" if column in RATIOS else ",.1f")
+        return f"{value:,}"
+
+    return pd.DataFrame({column: [cell(column, value) for value in frame[column].tolist()] for column in frame})
+
+
+def as_report(headline: str, sentences: Iterable[str], frame: pd.DataFrame) -> str:
+    """HTML for a notebook. Its classes keep MathJax away from a name with dollars in it."""
+    items = "".join(f"<li>{escape(sentence)}</li>" for sentence in sentences)
+    table = readable(frame.head(ROWS_DISPLAYED)).to_html(index=False, border=0)
+    more = f"<p>… and {len(frame) - ROWS_DISPLAYED:,} more.</p>" * (len(frame) > ROWS_DISPLAYED)
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(headline)}</b></p><ul>{items}</ul>'
+        f'<div style="overflow-x: auto">{table}</div>{more}</div>'
+    )

@@ -1,0 +1,69 @@
+"""How busy the machine was during a measurement."""
+
+import os
+import resource
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from armnb.backends.native.cpu import core_count
+
+MOST_WAITING = 0.1  # of the wall time
+WAKING_S = 0.002  # a sleeping worker takes a moment to get a core, even on an idle machine
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What the system says about this process, from the start of a measurement to its end."""
+
+    wall_s: float
+    cpu_s: float
+    """Of all its threads."""
+    waiting_s: float
+    """The time for which its threads were ready to run, but had no core."""
+    preemptions: int
+    load: float
+    """The system's load average over the last minute."""
+    cores: int
+
+    @property
+    def is_busy(self) -> bool:
+        """Whether other programs kept it waiting. A process that fills every core only waits for itself."""
+        has_waited = self.waiting_s > MOST_WAITING * self.wall_s + WAKING_S
+        return has_waited and self.cpu_s < (1 - MOST_WAITING) * self.cores * self.wall_s
+
+    def __str__(self) -> str:
+        return (
+            f"threads waited for a core for {self.waiting_s / self.wall_s:.0%} of the time, with "
+            f"{self.preemptions:,} preemptions, a load of {self.load:.1f} on {self.cores} cores, and "
+            f"{self.cpu_s / self.wall_s:.2f} s of CPU time for each second"
+        )
+
+
+class Watch:
+    """Starts when it is made."""
+
+    def __init__(self) -> None:
+        self._waits, self._preemptions = _waits(), _preemptions()
+        self._wall, self._cpu = time.perf_counter(), time.process_time()
+
+    def read(self, running_s: float) -> Conditions:
+        """`running_s` is the time for which a model ran. Any of that without CPU time was spent waiting."""
+        cpu, wall = time.process_time() - self._cpu, time.perf_counter() - self._wall
+        queued = sum(wait - self._waits.get(thread, 0) for thread, wait in _waits().items()) / 1e9
+        waiting = max(queued, min(running_s, wall) - cpu)
+        return Conditions(wall, cpu, waiting, _preemptions() - self._preemptions, os.getloadavg()[0], core_count())
+
+
+def _preemptions() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw
+
+
+def _waits() -> dict[Path, int]:
+    """The nanoseconds that each thread has spent in Linux's queue for a core."""
+    waits = {}
+    for thread in Path("/proc/self/task").glob("*"):
+        with suppress(OSError):  # it has ended meanwhile
+            waits[thread] = int((thread / "schedstat").read_text().split()[1])
+    return waits

@@ -1,0 +1,85 @@
+"""ONNX Runtime's profile: a list of trace events, in whole microseconds."""
+
+import re
+from bisect import bisect_right
+from typing import Any
+
+from armnb.errors import FileError
+from armnb.profiling.trace import Trace, table_of_rows
+
+Event = dict[str, Any]
+
+SUFFIX = "_kernel_time"
+RENAMED = re.compile(r"^fused |(_bn|_mul)?_nchwc$|_token_\d+$|/\w+Fusion/?$")  # what its optimizer adds to a name
+SIZES = ("activation_size", "parameter_size", "output_size")
+
+
+def is_theirs(content: Any) -> bool:
+    return isinstance(content, list) and any(event.get("cat") in ("Session", "Node") for event in content)
+
+
+def read_trace(events: list[Event], name: str) -> Trace:
+    runs = sorted((event for event in events if event.get("name") == "model_run"), key=lambda event: event["ts"])
+    nodes = [event for event in events if event.get("cat") == "Node" and event["name"].endswith(SUFFIX)]
+    owned = _by_run(runs, sorted(nodes, key=lambda event: event["ts"]))
+    if not owned:
+        raise FileError("ONNX Runtime timed no node in it; call run() before end_profiling()")
+
+    origin = runs[min(owned)]["ts"]
+    threads: dict[int, int] = {}
+    workloads: dict[tuple[str, str], tuple[int, Event]] = {}  # a node with other shapes is another workload
+    inferences, executions = [], []
+
+    def span(event: Event) -> dict[str, float]:
+        return {"start": round((event["ts"] - origin) * 1e3), "duration": round(event["dur"] * 1e3)}
+
+    for number, position in enumerate(sorted(owned)):
+        thread = threads.setdefault(runs[position]["tid"], len(threads))
+        inferences.append({"inference": number, "thread": thread} | span(runs[position]))
+        for node in owned[position]:
+            key = node["name"], str(node["args"].get("input_type_shape"))
+            workload, _ = workloads.setdefault(key, (len(workloads), node))
+            executions.append({"inference": number, "workload": workload} | span(node))
+    return Trace(
+        name,
+        "ONNX Runtime",
+        table_of_rows("workloads", (_describe(node) for _, node in workloads.values())),
+        table_of_rows("inferences", inferences),
+        table_of_rows("executions", executions),
+    )
+
+
+def _by_run(runs: list[Event], nodes: list[Event]) -> dict[int, list[Event]]:
+    """A node belongs to the run that spans it: that of its own thread, if the calls of several overlap."""
+    of_thread: dict[int | None, list[int]] = {}
+    for position, run in enumerate(runs):
+        for thread in run["tid"], None:
+            of_thread.setdefault(thread, []).append(position)
+    owned: dict[int, list[Event]] = {}
+    for node in nodes:
+        candidates = of_thread.get(node["tid"]) or of_thread.get(None, [])
+        if later := bisect_right(candidates, node["ts"], key=lambda position: runs[position]["ts"]):
+            run = runs[position := candidates[later - 1]]
+            if node["ts"] <= run["ts"] + run["dur"]:
+                owned.setdefault(position, []).append(node)
+    return owned
+
+
+def _describe(node: Event) -> dict[str, Any]:
+    name, details = node["name"].removesuffix(SUFFIX), node["args"]
+
+    def shapes(key: str) -> tuple[tuple[int, ...], ...] | None:
+        return tuple(tuple(shape) for tensor in details[key] for shape in tensor.values()) if key in details else None
+
+    return {
+        "workload": name,
+        "layer": name,
+        "type": details.get("op_name"),
+        "backend": details.get("provider"),
+        "fused": (),
+        "input_shapes": shapes("input_type_shape"),
+        "output_shapes": shapes("output_type_shape"),
+        "dtype": next((dtype for tensor in details.get("input_type_shape", ()) for dtype in tensor), None),
+        "bytes": sum(int(details[key]) for key in SIZES) if details.keys() >= set(SIZES) else None,
+        "sources": (RENAMED.sub("", name),),
+    }

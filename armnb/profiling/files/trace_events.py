@@ -1,0 +1,120 @@
+"""armnb's own profile: Trace Event JSON for viewers, and in its metadata the whole Trace."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any
+
+import pandas as pd
+
+from armnb.errors import FileError
+from armnb.files import PathLike, replacing
+from armnb.profiling.conditions import Conditions
+from armnb.profiling.machine import Machine
+from armnb.profiling.spans import callers
+from armnb.profiling.trace import COLUMNS, Trace, table
+
+VERSION = 1
+WORK_TRACKS = 10_000  # a thread's own part of a workload need not nest with that workload's kernels
+
+
+def write_trace(trace: Trace, path: PathLike) -> None:
+    content = {
+        "version": VERSION,
+        "name": trace.name,
+        "runtime": trace.runtime,
+        "thread_count": trace.thread_count,
+        "machine": trace.machine and asdict(trace.machine),
+        "conditions": trace.conditions and asdict(trace.conditions),
+    } | {name: _columns(getattr(trace, name), name) for name in COLUMNS}
+    with replacing(path) as file:
+        file.write(b'{"traceEvents": [\n')
+        file.write(json.dumps({"ph": "M", "pid": 1, "name": "process_name", "args": {"name": trace.name}}).encode())
+        file.writelines(f",\n{event}".encode() for event in _events(trace))
+        file.write(b'\n],\n"displayTimeUnit": "ns",\n"metadata": ')
+        file.write(json.dumps({"armnb": content}, separators=(",", ":"), allow_nan=False).encode() + b"}\n")
+
+
+def _columns(frame: pd.DataFrame, name: str) -> dict[str, list[Any]]:
+    whole = frame.astype({column: "Int64" for column, kind in COLUMNS[name].items() if kind is float})
+    return {column: whole[column].to_numpy(object, na_value=None).tolist() for column in whole}
+
+
+def _events(trace: Trace) -> Iterator[str]:
+    """A viewer drops negative times, so the warm-up begins at 0. A span without a start cannot be shown."""
+    origin, runs = trace.inferences.start.min(), trace.inferences
+    executions = trace.executions.assign(thread=callers(trace, trace.executions))
+    details = trace.workloads[["layer", "type", "backend", "kernel"]].to_dict("records")
+    names = trace.workloads.workload.map(json.dumps).to_numpy(object)
+    arguments = [json.dumps({key: value for key, value in row.items() if isinstance(value, str)}) for row in details]
+    described = names + ', "args": ' + pd.Series(arguments, dtype=object).to_numpy()
+    kernels = trace.kernels.join(executions.thread, on="execution")
+    parts = trace.threads.assign(thread=trace.threads.thread + WORK_TRACKS)
+
+    for thread in sorted({*runs.thread.fillna(0), *parts.thread}):
+        name = f"calls of thread {thread}" if thread < WORK_TRACKS else f"shared work of thread {thread - WORK_TRACKS}"
+        yield json.dumps({"ph": "M", "pid": 1, "tid": int(thread) + 1, "name": "thread_name", "args": {"name": name}})
+    for category, spans, labels in (
+        ("inference", runs, [f'"inference {number}"' if number >= 0 else '"warm-up"' for number in runs.inference]),
+        ("workload", executions, described[executions.workload]),
+        ("kernel", kernels, kernels.kernel.map(json.dumps)),
+        ("thread", parts, names[executions.workload.to_numpy()[parts.execution]]),
+    ):
+        times = ((spans.start - origin) / 1e3).tolist(), (spans.duration / 1e3).tolist()
+        for label, thread, start, duration in zip(labels, (spans.thread.fillna(0) + 1).tolist(), *times, strict=True):
+            if start >= 0:
+                place = f'"pid": 1, "tid": {thread}, "ts": {start:.3f}, "dur": {duration:.3f}'
+                yield f'{{"ph": "X", "cat": "{category}", {place}, "name": {label}}}'
+
+
+def is_ours(content: Any) -> bool:
+    return isinstance(content, dict) and "armnb" in content.get("metadata", ())
+
+
+def read_trace(document: dict[str, Any]) -> Trace:
+    content = document["metadata"]["armnb"]
+    if content["version"] > VERSION:
+        raise FileError(
+            f"the profile has format version {content['version']}, and this armnb reads up to {VERSION}; upgrade it"
+        )
+    tables = {
+        name: table(
+            name,
+            {key: _tuples(content[name][key]) if kind is object else content[name][key] for key, kind in kinds.items()},
+        )
+        for name, kinds in COLUMNS.items()
+    }
+    machine, conditions = content["machine"], content["conditions"]
+    trace = Trace(
+        content["name"],
+        content["runtime"],
+        **tables,
+        thread_count=content["thread_count"],
+        machine=machine and Machine(**machine | {"reading": _tuples(machine["reading"])}),
+        conditions=conditions and Conditions(**conditions),
+    )
+    _check_references(trace)
+    return trace
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
+
+
+def _check_references(trace: Trace) -> None:
+    """Or a damaged file would fail only later, in some frame or plot."""
+    numbers, executions = trace.inferences.inference, trace.executions
+    references = (
+        (executions.workload, trace.workloads.index),
+        (executions.inference, numbers),
+        (numbers, executions.inference),
+        (trace.threads.execution, executions.index),
+        (trace.kernels.execution, executions.index),
+        (trace.tensors["first"], trace.workloads.index),
+        (trace.tensors["last"], trace.workloads.index),
+    )
+    is_ordered = (
+        (numbers.diff().iloc[1:] == 1).all() and 0 in set(numbers) and executions.inference.is_monotonic_increasing
+    )
+    if not (is_ordered and all(rows.isin(targets).all() for rows, targets in references)):
+        raise FileError("the profile is damaged: its tables do not fit each other")

@@ -1,0 +1,109 @@
+"""The few things about a profile that matter, each in a sentence with its figure."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from armnb.display.text import counted, duration, shorten
+from armnb.profiling.spans import thread_spans
+from armnb.profiling.trace import display_names, fell_back
+
+if TYPE_CHECKING:
+    from armnb.profiling.profile import Profile
+
+Finding = tuple[str, float, str]
+
+NAMED = 3
+NOTABLE = 0.05  # of the time
+NOISY = 0.1
+IDLE = 0.2
+LEAST_RUNS = 5
+CONVERSIONS = ["Quantize", "Dequantize", "Cast", "ConvertFp16ToFp32", "ConvertFp32ToFp16"]
+
+
+def findings(profile: "Profile") -> pd.DataFrame:
+    workloads = profile.workloads.sort_values("median_us", ascending=False, kind="stable")
+    rules = _noise, _dominant, _fallbacks, _memory_bound, _conversions, _idle_threads, _overhead, _fusion
+    found = [finding for rule in rules for finding in rule(profile, workloads)]
+    return pd.DataFrame(found, columns=["kind", "value", "text"])
+
+
+def _named(rows: pd.DataFrame) -> str:
+    shares = rows.share.groupby(display_names(rows), sort=False).sum()
+    more = f" and {len(shares) - NAMED} more" * (len(shares) > NAMED)
+    return ", ".join(f"{shorten(name)} ({share:.0%})" for name, share in shares.head(NAMED).items()) + more
+
+
+def _noise(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    durations, conditions = profile.inferences.duration_us, profile.conditions
+    spread = (durations.quantile(0.75) - durations.quantile(0.25)) / (durations.median() or 1)
+    if conditions and conditions.is_busy:
+        yield "busy", conditions.waiting_s / conditions.wall_s, f"The machine was busy, so measure again: {conditions}."
+    elif len(durations) < LEAST_RUNS:
+        yield "noisy", len(durations), f"With only {counted(len(durations), 'inference')}, the figures are rough."
+    elif spread > NOISY:
+        text = f"The measurement is noisy: the middle half of the inferences spans {spread:.0%} of their median."
+        yield "noisy", spread, text
+
+
+def _dominant(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    layers = profile.summary()
+    top, name = layers.iloc[0], shorten(display_names(layers).iloc[0])
+    text = f"{name} is the slowest layer, with {top.share:.0%} of the time ({duration(top.median_us)})"
+    if pd.notna(top.of_limit):
+        limit = {"compute": "arithmetic", "memory": "memory", "neither": "nearer"}[top.bound]
+        text += f". It runs at {top.of_limit:.0%} of this CPU's {limit} limit"
+    if len(layers) > NAMED:
+        text += f". Next come {_named(layers.iloc[1:NAMED])}"
+    yield "dominant", top.share, text + "."
+    kind = profile.summary("type").iloc[0]
+    if kind.workloads > 1 and pd.notna(kind.type):
+        yield "type", kind.share, f"The {kind.workloads} {shorten(kind.type)} workloads take {kind.share:.0%}."
+
+
+def _cost(rows: pd.DataFrame) -> str:
+    return f"{rows.share.sum():.0%} of the time ({duration(rows.median_us.sum())})"
+
+
+def _fallbacks(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    if len(rows := workloads[fell_back(workloads)]):
+        text = f"{counted(len(rows), 'workload')} fell back to {rows.backend.iloc[0]}, for {_cost(rows)}"
+        yield "fallback", rows.share.sum(), f"{text}: {_named(rows)}. {shorten(rows.reason.iloc[0], 160)}."
+
+
+def _memory_bound(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    rows = workloads[workloads.bound == "memory"]
+    if rows.share.sum() >= NOTABLE:
+        text = f"Memory, and not arithmetic, bounds {counted(len(rows), 'workload')}, with {_cost(rows)}"
+        yield "memory", rows.share.sum(), f"{text}: {_named(rows)}."
+
+
+def _conversions(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    rows = workloads[workloads.type.isin(CONVERSIONS)]
+    if rows.share.sum() >= NOTABLE:
+        yield "conversion", rows.share.sum(), f"Converting between types takes {_cost(rows)}: {_named(rows)}."
+
+
+def _idle_threads(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    if (count := profile.thread_count or 1) == 1:
+        return
+    working = thread_spans(profile._trace, profile._timed).duration.sum()
+    if (idle := 1 - working / (count * profile._timed.duration.sum() or 1)) >= IDLE:
+        alone = workloads[workloads.threads == 1]
+        why = f"{alone.share.sum():.0%} of it goes to workloads that run on one thread: the small ones, and Python's"
+        text = f"The {count} threads are idle for {idle:.0%} of their time"
+        yield "idle", idle, f"{text}; {why}." if alone.share.sum() >= NOTABLE else f"{text}, waiting for each other."
+
+
+def _overhead(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    if (outside := 1 - workloads.total_us.sum() / (profile.inferences.duration_us.sum() or 1)) >= IDLE:
+        yield "overhead", outside, f"{outside:.0%} of an inference passes outside its workloads, in calling them."
+
+
+def _fusion(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    rows = workloads[workloads.fused.map(bool)].drop_duplicates("workload")
+    if len(rows) and profile.runtime == "armnb":
+        count = int(rows.fused.map(len).sum())
+        example = shorten(rows.workload.iloc[0], 60)
+        yield "fusion", count, f"Fusion has put {counted(count, 'layer')} into another's workload, as in {example}."

@@ -1,0 +1,17 @@
+"""The roofs of a profile's roofline."""
+
+from armnb.profiling.profile import Profile
+from armnb.profiling.statistics import is_quantized
+
+
+def roofs(profile: Profile) -> tuple[dict[str, float], dict[str, float]]:
+    """The flat roofs in Gop/s and the sloping ones in GB/s, by name: one core's, times the threads."""
+    machine, threads = profile.machine, profile.thread_count or 1
+    if machine is None:
+        return {}, {}
+    flat = {"float32": machine.float_gops}
+    if is_quantized(profile.workloads).any():
+        flat["8-bit"] = max(machine.quantized_gops, machine.float_gops)
+    sloping = {name: float(machine.gb_per_s(size / 2)) for name, size in list(machine.caches.items())[:3]}
+    sloping = (sloping or {"cache": machine.reading[0][1]}) | {"memory": machine.reading[-1][1]}
+    return {name: rate * threads for name, rate in flat.items()}, {name: r * threads for name, r in sloping.items()}

@@ -1,0 +1,80 @@
+"""Times over the inferences, and how near they come to the machine's limits."""
+
+import numpy as np
+import pandas as pd
+
+from armnb.graph import Array
+from armnb.profiling.machine import Machine
+
+FAR_FROM_LIMITS = 0.15  # below this share, something else holds a workload back: overhead, or a slow kernel
+
+
+def by_inference(executions: pd.DataFrame, groups: Array, values: Array) -> Array:
+    """[group, inference]: the sum of the executions' `values`, for a group of each workload. NaN where none ran."""
+    runs, count = int(executions.inference.iloc[-1]) + 1, int(groups.max()) + 1
+    cells = groups[executions.workload.to_numpy()] * runs + executions.inference.to_numpy()
+    sums = np.bincount(cells, values, count * runs)
+    return np.where(np.bincount(cells, minlength=count * runs) > 0, sums, np.nan).reshape(count, runs)
+
+
+def quantiles(table: Array, *shares: float) -> Array:
+    """[share, row], leaving NaN out. numpy's own would loop over the rows in Python."""
+    ordered, last = np.sort(table, axis=1), np.maximum((~np.isnan(table)).sum(axis=1) - 1, 0)
+    places, rows = np.multiply.outer(shares, last), np.arange(len(table))
+    below, above = ordered[rows, np.floor(places).astype(int)], ordered[rows, np.ceil(places).astype(int)]
+    return below + (above - below) * (places % 1)
+
+
+def statistics(
+    workloads: pd.DataFrame, executions: pd.DataFrame, groups: Array, machine: Machine | None
+) -> pd.DataFrame:
+    """A row for each group of workloads."""
+    durations = by_inference(executions, groups, executions.duration.to_numpy()) / 1e3
+    least, low, median, high, most = quantiles(durations, 0, 0.25, 0.5, 0.75, 1)
+
+    def typical(of_each_workload: Array) -> Array:
+        return quantiles(by_inference(executions, groups, of_each_workload[executions.workload.to_numpy()]), 0.5)[0]
+
+    operations, moved = (typical(workloads[name].to_numpy(float, na_value=np.nan)) for name in ("operations", "bytes"))
+    computing, reading = least_times_us(workloads, machine)
+    time = np.where(median > 0, median, np.nan)
+    of_limit = typical(np.maximum(computing, reading)) / time
+    nearest = np.where(typical(computing - reading) > 0, "compute", "memory")
+    bound = np.where(of_limit < FAR_FROM_LIMITS, "neither", nearest)
+    return pd.DataFrame(
+        {
+            "median_us": median,
+            "min_us": least,
+            "max_us": most,
+            "iqr_us": high - low,
+            "total_us": np.nansum(durations, axis=1),
+            "share": median / (np.nansum(median) or 1),
+            "operations": pd.array(np.round(operations), "Int64"),
+            "bytes": pd.array(np.round(moved), "Int64"),
+            "gops": operations / time / 1e3,
+            "gb_per_s": moved / time / 1e3,
+            "of_limit": of_limit,
+            "bound": pd.Series(bound, dtype=str).where(~np.isnan(of_limit)),
+        }
+    )
+
+
+def is_quantized(workloads: pd.DataFrame) -> Array:
+    return workloads["dtype"].isin(["int8", "uint8"]).to_numpy()
+
+
+def least_times_us(workloads: pd.DataFrame, machine: Machine | None) -> tuple[Array, Array]:
+    """What each workload's arithmetic would take at the machine's limit, and what its bytes would.
+
+    Its own tensors may still be in the nearest cache that holds them. Its weights were last read a whole inference
+    ago, so they come from a cache that holds those of the whole model.
+    """
+    if machine is None:
+        return np.full(len(workloads), np.nan), np.full(len(workloads), np.nan)
+    operations, moved, weights, threads = (
+        workloads[name].to_numpy(float) for name in ("operations", "bytes", "constant_bytes", "threads")
+    )
+    all_weights = float(workloads.drop_duplicates("workload").constant_bytes.sum())
+    peak = np.where(is_quantized(workloads), max(machine.quantized_gops, machine.float_gops), machine.float_gops)
+    reading = (moved - weights) / machine.gb_per_s(moved / threads) + weights / machine.gb_per_s(all_weights / threads)
+    return operations / peak / threads / 1e3, reading / threads / 1e3

@@ -1,0 +1,180 @@
+"""`sweep`: many measurements in one frame, from this machine or from others."""
+
+import fcntl
+import os
+import platform
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future, as_completed
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from armnb.backends import as_backends
+from armnb.backends.native.cpu import cpu
+from armnb.errors import Error
+from armnb.files import PathLike
+from armnb.formats import load
+from armnb.graph import Network
+from armnb.graph.names import Names
+from armnb.layers.checks import items
+from armnb.profiling.record import require_count
+from armnb.profiling.trace import fell_back
+from armnb.runtime import compile
+from armnb.runtime.inputs import sample_inputs
+
+Source = Network | PathLike
+Shapes = Mapping[str, Sequence[int]] | Sequence[int] | None
+Row = dict[str, Any]
+
+COLUMNS = [
+    "model", "threads", "backends", "shapes", "median_us", "min_us", "iqr_us", "workloads", "fallbacks", "busy",
+    "error", "machine", "cpu", "isa", "started", "finished",
+]  # fmt: skip
+TYPES = {"threads": "Int64", "workloads": "Int64", "fallbacks": "Int64", "busy": "boolean"}
+
+
+@dataclass(frozen=True)
+class Job:
+    network: Network
+    threads: int | None
+    backends: Any
+    shapes: Shapes
+    runs: int
+    warmup: int
+    keep_profile: bool
+
+
+def sweep(
+    models: Source | Iterable[Source] | Mapping[str, Source],
+    threads: int | Iterable[int | None] | None = None,
+    backends: Any = (("CpuAcc", "CpuRef"),),
+    executor: Executor | None = None,
+    shapes: Iterable[Shapes] = (None,),
+    runs: int = 20,
+    warmup: int = 2,
+    keep_profiles: bool = False,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Profile every combination of a model, a thread count, backends and input shapes: a row for each.
+
+    Models are Networks or paths. Each entry of `backends` is one backend, or a list as for `compile`. Each of `shapes`
+    is the shape of the only input, or shapes by name. With an `executor` its workers measure, one at a time on each
+    machine. What fails is a row with its `error`.
+    """
+    from tqdm.auto import tqdm
+
+    require_count("runs", runs, 1)
+    require_count("warmup", warmup, 0)
+    if hasattr(executor, "get_executor"):  # a Dask client, which would otherwise answer from its cache
+        executor = executor.get_executor(pure=False)  # type: ignore[union-attr]
+    if executor is not None and not isinstance(executor, Executor):
+        raise Error(f"executor is a concurrent.futures.Executor or a Dask client, not {type(executor).__name__}")
+    is_one_shape = isinstance(shapes, Mapping) or any(isinstance(size, int) for size in items(shapes))
+    choices = list(product(items(threads), items(backends), [shapes] if is_one_shape else items(shapes)))
+    backend_names = ["+".join(backend.name for backend in as_backends(chosen)) for _, chosen, _ in choices]
+
+    rows: list[Row] = []
+    jobs: dict[int, Job] = {}
+    for name, source in _named(models).items():
+        try:
+            network, problem = source if isinstance(source, Network) else load(source), {}
+        except Error as error:
+            network, problem = None, _failure(error)
+        for (count, chosen, shape), label in zip(choices, backend_names, strict=True):
+            if network is not None:
+                jobs[len(rows)] = Job(network, count, chosen, shape, runs, warmup, keep_profiles)
+            rows.append({"model": name, "threads": count, "backends": label, "shapes": _shown(shape)} | problem)
+
+    results = _on_executor(jobs, executor) if executor else ((row, measure(job)) for row, job in jobs.items())
+    for row, result in tqdm(results, "sweep", len(jobs), disable=not progress):
+        rows[row] |= result
+    return pd.DataFrame(rows, columns=COLUMNS + ["profile"] * keep_profiles).astype(TYPES)
+
+
+def _named(models: Any) -> dict[str, Source]:
+    if isinstance(models, Mapping):
+        return dict(models)
+    names = Names()
+    return {
+        names.claim(each.name if isinstance(each, Network) else Path(str(each)).name): each for each in items(models)
+    }
+
+
+def _shown(shapes: Any) -> str | None:
+    each = shapes.values() if isinstance(shapes, Mapping) else [shapes]
+    return None if shapes is None else ", ".join("x".join(map(str, items(shape))) for shape in each)
+
+
+def _failure(error: BaseException) -> Row:
+    return {"error": f"{type(error).__name__}: {error}"}
+
+
+def _on_executor(jobs: Mapping[int, Job], executor: Executor) -> Iterator[tuple[int, Row]]:
+    futures: dict[Future[Row], int] = {}
+    try:
+        for row, job in jobs.items():
+            try:
+                futures[executor.submit(measure, job)] = row
+            except Exception as error:  # a pool whose worker died takes no more, but the rows so far are good
+                yield row, _failure(error)
+        for future in as_completed(futures):
+            try:
+                yield futures[future], future.result()
+            except Exception as error:
+                yield futures[future], _failure(error)
+    finally:
+        for future in futures:
+            future.cancel()
+
+
+def measure(job: Job) -> Row:
+    """Runs on the worker. Compiling would disturb another's measurement too, so it also waits for its turn."""
+    row: Row = {"machine": platform.node(), "cpu": cpu().name, "isa": cpu().isa}
+    with _alone_on_this_machine():
+        row["started"] = pd.Timestamp.now("UTC")
+        try:
+            row |= _figures(job)
+        except Exception as error:  # a user's backend may raise anything
+            row |= _failure(error)
+        row["finished"] = pd.Timestamp.now("UTC")
+    return row
+
+
+def _figures(job: Job) -> Row:
+    net, shapes = job.network, job.shapes
+    if shapes is not None and not isinstance(shapes, Mapping):
+        if len(net.inputs) != 1:
+            raise Error(f"the model has the inputs {[tensor.name for tensor in net.inputs]}; give shapes by name")
+        shapes = {net.inputs[0].name: shapes}
+    inputs = sample_inputs(net.specialized({name: tuple(shape) for name, shape in (shapes or {}).items()}))
+    model = compile(net, job.backends, job.threads)
+    profile = model.profile(inputs, job.runs, job.warmup)
+    durations, workloads = profile.inferences.duration_us, profile._trace.workloads
+    return {
+        "threads": model.threads,
+        "shapes": _shown({number: array.shape for number, array in enumerate(inputs)}),
+        "median_us": profile.latency_us,
+        "min_us": durations.min(),
+        "iqr_us": durations.quantile(0.75) - durations.quantile(0.25),
+        "workloads": len(workloads),
+        "fallbacks": int(fell_back(workloads).sum()),
+        "busy": profile.conditions and profile.conditions.is_busy,
+        "profile": profile if job.keep_profile else None,
+    }
+
+
+@contextmanager
+def _alone_on_this_machine() -> Iterator[None]:
+    """A lock on the folder for temporary files: every user may take it, and it ends with a process that is killed."""
+    folder = os.open(tempfile.gettempdir(), os.O_RDONLY)
+    try:
+        fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
+    finally:
+        fcntl.flock(folder, fcntl.LOCK_UN)  # a child that was forked meanwhile would keep it otherwise
+        os.close(folder)

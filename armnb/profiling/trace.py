@@ -1,0 +1,73 @@
+"""A Trace: the plain tables behind a Profile, the same whether armnb measured them or a file held them.
+
+Times are whole nanoseconds, kept as floats so that they can be missing. Rows refer to rows of other tables by position.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from armnb.profiling.conditions import Conditions
+from armnb.profiling.machine import Machine
+
+LABELS = ["workload", "layer", "type", "backend", "kernel"]
+_SPAN = {"start": float, "duration": float}
+
+COLUMNS: dict[str, dict[str, Any]] = {
+    "workloads": dict.fromkeys([*LABELS, "reason"], str)
+    | {"fused": object, "settings": str, "input_shapes": object, "output_shapes": object, "dtype": str}
+    | dict.fromkeys(["parameters", "operations", "bytes", "constant_bytes", "threads"], "Int64")
+    | {"sources": object},
+    "layers": {"layer": str, "type": str, "inputs": object},
+    "tensors": {"tensor": str, "offset": int, "bytes": int, "first": int, "last": int},
+    "inferences": {"inference": int, "thread": "Int64"} | _SPAN,  # in order; warm-up has negative numbers
+    "executions": {"inference": int, "workload": int} | _SPAN,  # in the order of the inferences
+    "threads": {"execution": int, "thread": int} | _SPAN,  # only of executions that several threads could share
+    "kernels": {"execution": int, "kernel": str} | _SPAN,  # only of executions that have phases
+}
+
+
+def table(name: str, columns: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    """One of the tables. A column that is not given is missing."""
+    columns = columns or {}
+    nothing = [None] * len(next(iter(columns.values()), ()))
+    return pd.DataFrame({key: pd.Series(columns.get(key, nothing), dtype=kind) for key, kind in COLUMNS[name].items()})
+
+
+def table_of_rows(name: str, rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
+    listed = list(rows)
+    return table(name, {key: [row.get(key) for row in listed] for key in COLUMNS[name]})
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    name: str
+    runtime: str
+    workloads: pd.DataFrame
+    inferences: pd.DataFrame
+    executions: pd.DataFrame
+    threads: pd.DataFrame = field(default_factory=partial(table, "threads"))
+    kernels: pd.DataFrame = field(default_factory=partial(table, "kernels"))
+    layers: pd.DataFrame = field(default_factory=partial(table, "layers"))
+    tensors: pd.DataFrame = field(default_factory=partial(table, "tensors"))
+    thread_count: int | None = None
+    machine: Machine | None = None
+    conditions: Conditions | None = None
+
+
+def display_names(workloads: pd.DataFrame) -> pd.Series:
+    """Each workload's layer, or its own name if its file names no layers."""
+    return workloads.layer.fillna(workloads.workload)
+
+
+def fell_back(workloads: pd.DataFrame) -> pd.Series:
+    return workloads.reason.fillna("") != ""
+
+
+def members(workloads: pd.DataFrame) -> Sequence[tuple[str, ...]]:
+    """For each workload, the layers whose work it does, as far as they are known."""
+    pairs = zip(workloads.layer, workloads.fused, strict=True)
+    return [tuple(name for name in (layer, *(fused or ())) if isinstance(name, str)) for layer, fused in pairs]

@@ -1,0 +1,76 @@
+"""Runs two models in short turns, so that whatever else happens on the machine hits both alike."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from armnb.errors import blaming
+from armnb.profiling.conditions import Conditions, Watch
+from armnb.profiling.log import read_log
+from armnb.profiling.profile import Profile
+from armnb.profiling.record import running_seconds
+from armnb.runtime import Model
+from armnb.runtime.inputs import Inputs, sample_inputs
+from armnb.runtime.plan import Entry
+
+LEAST_ROUNDS = 8
+MOST_ROUNDS_A_SECOND = 200
+TURN_S = 0.002
+MOST_RUNS_IN_A_TURN = 20
+SELF_WARMING_S = 0.1  # a run this long does not notice whose data it finds in the caches
+
+
+class _Side:
+    def __init__(self, model: Model, inputs: Inputs | None) -> None:
+        given = sample_inputs(model.network) if inputs is None else _quantized_for(model, inputs)
+        self.model, (self._plan, arrays, self._token) = model, model._prepare(given)
+        self._arrays = model._with_state(arrays)
+        self.log: list[Entry] = []
+        self._plan.run(self._arrays, self._token, [self.log])
+        seconds = running_seconds(self.log)
+        if seconds < SELF_WARMING_S:
+            self._plan.run(self._arrays, self._token, [self.log])
+            seconds = running_seconds(self.log[1:])
+        self._warmup, self._needs_warming = len(self.log), seconds < SELF_WARMING_S
+        self.runs_in_a_turn = int(np.clip(TURN_S / seconds, 1, MOST_RUNS_IN_A_TURN))
+
+    def take_turn(self) -> None:
+        if self._needs_warming:
+            self._plan.run(self._arrays, self._token)
+        for _ in range(self.runs_in_a_turn):
+            self._plan.run(self._arrays, self._token, [self.log])
+
+    def profile(self, conditions: Conditions) -> Profile:
+        return Profile(read_log(self.model, self.log, self._warmup, conditions))
+
+
+def in_turns(a: Model, b: Model, inputs: Inputs | None, seconds: float) -> tuple[Profile, Profile, int]:
+    """A profile of each, and the number of rounds. Chance decides who begins a round."""
+    with blaming("model a"):
+        first = _Side(a, inputs)
+    with blaming("model b"):
+        second = _Side(b, inputs)
+    watch, start, rounds, rng = Watch(), time.perf_counter(), 0, np.random.default_rng()
+    while rounds < LEAST_ROUNDS or (rounds < MOST_ROUNDS_A_SECOND * seconds and time.perf_counter() < start + seconds):
+        for side in (first, second)[:: rng.choice([1, -1])]:
+            side.take_turn()
+        rounds += 1
+    conditions = watch.read(time.perf_counter() - start)
+    return first.profile(conditions), second.profile(conditions), rounds
+
+
+def _quantized_for(model: Model, inputs: Inputs) -> Inputs:
+    """So that the same floats serve a float model and one with quantized inputs."""
+    tensors = model.network.inputs
+
+    def stored(tensor: Any, value: Any) -> Any:
+        is_real = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+        return tensor.quantize(value) if is_real and tensor and tensor.quantization else value
+
+    if isinstance(inputs, Mapping):
+        by_name = {tensor.name: tensor for tensor in tensors}
+        return {name: stored(by_name.get(name), value) for name, value in inputs.items()}
+    values = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
+    return list(map(stored, tensors, values)) if len(values) == len(tensors) else inputs
