@@ -7,7 +7,7 @@ OFFLINE := --LabApp.news_url=None --LabApp.extension_manager=readonly \
 	--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate
 MODELS ?= ../shared/models
 
-.PHONY: lab test test-arm test-arm-all test-avx512 lint race limits neon-model clean
+.PHONY: lab test test-arm test-arm-all test-avx512 lint race limits profiler neon-model clean
 
 lab: .venv/lab.installed
 	mkdir -p $(LAB_SETTINGS) && cp scripts/jupyter-overrides.json $(LAB_SETTINGS)/overrides.json
@@ -36,6 +36,9 @@ race: .venv/dev.installed
 
 limits: .venv/dev.installed
 	$(BIN)/python benchmarks/limits.py
+
+profiler: .venv/dev.installed
+	$(BIN)/python benchmarks/profiler.py
 
 neon-model:
 	$(PYTHON) benchmarks/neon_model.py

@@ -8,7 +8,7 @@ def test_profile_prints_the_summary_and_saves_the_plot(tmp_path, capsys):
     assert main(["profile", str(small_model().save(tmp_path)), "--runs", "3", "--plot", str(tmp_path / "t.png")]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert "(median of 3)" in lines[0]
-    assert sorted(line.split()[0] for line in lines[4:]) == ["conv_2d_0", "mean_1", "softmax_2"]
+    assert sorted(line.split()[0] for line in lines[lines.index("") + 2 :]) == ["conv_2d_0", "mean_1", "softmax_2"]
     assert (tmp_path / "t.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -52,8 +52,8 @@ def _dominant(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     top, name = layers.iloc[0], shorten(display_names(layers).iloc[0])
     text = f"{name} is the slowest layer, with {top.share:.0%} of the time ({duration(top.median_us)})"
     if pd.notna(top.of_limit):
-        limit = {"compute": "arithmetic", "memory": "memory", "neither": "nearer"}[top.bound]
-        text += f". It runs at {top.of_limit:.0%} of this CPU's {limit} limit"
+        limit = {"compute": "limit for arithmetic", "memory": "limit for memory", "neither": "limit"}[top.bound]
+        text += f". It runs at {top.of_limit:.0%} of this CPU's {limit}"
     if len(layers) > NAMED:
         text += f". Next come {_named(layers.iloc[1:NAMED])}"
     yield "dominant", top.share, text + "."
@@ -90,10 +90,9 @@ def _idle_threads(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Findi
         return
     working = thread_spans(profile._trace, profile._timed).duration.sum()
     if (idle := 1 - working / (count * profile._timed.duration.sum() or 1)) >= IDLE:
-        alone = workloads[workloads.threads == 1]
-        why = f"{alone.share.sum():.0%} of it goes to workloads that run on one thread: the small ones, and Python's"
-        text = f"The {count} threads are idle for {idle:.0%} of their time"
-        yield "idle", idle, f"{text}; {why}." if alone.share.sum() >= NOTABLE else f"{text}, waiting for each other."
+        alone = workloads.share[workloads.threads == 1].sum()
+        why = f" Workloads that run on one thread, being small or in Python, take {alone:.0%}." * int(alone >= NOTABLE)
+        yield "idle", idle, f"The {count} threads are idle for {idle:.0%} of their time.{why}"
 
 
 def _overhead(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:

@@ -84,7 +84,7 @@ def sweep(
         try:
             network, problem = source if isinstance(source, Network) else load(source), {}
         except Error as error:
-            network, problem = None, _failure(error)
+            network, problem = None, _here() | _failure(error)
         for (count, chosen, shape), label in zip(choices, backend_names, strict=True):
             if network is not None:
                 jobs[len(rows)] = Job(network, count, chosen, shape, runs, warmup, keep_profiles)
@@ -108,6 +108,10 @@ def _named(models: Any) -> dict[str, Source]:
 def _shown(shapes: Any) -> str | None:
     each = shapes.values() if isinstance(shapes, Mapping) else [shapes]
     return None if shapes is None else ", ".join("x".join(map(str, items(shape))) for shape in each)
+
+
+def _here() -> Row:
+    return {"machine": platform.node(), "cpu": cpu().name, "isa": cpu().isa}
 
 
 def _failure(error: BaseException) -> Row:
@@ -134,7 +138,7 @@ def _on_executor(jobs: Mapping[int, Job], executor: Executor) -> Iterator[tuple[
 
 def measure(job: Job) -> Row:
     """Runs on the worker. Compiling would disturb another's measurement too, so it also waits for its turn."""
-    row: Row = {"machine": platform.node(), "cpu": cpu().name, "isa": cpu().isa}
+    row = _here()
     with _alone_on_this_machine():
         row["started"] = pd.Timestamp.now("UTC")
         try:

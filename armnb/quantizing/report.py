@@ -33,11 +33,11 @@ def quantization_report(
     """
     if not isinstance(net, Network) or not isinstance(quantized, Network):
         raise Error("quantization_report takes the float Network, and the one that armnb.quantize made of it")
-    arrays, model = read_samples(net, samples), compile(quantized, threads=threads)
-    errors = _Errors(compile(net, skip=FUSIONS), model)
+    arrays = read_samples(net, samples)
+    errors = _Errors(compile(net, skip=FUSIONS), compile(quantized, skip="remove_transposes"))
     for sample in arrays:
         errors.add(sample)
-    comparison = compare(compile(net, threads=threads), model, arrays[0], seconds)
+    comparison = compare(compile(net, threads=threads), compile(quantized, threads=threads), arrays[0], seconds)
     return QuantizationReport(errors, comparison)
 
 

@@ -73,7 +73,10 @@ class Rewrite:
             return False
         # A float operand that is broadcast may be a mask, whose huge values the samples need not have shown.
         floats = [tensor for tensor in varying if tensor not in self._bytes]
-        return len(floats) < len(varying) and all(tensor.shape == node.output.shape for tensor in floats)
+        if len(floats) == len(varying) or any(tensor.shape != node.output.shape for tensor in floats):
+            return False
+        # To quantize an operand, only to dequantize the result, would cost both time and precision.
+        return not floats or any(isinstance(r.layer, WeightedLayer | FOLLOWING) for r in self._readers[node.output])
 
     def _has_range(self, tensor: Tensor) -> bool:
         return tensor.name in self._ranges if tensor.value is None else bool(np.isfinite(tensor.value).all())

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter
 
 from armnb.display.figures import axes, finished
@@ -15,6 +14,7 @@ from armnb.profiling.profile import Profile
 from armnb.profiling.roofs import roofs
 
 NAMED = 5
+CROWDED = 0.05  # of the axes
 
 
 def roofline(profile: Profile, ax: Axes | None) -> Figure:
@@ -33,13 +33,11 @@ def roofline(profile: Profile, ax: Axes | None) -> Figure:
     ax = axes(ax, 5.5)
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top))
     keys = []
-    for name, gops in flat.items():
-        ax.plot([gops / max(sloping.values()), right], [gops, gops], "k", linewidth=1.2)
-        ax.text(right, gops * 1.04, f"{name}: {gops:.0f} Gop/s", ha="right", va="bottom", fontsize=9)
+    for (name, gops), colour in zip(flat.items(), ["k", "darkblue"], strict=False):
+        keys += ax.plot([gops / max(sloping.values()), right], [gops, gops], colour, label=f"{name}: {gops:.0f} Gop/s")
     for (name, rate), style in zip(sloping.items(), ["-", "--", "-.", ":"], strict=False):
-        line = {"color": "0.35", "linewidth": 1, "linestyle": style}
-        ax.plot([left, highest / rate], [left * rate, highest], **line)  # type: ignore[arg-type]
-        keys.append(Line2D([], [], label=f"{name}: {rate:.0f} GB/s", **line))  # type: ignore[arg-type]
+        label = f"{name}: {rate:.0f} GB/s"
+        keys += ax.plot([left, highest / rate], [left * rate, highest], style, color="0.4", linewidth=1, label=label)
     sizes = 12 + 300 * shown.share / (shown.share.max() or 1) * min(1, 8 / np.sqrt(len(shown) or 1))
     ax.scatter(intensity, shown.gops, sizes, colours.of(shown.type), alpha=0.7, edgecolors="w", lw=0.5, zorder=3)
     _name_points(ax, shown.assign(intensity=intensity).head(NAMED))
@@ -55,15 +53,13 @@ def roofline(profile: Profile, ax: Axes | None) -> Figure:
 
 
 def _name_points(ax: Axes, points: pd.DataFrame) -> None:
-    """In a column in the lower right corner, where a roofline is empty. The points themselves often overlap."""
-    for line, point in enumerate(points.sort_values("gops").itertuples()):
-        ax.annotate(
-            f"{shorten(point.layer, 24)}  {point.share:.0%}",
-            (point.intensity, point.gops),
-            (0.72, 0.04 + 0.05 * line),
-            textcoords="axes fraction",
-            fontsize=8,
-            parse_math=False,
-            arrowprops={"arrowstyle": "-", "color": "0.6", "linewidth": 0.5, "relpos": (0, 0.5)},
-            zorder=2,
-        )
+    """Numbers at the points, and their names in the lower right corner, where a roofline is empty."""
+    places = (ax.transScale + ax.transLimits).transform(points[["intensity", "gops"]].to_numpy(float))
+    neighbours: dict[int, list[str]] = {}
+    for rank, place in enumerate(places):
+        nearest = next((first for first in neighbours if np.abs(places[first] - place).max() < CROWDED), rank)
+        neighbours.setdefault(nearest, []).append(str(rank + 1))
+    for first, ranks in neighbours.items():
+        ax.annotate(",".join(ranks), places[first], (0, -18), "axes fraction", "offset points", ha="center", fontsize=9)
+    lines = [f"{shorten(row.layer)} ({row.share:.0%})  {rank}" for rank, row in enumerate(points.itertuples(), 1)]
+    ax.text(0.99, 0.02, "\n".join(lines), transform=ax.transAxes, ha="right", va="bottom", size=8, parse_math=False)
