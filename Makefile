@@ -2,17 +2,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
-LAB_SETTINGS := .venv/share/jupyter/lab/settings
-OFFLINE := --LabApp.news_url=None --LabApp.extension_manager=readonly \
-	--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate
 MODELS ?= ../shared/models
 
 .PHONY: lab test test-arm test-arm-all test-avx512 lint race limits profiler neon-model clean
 
 lab: .venv/lab.installed
-	mkdir -p $(LAB_SETTINGS) && cp scripts/jupyter-overrides.json $(LAB_SETTINGS)/overrides.json
-	$(BIN)/jupyter lab --notebook-dir=notebooks --LabApp.default_url=/lab/tree/01-run-a-model.ipynb \
-		$(OFFLINE) $(if $(filter 0,$(shell id -u)),--allow-root) $(LAB_FLAGS)
+	$(BIN)/armnb lab --folder notebooks $(LAB_FLAGS)
 
 test: .venv/dev.installed
 	$(BIN)/pytest --nbval --nbval-current-env tests notebooks
@@ -47,7 +42,7 @@ clean:
 	rm -rf .venv build dist
 
 .venv/%.installed: $(SOURCES) | $(BIN)/pip
-	$(BIN)/pip install --editable ".[$*]"
+	$(BIN)/pip install --editable ".$(if $(filter dev,$*),[dev])"
 	touch $@
 
 $(BIN)/pip:

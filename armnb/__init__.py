@@ -17,7 +17,7 @@ from armnb.formats import load
 from armnb.graph import Layer, Network, Quantization, Tensor, TensorInfo
 
 if TYPE_CHECKING:
-    from armnb import examples, layers, layertests
+    from armnb import examples, layers, layertests, widgets
     from armnb.backends import Backend
     from armnb.backends.native.cpu import cpu
     from armnb.backends.reference import computes
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from armnb.runtime import Model, compile
 
 # Making the layers' dataclasses takes longer than importing numpy, so what needs them is imported when first used.
-_PACKAGES = ("backends", "examples", "layers", "layertests", "optimizer", "profiling", "runtime")
+_PACKAGES = ("backends", "examples", "layers", "layertests", "optimizer", "profiling", "runtime", "editing", "widgets")
 _HOMES = {
     "Backend": "backends",
     "Model": "runtime",
@@ -89,4 +89,5 @@ __all__ = [
     "quantization_report",
     "quantize",
     "sweep",
+    "widgets",
 ]

@@ -1,10 +1,13 @@
 """The `armnb` command."""
 
 import argparse
+import os
 import sys
+from typing import NoReturn
 from collections.abc import Sequence
 
 import armnb
+from armnb import lab
 from armnb.display.tables import readable
 from armnb.display.text import shorten
 from armnb.layertests.table import support_page
@@ -14,7 +17,11 @@ MOST_RESULTS_SHOWN = 40
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    parser = _parser()
+    arguments, others = parser.parse_known_args(argv)
+    if others and arguments.command != "lab":
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    arguments.flags = others
     try:
         text, status = arguments.run(arguments)
         print(text, flush=True)
@@ -53,7 +60,18 @@ def _parser() -> argparse.ArgumentParser:
     shown.add_argument("--list", action="store_true", help="print the names, and run nothing")
     shown.add_argument("--support", action="store_true", help="print the support table, as Markdown")
     tests.set_defaults(run=_layertests)
+
+    about = "open JupyterLab on the tutorials; other flags, such as --no-browser or --port=8890, go to JupyterLab"
+    notebooks = commands.add_parser("lab", help=about, description=about, allow_abbrev=False)
+    notebooks.add_argument("model", nargs="?", help="a model file, to open in a Workbench")
+    notebooks.add_argument("--folder", default="armnb-lab", help="to work in (default: %(default)s)")
+    notebooks.set_defaults(run=_lab)
     return parser
+
+
+def _lab(arguments: argparse.Namespace) -> NoReturn:
+    command = lab.command(lab.prepare(arguments.folder, arguments.model), arguments.flags)
+    os.execv(command[0], command)
 
 
 def _backends(arguments: argparse.Namespace) -> list[str]:

@@ -6,7 +6,7 @@ from support import ROOT
 
 ORDER = [
     "errors", "files", "_native", "graph", "layers", "display", "examples", "backends",
-    "optimizer", "formats", "runtime", "profiling", "quantizing", "layertests", "cli",
+    "optimizer", "formats", "runtime", "profiling", "quantizing", "layertests", "editing", "widgets", "cells", "lab", "cli",
 ]  # fmt: skip
 
 

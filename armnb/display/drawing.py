@@ -40,7 +40,7 @@ def as_html(svg: str) -> str:
     return f'<div style="max-height: 40em; overflow: auto">{picture}</div>'
 
 
-def _edges(spot: Spot) -> str:
+def _edges(spot: Spot[Node]) -> str:
     top, gap = spot.row * PITCH, PITCH - HEIGHT
     paths = [] if spot.node else [f"M{spot.x:.0f} {top}v{HEIGHT}"]
     for source in spot.above:
@@ -51,13 +51,13 @@ def _edges(spot: Spot) -> str:
     return f'<path d="{"".join(paths)}" fill="none" stroke="{FAINT}"/>' if paths else ""
 
 
-def _port(spot: Spot, other: Spot) -> float:
+def _port(spot: Spot[Node], other: Spot[Node]) -> float:
     """Where on a spot's edge a line to another begins: towards that one, but within the spot."""
     reach = spot.width * 0.42 if spot.node else 0
     return spot.x + min(max((other.x - spot.x) * 0.75, -reach), reach)
 
 
-def _box(spot: Spot, node: Node) -> str:
+def _box(spot: Spot[Node], node: Node) -> str:
     left, top, layer = spot.x - WIDTH / 2, spot.row * PITCH, node.layer
     kind = shorten(f"{layer.type} {layer.variant}".strip(), 28)
     weights = next((shapes.show(tensor.shape) for tensor in node.inputs if tensor.value is not None), "")

@@ -16,8 +16,12 @@ class NotebookFigure(Figure):
     """A figure that shows once in a notebook and needs no pyplot, so it also works on a headless board."""
 
     def _repr_png_(self) -> bytes:
-        self.savefig(picture := io.BytesIO(), format="png")
-        return picture.getvalue()
+        return as_png(self)
+
+
+def as_png(figure: Figure) -> bytes:
+    figure.savefig(picture := io.BytesIO(), format="png")
+    return picture.getvalue()
 
 
 def axes(ax: Axes | None, height: float) -> Axes:

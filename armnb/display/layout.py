@@ -1,40 +1,53 @@
 """Places a graph's layers in rows, from inputs at the top to outputs at the bottom."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-
-from armnb.graph import Node, Tensor
+from typing import Generic, Protocol, TypeVar
 
 GAP = 14.0
 LANE_WIDTH = 6.0
+LANE_PULL = 0.02  # against a box's 1: lanes bend, so that chains of boxes can stay straight
+
+
+class Connected(Protocol):
+    @property
+    def inputs(self) -> Sequence[Hashable]: ...
+    @property
+    def outputs(self) -> Sequence[Hashable]: ...
+
+
+Box = TypeVar("Box", bound=Connected)
 
 
 @dataclass(eq=False)
-class Spot:
+class Spot(Generic[Box]):
     """A place in a row: a layer, or the lane in which a tensor passes through on its way to a later row."""
 
     row: int
     width: float
-    node: Node | None = None
+    node: Box | None = None
     x: float = 0.0
-    above: list["Spot"] = field(default_factory=list)
+    above: list["Spot[Box]"] = field(default_factory=list)
+    """A spot for each of its distinct inputs that some layer writes, in their order."""
 
 
-def lay_out(nodes: Sequence[Node], box_width: float) -> list[list[Spot]]:
-    """The rows of spots, each from left to right. Edges join only neighbouring rows, so none crosses a box."""
-    rows: dict[int, list[Spot]] = defaultdict(list)
-    trails: dict[Tensor, list[Spot]] = {}  # a tensor's producer, then its lane in each row below
+def lay_out(nodes: Sequence[Box], box_width: float, centred: bool = False) -> list[list[Spot[Box]]]:
+    """The rows of spots, each from left to right. Edges join only neighbouring rows, so none crosses a box.
 
-    def place(spot: Spot, above: list[Spot]) -> Spot:
+    Rows are packed to the left, which keeps a deep network narrow; or else `centred` under what they read.
+    """
+    rows: dict[int, list[Spot[Box]]] = defaultdict(list)
+    trails: dict[Hashable, list[Spot[Box]]] = {}  # a tensor's producer, then its lane in each row below
+
+    def place(spot: Spot[Box], above: list[Spot[Box]]) -> Spot[Box]:
         spot.above = above
         rows[spot.row].append(spot)
         return spot
 
-    for node in nodes:
+    for node, row in zip(nodes, _rows(nodes), strict=True):
         incoming = [trails[tensor] for tensor in dict.fromkeys(node.inputs) if tensor in trails]
-        row = 1 + max((trail[0].row for trail in incoming), default=-1)
         for trail in incoming:
             while trail[-1].row < row - 1:
                 trail.append(place(Spot(trail[-1].row + 1, LANE_WIDTH), [trail[-1]]))
@@ -43,14 +56,55 @@ def lay_out(nodes: Sequence[Node], box_width: float) -> list[list[Spot]]:
 
     ordered = [rows[row] for row in range(len(rows))]
     for spots in ordered:
-        _arrange(spots)
+        (_centre if centred else _pack)(spots)
     return ordered
 
 
-def _arrange(spots: list[Spot]) -> None:
-    """Order a row as the row above suggests, and pack it to the left: that keeps a deep network narrow."""
+def _rows(nodes: Sequence[Connected]) -> list[int]:
+    """As high as its inputs let it be. But a layer that reads only constants sinks to its first reader."""
+    producers = {tensor: position for position, node in enumerate(nodes) for tensor in node.outputs}
+    sources = [[producers[tensor] for tensor in node.inputs if tensor in producers] for node in nodes]
+    rows: list[int] = []
+    first_readers: dict[int, int] = {}
+    for above in sources:
+        rows.append(row := 1 + max((rows[source] for source in above), default=-1))
+        first_readers.update({source: min(row, first_readers.get(source, row)) for source in above})
+    for position, reader in first_readers.items():
+        if nodes[position].inputs and not sources[position]:
+            rows[position] = reader - 1
+    return rows
+
+
+def _pack(spots: list[Spot[Box]]) -> None:
     spots.sort(key=lambda spot: (fmean(source.x for source in spot.above or [spot]), spot.node is None))
+    _pack_in_order(spots)
+
+
+def _pack_in_order(spots: list[Spot[Box]]) -> None:
     edge = 0.0
     for spot in spots:
         spot.x = edge + spot.width / 2
         edge += spot.width + GAP
+
+
+def _centre(spots: list[Spot[Box]]) -> None:
+    """Each wants to be under what it reads. Neighbours that would overlap move as one block, to their mean wish."""
+
+    def pull(spot: Spot[Box]) -> float:
+        return LANE_PULL if spot.node is None else 1
+
+    joined = [spot for spot in spots if spot.above]
+    wishes = {spot: fmean([each.x for each in spot.above], [pull(each) for each in spot.above]) for spot in joined}
+    last = max(wishes.values(), default=0)
+    spots.sort(key=lambda spot: (round(wishes.get(spot, last + 1)), spot.node is None))
+    _pack_in_order(spots)
+    blocks: list[tuple[float, float, int]] = []  # the shift from the packed place, the pull, the number of spots
+    for spot in spots:
+        shift, weight, count = wishes.get(spot, last) - spot.x, pull(spot) if spot.above or not joined else 1e-3, 1
+        while blocks and blocks[-1][0] > shift:
+            other, other_weight, other_count = blocks.pop()
+            shift = fmean([shift, other], [weight, other_weight])
+            weight, count = weight + other_weight, count + other_count
+        blocks.append((shift, weight, count))
+    for spot, shift in zip(spots, (shift for shift, _, count in blocks for _ in range(count)), strict=True):
+        spot.x += shift

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from armnb.backends import Backend, BackendSpec, as_backends
-from armnb.graph import Array
+from armnb.graph import Array, Tensor
 from armnb.layertests import catalog
 from armnb.layertests.catalog import Case
 from armnb.layertests.errors import allowance, distances
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Backends = BackendSpec | Sequence[BackendSpec]
+Row = tuple[str, str, str, float, str, str, str]
 BOTH = ("CpuAcc", "CpuRef")
 
 
@@ -46,16 +47,19 @@ def check(case: Case | str, backend: BackendSpec = "CpuAcc") -> Outcome:
     worst, mismatches = 0.0, []
     for tensor in case.network.outputs:
         ours, expected = actual[tensor.name], case.expected[tensor.name]
-        errors = distances(ours, expected)
-        worst = max(worst, errors.max(initial=0))
-        wrong = np.argwhere(
-            np.atleast_1d(errors > (allowance(tensor, expected) if case.tolerance is None else case.tolerance))
-        )
+        worst = max(worst, distances(ours, expected).max(initial=0))
+        wrong = np.argwhere(np.atleast_1d(is_wrong(case, tensor, ours)))
         if len(wrong):
             at = tuple(wrong[0].tolist())[: expected.ndim]
             where = f"{tensor.name}{list(at)} is {ours[at]}, not {expected[at]}"
             mismatches.append(f"{where}; {len(wrong)} of {expected.size} values are wrong")
     return Outcome("failed" if mismatches else "passed", float(worst), ". ".join(mismatches), dict(actual))
+
+
+def is_wrong(case: Case, output: Tensor, actual: Array) -> Array:
+    """For each element, whether it is further from the expected one than the case allows."""
+    expected = case.expected[output.name]
+    return distances(actual, expected) > (allowance(output, expected) if case.tolerance is None else case.tolerance)
 
 
 def _declined(case: Case, backend: Backend) -> str | None:
@@ -74,15 +78,17 @@ def run(pattern: str = "*", backends: Backends = BOTH) -> "pd.DataFrame":
 
     The status is "passed", "failed" or "unsupported"; `reason` explains the last two.
     """
+    return as_frame([result_row(*pair) for pair in product(_matching(pattern), as_backends(backends))])
+
+
+def result_row(case: Case, backend: Backend) -> Row:
+    outcome = check(case, backend)
+    return case.name, backend.name, outcome.status, outcome.max_error, case.layer, case.dtype, outcome.reason
+
+
+def as_frame(rows: Sequence[Row]) -> "pd.DataFrame":
     import pandas as pd
 
-    chosen = as_backends(backends)
-    rows = [
-        (case.name, backend.name, outcome.status, outcome.max_error, case.layer, case.dtype, outcome.reason)
-        for case in _matching(pattern)
-        for backend in chosen
-        for outcome in [check(case, backend)]
-    ]
     return pd.DataFrame(rows, columns=["test", "backend", "status", "max_error", "layer", "dtype", "reason"])
 
 

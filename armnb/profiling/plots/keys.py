@@ -19,6 +19,9 @@ class TypeColours:
     def of(self, types: Iterable[str]) -> list[str]:
         return [self._colours.get(kind, OTHER_COLOUR) for kind in types]
 
+    def keys(self) -> list[tuple[str, str]]:
+        return list(self._colours.items())
+
     def explain(self, ax: Axes, *more: Artist) -> None:
         """Add the legend, with each type's share of the time."""
         shares = self._shares

@@ -1,0 +1,6 @@
+"""Editing a graph that may be unfinished or wrong, and writing a graph as Python. The GraphBuilder is a view of this."""
+
+from armnb.editing.code import as_python
+from armnb.editing.sketch import Sketch
+
+__all__ = ["Sketch", "as_python"]

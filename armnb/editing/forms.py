@@ -1,0 +1,139 @@
+"""The layers that can be added, and the form of each, which follows from its dataclass."""
+
+import ast
+import dataclasses
+import inspect
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal, get_args, get_origin
+
+from armnb import layers
+from armnb.errors import GraphError
+from armnb.graph import Constant, Input, Layer, dtypes
+
+ONLY_FROM_FILES = (layers.Deferred, layers.StandIn)
+FAMILY_FIELDS = ("function", "operation", "algorithm")
+FIRST = ("Input", "Output", "Convolution2d", "DepthwiseConvolution2d", "FullyConnected", "Pooling2d", "Softmax")
+HINTS = {"padding": "same, valid, 1, or (1, 1), (0, 1)", "widths": "(0, 0), (1, 1), …", "equation": "ij,jk->ik"}
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    default: str
+    """As text; empty if there is none, or if that is None."""
+    is_required: bool = False
+    choices: tuple[str, ...] = ()
+    hint: str = ""
+
+
+QUANTIZATION = Field("quantization", "", hint="scale, zero point")
+SOURCE_FIELDS = (
+    Field("shape", "(1, 8, 8, 3)", True, hint="1, 8, 8, 3; None or a 'name' if free"),
+    Field("dtype", "float32", True, dtypes.NAMES),
+    QUANTIZATION,
+)
+
+
+def kinds() -> dict[str, type[Layer]]:
+    """The built-in layers, and the user's own. Of a class that was defined again, the latest counts."""
+    built_in = (getattr(layers, name) for name in (*FIRST, *layers.__all__))
+    found = {kind.__name__: kind for kind in built_in if kind not in (Layer, *ONLY_FROM_FILES)}
+    return found | {kind.__name__: kind for kind in _descendants(Layer) if not kind.__module__.startswith("armnb.")}
+
+
+def _descendants(kind: type[Layer]) -> Iterator[type[Layer]]:
+    for child in kind.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+def palette() -> Iterator[tuple[str, str, str]]:
+    """Each type with a line about it; a family such as Activation once for each of its members."""
+    for name, kind in kinds().items():
+        family = family_field(kind)
+        for variant in family.choices if family else [""]:
+            yield name, variant, about(kind).partition("\n")[0]
+
+
+def about(kind: type[Layer]) -> str:
+    return (inspect.getdoc(kind) or "").replace("`", "")
+
+
+def family_field(kind: type[Layer]) -> Field | None:
+    return next((field for field in fields_of(kind)[:1] if field.name in FAMILY_FIELDS and field.choices), None)
+
+
+def is_source(kind: type[Layer]) -> bool:
+    return issubclass(kind, Input | Constant)
+
+
+def fields_of(kind: type[Layer]) -> tuple[Field, ...]:
+    if is_source(kind):
+        return SOURCE_FIELDS
+    own = () if issubclass(kind, ONLY_FROM_FILES) else dataclasses.fields(kind)
+    return tuple(_field(each) for each in own if each.init and each.name != "alias")
+
+
+def _field(field: dataclasses.Field[Any]) -> Field:
+    has_default = field.default is not dataclasses.MISSING
+    choices = get_args(field.type) if get_origin(field.type) is Literal else ()
+    choices = ("False", "True") if field.type is bool else dtypes.NAMES if field.name == "dtype" else choices
+    spelled = getattr(field.type, "__name__", str(field.type)) if isinstance(field.type, type) else str(field.type)
+    is_required = not has_default and field.default_factory is dataclasses.MISSING
+    default = as_text(field.default) if has_default else ""
+    return Field(field.name, default, is_required, tuple(map(str, choices)), HINTS.get(field.name, spelled))
+
+
+def as_text(value: Any) -> str:
+    if hasattr(value, "zero_point"):
+        return f"{value.scale:.9g}, {value.zero_point}" if value.axis is None else str(value)
+    return "" if value is None else value if isinstance(value, str) else repr(value)
+
+
+def parse(text: str) -> Any:
+    """A Python literal, or else the text itself. Nothing is ever run."""
+    with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        value = ast.literal_eval(text.strip())
+        return tuple(value) if isinstance(value, list) else value
+    with suppress(ValueError):
+        return float(text)  # inf
+    return text.strip() or None
+
+
+def make_layer(kind: type[Layer], base: Layer | None, texts: Mapping[str, str]) -> Layer:
+    """`base`, or else the defaults, with the fields that were typed. An empty field has its default."""
+    fields = fields_of(kind)
+    if base is not None and not any(field.name in texts for field in fields):
+        return base
+    values = {field.name: getattr(base, field.name) for field in fields if base is not None}
+    for field in fields:
+        if field.name in texts:
+            values[field.name] = parse(texts[field.name])
+        if values.get(field.name) is None:
+            values.pop(field.name, None)
+            if field.is_required:
+                raise GraphError(f"{field.name} needs a value ({field.hint})")
+    return kind(**values)
+
+
+@dataclass(frozen=True)
+class Role:
+    """An operand's place."""
+
+    name: str
+    is_optional: bool = False
+
+
+def roles_of(kind: type[Layer], layer: Layer | None, filled: int) -> list[Role]:
+    """A layer that takes any number of operands always has one more place than it has `filled`."""
+    if names := getattr(layer, "operand_names", ()):
+        return [Role(name) for name in names]
+    roles = []
+    for parameter in list(inspect.signature(kind.infer).parameters.values())[1:]:
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            roles += [Role(f"operand {place}", True) for place in range(len(roles), max(filled, len(roles)) + 1)]
+        elif parameter.kind is not parameter.VAR_KEYWORD:
+            roles.append(Role(parameter.name, parameter.default is not parameter.empty))
+    return roles

@@ -1,0 +1,214 @@
+"""The Sketch: a graph under construction."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from armnb.editing.building import Build
+from armnb.editing.forms import as_text, family_field, kinds
+from armnb.editing.items import Item, Link, Operand, Seeded, items_of
+from armnb.editing.seeding import is_seeded_at_first, natural_shape, sizes_of
+from armnb.errors import GraphError
+from armnb.graph import Network, Output
+
+Items = Mapping[str, Item]
+State = tuple[str, Items, Network | None]
+"""The graph's name, its items in running order, and the network itself if that was opened and not yet edited."""
+
+
+class Sketch:
+    """A graph that may be unfinished or wrong, with undo and redo. A mistake is a `problem` of its layer."""
+
+    def __init__(self, net: Network | None = None) -> None:
+        self._past: list[State] = []
+        self._future: list[State] = []
+        self._seeds = count(1)
+        self._become(_opened(Network() if net is None else net))
+
+    @property
+    def items(self) -> Items:
+        return self._state[1]
+
+    @property
+    def network(self) -> Network:
+        """All layers but those that have a problem, and those that depend on one."""
+        return self._state[2] or self.build.network
+
+    @property
+    def problems(self) -> dict[str, str]:
+        """What is wrong, by layer."""
+        return self.build.problems
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._past)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._future)
+
+    def undo(self) -> None:
+        if self._past:
+            self._future.append(self._state)
+            self._become(self._past.pop())
+
+    def redo(self) -> None:
+        if self._future:
+            self._past.append(self._state)
+            self._become(self._future.pop())
+
+    def open(self, net: Network) -> None:
+        """Replace the whole graph. That too can be undone."""
+        self._advance(_opened(net))
+
+    def add(self, kind: str, variant: str = "", after: Link | str | None = None, into: tuple[str, int] | None = None) -> str:
+        """Add a layer, such as ("Activation", "ReLu"), with random weights. Its name comes back.
+
+        It reads `after`, if given; or it is put `into` the connection that ends at a (layer, operand's position).
+        """
+        if kind not in (known := kinds()):
+            raise GraphError(f"there is no type of layer {kind!r}")
+        stem, family = (variant or kind).lower(), family_field(known[kind])
+        taken = {*self.items, *(each.name for node in self.network.nodes for each in (node, *node.outputs))}
+        name = next(name for number in count(1) if (name := f"{stem}_{number}" if number > 1 else stem) not in taken)
+        item = self._seeded(Item(name, known[kind], {family.name: variant} if family and variant else {}), ())
+        source = self._item(into[0]).operand(into[1]) if into else None if after is None else self._link(after)
+        items = dict(self.items)
+        items[name] = _with(item, 0, source) if item.roles else item
+        if into:
+            if issubclass(item.kind, Output):
+                raise GraphError("an Output ends a graph, so it cannot go between two layers; choose a layer instead")
+            items[into[0]] = _with(items[into[0]], into[1], Link(name))
+        self._change(items.values())
+        return name
+
+    def remove(self, name: str) -> None:
+        """Delete a layer. What read its result now reads what it read."""
+        links = self._item(name).links
+        bridge = {Link(name): links[0]} if links else {}
+        self._change(_relinked(item, name, bridge) for item in self.items.values() if item.name != name)
+
+    def rename(self, name: str, new: str) -> None:
+        if not new.strip() or (new != name and new in self.items):
+            raise GraphError(f"a layer needs a name of its own, not {new!r}")
+        links = {link: replace(link, layer=new) for item in self.items.values() for link in item.links}
+        items = (_relinked(item, name, links) for item in self.items.values())
+        self._change(replace(item, name=new) if item.name == name else item for item in items)
+
+    def set(self, name: str, **fields: Any) -> None:
+        """Set a layer's parameters, as values or as typed text."""
+        item = self._item(name)
+        if unknown := fields.keys() - {field.name for field in item.fields()}:
+            raise GraphError(f"{item.kind.__name__} has no parameter {min(unknown)!r}")
+        changed = replace(item, texts={**item.texts, **{field: as_text(value) for field, value in fields.items()}})
+        by_role = dict(zip((role.name for role in item.roles), item.operands, strict=False))
+        if any(role.name.startswith("operand ") for role in (*item.roles, *changed.roles)):
+            self._put(changed)
+        else:  # an LSTM's options add and remove operands
+            operands = tuple(by_role.get(role.name) for role in changed.roles)
+            self._put(self._seeded(replace(changed, operands=operands), {role.name for role in item.roles}))
+
+    def connect(self, source: Link | str | None, name: str, place: int | None = None) -> None:
+        """Make `source` an operand, by default the first that is free. None disconnects."""
+        item = self._item(name)
+        if not item.roles:
+            raise GraphError(f"{name!r} ({item.kind.__name__}) reads nothing; connect from it instead")
+        if place is None:
+            place = next((free for free in range(len(item.roles)) if item.operand(free) is None), 0)
+        self._put(_with(item, place, None if source is None else self._link(source)))
+
+    def seed(self, name: str, place: int, shape: Any = None) -> None:
+        """Make an operand a random constant. Sizes that are the natural ones go on following the layer's input."""
+        item, sizes = self._item(name), None
+        old, before = item.operand(place), self.build.operands.get(name, [])[:place]
+        if shape is not None:
+            chosen, natural = sizes_of(shape), tuple[int, ...]()
+            if len(before) == place and name in self.build.operands:
+                known = {role.name: tensor for role, tensor in zip(item.roles, before, strict=False)}
+                natural = natural_shape(item.layer, item.roles[place].name, known)
+            follows = len(natural) == len(chosen)
+            sizes = tuple(None if follows and size == natural[axis] else size for axis, size in enumerate(chosen))
+        seed = old.seed if isinstance(old, Seeded) else next(self._seeds)
+        self._put(_with(item, place, Seeded(seed, sizes)))
+
+    def set_constant(self, name: str, operand: int | str, values: ArrayLike, **encoding: Any) -> None:
+        """Take an operand, such as "weights", from an array. `dtype` and `quantization` are as for `net.constant`."""
+        item, scratch = self._item(name), Network()
+        roles = [role.name for role in item.roles]
+        if operand not in (*roles, *range(len(roles))):
+            raise GraphError(f"the operands of {name!r} are {', '.join(roles)}, not {operand!r}")
+        place = roles.index(operand) if isinstance(operand, str) else operand
+        scratch.constant(values, f"{name}_{roles[place]}", **encoding)
+        self._put(_with(item, place, scratch.nodes[0]))
+
+    def _item(self, name: str) -> Item:
+        if name not in self.items:
+            raise GraphError(f"there is no layer {name!r}")
+        return self.items[name]
+
+    def _link(self, source: Link | str) -> Link:
+        link = source if isinstance(source, Link) else Link(source)
+        if issubclass(self._item(link.layer).kind, Output):
+            raise GraphError(f"{link.layer!r} is an Output, which ends a graph; connect from the layer in front of it")
+        return link
+
+    def _seeded(self, item: Item, but: Collection[str]) -> Item:
+        for place, role in enumerate(item.roles):
+            if place and role.name not in but and is_seeded_at_first(role.name):
+                item = _with(item, place, Seeded(next(self._seeds)))
+        return item
+
+    def _put(self, item: Item) -> None:
+        self._change({**self.items, item.name: item}.values())
+
+    def _change(self, items: Iterable[Item]) -> None:
+        self._advance((self._state[0], _in_running_order({item.name: item for item in items}), None))
+
+    def _advance(self, state: State) -> None:
+        before = self._state
+        self._become(state)
+        self._past.append(before)
+        self._future.clear()
+
+    def _become(self, state: State) -> None:
+        self.build, self._state = Build(*state[:2]), state
+
+
+def _opened(net: Network) -> State:
+    if not isinstance(net, Network):
+        raise GraphError(f"expected a Network, not {type(net).__name__}; read a file with armnb.load(path)")
+    return net.name, items_of(net), net
+
+
+def _with(item: Item, place: int, operand: Operand) -> Item:
+    if place not in range(len(item.roles)):
+        raise GraphError(f"{item.name!r} has no operand {place}")
+    operands = [item.operand(each) for each in range(max(place + 1, len(item.operands)))]
+    operands[place] = operand
+    return replace(item, operands=tuple(operands))
+
+
+def _relinked(item: Item, name: str, links: Mapping[Link, Link]) -> Item:
+    """Its links to the layer `name` become these, or else none."""
+    operands = (links.get(each) if isinstance(each, Link) and each.layer == name else each for each in item.operands)
+    return replace(item, operands=tuple(operands))
+
+
+def _in_running_order(items: Items) -> Items:
+    """As they were, but each after what it reads."""
+    ordered: dict[str, Item] = {}
+    for start in items:
+        path = {} if start in ordered else {start: items[start]}
+        while path:
+            name, item = next(reversed(path.items()))
+            source = next((link.layer for link in item.links if link.layer not in ordered), None)
+            if source in path:
+                raise GraphError(f"that would make a loop, in which {source!r} reads its own result")
+            if source is None:
+                ordered[name] = path.pop(name)
+            else:
+                path[source] = items[source]
+    return ordered

@@ -1,0 +1,72 @@
+"""`armnb lab`: JupyterLab, offline, on a folder with the tutorials."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from urllib.parse import quote
+
+from armnb import _native
+from armnb.errors import FileError
+from armnb.files import PathLike, as_path
+from armnb.formats import load
+
+HERE = Path(__file__).parent
+OFFLINE = (
+    "--LabApp.news_url=None",
+    "--LabApp.extension_manager=readonly",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+)
+
+
+def tutorials() -> list[Path]:
+    """Those of the checkout, if armnb runs from one; else those that were installed."""
+    checkout = HERE.parents[1]
+    home = checkout if (checkout / "native/armnb.h").exists() else Path(_native.__file__).parent
+    return sorted((home / "notebooks").glob("*.ipynb"))
+
+
+def prepare(folder: PathLike, model: PathLike | None = None) -> Path:
+    """Copy the tutorials that are not yet there, and return the notebook to open. No file is ever replaced."""
+    target = as_path(folder)
+    if model is not None:
+        load(model, strict=False)  # a mistyped path is better told here than in a browser
+    try:
+        target.mkdir(parents=True, exist_ok=True)
+        for notebook in tutorials():
+            with suppress(FileExistsError), (target / notebook.name).open("xb") as copy:
+                copy.write(notebook.read_bytes())
+        return target / tutorials()[0].name if model is None else _notebook_for(as_path(model).resolve(), target)
+    except OSError as error:
+        raise FileError(f"cannot put the tutorials into {target}: {error.strerror}; choose another --folder") from None
+
+
+def _notebook_for(model: Path, folder: Path) -> Path:
+    """The one that an earlier call made for this very file, or else a new one."""
+    source = f"import armnb\n\nbench = armnb.widgets.Workbench({str(model)!r})\nbench"
+    cell = {"cell_type": "code", "id": "bench", "source": source, "metadata": {}, "outputs": [], "execution_count": None}
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook = {"cells": [cell], "metadata": {"kernelspec": kernel}, "nbformat": 4, "nbformat_minor": 5}
+    mention = json.dumps(repr(str(model)), ensure_ascii=False)[1:-1]
+    for number in count(1):
+        path = folder / f"{model.stem}{f'-{number}' * (number > 1)}.ipynb"
+        if not path.exists():
+            path.write_text(json.dumps(notebook, indent=1, ensure_ascii=False), encoding="utf-8")
+        elif mention not in path.read_text(encoding="utf-8", errors="replace"):
+            continue
+        break
+    return path
+
+
+def command(notebook: Path, flags: Sequence[str] = ()) -> list[str]:
+    return [
+        *(sys.executable, "-P", "-m", "jupyterlab", *OFFLINE),
+        f"--ServerApp.root_dir={notebook.parent.resolve()}",
+        f"--LabApp.default_url=/lab/tree/{quote(notebook.name)}",
+        f"--LabApp.app_settings_dir={HERE / 'settings'}",
+        *["--allow-root"] * (os.geteuid() == 0),
+        *flags,
+    ]

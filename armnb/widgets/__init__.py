@@ -1,0 +1,8 @@
+"""Views for JupyterLab. They work offline, follow its theme, and leave their results in Python variables."""
+
+from armnb.widgets.builder import GraphBuilder
+from armnb.widgets.tests import LayerTests
+from armnb.widgets.timeline import Timeline
+from armnb.widgets.workbench import Workbench
+
+__all__ = ["GraphBuilder", "LayerTests", "Timeline", "Workbench"]

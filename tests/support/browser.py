@@ -1,0 +1,116 @@
+"""A real JupyterLab, started as `armnb lab` starts it, in a real Chromium."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from itertools import count
+from urllib.parse import urlsplit
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+TIMEOUT_MS = 60_000
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+_numbers = count()
+
+
+@contextmanager
+def jupyterlab(folder):
+    """Gives `open_notebook(*cells)`. All of Jupyter's own files stay in `folder`."""
+    homes = {name: str(folder / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")}
+    flags = ["--no-browser", "--ip=127.0.0.1", "--LabApp.expose_app_in_browser=True", "--log-level=ERROR"]
+    command = [sys.executable, "-P", "-m", "armnb", "lab", "--folder", folder / "work", *flags]
+    expect.set_options(timeout=TIMEOUT_MS)
+    with subprocess.Popen(command, env=os.environ | homes, cwd=folder) as server, sync_playwright() as playwright:
+        try:
+            info = folder / "JUPYTER_RUNTIME_DIR" / f"jpserver-{server.pid}.json"
+            while not (info.exists() and info.read_text().endswith("}")):
+                assert server.poll() is None, "JupyterLab did not start"
+                time.sleep(0.1)
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+            yield Lab(browser, json.loads(info.read_text()), folder / "work")
+        finally:
+            server.terminate()
+
+
+class Lab:
+    """One page, with one notebook open at a time. `complaints` are console errors and requests to other hosts."""
+
+    def __init__(self, browser, server, folder):
+        self.folder, self.complaints = folder, []
+        context = browser.new_context(viewport={"width": 1250, "height": 1150}, permissions=["clipboard-read", "clipboard-write"])
+        self.page = page = context.new_page()
+        page.set_default_timeout(TIMEOUT_MS)
+        page.on("console", lambda message: message.type == "error" and self.complaints.append(message.text))
+        page.on("pageerror", lambda error: self.complaints.append(error.stack))
+        page.on("dialog", lambda dialog: (dialog.type == "alert" and self.complaints.append("alert"), dialog.accept()))
+        page.on("request", self._check_host)
+        page.goto(f"{server['url']}lab?token={server['token']}")
+        self.wait_for_start()
+        self.command("application:toggle-left-area")
+
+    def _check_host(self, request):
+        address = urlsplit(request.url)
+        if address.scheme not in ("blob", "data") and address.hostname != "127.0.0.1":
+            self.complaints.append(request.url)
+
+    def wait_for_start(self):
+        self.page.wait_for_function("window.jupyterapp")
+        self.page.evaluate("jupyterapp.restored.then(() => {})")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+
+    def command(self, name, **arguments):
+        self.page.evaluate("([name, args]) => jupyterapp.commands.execute(name, args).then(() => {})", [name, arguments])
+
+    def open(self, name):
+        self.page.evaluate("[...jupyterapp.shell.widgets('main')].forEach(each => each.context && each.dispose())")
+        self.command("docmanager:open", path=name)
+        self.page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'")
+
+    def new(self, *cells):
+        """Run these cells in a new notebook and kernel, and return its name."""
+        kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=kernel)
+        nbformat.write(notebook, self.folder / (name := f"test-{next(_numbers)}.ipynb"))
+        self.open(name)
+        self.command("notebook:run-all-cells")
+        return name
+
+    def show(self, code):
+        """Replace the last cell, run it in the kernel that is there, and return the outermost widget that it shows."""
+        self.page.evaluate(
+            """code => {
+                const notebook = jupyterapp.shell.currentWidget.content;
+                notebook.activeCellIndex = notebook.widgets.length - 1;
+                notebook.activeCell.model.sharedModel.setSource(code);
+                return jupyterapp.commands.execute("notebook:run-cell").then(() => {});
+            }""",
+            code,
+        )
+        expect(self.output.locator(".armnb, [data-mime-type*=stderr]").first).to_be_visible()
+        assert not self.output.locator("[data-mime-type*=stderr]").all_inner_texts()
+        return self.output
+
+    @property
+    def output(self):
+        return self.page.locator(".jp-NotebookPanel:visible .jp-OutputArea-output").last
+
+    def python(self, expression):
+        """The value of an expression in the notebook's kernel, through JSON."""
+        reply = self.page.evaluate(
+            """code => jupyterapp.shell.currentWidget.sessionContext.session.kernel
+                .requestExecute({code: "", user_expressions: {value: code}}).done
+                .then(reply => reply.content.user_expressions.value)""",
+            f"__import__('IPython').display.JSON([{expression}])",
+        )
+        assert reply["status"] == "ok", reply["evalue"]
+        return reply["data"]["application/json"][0]
+
+    def theme(self, name):
+        self.command("apputils:change-theme", theme=f"JupyterLab {name}")
+        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-name", f"JupyterLab {name}")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
