@@ -23,7 +23,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` once it is whole. Until then, any old one stays as it is."""
     target = Path(os.path.realpath(as_path(path)))
     draft = target.parent / f".armnb-{os.urandom(6).hex()}.tmp"
-    if target.exists() and not target.is_file():
+    if os.path.exists(target) and not os.path.isfile(target):
         raise FileError(f"cannot write {path}: it is a folder or a device; give the name of a file")
     try:
         with draft.open("xb") as file:

@@ -9,10 +9,11 @@ from armnb.errors import FileError, blaming
 from armnb.graph import Array, Network
 
 LOOKED_AT = 64
+SAVED_MAGIC = b"\x89armnb\r\n"
 
 
 def load(path: str | os.PathLike[str], strict: bool = True, signature: str | None = None) -> Network:
-    """Read a TFLite or ONNX model. Its content tells the format, not its extension.
+    """Read a TFLite or ONNX model, or one from `net.save`. Its content tells the format, not its extension.
 
     With `strict=False`, operators that armnb lacks become `StandIn` layers, so that the model can still be drawn,
     counted and cut. `signature` picks one of the several functions that a TFLite file can hold.
@@ -29,12 +30,19 @@ def load(path: str | os.PathLike[str], strict: bool = True, signature: str | Non
             return read_tflite(content, file.stem, strict, signature)
     if mistake := _common_mistake(start):
         raise FileError(f"{file} is not a model: {mistake}")
+    if signature is not None:
+        raise FileError(f"{file}: signature= is for TFLite files")
+    if SAVED_MAGIC.startswith(start[: len(SAVED_MAGIC)]):
+        from armnb.formats.saved import read_saved
+
+        saved = _read(file)
+        saved.flags.writeable = False
+        with blaming(file):
+            return read_saved(saved, strict)
 
     from armnb.formats.onnx import parse, read_onnx
 
     with blaming(file):
-        if signature is not None:
-            raise FileError("signature= is for TFLite files")
         return read_onnx(parse(_read(file).data), file, strict)
 
 

@@ -4,10 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-import numpy as np
-
 from armnb.errors import GraphError
-from armnb.graph.tensor import Array, TensorInfo
+from armnb.graph.tensor import Array, TensorInfo, frozen
 
 
 @dataclass(frozen=True)
@@ -61,6 +59,8 @@ class Input(Layer):
     """The sizes that a model file suggests for the free dimensions."""
 
     def infer(self) -> TensorInfo:
+        if len(self.usual_shape) not in (0, self.info.rank):
+            raise GraphError(f"its usual shape {list(self.usual_shape)} does not have the rank of {self.info}")
         return self.info
 
 
@@ -72,11 +72,10 @@ class Constant(Layer):
     value: Array = field(repr=False)
 
     def __post_init__(self) -> None:
-        value = self.value  # kernels read it in place
-        if (value.shape, value.dtype) != (self.info.shape, self.info.dtype):
-            raise GraphError(f"the value is not {self.info}; use net.constant(value)")
-        self._set(value=np.require(value, requirements=["C", "A"]))
-        self.value.flags.writeable = False
+        self._set(value=_stored(self.value, self.info, "constant"))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state | {"value": frozen(state["value"])})
 
     def infer(self) -> TensorInfo:
         return self.info
@@ -100,9 +99,21 @@ class Variable(Input):
 
     initial: Array = field(repr=False, kw_only=True)
 
+    def __post_init__(self) -> None:
+        self._set(initial=_stored(self.initial, self.info, "variable"))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._set(**state | {"initial": frozen(state["initial"])})
+
 
 @dataclass(frozen=True)
 class Assign(Output):
     """Keeps its operand as the value of `variable` for the next run. Made by `Network.assign`."""
 
     variable: str = field(kw_only=True)
+
+
+def _stored(value: Array, info: TensorInfo, method: str) -> Array:
+    if (value.shape, value.dtype) != (info.shape, info.dtype):
+        raise GraphError(f"the value is {value.dtype} {list(value.shape)} and not {info}; use net.{method}(value)")
+    return frozen(value)

@@ -18,6 +18,8 @@ from armnb.graph.tensor import Tensor, TensorInfo
 if TYPE_CHECKING:
     import pandas as pd
 
+    from armnb.files import PathLike
+
 EXAMPLE_BATCH = 1
 EXAMPLE_SIZE = 128
 
@@ -30,6 +32,8 @@ class Network:
         self._nodes: dict[str, Node] = {}
         self._tensors: dict[str, Tensor] = {}
         self._outputs: dict[str, Tensor] = {}
+        self._variables: dict[str, Tensor] = {}
+        self._assigned: set[str] = set()
         self._numbered: Counter[str] = Counter()
 
     @property
@@ -49,7 +53,7 @@ class Network:
     @property
     def variables(self) -> list[Tensor]:
         """The state that a model of this network keeps between runs."""
-        return [node.output for node in self._nodes.values() if isinstance(node.layer, Variable)]
+        return list(self._variables.values())
 
     def input(
         self,
@@ -81,14 +85,8 @@ class Network:
 
     def assign(self, variable: Tensor, value: Tensor) -> None:
         """Make `value` what `variable` holds in the next run."""
-        if variable not in self.variables:
+        if not isinstance(variable, Tensor) or self._variables.get(variable.name) is not variable:
             raise GraphError(f"assign takes a tensor from this network's variable(), not {variable!r}")
-        if any(node.layer == Assign(variable=variable.name) for node in self._nodes.values()):
-            raise GraphError(f"variable {variable.name!r} is already assigned; a run assigns it once")
-        if isinstance(value, Tensor) and not (
-            value.same_encoding(variable) and shapes.fits(value.shape, variable.sizes)
-        ):
-            raise GraphError(f"{value!r} does not have the shape, type and quantization of {variable!r}")
         self.attach(Assign(variable=variable.name), (value,))
 
     def add(
@@ -135,11 +133,14 @@ class Network:
             self._check_place(name, inputs)
             dtype = None if dtype is None else dtypes.as_dtype(dtype)
             infos = infer_outputs(layer, inputs, as_quantization(quantization), dtype, like)
+            if isinstance(layer, Assign):
+                self._check_assignment(layer.variable, inputs[0])
             names = tensor_names or ([name] if len(infos) == 1 else [f"{name}:{i}" for i in range(len(infos))])
             namespace = self._outputs if isinstance(layer, Output) else self._tensors
             if len(names) != len(infos):
                 raise GraphError(f"it has {len(infos)} outputs, not {len(names)}")
-            if taken := [tensor_name for tensor_name in names if tensor_name in namespace]:
+            taken = [tensor_name for tensor_name in names if tensor_name in namespace]
+            if taken or (len(names) > 1 and (taken := [key for key, uses in Counter(names).items() if uses > 1])):
                 raise GraphError(f"there is already a tensor named {taken[0]!r}; choose another name")
         value = layer.value if isinstance(layer, Constant) else None
         outputs = tuple(
@@ -204,6 +205,16 @@ class Network:
 
         return summarize(self, input_shapes)
 
+    def save(self, path: "PathLike") -> None:
+        """Write a `.armnb` file, for `armnb.load`. An old file at `path` stays whole until the new one is."""
+        from armnb.formats.saved import save
+
+        save(self, path)
+
+    def __copy__(self) -> "Network":
+        """Layers never change, so the two share them. What is added to one is not added to the other."""
+        return self.of_nodes(self.name, self._nodes.values())
+
     def _repr_svg_(self) -> str:
         from armnb.display.drawing import draw
 
@@ -222,8 +233,20 @@ class Network:
         namespace = self._outputs if isinstance(node.layer, Output) else self._tensors
         for tensor in node.outputs:
             namespace[tensor.name] = tensor
+        if isinstance(node.layer, Variable):
+            self._variables[node.output.name] = node.output
+        elif isinstance(node.layer, Assign):
+            self._assigned.add(node.layer.variable)
         self._nodes[node.name] = node
         return node
+
+    def _check_assignment(self, name: str, value: Tensor) -> None:
+        if (variable := self._variables.get(name)) is None:
+            raise GraphError(f"there is no variable {name!r}")
+        if name in self._assigned:
+            raise GraphError(f"variable {name!r} is already assigned; a run assigns it once")
+        if not (value.same_encoding(variable) and shapes.fits(value.shape, variable.sizes)):
+            raise GraphError(f"{value!r} does not have the shape, type and quantization of {variable!r}")
 
     def _free_name(self, stem: str) -> str:
         while (name := f"{stem}_{self._numbered[stem] + 1}") in self._nodes or name in self._tensors:

@@ -15,6 +15,13 @@ from armnb.graph.quantization import Quantization
 Array = NDArray[Any]
 
 
+def frozen(array: Array) -> Array:
+    """The array in the form in which kernels read it in place, and read-only, since plans rely on its values."""
+    array = np.require(array, requirements=["C", "A"])
+    array.flags.writeable = False
+    return array
+
+
 @dataclass(frozen=True, eq=False)
 class TensorInfo:
     """A tensor's shape, element type and quantization."""
@@ -25,6 +32,10 @@ class TensorInfo:
 
     def __str__(self) -> str:
         return f"{self.dtype} {shapes.show(self.shape)}"
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Unpickling makes a second dtype of each kind, and a run's short way compares them by identity."""
+        self.__dict__.update(state, dtype=np.dtype(state["dtype"].type))
 
     @property
     def rank(self) -> int:
@@ -87,6 +98,9 @@ class Tensor(TensorInfo):
 
     name: str
     value: Array | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state if state["value"] is None else state | {"value": frozen(state["value"])})
 
     def __repr__(self) -> str:
         return f"<Tensor {self.name!r}: {self}{f', {self.quantization}' if self.quantization else ''}>"

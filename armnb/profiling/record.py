@@ -4,7 +4,6 @@ from numbers import Integral
 
 import numpy as np
 
-from armnb._native import lib
 from armnb.errors import Error
 from armnb.graph import Array
 from armnb.profiling.profile import Profile

@@ -55,11 +55,9 @@ def compile(
     if not net.outputs:
         raise GraphError("the network has no output; mark one with net.output(tensor, name)")
     pinned = () if cores is None else _checked_cores(cores, threads)
-    if threads is None:
-        threads = min(len(pinned) or core_count(), lib.ARMNB_MAX_THREADS)
-    if threads not in range(1, lib.ARMNB_MAX_THREADS + 1):
+    if threads is not None and threads not in range(1, lib.ARMNB_MAX_THREADS + 1):
         raise Error(f"threads is a whole number from 1 to {lib.ARMNB_MAX_THREADS}, not {threads!r}")
-    return Model(net, as_backends(backends), int(threads), optimize, pipeline.pass_names(skip), pinned)
+    return Model(net, as_backends(backends), threads and int(threads), optimize, pipeline.pass_names(skip), pinned)
 
 
 def _checked_cores(cores: Iterable[int], threads: int | None) -> tuple[int, ...]:
@@ -83,11 +81,13 @@ class Model:
         self,
         net: Network,
         backends: Sequence[Backend],
-        threads: int,
+        threads: int | None,
         optimize: bool,
         skip: frozenset[str],
         cores: tuple[int, ...],
     ) -> None:
+        self._options = list(backends), threads, optimize, sorted(skip), cores or None
+        threads = threads or min(len(cores) or core_count(), lib.ARMNB_MAX_THREADS)
         self._optimization = pipeline.optimize(net, skip if optimize else pipeline.PASSES)
         self.network = net = self._optimization.after
         """The network that runs, after the portable passes."""
@@ -176,6 +176,14 @@ class Model:
         from armnb.profiling.record import Recording
 
         return Recording(self, warmup)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is compiled anew, for the CPU that it arrives on, and starts from this model's present state."""
+        return compile, (self._optimization.before, *self._options), self._state and self._state.values()
+
+    def __setstate__(self, values: dict[str, Array]) -> None:
+        assert self._state
+        self._state.restore(values)
 
     def __repr__(self) -> str:
         return f"<Model {self.network.name!r} on {' then '.join(self.backends)}, threads={self.threads}>"

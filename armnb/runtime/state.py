@@ -14,17 +14,27 @@ class State:
 
     def __init__(self, net: Network) -> None:
         offsets, size = state_offsets(net)
+        self._places = {t.name: slice(offsets[t.name], offsets[t.name] + t.nbytes) for t in net.variables}
         self._initial = np.zeros(size, np.uint8)
         for node in net.nodes:
             if isinstance(node.layer, Variable):
-                values = node.layer.initial.reshape(-1).view(np.uint8)
-                self._initial[offsets[node.output.name] :][: len(values)] = values
+                self._initial[self._places[node.output.name]] = node.layer.initial.reshape(-1).view(np.uint8)
         self._lock = threading.Lock()
         self.reset()
 
     def reset(self) -> None:
         with self._lock:
             self._buffers = [self._initial.copy(), self._initial.copy()]
+
+    def values(self) -> dict[str, Array]:
+        """Each variable's bytes."""
+        present = self.copies()[0]
+        return {name: present[place] for name, place in self._places.items()}
+
+    def restore(self, values: dict[str, Array]) -> None:
+        with self._lock:
+            for name, place in self._places.items():
+                self._buffers[0][place] = self._buffers[1][place] = values[name]
 
     def copies(self) -> list[Array]:
         """For a run that leaves the state as it is."""

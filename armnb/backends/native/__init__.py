@@ -1,6 +1,7 @@
 """CpuAcc: chooses a C kernel for each layer, packs its weights and fills in its parameters."""
 
 from collections.abc import Sequence
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from armnb.backends.base import Backend, Cache, Workload, entry_for, main_node
@@ -39,7 +40,15 @@ class CpuAcc(Backend):
 
     def __init__(self, isa: str | None = None, winograd: bool = True) -> None:
         self.isa, self.winograd = choose_isa(isa), winograd
+        self._chosen_isa = isa
         self._ways: WeakKeyDictionary[Node, Way] = WeakKeyDictionary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_ways"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """It may have arrived on another CPU."""
+        vars(self).update(state, isa=choose_isa(state["_chosen_isa"]), _ways=WeakKeyDictionary())
 
     def declines(self, node: Node) -> str | None:
         return way if isinstance(way := self._way(node), str) else None
