@@ -3,6 +3,7 @@ project(armnb LANGUAGES C)
 
 option(ARMNB_WERROR "Treat compiler warnings as errors" OFF)
 option(ARMNB_SIMDE "Emulate the AVX-512 kernels with SIMDe, to test them on a CPU that has only AVX2" OFF)
+option(ARMNB_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
@@ -13,6 +14,11 @@ find_package(Threads REQUIRED)
 
 # A multiply and an add are fused only where the source says so: quantized results match CpuRef bit for bit.
 add_compile_options(-Wall -Wextra -O3 -ffp-contract=off -fno-math-errno $<$<BOOL:${ARMNB_WERROR}>:-Werror>)
+if(ARMNB_SANITIZE)
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
+  add_compile_options(${sanitizers} -Og -g1 -DARMNB_SANITIZE)
+  add_link_options(${sanitizers})
+endif()
 
 set(bindings ${CMAKE_CURRENT_BINARY_DIR}/_native.c)
 add_custom_command(

@@ -12,9 +12,10 @@ if find_spec("armnb._native") is None:
 
 import_module("armnb._native")  # a broken build should show here, and not at the first run
 
-from armnb.errors import Cancelled, Error, FileError, GraphError, InputError, UnsupportedError
+from armnb.errors import Cancelled, Error, FileError, GraphError, InputError, LimitError, UnsupportedError
 from armnb.formats import load
 from armnb.graph import Layer, Network, Quantization, Tensor, TensorInfo
+from armnb.graph.limits import limits
 
 if TYPE_CHECKING:
     from armnb import examples, layers, layertests
@@ -60,6 +61,7 @@ __all__ = [
     "GraphError",
     "InputError",
     "Layer",
+    "LimitError",
     "Model",
     "Network",
     "Quantization",
@@ -73,6 +75,7 @@ __all__ = [
     "examples",
     "layers",
     "layertests",
+    "limits",
     "load",
     "optimize",
 ]

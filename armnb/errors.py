@@ -24,8 +24,16 @@ class InputError(Error):
     """The data given to a model is not what it takes."""
 
 
+class LimitError(Error):
+    """A model needs more than `armnb.limits` allows, or more memory than the system gives."""
+
+
 class Cancelled(Error):
     """`Model.cancel` stopped the call."""
+
+
+def out_of_memory(error: MemoryError) -> LimitError:
+    return LimitError(f"out of memory{f' ({error})' * bool(str(error))}; free some, or use a smaller model or input")
 
 
 @contextmanager
@@ -35,3 +43,5 @@ def blaming(culprit: object) -> Iterator[None]:
         yield
     except Error as error:
         raise type(error)(f"{culprit}: {error}") from None
+    except MemoryError as error:
+        raise LimitError(f"{culprit}: {out_of_memory(error)}") from None

@@ -116,6 +116,7 @@ typedef struct {
     armnb_convolution image;    // the layer itself, without weights; `block_rows` counts tiles
     armnb_convolution product;  // weights [panel][point][channel][column], with a bias of zeros and no clamp
     size_t tile;
+    const float *filters;  // [output channel][3][3][input channel], for the tiles that are redone directly
 } armnb_winograd;
 
 // Items: output rows.

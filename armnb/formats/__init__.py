@@ -1,18 +1,22 @@
 """Model files: from a path to a Network."""
 
 import os
+import stat
 from pathlib import Path
 
 import numpy as np
 
 from armnb.errors import FileError, blaming
+from armnb.files import PathLike, as_path
 from armnb.graph import Array, Network
+from armnb.graph.limits import budget, require_memory
 
 LOOKED_AT = 64
 SAVED_MAGIC = b"\x89armnb\r\n"
 
 
-def load(path: str | os.PathLike[str], strict: bool = True, signature: str | None = None) -> Network:
+@budget()
+def load(path: PathLike, strict: bool = True, signature: str | None = None) -> Network:
     """Read a TFLite or ONNX model, or one from `net.save`. Its content tells the format, not its extension.
 
     With `strict=False`, operators that armnb lacks become `StandIn` layers, so that the model can still be drawn,
@@ -20,7 +24,7 @@ def load(path: str | os.PathLike[str], strict: bool = True, signature: str | Non
     """
     if not isinstance(path, str | os.PathLike):
         raise FileError(f"load takes the path of a model file, not {type(path).__name__}")
-    file = Path(path).expanduser()
+    file = as_path(path)
     start = _read(file, LOOKED_AT).tobytes()
     if start[4:8] == b"TFL3":
         from armnb.formats.tflite import read_tflite
@@ -49,7 +53,11 @@ def load(path: str | os.PathLike[str], strict: bool = True, signature: str | Non
 def _read(file: Path, size: int = -1) -> Array:
     """As an array, since numpy asks for huge pages, which halves the time for a large file."""
     try:
-        return np.fromfile(file, np.uint8, size)
+        if not stat.S_ISREG((status := file.stat()).st_mode):
+            raise FileError(f"cannot read {file}: it is a folder, a pipe or a device; give the name of a file")
+        with blaming(file):
+            require_memory(2 * status.st_size * (size < 0), "reading it")
+            return np.fromfile(file, np.uint8, size)
     except OSError as error:
         raise FileError(f"cannot read {file}: {error.strerror}") from None
 

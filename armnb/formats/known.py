@@ -12,6 +12,7 @@ import numpy as np
 from armnb import layers
 from armnb.backends import reference
 from armnb.graph import Array, Input, Node, Tensor, shapes
+from armnb.graph.limits import require_count
 from armnb.layers.elementwise import ElementwiseLayer
 from armnb.layers.reshaping import ShapeChange
 from armnb.layers.shuffling import ShuffleLayer
@@ -33,6 +34,7 @@ class Known:
 
     def entries(self, tensor: Tensor) -> Array:
         """Its elements as Python objects: numbers, the names of free dimensions, and None."""
+        require_count(tensor.size, "values in one parameter")
         if tensor.value is not None:
             return tensor.value.astype(object)
         return self._entries[tensor] if tensor in self._entries else np.full(tensor.sizes, None)

@@ -9,6 +9,7 @@ from armnb.errors import FileError, UnsupportedError
 from armnb.formats.known import Known
 from armnb.graph import Layer, Tensor, TensorInfo, dtypes, shapes
 from armnb.layers import Deferred
+from armnb.layers.checks import listed
 from armnb.layers.reshaping import remaining_size
 
 Call = tuple[Any, ...]
@@ -21,9 +22,7 @@ def settle(
     """`layer` with the values of `fields`. While those are open, `meanwhile` describes its output or outputs."""
     values = {name: known.value(tensor) for name, tensor in fields.items()}
     if all(value is not None for value in values.values()):
-        return replace(
-            layer, **{name: value.tolist() for name, value in values.items() if value is not None}
-        ), *operands
+        return replace(layer, **{name: listed(value) for name, value in values.items() if value is not None}), *operands
     for name, tensor in fields.items():
         if not known.is_static(tensor) or not shapes.is_fixed(tensor.shape):
             raise UnsupportedError(

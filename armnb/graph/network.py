@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from armnb.errors import GraphError, blaming
 from armnb.graph import dtypes, shapes
 from armnb.graph.layer import Assign, Constant, Input, Layer, Output, Variable
+from armnb.graph.limits import require_count, require_tensor
 from armnb.graph.node import Layout, Node, Origin, describe, infer_outputs
 from armnb.graph.quantization import Quantization, QuantizationLike, as_quantization
 from armnb.graph.tensor import Tensor, TensorInfo
@@ -130,6 +131,7 @@ class Network:
         if name is None:
             name = self._free_name((layer.variant or layer.type).lower())
         with blaming(describe(name, layer)):
+            require_count(len(self._nodes) + 1, "layers")
             self._check_place(name, inputs)
             dtype = None if dtype is None else dtypes.as_dtype(dtype)
             infos = infer_outputs(layer, inputs, as_quantization(quantization), dtype, like)
@@ -284,9 +286,10 @@ def _make_constant(value: ArrayLike, dtype: Any, quantization: Quantization | No
     if dtype is None:
         dtype = "int8" if is_float and quantization else "float32" if data.dtype.name == "float64" else data.dtype
     info = TensorInfo(data.shape, dtypes.as_dtype(dtype), quantization)
+    require_tensor(info)
     if quantization:
         quantization.check(info.shape, info.dtype)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         stored = np.array(info.quantize(data) if is_float else data, order="C").astype(info.dtype, copy=False)
     if not dtypes.is_float(info.dtype) and not (is_float and quantization) and not np.array_equal(stored, data):
         raise GraphError(f"{info.dtype} cannot hold these values; choose another dtype, or give a quantization")

@@ -8,6 +8,7 @@ from functools import cache
 from armnb.errors import GraphError
 from armnb.graph import dtypes, shapes
 from armnb.graph.layer import Layer
+from armnb.graph.limits import require_tensor
 from armnb.graph.quantization import Quantization, as_quantization
 from armnb.graph.tensor import Tensor, TensorInfo
 
@@ -88,8 +89,7 @@ def infer_outputs(
             output = info
         else:
             output = TensorInfo(info.shape, info.dtype if dtype is None else dtype, quantization or info.quantization)
-        if output.rank > shapes.MAX_RANK:
-            raise GraphError(f"rank {output.rank} is above the limit of {shapes.MAX_RANK}")
+        require_tensor(output)
         if not output.same_encoding(info) or not info.quantization:
             _check_encoding(layer, inputs, info, output)
         if output.quantization:

@@ -12,6 +12,7 @@ Dim = int | str | None
 Shape = tuple[Dim, ...]
 
 MAX_RANK = 8
+"""Of the native kernels."""
 
 
 def as_shape(spec: Any) -> Shape:

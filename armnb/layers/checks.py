@@ -8,7 +8,8 @@ from typing import Any, Literal, cast, get_args
 import numpy as np
 
 from armnb.errors import GraphError
-from armnb.graph import TensorInfo, dtypes, shapes
+from armnb.graph import Array, TensorInfo, dtypes, shapes
+from armnb.graph.limits import require_count
 
 LARGEST_EXTENT = 2**24
 """Of a window, stride or padding. It keeps the kernels' index arithmetic far from overflowing."""
@@ -64,6 +65,12 @@ def pair(what: str, value: Any, least: int = 1) -> tuple[int, int]:
 def pairs(what: str, value: Any) -> tuple[tuple[int, int], ...]:
     """A (before, after) pair for each axis."""
     return tuple(pair(what, item, 0) for item in items(value))
+
+
+def listed(values: Array) -> Any:
+    """A tensor's values, to be a layer's parameter. A few layers can compute far more than a list should hold."""
+    require_count(values.size, "values in one parameter")
+    return values.tolist()
 
 
 def distinct_axes(axes: Any, rank: int) -> tuple[int, ...]:

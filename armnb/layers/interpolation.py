@@ -9,6 +9,7 @@ import numpy as np
 
 from armnb.errors import GraphError
 from armnb.graph import Array, Layer, TensorInfo, shapes
+from armnb.graph.limits import require_memory
 from armnb.layers import checks
 from armnb.layers.window import image_axes
 
@@ -20,6 +21,7 @@ NearestMode = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"
 Border = Literal["Zeros", "Border", "Reflection"]
 
 RADIUS = {"Linear": 1, "Cubic": 2}
+TAP_BYTES = 64  # while its place and weight are worked out
 
 
 def filter_weight(method: str, distance: Array, a: float = -0.75) -> Array:
@@ -93,6 +95,9 @@ class Interpolate(Layer):
         """For each output index on `axes[position]`: the input indices that it reads, and their weights."""
         count = self.count(position, size)
         scale = count / size if self.scales is None else self.scales[position]
+        stretch = min(scale, 1) if self.antialias else 1
+        reach = math.ceil(RADIUS.get(self.method, 0) / max(stretch, 2**-62))
+        require_memory(TAP_BYTES * max(count, 1) * max(2 * reach, 1), "its table of taps")
         places = self._places(size, count, scale)[:, None]
         if self.method == "Nearest":
             places = places.round(6)  # a place that should be whole, or a half, must not fall on the wrong side
@@ -103,8 +108,6 @@ class Interpolate(Layer):
                 "round_prefer_ceil": np.floor(places + 0.5),
             }[self.nearest_mode]
             return rounded.clip(0, size - 1).astype(np.int64), np.ones(places.shape, np.float32)
-        stretch = min(scale, 1) if self.antialias else 1
-        reach = math.ceil(RADIUS[self.method] / stretch)
         cells = np.floor(places).astype(np.int64) + np.arange(1 - reach, 1 + reach)
         weights = filter_weight(self.method, (cells - places) * stretch, self.cubic_a)
         if self.exclude_outside:

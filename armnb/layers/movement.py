@@ -5,6 +5,7 @@ from typing import Literal
 
 from armnb.errors import GraphError
 from armnb.graph import Layer, TensorInfo, shapes
+from armnb.graph.limits import require_count
 from armnb.layers import checks
 from armnb.layers.window import Pair
 
@@ -61,6 +62,7 @@ class Splitter(Layer):
     def __post_init__(self) -> None:
         several = checks.items(self.parts) != (self.parts,)
         parts = checks.integers("a size", self.parts, -1) if several else checks.integer("parts", self.parts, 1)
+        require_count(len(parts) if isinstance(parts, tuple) else parts, "outputs")
         self._set(parts=parts, axis=checks.integer("axis", self.axis))
         if isinstance(parts, tuple) and (not parts or parts.count(-1) > 1):
             raise GraphError(f"Splitter needs one size or more, of which at most one is -1, not {list(parts)}")

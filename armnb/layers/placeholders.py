@@ -1,9 +1,12 @@
 """Layers that importers put where a plain one cannot stand. No backend runs them."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from armnb.graph import Array, Layer, TensorInfo
+from armnb.errors import GraphError
+from armnb.graph import Array, Input, Layer, Output, TensorInfo
+from armnb.layers import checks
 
 ANY_OPERAND = tuple(range(64))
 
@@ -43,6 +46,12 @@ class Deferred(Layer):
     outputs: tuple[TensorInfo, ...]
     """What is known of the outputs until then."""
 
+    def __post_init__(self) -> None:
+        given = {field.name: getattr(self.layer, field.name) for field in dataclasses.fields(self.layer) if field.init}
+        numeric = [name for name, value in given.items() if value is None or type(value) in (int, float, tuple)]
+        if isinstance(self.layer, Input | Output | StandIn | Deferred) or not {*self.fields} <= {*numeric}:
+            raise GraphError(f"{self.layer.type} cannot wait for {list(self.fields)}; only numbers can be deferred")
+
     @property
     def type(self) -> str:
         return self.layer.type
@@ -52,7 +61,9 @@ class Deferred(Layer):
         return self.layer.variant
 
     def infer(self, *operands: TensorInfo) -> tuple[TensorInfo, ...]:
+        if not 0 < len(self.fields) <= len(operands):
+            raise GraphError(f"it needs an operand for each of its fields {list(self.fields)}, and one at least")
         return self.outputs
 
     def settled(self, values: Sequence[Array]) -> Layer:
-        return replace(self.layer, **{name: value.tolist() for name, value in zip(self.fields, values, strict=True)})
+        return replace(self.layer, **dict(zip(self.fields, map(checks.listed, values), strict=True)))

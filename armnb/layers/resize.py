@@ -54,4 +54,6 @@ class Resize(Layer):
         else:
             position = np.minimum(np.floor(position + (0.5 if self.align_corners else 0)), size - 1)
         first = np.floor(position)
-        return first.astype(np.int64), np.ceil(position).astype(np.int64), position - first
+        # In float32, the last index of a very long axis can round up.
+        low, high = (np.minimum(cells.astype(np.int64), size - 1) for cells in (first, np.ceil(position)))
+        return low, high, position - first

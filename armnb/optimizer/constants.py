@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from armnb.backends import CpuRef, reference
 from armnb.graph import Array, Constant, Input, Node, Output, Tensor, shapes
-from armnb.graph.limits import require_room
 from armnb.layers import Dequantize
 from armnb.layers.sources import MeasuringLayer
 from armnb.optimizer.editor import Editor
@@ -37,5 +36,4 @@ def computed(node: Node, values: Sequence[Array | None]) -> list[Array] | None:
         can_compute = len(known) == len(values) and not isinstance(node.layer, Input | Constant | Output)
     if not can_compute or CpuRef().declines(node):
         return None
-    require_room(node)
-    return reference.evaluate(node, known)
+    return reference.fold(node, known)

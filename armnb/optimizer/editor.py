@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from armnb.graph import Array, Constant, Input, Layer, Network, Node, Tensor, TensorInfo
+from armnb.graph.limits import spend
 from armnb.graph.names import Names
 from armnb.graph.node import infer_outputs
 
@@ -97,6 +98,7 @@ class Editor:
         return output
 
     def constant(self, value: Array, name: str, like: TensorInfo | None = None) -> Tensor:
+        spend(value.nbytes, f"the constant {name!r}")
         return self.add(
             Constant(TensorInfo(value.shape, value.dtype, like.quantization if like else None), value), (), name
         )

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from armnb.errors import Error
 from armnb.graph import Network
+from armnb.graph.limits import budget
 from armnb.layers import checks
 from armnb.optimizer.activations import recognize_gelu, recognize_swish
 from armnb.optimizer.constants import fold_constants
@@ -92,9 +91,9 @@ def optimize(net: Network, skip: str | Iterable[str] = ()) -> Optimization:
         raise Error(f"optimize takes a Network, not {type(net).__name__}")
     skipped, graph = pass_names(skip), Editor(net)
     before = graph.network()
-    for run in ORDER:
-        graph.pass_name = getattr(run, "func", run).__name__
-        if graph.pass_name not in skipped:
-            with np.errstate(all="ignore"):  # weights may hold anything, and a run would not warn either
+    with budget():
+        for run in ORDER:
+            graph.pass_name = getattr(run, "func", run).__name__
+            if graph.pass_name not in skipped:
                 run(graph)
     return Optimization(before, graph.network(), tuple(graph.changes))

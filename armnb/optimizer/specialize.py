@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from armnb.errors import GraphError, InputError, blaming
 from armnb.graph import Array, Input, Network, Node, Output, Tensor, shapes
+from armnb.graph.limits import budget
 from armnb.layers import Deferred, ExpandDims, Reshape
 from armnb.layers.elementwise import ElementwiseLayer
 from armnb.layers.sources import MeasuringLayer
@@ -23,6 +24,11 @@ def specialize(net: Network, input_shapes: Mapping[str, tuple[int, ...]]) -> Net
     if not arithmetic and all(shapes.is_fixed(tensor.shape) for tensor in net.inputs):
         return net
 
+    with budget():
+        return _rebuilt(net, chosen, arithmetic)
+
+
+def _rebuilt(net: Network, chosen: Mapping[str, tuple[int, ...]], arithmetic: set[Node]) -> Network:
     result = Network(net.name)
     tensors: dict[Tensor, Tensor] = {}
     values: dict[Tensor, Array] = {}

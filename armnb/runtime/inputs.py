@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from armnb.errors import InputError
+from armnb.errors import InputError, blaming
 from armnb.graph import Array, Input, Network, Tensor, dtypes
+from armnb.graph.limits import budget, require_tensor, spend
 
 Inputs = Mapping[str, Any] | Sequence[Any] | Any
 """A mapping by name, a list in the order of `net.inputs`, or the one array."""
@@ -51,7 +52,8 @@ def _convert(tensor: Tensor, value: Any) -> Array:
         raise InputError(f"input {tensor.name!r} is not an array: {error}") from None
     if problem := _type_problem(tensor, array, has_own_type=hasattr(value, "dtype")):
         raise InputError(f"input {tensor.name!r} is {tensor}, but was given {array.dtype}{problem}")
-    with np.errstate(over="ignore"):
+    with blaming(f"input {tensor.name!r}"), np.errstate(all="ignore"):
+        require_tensor(tensor.reshaped(array.shape))  # a broadcast array can be of any size
         return np.require(array, tensor.dtype, ["C", "A"])
 
 
@@ -72,12 +74,16 @@ def _type_problem(tensor: Tensor, array: Array, has_own_type: bool) -> str | Non
     return f"; convert it with .astype('{wanted}')"
 
 
+@budget()
 def sample_inputs(net: Network) -> list[Array]:
     """Seeded data of each input's kind. Plain integers are 1, which suits most indices, masks and divisors."""
     rng, example = np.random.default_rng(0), net.example_shapes()
 
     def sample(tensor: Tensor) -> Array:
         shape = example[tensor.name]
+        with blaming(f"input {tensor.name!r}"):
+            require_tensor(sized := tensor.reshaped(shape))
+            spend(sized.nbytes + 8 * sized.size, "sample data")
         if dtypes.is_float(tensor.dtype):
             return rng.uniform(-1, 1, shape).astype(tensor.dtype)
         if tensor.quantization:

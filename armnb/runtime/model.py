@@ -12,16 +12,16 @@ from armnb._native import ffi, lib
 from armnb.backends import Backend, BackendSpec, as_backends
 from armnb.backends.base import Cache
 from armnb.backends.native.cpu import allowed_cores, core_count
-from armnb.errors import Error, GraphError, InputError
-from armnb.graph import Array, Network, Output
-from armnb.graph.limits import require_room
+from armnb.errors import Error, GraphError, InputError, LimitError
+from armnb.graph import Array, Constant, Network, Node, Output, shapes
+from armnb.graph.limits import budget, require_operations, require_tensor, spend
 from armnb.layers import StandIn
 from armnb.optimizer import Optimization, pipeline
 from armnb.runtime.inputs import InputReader, Inputs, sample_inputs
 from armnb.runtime.plan import Entry, Plan, Token
 from armnb.runtime.results import Inner, inner_tensors, named
 from armnb.runtime.schedule import assign, fused_schedule, plain_schedule
-from armnb.runtime.state import State
+from armnb.runtime.state import STATE_COPIES, State
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,7 +106,8 @@ class Model:
         self._state = State(net) if net.variables else None
         self._latest: Plan | None = None
         self._logs: tuple[list[Entry], ...] = ()
-        with suppress(InputError):  # example sizes need not suit a network with free dimensions
+        is_open = not all(shapes.is_fixed(tensor.shape) for tensor in net.inputs)
+        with suppress(InputError, *[LimitError] * is_open):  # example sizes need not suit free dimensions
             self._latest_plan()
 
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
@@ -202,9 +203,10 @@ class Model:
 
     def _inner_tensors(self, inputs: Inputs) -> list[Inner]:
         plan, arrays, token = self._prepare(inputs)
-        values = Plan(plan.schedule, self.threads, self.cores, reuse_memory=False).inspect(
-            self._with_state(arrays), token
-        )
+        with budget():
+            roomy = Plan(plan.schedule, self.threads, self.cores, reuse_memory=False)
+            spend(2 * roomy.arena_size, "keeping every tensor")
+            values = roomy.inspect(self._with_state(arrays), token)
         return list(inner_tensors(plan.schedule, values))
 
     def _latest_plan(self) -> Plan:
@@ -220,6 +222,7 @@ class Model:
         return type(value) is not np.ndarray and isinstance(value, Mapping)
 
 
+@budget()
 def _make_plan(
     net: Network,
     backends: Sequence[Backend],
@@ -235,8 +238,9 @@ def _make_plan(
         sized = net.specialized(by_name)
     except GraphError as error:
         raise InputError(f"the network cannot take the input shapes {by_name}: {error}") from None
-    for node in sized.nodes:
-        require_room(node)
+    spend(sum(node.output.nbytes for node in sized.nodes if isinstance(node.layer, Constant)), "keeping its constants")
+    spend(STATE_COPIES * sum(tensor.nbytes for tensor in sized.variables), "keeping its state")
+    _check_work(sized.nodes)
     if not optimize:
         return Plan(plain_schedule(sized, backends, cache), threads, cores)
     # Known sizes turn shape arithmetic into constants, which opens the way for the other passes too.
@@ -244,3 +248,13 @@ def _make_plan(
     schedule = fused_schedule(again.after, backends, cache, skip)
     schedule.changes[:0] = again.log
     return Plan(schedule, threads, cores)
+
+
+def _check_work(nodes: Iterable[Node]) -> None:
+    for node in nodes:
+        try:
+            require_operations(node.operations)
+            for tensor in node.outputs:  # the limit may be lower than when the network was built
+                require_tensor(tensor)
+        except LimitError as error:
+            raise LimitError(f"{node}: {error}") from None

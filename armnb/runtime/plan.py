@@ -14,7 +14,7 @@ from armnb._native import ffi, lib
 from armnb.backends import reference
 from armnb.backends.base import Step, Workload
 from armnb.backends.native.kernels import aligned_empty
-from armnb.errors import Cancelled, Error
+from armnb.errors import Cancelled, Error, blaming, out_of_memory
 from armnb.graph import Array, Tensor
 from armnb.graph.limits import require_memory
 from armnb.runtime.memory import align, plan_memory
@@ -40,7 +40,8 @@ class Arena:
     """The memory of one running call: its tensors, each thread's scratch, and the timestamps."""
 
     def __init__(self, plan: "Plan") -> None:
-        self.memory = aligned_empty(plan.arena_size + plan.threads * plan.scratch_size)
+        with blaming("one run of the model"):
+            self.memory = aligned_empty(plan.arena_size + plan.threads * plan.scratch_size)
         self.clock = np.zeros(plan.clock_shape, np.int64)
         self.times = self.clock[0]
         self.thread_times = ffi.from_buffer("int64_t[]", self.clock[1:]) if plan.threads > 1 else ffi.NULL
@@ -98,7 +99,8 @@ class Plan:
         """Each step's start and end: first as a whole, then for each thread if there are several."""
         scratch_users = [step for step in native if step.kernel.scratch_size]
         self.scratch_size = align(max((step.kernel.scratch_size(step.params) for step in scratch_users), default=0))
-        require_memory(self.arena_size + self.threads * self.scratch_size, "one run of the model")
+        results = sum(tensor.nbytes for tensor in schedule.outputs)
+        require_memory(self.arena_size + self.threads * self.scratch_size + results, "one run of the model")
         self._steps = ffi.new("armnb_step[]", steps)
 
     def as_they_are(self, inputs: Any) -> list[Array] | None:
@@ -127,6 +129,8 @@ class Plan:
             else:
                 self._execute(arena, [*inputs, *outputs], token)
             return outputs
+        except MemoryError as error:
+            raise out_of_memory(error) from None
         finally:
             self._idle.append(arena)
 

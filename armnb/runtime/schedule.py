@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 
 from armnb.backends.base import Backend, Cache, Workload
-from armnb.errors import InputError, UnsupportedError
+from armnb.errors import InputError, LimitError, UnsupportedError
 from armnb.graph import Assign, Constant, Input, Network, Node, Output, Tensor
 from armnb.layers import BatchMatMul, ElementwiseBinary, Transpose
 from armnb.optimizer import Change
@@ -148,4 +148,7 @@ def _fuse(net: Network, assignment: Assignment, skip: Collection[str], changes: 
 
 def _build(nodes: Sequence[Node], assignment: Assignment, cache: Cache) -> Workload:
     backend, reason = assignment[nodes[0]]
-    return replace(backend.workload(nodes, cache), backend=backend.name, reason=reason)
+    try:
+        return replace(backend.workload(nodes, cache), backend=backend.name, reason=reason)
+    except LimitError as error:
+        raise LimitError(f"{nodes[0]}: {str(error).removeprefix(f'{nodes[0]}: ')}") from None

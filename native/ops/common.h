@@ -7,10 +7,14 @@
 
 // An INLINE function with `const int` parameters is a template: each caller passes constants, the compiler
 // unrolls the UNROLL loops over them, and arrays of vectors become registers.
+#if defined(ARMNB_SANITIZE)  // checks in every copy of a template would take minutes to compile
+#define INLINE static inline
+#define UNROLL
+#elif defined(__clang__)
 #define INLINE static inline __attribute__((always_inline))
-#if defined(__clang__)
 #define UNROLL _Pragma("clang loop unroll(full)")
 #else
+#define INLINE static inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 #endif
 

@@ -4,6 +4,8 @@
 // polynomials, at as many points; there, convolving is one multiply; and the tile is interpolated from the products.
 // Summed over the input channels, the multiplies at one point are a matrix product of tiles by output channels.
 // Python has evaluated the filters. A block of tiles goes through all three stages while it is in cache.
+//
+// A NaN or an infinity in a patch would spread over its whole tile, so such a tile is redone as a direct sum.
 #include "gemm.h"
 
 // The points are 0, A, -A, B, -B and infinity; for F(2,3), 0, 1, -1 and infinity. These two give a third of the
@@ -102,9 +104,11 @@ INLINE void evaluate_patch(float *to, size_t stride, const armnb_work *work, cor
     }
 }
 
-// One vector of channels, of which `lanes` exist.
-INLINE void interpolate_tile(const float *from, size_t stride, const armnb_work *work, corner at, size_t channel,
+// One vector of channels, of which `lanes` exist. It returns a witness, which is finite only if the products are, and
+// leaves that in place of the first of them.
+INLINE vf32 interpolate_tile(float *products, size_t stride, const armnb_work *work, corner at, size_t channel,
                              size_t lanes, const int tile) {
+    const float *from = products;
     const armnb_convolution *image = &((const armnb_winograd *)work->params)->image;
     const int side = tile + 2;
     vf32 columns[MAX_PATCH][MAX_PATCH], line[MAX_PATCH], results[MAX_PATCH];
@@ -117,14 +121,58 @@ INLINE void interpolate_tile(const float *from, size_t stride, const armnb_work 
     const size_t height = min_size(tile, image->y.count - at.y), width = min_size(tile, image->x.count - at.x);
     const size_t pixel_stride = image->out_stride, row_stride = image->x.count * pixel_stride;
     size_t row = (at.image * image->y.count + at.y) * row_stride + at.x * pixel_stride + channel;
+    vf32 witness = {0};
     for (size_t i = 0; i < height; i++, row += row_stride) {
         UNROLL for (int j = 0; j < side; j++) line[j] = columns[j][i];
         interpolate(results, line, tile);
+        witness += results[0] + results[tile - 1];  // between them, these two read the whole line
         UNROLL for (size_t j = 0; j < (size_t)tile; j++) {
             if (j >= width) continue;
             vf32 y = results[j] + bias;
             if (residual) y += load_elements(residual + row + j * pixel_stride, lanes, ARMNB_FLOAT32, 0);
             store_floats((float *)work->output + row + j * pixel_stride, vf32_clamp(y, low, high), lanes);
+        }
+    }
+    vf32_store(products, witness);
+    return witness;
+}
+
+static float direct_sum(const armnb_work *work, corner at, size_t channel) {
+    const armnb_winograd *layer = work->params;
+    const armnb_convolution *image = &layer->image;
+    const size_t depth = image->in_channels;
+    const float *weights = layer->filters + channel * 9 * depth;
+    float sum = 0;
+    for (size_t tap = 0; tap < 9 && !isnan(sum); tap++, weights += depth) {
+        const size_t y = input_index(&image->y, at.y, tap / 3), x = input_index(&image->x, at.x, tap % 3);
+        const size_t pixel = (at.image * image->y.size + y) * image->x.size + x;
+        const bool is_inside = y < image->y.size && x < image->x.size;
+        const float *values = is_inside ? (const float *)work->inputs[0] + pixel * depth : work->scratch;
+        vf32 sums = {0};
+        size_t i = 0;
+        for (; i + LANES <= depth; i += LANES) sums = vf32_fma(vf32_load(values + i), vf32_load(weights + i), sums);
+        for (sum += vf32_total(sums); i < depth; i++) sum += values[i] * weights[i];
+    }
+    return sum;
+}
+
+// Redoes those of a tile's channels whose witness is not finite.
+__attribute__((noinline)) static void redo_tile(const float *witnesses, const armnb_work *work, corner at,
+                                                range channels) {
+    const armnb_winograd *layer = work->params;
+    const armnb_convolution *image = &layer->image;
+    const float *bias = image->bias, *residual = work->inputs[1];
+    for (size_t channel = channels.begin; channel < channels.end; channel++) {
+        if (isfinite(witnesses[channel - channels.begin])) continue;
+        for (size_t y = at.y; y < min_size(at.y + layer->tile, image->y.count); y++) {
+            for (size_t x = at.x; x < min_size(at.x + layer->tile, image->x.count); x++) {
+                const size_t place =
+                    ((at.image * image->y.count + y) * image->x.count + x) * image->out_stride + channel;
+                float value = direct_sum(work, (corner){at.image, y, x}, channel) + bias[channel];
+                if (residual) value += residual[place];
+                ((float *)work->output)[place] =
+                    vf32_clamp(vf32_splat(value), image->output.low, image->output.high)[0];
+            }
         }
     }
 }
@@ -171,16 +219,21 @@ INLINE void convolve(armnb_work *work, size_t begin, size_t end, const int tile)
                 layer->product.gemm->multiply(&block);
             }
             const size_t columns = min_size(width, channels.end - block.column);
+            vf32 witness = {0};
             at = start;
             for (size_t t = 0; t < block.rows; t++, at = next_corner(image, at, tile)) {
+                float *own = products + t * width;
                 size_t c = 0;
                 for (; c + LANES <= columns; c += LANES) {
-                    interpolate_tile(products + t * width + c, sizes.products, work, at, block.column + c, LANES, tile);
+                    witness += interpolate_tile(own + c, sizes.products, work, at, block.column + c, LANES, tile);
                 }
                 if (c < columns)
-                    interpolate_tile(products + t * width + c, sizes.products, work, at, block.column + c, columns - c,
-                                     tile);
+                    witness += interpolate_tile(own + c, sizes.products, work, at, block.column + c, columns - c, tile);
             }
+            if (isfinite(vf32_total(witness))) continue;
+            at = start;
+            for (size_t t = 0; t < block.rows; t++, at = next_corner(image, at, tile))
+                redo_tile(products + t * width, work, at, (range){block.column, block.column + columns});
         }
         at = start;
         for (size_t t = 0; work->then && t < block.rows; t++, at = next_corner(image, at, tile))

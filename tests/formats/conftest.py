@@ -1,8 +1,31 @@
+import hashlib
+import os
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import armnb
 from support.peer import litert, noise
+
+LARGEST_SEED = 100_000
+
+
+@pytest.fixture(autouse=True)
+def _keep_seeds(monkeypatch, tmp_path_factory):
+    """With ARMNB_FUZZ_SEEDS set, that folder gets each small model that a test builds and loads, for scripts/fuzz."""
+    load, folder = armnb.load, os.environ.get("ARMNB_FUZZ_SEEDS")
+
+    def keeping(path, *arguments, **options):
+        net, path = load(path, *arguments, **options), Path(path)
+        is_built = path.is_relative_to(tmp_path_factory.getbasetemp()) and path.suffix in (".tflite", ".onnx")
+        if is_built and len(content := path.read_bytes()) < LARGEST_SEED:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            Path(folder, hashlib.sha1(content).hexdigest()[:16] + path.suffix).write_bytes(content)
+        return net
+
+    if folder:
+        monkeypatch.setattr(armnb, "load", keeping)
 
 
 @pytest.fixture

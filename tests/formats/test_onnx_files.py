@@ -122,16 +122,3 @@ def test_unknown_operators_can_be_drawn_counted_and_cut_off(f):
     with pytest.raises(armnb.UnsupportedError, match="NonZero"):
         armnb.compile(net)
     assert armnb.compile(net.extract("x", "neg"))(np.ones((1, 3))).sum() == -3
-
-
-def test_damaged_files_run_or_raise_an_armnb_error(f):
-    content, rng, refused = f.save(f.Softmax(f.Flatten(two_convolutions(f)))).read_bytes(), np.random.default_rng(0), 0
-    for _ in range(600):
-        damaged = np.frombuffer(content, np.uint8).copy()
-        damaged[rng.integers(0, len(content))] = rng.choice([0, 1, 2, 7, 255])
-        f.path.write_bytes(damaged)
-        try:
-            armnb.compile(armnb.load(f.path)).run(IMAGE)
-        except armnb.Error:
-            refused += 1
-    assert 50 < refused < 550

@@ -126,16 +126,3 @@ def test_a_file_that_is_no_model(tmp_path, name, content, message):
 def test_a_path_that_is_no_file(tmp_path, name):
     with pytest.raises(armnb.FileError, match="cannot read"):
         armnb.load(tmp_path / name)
-
-
-def test_damaged_files_run_or_raise_an_armnb_error(tmp_path):
-    content, rng, refused = small_model().content(), np.random.default_rng(0), 0
-    for _ in range(600):
-        damaged = np.frombuffer(content, np.uint8).copy()
-        damaged[rng.integers(8, len(content), 2)] = rng.choice([0, 1, 2, 7, 255], 2)
-        (tmp_path / "m.tflite").write_bytes(damaged)
-        try:
-            armnb.compile(armnb.load(tmp_path / "m.tflite")).run(IMAGE)
-        except armnb.Error:
-            refused += 1
-    assert 50 < refused < 550

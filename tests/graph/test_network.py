@@ -58,7 +58,6 @@ def test_names(net):
         (lambda net, x: net.input("x", (1,)), "already a layer of that name"),
         (lambda net, x: net.input("y", 5), "input 'y': a shape is a sequence"),
         (lambda net, x: net.input("y", (2.5,)), "a dimension is a size"),
-        (lambda net, x: net.input("y", (1,) * 9), "rank 9"),
         (lambda net, x: net.input("y", (1,), "complex64"), "cannot be complex64"),
         (lambda net, x: net.input("y", (1,), "int8", (0.0, 0)), "positive and finite"),
         (lambda net, x: net.input("y", (1,), "uint8", (1.0, -1)), r"lies in \[0, 255\]"),

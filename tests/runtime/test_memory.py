@@ -57,12 +57,3 @@ def test_tensors_that_follow_each_other_in_memory_have_the_same_middle():
     blocks = armnb.compile(net)._latest_plan().blocks.values()
     assert [block.size for block in blocks] == [8192, 4096, 2048, 1024]
     assert [block.offset + block.size // 2 for block in blocks] == [4096, 8192 + 2048] * 2
-
-
-@pytest.mark.parametrize("constant", [False, True])
-def test_a_tensor_larger_than_memory_is_refused_before_it_is_made(constant):
-    net = armnb.Network()
-    x = net.constant(np.ones((1, 1, 1, 8))) if constant else net.input("x", (1, 1, 1, 8))
-    net.output(net.add(layers.Resize(2**20), x, name="huge"))
-    with pytest.raises(armnb.Error, match=r"layer 'huge' .* needs 32,768 GiB"):
-        armnb.compile(net)

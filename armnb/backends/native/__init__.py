@@ -18,11 +18,12 @@ from armnb.backends.native import (  # noqa: F401 (each fills in a table)
     reduction,
     resize,
     rows,
+    transposed,
 )
 from armnb.backends.native.cpu import choose_isa
 from armnb.backends.native.parts import joined, lower
 from armnb.backends.native.table import LAYERS, Request
-from armnb.graph import Node
+from armnb.graph import Node, shapes
 from armnb.layers import StandIn
 from armnb.layers.sources import MeasuringLayer
 
@@ -78,6 +79,8 @@ class CpuAcc(Backend):
         # C trusts the shapes, so a user's subclass, whose shape rule may differ, does not inherit a kernel.
         if not node.layer.is_built_in or isinstance(node.layer, StandIn):
             return reason
+        if any(tensor.rank > shapes.MAX_RANK for tensor in (*node.inputs, *node.outputs)):
+            return f"its kernels take at most {shapes.MAX_RANK} axes"
         if not all(tensor.size for tensor in node.inputs) and not isinstance(node.layer, MeasuringLayer):
             return "an operand is empty" if _has_output(node) else None
         if entry:

@@ -14,6 +14,7 @@ from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel,
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.weights import Filters, unsupported_weights
 from armnb.graph import Node, Tensor
+from armnb.graph.limits import require_count
 from armnb.layers import Convolution1d, Convolution2d, FullyConnected
 from armnb.layers.weighted import WeightedLayer
 from armnb.layers.window import Sweep
@@ -51,6 +52,7 @@ def fully_connected(layer: FullyConnected, request: Request) -> Workload:
 
 
 def _product(layer: WeightedLayer, request: Request, batch: int, down: Sweep, across: Sweep, groups: int) -> Workload:
+    require_count(groups, "groups")
     x, output = request.x, request.output
     pixels, channels = batch * down.count * across.count, output.sizes[-1] // groups
     depth = request.node.inputs[1].size // output.sizes[-1]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from armnb._native import ffi, lib
 from armnb.errors import Error
+from armnb.graph.machine import control_groups
 
 
 @dataclass(frozen=True)
@@ -58,17 +59,12 @@ def core_count() -> int:
 @cache
 def _quota(root: Path = Path("/")) -> float:
     """The smallest CPU quota, in cores, of this process's control groups and their parents, of version 1 or 2."""
-    groups, quotas = root / "proc/self/cgroup", [math.inf]
-    for line in groups.read_text().splitlines() if groups.exists() else ():
-        _, controllers, path = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
-        for level in (group := Path(path.lstrip("/"))), *group.parents:
-            folder = root / "sys/fs/cgroup" / ("cpu" if controllers else "") / level
-            with suppress(OSError, ValueError):  # not mounted here, or "max"
-                allowed, period = map(int, " ".join((folder / name).read_text() for name in files).split())
-                quotas += [allowed / period] * (allowed > 0)
+    quotas = [math.inf]
+    for version, folder in control_groups("cpu", root):
+        files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if version == 1 else ("cpu.max",)
+        with suppress(OSError, ValueError):  # not mounted here, or "max"
+            allowed, period = map(int, " ".join((folder / name).read_text() for name in files).split())
+            quotas += [allowed / period] * (allowed > 0)
     return min(quotas)
 
 

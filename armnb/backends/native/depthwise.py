@@ -35,6 +35,9 @@ BIAS_LOW_PART = 256  # an int32 without its low 8 bits is exact in float32
 
 
 def unsupported(layer: WeightedLayer, node: Node) -> str | None:
+    weights = node.inputs[1].value
+    if weights is not None and not np.isfinite(weights).all():
+        return "its weights are not finite, and its kernel would skip their products with the padding"
     return unsupported_weights(layer, node, sum_limit=2**24 - BIAS_LOW_PART)
 
 

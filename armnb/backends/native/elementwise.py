@@ -77,6 +77,8 @@ def fused_step(request: Request) -> Step | None:
 def _unsupported_statistics(layer: BatchNormalization, node: Node) -> str | None:
     if any(tensor.value is None for tensor in node.inputs[1:]):
         return "it combines the statistics when compiling, but these are computed at run time"
+    if not (np.abs(scale_and_shift(layer, node.inputs[1:])) <= np.finfo(np.float32).max).all():
+        return "its statistics do not combine into a finite scale and shift"
     return unsupported_real(node.inputs[0], node.output)
 
 
@@ -84,8 +86,7 @@ def _unsupported_statistics(layer: BatchNormalization, node: Node) -> str | None
 def batch_normalization(layer: BatchNormalization, request: Request) -> Workload:
     x, *statistics = request.node.inputs
     shape = -1, *[1] * (x.rank - 1 - layer.axis % x.rank)
-    with np.errstate(over="ignore"):
-        scale, shift = (constant(part.astype(np.float32).reshape(shape)) for part in scale_and_shift(layer, statistics))
+    scale, shift = (constant(part.astype(np.float32).reshape(shape)) for part in scale_and_shift(layer, statistics))
     return _apply(request, "elementwise_scale_shift", (x, scale, shift))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from armnb._native import ffi, lib
 from armnb.backends.native.cpu import available_isas
 from armnb.graph import Array, TensorInfo, dtypes
+from armnb.graph.limits import spend
 from armnb.layers.window import Sweep
 
 Kernel = Any
@@ -92,9 +93,15 @@ def aligned_empty(size: int) -> Array:
     return memory[start : start + size]
 
 
+def packing_room(size: int) -> Array:
+    """The same, for what a plan keeps."""
+    spend(size, "packing it for CpuAcc")
+    return aligned_empty(size)
+
+
 def c_array(values: Array, c_type: str = "char[]") -> Any:
     """An aligned copy that C can point to. It lives as long as the returned object."""
-    copy = aligned_empty(values.nbytes)
+    copy = packing_room(values.nbytes)
     copy.view(values.dtype).reshape(values.shape)[...] = values
     return ffi.from_buffer(c_type, copy)
 

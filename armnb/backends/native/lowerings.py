@@ -194,40 +194,11 @@ def stacked_planes(layer: layers.Convolution3d, parts: Parts, x: Tensor, weights
         tuple(s.stride for s in flat), tuple((s.before, s.after) for s in flat), tuple(s.dilation for s in flat)
     )
     images, output = parts.reshape(planes, -1, *planes.sizes[2:]), parts.node.output
-    result = parts.add(flat_layer, images, constant(filters, _on_first_axis(weights.quantization)), *bias, like=output)
+    result = parts.add(flat_layer, images, constant(filters, on_first_axis(weights.quantization)), *bias, like=output)
     parts.reshape(result, *output.sizes)
 
 
-def _on_first_axis(quantization: Quantization | None, picked: Any = Ellipsis) -> Quantization | None:
+def on_first_axis(quantization: Quantization | None, picked: Any = Ellipsis) -> Quantization | None:
     if quantization is None or quantization.axis is None:
         return quantization
     return Quantization(quantization.scales()[picked], quantization.zero_points()[picked], 0)
-
-
-@lowers(layers.TransposeConvolution2d)
-def by_phases(layer: layers.TransposeConvolution2d, parts: Parts, x: Tensor, weights: Tensor, *bias: Tensor) -> None:
-    """Output pixels a stride apart use the same taps. So one plain convolution computes a block of stride by stride
-    pixels in its channels, and these are then spread out."""
-    if weights.value is None or any(tensor.value is None for tensor in bias):
-        return
-    down, across = sweeps = layer.sweeps(x.sizes, weights.sizes)
-    tall, wide = taps = [math.ceil(sweep.span / sweep.stride) for sweep in sweeps]
-    outputs, groups, depth = weights.sizes[0], layer.groups, weights.sizes[3]
-
-    filters = np.empty((outputs, tall * down.stride, wide * across.stride, depth), weights.dtype)
-    filters[...] = weights.quantize(np.zeros((outputs, 1, 1, 1)))
-    filters[:, : down.span : down.dilation, : across.span : across.dilation] = weights.value
-    filters = filters.reshape(groups, -1, tall, down.stride, wide, across.stride, depth)[:, :, ::-1, :, ::-1]
-    filters = filters.transpose(0, 3, 5, 1, 2, 4, 6).reshape(-1, tall, wide, depth)
-    channels = np.arange(outputs).reshape(groups, 1, -1).repeat(down.stride * across.stride, axis=1).ravel()
-
-    blocks = [max(math.ceil((s.before + s.size) / s.stride), s.count) for s in sweeps]
-    padding = tuple((size - 1, count - s.count) for size, count, s in zip(taps, blocks, sweeps, strict=True))
-    operands = [constant(filters, _on_first_axis(weights.quantization, channels))]
-    operands += [constant(tensor.value[channels]) for tensor in bias if tensor.value is not None]
-    y = parts.add(layers.Convolution2d(padding=padding, groups=groups), x, *operands, like=parts.node.output)
-    y = parts.reshape(y, x.sizes[0], *blocks, groups, down.stride, across.stride, -1)
-    y = parts.transpose(y, (0, 1, 4, 2, 5, 3, 6))
-    y = parts.reshape(y, x.sizes[0], blocks[0] * down.stride, blocks[1] * across.stride, outputs)
-    if y.shape != parts.node.output.shape:
-        parts.add(layers.Slice((0, down.before, across.before, 0), parts.node.output.sizes), y)

@@ -81,7 +81,7 @@ def reinterpret(layer: Reinterpret, request: Request) -> Workload:
 
 @builds(Fill, Range, MeasuringLayer, unless=lambda layer, node: None)
 def known_values(layer: Layer, request: Request) -> Workload:
-    (values,) = reference.evaluate(request.node, [])
+    (values,) = reference.fold(request.node, [])
     return _copies(request, (View.of(constant(values)), View.of(request.output)))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armnb._native import ffi
-from armnb.backends.native.kernels import Kernel, aligned_empty, c_array
+from armnb.backends.native.kernels import Kernel, c_array, packing_room
 from armnb.backends.native.weights import Filters
 from armnb.graph import Array, Tensor
 
@@ -61,7 +61,7 @@ def panels(weights: Array, gemm: Kernel) -> Array:
         weights = np.pad(weights, [(0, 0), (0, -depth % gemm.group)])
     full, rest = divmod(channels, gemm.columns)
     shape = full + bool(rest), weights.shape[1] // gemm.group, gemm.columns, gemm.group
-    packed = aligned_empty(math.prod(shape) * weights.itemsize).view(weights.dtype).reshape(shape)
+    packed = packing_room(math.prod(shape) * weights.itemsize).view(weights.dtype).reshape(shape)
     by_channel = packed.transpose(0, 2, 1, 3)
     by_channel[:full] = weights[: channels - rest].reshape(full, *by_channel.shape[1:])
     by_channel[full:] = 0

@@ -8,8 +8,9 @@ import numpy as np
 
 from armnb.backends.base import Workload
 from armnb.backends.native.table import Check
-from armnb.errors import GraphError
+from armnb.errors import GraphError, LimitError
 from armnb.graph import Array, Layer, Node, Quantization, Tensor, TensorInfo
+from armnb.graph.limits import spend
 from armnb.graph.node import infer_outputs
 from armnb.layers import Reshape, Transpose
 from armnb.layers.shuffling import is_in_order
@@ -44,6 +45,7 @@ class Parts:
 
 
 def constant(value: Array, quantization: Quantization | None = None) -> Tensor:
+    spend(value.nbytes, "a constant of its parts")
     value = np.require(value, requirements=["C", "A"])
     return Tensor(value.shape, value.dtype, quantization, name="constant", value=value)
 
@@ -64,6 +66,7 @@ def lowers(kinds: Any, unless: Check | None = None) -> Callable[[Lowering], Lowe
 
 def lower(node: Node) -> list[Node] | str | None:
     """The layer's parts, or why it has none, or None if no lowering is for it."""
+    refusal = None
     for kinds, unless, lowering in LOWERINGS:
         if isinstance(node.layer, kinds):
             if unless and (reason := unless(node.layer, node)):
@@ -71,13 +74,16 @@ def lower(node: Node) -> list[Node] | str | None:
             parts = Parts(node)
             try:
                 lowering(node.layer, parts, *node.inputs)
-            except GraphError:  # a part would pass a limit, such as that on rank
+            except LimitError as error:
+                refusal = f"as parts, {error}"
+                continue
+            except GraphError:  # a part would not take what this layer does
                 continue
             if parts.nodes:
                 *others, last = parts.nodes
                 assert [t.sizes for t in last.outputs] == [t.sizes for t in node.outputs], node
                 return [*others, replace(last, outputs=node.outputs)]
-    return None
+    return refusal
 
 
 def joined(node: Node, workloads: list[Workload]) -> Workload:

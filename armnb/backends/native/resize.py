@@ -7,7 +7,7 @@ import numpy as np
 
 from armnb._native import ffi
 from armnb.backends.base import Step, Workload
-from armnb.backends.native.kernels import format_of, label, unsupported_real
+from armnb.backends.native.kernels import c_array, format_of, label, unsupported_real
 from armnb.backends.native.movement import changes_encoding
 from armnb.backends.native.table import Request, builds
 from armnb.graph import Array, Node
@@ -15,6 +15,7 @@ from armnb.layers import Interpolate, Resize, checks
 
 CYCLES_PER_ELEMENT = 0.5
 
+SAMPLE = np.dtype([("first", np.uintp), ("second", np.uintp), ("share", np.float32)], align=True)
 Samples = tuple[Array, Array, Array]
 
 
@@ -56,7 +57,7 @@ def _resample(
     kernel = request.kernel("resize_NearestNeighbor" if _is_nearest(layer) else "resize_Bilinear")
 
     def table(samples: Samples) -> Any:
-        return ffi.new("armnb_sample[]", list(zip(*(part.tolist() for part in samples), strict=True)))
+        return c_array(np.rec.fromarrays(list(samples), SAMPLE).view(np.ndarray), "armnb_sample[]")
 
     params = {
         "height": image[0],

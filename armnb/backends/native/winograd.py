@@ -9,7 +9,7 @@ import numpy as np
 from armnb._native import ffi
 from armnb.backends.base import Step, Workload
 from armnb.backends.native.elementwise import fused_step
-from armnb.backends.native.kernels import Kernel, aligned_empty, c_array, format_of, label, sweep_of
+from armnb.backends.native.kernels import Kernel, c_array, format_of, label, packing_room, sweep_of
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, panels
 from armnb.backends.native.table import Request
 from armnb.backends.native.weights import Filters
@@ -90,6 +90,7 @@ def convolution(layer: WeightedLayer, request: Request, down: Sweep, across: Swe
             "bias": packed["zeros"],
         },
         "tile": tile,
+        "filters": packed["filters"],
     }
     step = Step(
         kernel,
@@ -117,8 +118,13 @@ def _pack(filters: Filters, gemm: Kernel, tile: int) -> dict[str, Any]:
     line = _filter_matrix(tile)
     matrix = np.einsum("iy,jx->jiyx", line, line).reshape(-1, 9).astype(np.float32)  # the kernel goes by columns
     by_tap = panels(filters.weights, gemm)
-    evaluated = aligned_empty(by_tap.nbytes // 9 * len(matrix)).view(np.float32).reshape(len(by_tap), len(matrix), -1)
+    evaluated = packing_room(by_tap.nbytes // 9 * len(matrix)).view(np.float32).reshape(len(by_tap), len(matrix), -1)
     with np.errstate(all="ignore"):
         np.matmul(matrix, by_tap.reshape(len(by_tap), 9, -1), out=evaluated)
     bias = np.pad(filters.bias, (0, -len(filters.bias) % gemm.columns))
-    return {"weights": ffi.from_buffer(evaluated), "bias": c_array(bias), "zeros": c_array(np.zeros_like(bias))}
+    return {
+        "weights": ffi.from_buffer(evaluated),
+        "filters": ffi.from_buffer("float[]", filters.weights),
+        "bias": c_array(bias),
+        "zeros": c_array(np.zeros_like(bias)),
+    }

@@ -16,11 +16,11 @@ from armnb.backends.reference import (  # noqa: F401 (each fills in the table)
     resize,
     windowed,
 )
-from armnb.backends.reference.table import FUNCTIONS, computes, evaluate
+from armnb.backends.reference.table import FUNCTIONS, computes, evaluate, fold, require_room
 from armnb.graph import Node
 from armnb.layers import StandIn
 
-__all__ = ["CpuRef", "computes", "evaluate"]
+__all__ = ["CpuRef", "computes", "evaluate", "fold"]
 
 
 class CpuRef(Backend):
@@ -35,4 +35,5 @@ class CpuRef(Backend):
 
     def workload(self, nodes: Sequence[Node], cache: Cache) -> Workload:
         (node,) = nodes
+        require_room(node)
         return Workload((node,), "numpy", node.inputs, function=partial(evaluate, node))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from armnb.backends.reference.table import on_real_values
-from armnb.backends.reference.windowed import taps
+from armnb.backends.reference.windowed import pooled
 from armnb.graph import Array
 from armnb.layers import BatchNormalization, InstanceNormalization, L2Normalization, LayerNormalization, Normalization
 from armnb.layers.window import Window
@@ -47,5 +47,5 @@ def local_response(layer: Normalization, x: Array) -> Array:
         return x
     squares = (x * x).reshape(-1, x.shape[3], 1) if layer.channel == "Across" else x * x
     window = Window((layer.size,) * (squares.ndim - 2), 1, 1, "same")
-    sums = np.reshape(sum(cells for _, cells in taps(squares, window)), x.shape)
+    sums = pooled(squares, window, np.add).reshape(x.shape)
     return x * (layer.k + layer.alpha * sums) ** -layer.beta

@@ -4,8 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from armnb.backends.reference.table import on_real_values, on_stored_values, real_values, recode
+from armnb.backends.reference.table import WORKING_BYTES, on_real_values, on_stored_values, real_values, recode
 from armnb.graph import Array, Node
+from armnb.graph.limits import require_memory
 from armnb.layers import GridSample, Interpolate, Resize
 from armnb.layers.interpolation import RADIUS, filter_weight
 
@@ -17,8 +18,11 @@ def resize(node: Node, x: Array) -> Array:
     top, bottom, down = layer.samples(0, x.shape[1])
     left, right, across = layer.samples(1, x.shape[2])
     if layer.method == "NearestNeighbor":
-        return recode(x[:, top][:, :, left], node.inputs[0], node.output)
+        shrinks = len(top) < x.shape[1]  # then the rows go first, so that nothing is larger than input or output
+        picked = x.take(top, 1).take(left, 2) if shrinks else x.take(left, 2).take(top, 1)
+        return recode(picked, node.inputs[0], node.output)
     x = real_values(node.inputs[0], x)
+    require_memory(WORKING_BYTES * x.size // x.shape[2] * len(left), "running it on CpuRef")
     x = x[:, :, left] + (x[:, :, right] - x[:, :, left]) * across[:, None]
     return node.output.quantize(x[:, top] + (x[:, bottom] - x[:, top]) * down[:, None, None])
 
@@ -27,8 +31,12 @@ def resize(node: Node, x: Array) -> Array:
 def interpolate(layer: Interpolate, x: Array) -> Array:
     for position, axis in reversed(list(enumerate(layer.axes))):
         cells, weights = layer.taps(position, x.shape[axis])
+        require_memory(WORKING_BYTES * x.size // x.shape[axis] * cells.size, "running it on CpuRef")
         read = np.moveaxis(x, axis, -1)[..., cells]
-        x = np.moveaxis(read[..., 0] if layer.method == "Nearest" else (read * weights).sum(-1), -1, axis)
+        if layer.method == "Linear" and not layer.antialias:  # as Resize does it, which matters to an infinity
+            x = np.moveaxis(read[..., 0] + (read[..., -1] - read[..., 0]) * weights[:, -1], -1, axis)
+        else:
+            x = np.moveaxis(read[..., 0] if layer.method == "Nearest" else (read * weights).sum(-1), -1, axis)
     return x
 
 

@@ -8,23 +8,44 @@ import numpy as np
 from armnb.backends.base import as_results, checked_results, entry_for
 from armnb.errors import Error, blaming
 from armnb.graph import Array, Layer, Node, TensorInfo, dtypes
+from armnb.graph.limits import require_memory, require_operations, spend
+from armnb.layers.sources import MeasuringLayer
 from armnb.layers.weighted import sum_scales
 
 Function = Callable[..., Any]
 
 FUNCTIONS: dict[type[Layer], Function] = {}
+WORKING_BYTES = 16  # for each element that a layer reads or writes
 
 
 def evaluate(node: Node, arrays: Sequence[Array]) -> list[Array]:
     """A layer's outputs for these inputs, all as they are stored."""
     function = entry_for(node.layer, FUNCTIONS)
     assert function is not None
-    try:
-        with blaming(node), np.errstate(all="ignore"):
-            results = function(node, *arrays)
-    except MemoryError as error:
-        raise Error(f"{node} ran out of memory on CpuRef: {error}") from None
+    if node.layer.is_built_in and all(0 in tensor.shape for tensor in node.outputs):
+        return [np.empty(tensor.sizes, tensor.dtype) for tensor in node.outputs]  # no operand is read, as on CpuAcc
+    with blaming(node), np.errstate(all="ignore"):
+        results = function(node, *arrays)
     return checked_results(node, results)
+
+
+def fold(node: Node, arrays: Sequence[Array]) -> list[Array]:
+    """`evaluate`, while loading or compiling: held to the limits first, since its results will stay."""
+    with blaming(node):
+        if not isinstance(node.layer, MeasuringLayer):
+            require_operations(node.operations)
+            require_room(node)
+        spend(sum(tensor.nbytes for tensor in node.outputs), "computing it in advance")
+    return evaluate(node, arrays)
+
+
+def require_room(node: Node) -> None:
+    """Several arrays of 64-bit numbers can exist at once, unless the layer only moves elements."""
+    tensors = *node.inputs, *node.outputs
+    if node.layer.operations(node.inputs, node.outputs) or not all(map(node.output.same_encoding, tensors)):
+        require_memory(WORKING_BYTES * sum(tensor.size for tensor in tensors), "running it on CpuRef")
+    else:
+        require_memory(sum(tensor.nbytes for tensor in node.outputs), "running it on CpuRef")
 
 
 def real_values(tensor: TensorInfo, stored: Array) -> Array:

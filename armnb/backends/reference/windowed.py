@@ -13,20 +13,61 @@ from armnb.layers.convolution import GroupedConvolution
 from armnb.layers.pooling import PoolingLayer
 from armnb.layers.window import Sweep, Window
 
-
-def under_tap(tap: tuple[int, ...], sweeps: Sequence[Sweep]) -> tuple[slice, ...]:
-    """Where one tap of the window lies in the padded image, at each of the window's positions."""
-    starts = (index * sweep.dilation for index, sweep in zip(tap, sweeps, strict=True))
-    return slice(None), *(slice(i, i + s.count * s.stride, s.stride) for i, s in zip(starts, sweeps, strict=True))
+Index = tuple[slice, ...]
 
 
-def taps(x: Array, window: Window, padding: float = 0) -> Iterator[tuple[tuple[int, ...], Array]]:
-    """For each tap of the window: its index, and the input under it at every position of the window."""
+def _inside(start: int, step: int, count: int, size: int) -> tuple[slice, slice]:
+    """Of `count` cells that lie `step` apart from `start`: which are in an axis of this size, and where."""
+    first, last = (min(max(0, -((start - bound) // step)), count) for bound in (0, size))
+    begin = max(0, start + first * step)
+    return slice(first, last), slice(begin, begin + (last - first) * step, step)
+
+
+def under_tap(tap: tuple[int, ...], sweeps: Sequence[Sweep]) -> tuple[Index, Index]:
+    """The window's positions at which one tap is not in the padding, and the image's cells that it then reads."""
+    axes = [_inside(i * s.dilation - s.before, s.stride, s.count, s.size) for i, s in zip(tap, sweeps, strict=True)]
+    positions, cells = zip(*axes, strict=True)
+    return (slice(None), *positions), (slice(None), *cells)
+
+
+def taps(x: Array, window: Window) -> Iterator[tuple[tuple[int, ...], Array]]:
+    """For each tap of the window: its index, and the input under it at every position of the window.
+
+    The padded image is never made: with a large dilation or stride it would be far larger than any tensor.
+    """
     sweeps = window.sweeps(x.shape)
-    widths = [(sweep.before, max(0, sweep.reach - sweep.before - sweep.size)) for sweep in sweeps]
-    padded = np.pad(x, [(0, 0), *widths, (0, 0)], constant_values=padding)
+    shape = len(x), *(sweep.count for sweep in sweeps), x.shape[-1]
     for tap in np.ndindex(window.kernel):
-        yield tap, padded[under_tap(tap, sweeps)]
+        positions, cells = under_tap(tap, sweeps)
+        if (seen := x[cells]).shape != shape:
+            (seen := np.zeros(shape, x.dtype))[positions] = x[cells]
+        yield tap, seen
+
+
+def pooled(x: Array, window: Window, combine: np.ufunc, empty: float = 0) -> Array:
+    """The cells of each window, without its padding, combined. An axis at a time, and those that shrink first."""
+    for axis, s in sorted(enumerate(window.sweeps(x.shape), 1), key=lambda pair: pair[1].count / pair[1].size):
+        lines = np.moveaxis(x, axis, 0)
+        totals = np.full((s.count, *lines.shape[1:]), empty, x.dtype)
+        # Only these taps and positions meet the image at all. The loop is over whichever are fewer.
+        useful_taps = range(s.kernel)[_meeting(s, s.dilation, s.stride, s.count)]
+        useful_positions = range(s.count)[_meeting(s, s.stride, s.dilation, s.kernel)]
+        if len(useful_taps) <= len(useful_positions):
+            for tap in useful_taps:
+                positions, cells = _inside(tap * s.dilation - s.before, s.stride, s.count, s.size)
+                combine(totals[positions], lines[cells], out=totals[positions])
+        else:
+            for position in useful_positions:
+                cells = _inside(position * s.stride - s.before, s.dilation, s.kernel, s.size)[1]
+                totals[position] = combine.reduce(lines[cells], initial=empty)
+        x = np.moveaxis(totals, 0, axis)
+    return x
+
+
+def _meeting(sweep: Sweep, step: int, other_step: int, other_count: int) -> slice:
+    """The multiples of `step` that, with one of so many multiples of the other, can lie in the image."""
+    first = -(((other_count - 1) * other_step - sweep.before) // step)
+    return slice(max(0, first), -(-(sweep.before + sweep.size) // step))
 
 
 def mix_channels(pixels: Array, weights: Array, groups: int) -> Array:
@@ -54,10 +95,11 @@ def depthwise(layer: DepthwiseConvolution2d, x: Array, weights: Array) -> Any:
 def transpose_convolution(layer: TransposeConvolution2d, x: Array, weights: Array) -> Array:
     """A convolution run backwards: each tap adds to the cells that it would have read."""
     down, across = sweeps = layer.sweeps(x.shape, weights.shape)
-    sums = np.zeros((len(x), *(max(s.reach, s.before + s.size) for s in sweeps), len(weights)), x.dtype)
+    sums = np.zeros((len(x), down.size, across.size, len(weights)), x.dtype)
     for row, column in np.ndindex(weights.shape[1:3]):
-        sums[under_tap((row, column), sweeps)] += mix_channels(x, weights[:, row, column].T, layer.groups)
-    return sums[:, down.before : down.before + down.size, across.before : across.before + across.size]
+        positions, cells = under_tap((row, column), sweeps)
+        sums[cells] += mix_channels(x[positions], weights[:, row, column].T, layer.groups)
+    return sums
 
 
 def cell_counts(sweeps: Sequence[Sweep], count_padding: bool) -> Array:
@@ -81,12 +123,12 @@ def pooling(node: Node, x: Array) -> Array:
     divisor: Any = np.maximum(cell_counts(window.sweeps(x.shape), layer.padding_method == "IgnoreValue"), 1)
 
     if layer.algorithm == "Max":
-        largest = reduce(np.maximum, (cells for _, cells in taps(values, window, -np.inf)))
+        largest = pooled(values, window, np.maximum, -np.inf)
         totals, divisor = np.where(cell_counts(window.sweeps(x.shape), False), largest, 0), 1
     elif layer.algorithm == "Average":
-        totals = reduce(np.add, (cells for _, cells in taps(values, window)))
+        totals = pooled(values, window, np.add)
     else:
-        squares = reduce(np.add, (cells for _, cells in taps(values**2, window)))
+        squares = pooled(values**2, window, np.add)
         totals, divisor = np.sqrt(squares.astype(np.float32) / divisor.astype(np.float32)), 1
 
     if source.quantization:

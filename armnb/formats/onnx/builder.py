@@ -12,6 +12,7 @@ from armnb.formats.known import Known
 from armnb.formats.onnx.draft import Draft
 from armnb.formats.onnx.schema import Operator, array_of, text
 from armnb.graph import Constant, Input, Layout, Network, Node, Origin, Output, Tensor, TensorInfo
+from armnb.graph.limits import require_count
 from armnb.graph.names import Names
 from armnb.graph.node import infer_outputs
 from armnb.layers import Transpose
@@ -106,6 +107,7 @@ class Builder:
         return Network.of_nodes(name, reversed(kept))
 
     def _keep(self, node: Node) -> None:
+        require_count(len(self._nodes) + 1, "layers")
         self._nodes.append(node)
         self._producers.update(dict.fromkeys(node.outputs, node))
         self.known.note(node)

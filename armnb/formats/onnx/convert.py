@@ -25,6 +25,7 @@ from armnb.formats.onnx.draft import Draft
 from armnb.formats.onnx.schema import Operator, array_of, domain_of, opsets_of, type_proto
 from armnb.formats.onnx.site import CONVERTERS, Site
 from armnb.graph import Tensor
+from armnb.graph.limits import require_count
 
 DEEPEST_CALL = 32
 REFUSED = {
@@ -61,6 +62,8 @@ class Conversion:
         self._folder = folder
         self._functions = {(domain_of(f), f.name, f.overload): f for f in model.functions}
         self._from_shapes: set[str] = set()
+        self._lacking: dict[int, list[str]] = {}
+        self._converted = 0
         for operator in operators:
             if operator.code in ("Shape", "Size") or not self._from_shapes.isdisjoint(operator.inputs):
                 self._from_shapes.update(operator.outputs)
@@ -71,8 +74,11 @@ class Conversion:
         An If that tests a shape, as PyTorch writes for `squeeze`, is no control flow if loading can decide it.
         """
         if function := self._own_function(operator):
-            for node in function.node if depth < DEEPEST_CALL else ():
-                yield from self.missing(Operator.of(node, opsets_of(function)), depth + 1)
+            if id(function) not in self._lacking and depth < DEEPEST_CALL:
+                self._lacking[id(function)] = []  # it may call itself
+                inner = (Operator.of(node, opsets_of(function)) for node in function.node)
+                self._lacking[id(function)] = sorted({name for each in inner for name in self.missing(each, depth + 1)})
+            yield from self._lacking.get(id(function), ())
         elif operator.code == "If" and (depth or not self._from_shapes.isdisjoint(operator.inputs)):
             return
         elif operator.code in KINDS:
@@ -83,6 +89,8 @@ class Conversion:
     def convert(self, operator: Operator, scope: Scope, draft: Draft) -> list[Tensor]:
         if scope.depth > DEEPEST_CALL:
             raise FileError("its functions call each other without end")
+        self._converted += 1  # functions that each call the next one twice make a short file endless
+        require_count(self._converted, "operators, with those of its functions")
         if lacking := next(self.missing(operator, scope.depth), None):
             raise UnsupportedError(f"armnb lacks the operator {lacking}")
         operands = [scope.tensor(name) if name else None for name in operator.inputs]
@@ -151,7 +159,8 @@ def _defined_by_function(operator: Operator) -> Any:
 
 def _standard_function(operator: Operator, operands: Sequence[Tensor | None]) -> onnx.FunctionProto:
     """The standard defines many operators by others. Some definitions depend on attributes and types."""
-    schema = _defined_by_function(operator)
+    if (schema := _defined_by_function(operator)) is None:
+        raise UnsupportedError(f"armnb lacks the operator {operator.code}")
     if schema.has_function:
         body = schema.get_function_with_opset_version(min(schema.function_opset_versions))
     else:
@@ -161,7 +170,10 @@ def _standard_function(operator: Operator, operands: Sequence[Tensor | None]) ->
             node.attribute[-1].name = name
         types = [(type_proto(tensor) if tensor else onnx.TypeProto()).SerializeToString() for tensor in operands]
         version = min(schema.context_dependent_function_opset_versions)
-        body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
+        try:
+            body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
+        except (RuntimeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
+            raise FileError(f"its attributes and operands do not fit the operator ({error})") from None
     if not (function := onnx.FunctionProto.FromString(body)).node:
         raise UnsupportedError("the standard does not define it by other operators for these attributes and types")
     function.attribute_proto.extend(a.default_value for a in schema.attributes.values() if a.default_value.name)

@@ -11,12 +11,13 @@ from armnb.backends import reference
 from armnb.formats import sized
 from armnb.formats.known import Known
 from armnb.graph import Array, Layer, Node, Quantization, Tensor, TensorInfo, dtypes
+from armnb.graph.limits import require_count, spend
 from armnb.graph.node import infer_outputs
 from armnb.layers import Deferred, Dequantize, Transpose
 from armnb.layers.shuffling import inverse
 
 LARGEST_GROWTH = 2**24
-"""A constant that would grow by more bytes than this stays a layer, which `compile` holds to the machine's memory."""
+"""A constant that would grow by more bytes than this stays a layer, which `compile` computes if an output needs it."""
 
 
 class Draft:
@@ -40,7 +41,7 @@ class Draft:
         node = Node(layer.type, layer, inputs, tuple(Tensor(i.shape, i.dtype, i.quantization, name="") for i in infos))
         values: Sequence[Array | None]
         if _can_fold(node):
-            values = reference.evaluate(node, [tensor.value for tensor in inputs if tensor.value is not None])
+            values = reference.fold(node, [tensor.value for tensor in inputs if tensor.value is not None])
         else:
             self.known.note(node)
             values = [self.known.value(tensor) for tensor in node.outputs]
@@ -53,6 +54,7 @@ class Draft:
             )
         else:
             outputs = node.outputs
+            require_count(len(self.producers) + len(outputs), "layers")
             self.nodes.append(node)
             self.producers.update(dict.fromkeys(outputs, node))
             self.main = self.main or (node if is_main else None)
@@ -113,6 +115,7 @@ class Draft:
         old = stored.quantization
         assert old is not None
         new = old if old.axis is None else Quantization(old.scale, old.zero_point, list(order).index(old.axis))
+        spend(stored.nbytes, "transposing its weights")
         moved = self.constant(stored.value.transpose(order), None, new, stored.name)
         return moved if x is stored else self.add(Dequantize(), moved)
 

@@ -43,7 +43,9 @@ def _spread(site: Site, draft: Draft, parameter: Tensor, x: Tensor) -> Tensor:
     axis = shapes.resolve_axis(site.attribute("axis", 1), x.rank)
     if not block:
         return draft.reshape(parameter, -1, *[1] * (x.rank - 1 - axis))
-    return draft.add(layers.Gather(axis), parameter, draft.constant(np.arange(x.sizes[axis]) // block))
+    return draft.add(
+        layers.Gather(axis), parameter, draft.binary("Div", draft.add(layers.Range(0, x.sizes[axis])), block)
+    )
 
 
 def _own_quantization(site: Site, x: Tensor) -> Quantization | None:

@@ -9,18 +9,20 @@ import numpy as np
 import onnx
 
 from armnb.errors import Error, FileError, UnsupportedError, blaming
-from armnb.formats.missing import refuse_missing
+from armnb.formats.missing import as_refusal, refuse_missing
 from armnb.formats.onnx.builder import Builder
 from armnb.formats.onnx.convert import Conversion, Scope
 from armnb.formats.onnx.quantized import quantization_of
 from armnb.formats.onnx.schema import Operator, declared, in_running_order, opsets_of, text
 from armnb.graph import Network, Tensor, TensorInfo
+from armnb.graph.limits import require_count
 from armnb.layers import StandIn
 
 READING_QUANTIZED = ("DequantizeLinear", "QLinearConv", "QLinearMatMul")
 
 
 def read_onnx(model: onnx.ModelProto, file: Path, strict: bool) -> Network:
+    require_count(len(model.graph.node), "operators")
     opsets = opsets_of(model)
     operators = [Operator.of(node, opsets) for node in model.graph.node]
     builder, conversion = Builder(model.graph, operators, file.parent), Conversion(model, operators, file.parent)
@@ -44,8 +46,7 @@ def read_onnx(model: onnx.ModelProto, file: Path, strict: bool) -> Network:
                 builder.add_operator(index, operator, draft, conversion.convert(operator, scope, draft))
         except Error as error:
             if stand_ins is None or not (isinstance(error, UnsupportedError) or stand_ins.used):
-                kind = UnsupportedError if isinstance(error, UnsupportedError) else FileError
-                raise kind(f"node {text(operator.proto.name) or index!r} ({operator.code}): {error}") from None
+                raise as_refusal(error, f"node {text(operator.proto.name) or index!r} ({operator.code})") from None
             stand_ins.add(builder, index, operator, str(error))
     for number, value in enumerate(model.graph.output):
         builder.add_output(text(value.name), "output" if len(model.graph.output) == 1 else f"output_{number}")
@@ -57,7 +58,7 @@ def _converting() -> Iterator[None]:
     """An attribute can hold any type, and a list any length."""
     try:
         yield
-    except (TypeError, ValueError, LookupError, ArithmeticError) as error:
+    except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError) as error:
         raise FileError(f"its attributes and operands do not fit the operator ({error})") from None
 
 

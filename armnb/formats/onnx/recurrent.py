@@ -59,7 +59,8 @@ def _directions(site: Site, draft: Draft, kind: str, input_weights: Tensor, recu
         options: dict[str, Any] = {"time_major": time_major, "reverse": reverse, "lengths": bool(lengths)}
         options["activation"] = _activation(site, kind, index)
         weights = [reordered(part(tensor, index), order) for tensor in (input_weights, recurrent_weights)]
-        both = part(site.operand(3), index) if site.has(3) else draft.constant([0] * 2 * len(order) * units, x.dtype)
+        zeros = layers.Fill((2 * len(order) * units,), 0, x.dtype.name)
+        both = part(site.operand(3), index) if site.has(3) else draft.add(zeros)
         biases = [reordered(half, order) for half in draft.add(layers.Splitter(2), both)]
         states, extras = [state(5, index)], []
         if kind == "GRU":

@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 
 from armnb.errors import FileError, UnsupportedError
 from armnb.graph import Array, TensorInfo, dtypes, shapes
+from armnb.graph.limits import require_tensor, spend
 
 OLDEST_OPSET = 7
 TYPE_NAMES = {number: name.lower() for name, number in onnx.TensorProto.DataType.items()}
@@ -113,15 +114,33 @@ def declared(kind: onnx.TypeProto) -> TensorInfo:
 def array_of(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path) -> Array:
     if isinstance(tensor, onnx.SparseTensorProto):
         raise UnsupportedError("it is sparse; export the model with dense weights")
-    if tensor.data_type not in (onnx.TensorProto.INT4, onnx.TensorProto.UINT4):
-        as_dtype(tensor.data_type)
+    is_packed = tensor.data_type in (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
+    if min(tensor.dims, default=0) < 0:
+        raise FileError(f"its shape {list(tensor.dims)} has a negative size")
+    require_tensor(
+        info := TensorInfo(tuple(tensor.dims), as_dtype(onnx.TensorProto.INT8 if is_packed else tensor.data_type))
+    )
+    spend(info.nbytes, "its data")
     location = next((entry.value for entry in tensor.external_data if entry.key == "location"), None)
     try:
+        if tensor.data_location == onnx.TensorProto.EXTERNAL:
+            tensor = _reading_at_most(tensor, (info.size + 1) // 2 if is_packed else info.nbytes)
         return numpy_helper.to_array(tensor, str(folder))
     except (ValueError, TypeError, OSError, RuntimeError, onnx.checker.ValidationError) as error:
         if location is None:
             raise FileError(f"its data does not fill its shape {list(tensor.dims)} ({error})") from None
         raise FileError(f"its data is in {location!r}, which has to lie whole in the model's folder: {error}") from None
+
+
+def _reading_at_most(tensor: onnx.TensorProto, size: int) -> onnx.TensorProto:
+    """Without a length, or with a wrong one, onnx would read a file of any size."""
+    given = {entry.key: entry.value for entry in tensor.external_data}
+    if int(given.setdefault("length", str(size))) != size:
+        raise ValueError(f"its length is given as {given['length']} bytes, but its shape takes {size}")
+    plain = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, data_location=tensor.data_location)
+    for key in given.keys() & {"location", "offset", "length"}:
+        plain.external_data.add(key=key, value=given[key])
+    return plain
 
 
 def in_running_order(operators: list[Operator]) -> Iterable[tuple[int, Operator]]:

@@ -6,7 +6,8 @@ from armnb import layers
 from armnb.errors import UnsupportedError
 from armnb.formats.onnx.draft import Draft
 from armnb.formats.onnx.site import Site, converts
-from armnb.graph import Array, Tensor, shapes
+from armnb.graph import Array, Tensor, TensorInfo, shapes
+from armnb.graph.limits import require_tensor, spend
 from armnb.layers.shuffling import inverse
 
 LONGEST = 4096
@@ -16,6 +17,7 @@ def _basis(length: int, parts: int, onesided: bool, sign: int = -1) -> Array:
     """[bins * 2, length, parts]: what the real and imaginary part of each sample add to those of each bin."""
     if not 0 < length <= LONGEST or parts not in (1, 2):
         raise UnsupportedError(f"armnb transforms real or complex signals of up to {LONGEST} samples, not {length}")
+    spend(64 * length * length * parts // (2 if onesided else 1), "its matrix of sines and cosines")
     turns = np.outer(np.arange(length // 2 + 1 if onesided else length), np.arange(length)) % length / length
     waves = np.exp(sign * 2j * np.pi * turns)[..., None] * np.array([1, 1j][:parts])
     return np.stack([waves.real, waves.imag], axis=1).reshape(-1, length, parts)
@@ -30,6 +32,8 @@ def transform(site: Site, draft: Draft) -> Tensor:
         raise UnsupportedError("armnb needs a fixed number of samples, and lacks the one-sided inverse")
     length = site.value(1, "dft_length").item() if site.has(1) else samples
     basis = _basis(length, parts, onesided, 1 if is_inverse else -1) / (length if is_inverse else 1)
+    require_tensor(TensorInfo((len(basis), samples, parts), basis.dtype))
+    spend(len(basis) * max(0, samples - length) * parts * basis.itemsize, "its matrix of sines and cosines")
     basis = np.pad(basis, [(0, 0), (0, max(0, samples - length)), (0, 0)])[:, :samples].reshape(len(basis), -1)
 
     order, others = (*range(axis), *range(axis + 1, x.rank - 1), axis, x.rank - 1), [0] * (x.rank - 2)

@@ -11,7 +11,9 @@ from armnb.errors import FileError, UnsupportedError
 from armnb.formats.onnx.draft import Draft
 from armnb.formats.onnx.schema import Operator, array_of, text
 from armnb.formats.table import Converters
-from armnb.graph import Array, Tensor
+from armnb.graph import Array, Tensor, shapes
+from armnb.graph.limits import require_count
+from armnb.layers.checks import listed
 
 REQUIRED: Any = object()
 
@@ -70,11 +72,13 @@ class Site:
 
     def setting(self, name: str, position: int, default: Any = REQUIRED) -> Any:
         """A list that older opsets give as an attribute, and newer ones as a constant operand."""
-        return self.value(position, name).ravel().tolist() if self.has(position) else self.attribute(name, default)
+        return listed(self.value(position, name).ravel()) if self.has(position) else self.attribute(name, default)
 
     def tensor_setting(self, name: str, position: int, dtype: str = "int64") -> Tensor:
         """The same, where the operand may follow from free dimensions."""
-        return self.operand(position) if self.has(position) else self._draft.constant(self.attribute(name), dtype)
+        tensor = self.operand(position) if self.has(position) else self._draft.constant(self.attribute(name), dtype)
+        require_count(shapes.element_count(tensor.shape) or 0, "values in one parameter")
+        return tensor
 
     def ignore(self, *names: str) -> None:
         self.unread.difference_update(names)

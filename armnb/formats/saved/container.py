@@ -11,11 +11,13 @@ import numpy as np
 from armnb.errors import FileError
 from armnb.formats import SAVED_MAGIC
 from armnb.graph import Array
+from armnb.graph.limits import require_memory
 
 VERSION = 1
 HEADER = struct.Struct("<8sIIQQ")
 """The magic, the version, the CRC-32 of all that follows the header, and the sizes of the description and the data."""
 ALIGNMENT = 64
+PARSED_SIZE = 32  # the most bytes of Python objects that a byte of JSON becomes
 
 
 def padding(size: int) -> int:
@@ -49,6 +51,7 @@ def read(content: Array) -> tuple[Any, Array]:
     body = content[HEADER.size :]
     if not version or zlib.crc32(body.data) != checksum:
         raise FileError("it is damaged: its header does not match its content; copy it again")
+    require_memory(PARSED_SIZE * text_size, "its description")
     try:
         return json.loads(body[:text_size].tobytes()), body[text_size:]
     except (ValueError, RecursionError) as error:

@@ -9,6 +9,7 @@ from armnb.formats.saved import container
 from armnb.formats.saved.classes import UnknownLayer, find_class
 from armnb.formats.saved.typed import construct, expect
 from armnb.graph import Array, Layer, Layout, Network, Origin, Output, Quantization, Tensor, TensorInfo, dtypes, shapes
+from armnb.graph.limits import require_count
 from armnb.layers import StandIn
 
 DEEPEST_VALUE = 32
@@ -17,7 +18,8 @@ DEEPEST_VALUE = 32
 def read_saved(content: Array, strict: bool) -> Network:
     description, data = container.read(content)
     reader = _Reader(description, data)
-    for entry in _get(description, "layers", list):
+    require_count(len(entries := _get(description, "layers", list)), "layers")
+    for entry in entries:
         name = _get(entry, "name", str)
         with blaming(f"layer {name!r}"):
             layer, inputs, details = reader.node(entry)

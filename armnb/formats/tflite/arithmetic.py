@@ -4,6 +4,7 @@ from armnb import layers
 from armnb.formats import sized
 from armnb.formats.tflite.site import ACTIVATIONS, Site, converts
 from armnb.graph import Layer, TensorInfo, shapes
+from armnb.graph.limits import spend
 from armnb.layers import (
     Activation,
     ArgMinMax,
@@ -133,6 +134,7 @@ def dequantize(site: Site) -> None:
         return
     if info.quantization:
         info.quantization.check(value.shape, info.dtype)
+    spend(4 * value.size, "decoding it")
     site.builder.decoded[site.operator.outputs[0]] = info.dequantize(value)
 
 

@@ -9,7 +9,7 @@ from armnb.errors import FileError
 from armnb.formats.known import Known
 from armnb.formats.tflite.schema import File
 from armnb.graph import Array, Constant, Input, Layer, Network, Origin, Output, Tensor, TensorInfo, Variable
-from armnb.graph.limits import require_memory
+from armnb.graph.limits import require_memory, require_tensor, spend
 from armnb.graph.names import Names
 from armnb.layers import Reinterpret
 
@@ -55,6 +55,7 @@ class Builder:
     def variable(self, key: int | str, info: TensorInfo, initial: Array | None = None) -> Tensor:
         """What a variable holds at this point of the run. Unless told otherwise, it starts as real zeros."""
         if key not in self.variables:
+            require_tensor(info)
             require_memory(info.nbytes, "its state")
             initial = np.full(info.sizes, info.quantize(0)) if initial is None else initial
             name = self._short_name(key, "state") if isinstance(key, int) else "state"
@@ -124,4 +125,5 @@ class Builder:
 
 
 def constant(info: TensorInfo, value: Array) -> Constant:
+    spend(value.size * info.dtype.itemsize, "a constant")
     return Constant(info.reshaped(value.shape), value.astype(info.dtype, copy=False))

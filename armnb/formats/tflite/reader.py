@@ -4,8 +4,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from armnb.errors import Error, FileError, UnsupportedError
-from armnb.formats.missing import refuse_missing
+from armnb.errors import Error, UnsupportedError
+from armnb.formats.missing import as_refusal, refuse_missing
 from armnb.formats.tflite import (  # noqa: F401 (each fills in the table)
     arithmetic,
     detection,
@@ -38,8 +38,7 @@ def read_tflite(content: bytes, name: str, strict: bool = True, signature: str |
             except Error as error:
                 # What follows a StandIn may not fit the shapes that the file declares for it.
                 if strict or not (isinstance(error, UnsupportedError) or has_stand_in):
-                    kind = UnsupportedError if isinstance(error, UnsupportedError) else FileError
-                    raise kind(f"operator {operator.index} ({operator.code}): {error}") from None
+                    raise as_refusal(error, f"operator {operator.index} ({operator.code})") from None
                 _stand_in(site, str(error))
                 has_stand_in = True
         builder.add_outputs()

@@ -13,9 +13,13 @@ import tflite
 from armnb.errors import FileError, UnsupportedError, blaming
 from armnb.formats.tflite.sparse import densify
 from armnb.graph import Array, Quantization, TensorInfo, dtypes, shapes
+from armnb.graph.limits import require_count, require_tensor, spend
 
 OPTIONAL = -1
 """The tensor index of an operand that is left out."""
+LONG = 256
+"""Any number of tables can point to one list or name, so what long ones take is counted."""
+PYTHON_NUMBER = 40  # bytes
 
 
 def enum_names(enum: type) -> dict[int, str]:
@@ -32,15 +36,21 @@ def reading() -> Iterator[None]:
     """Flatbuffers follows offsets without checking them, and fails in these ways when they lead nowhere."""
     try:
         yield
-    except (struct.error, LookupError, TypeError, ValueError, OverflowError) as error:
+    except (struct.error, LookupError, AttributeError, TypeError, ValueError, OverflowError) as error:
         raise FileError(f"the file is damaged or cut short ({error}); fetch or export it again") from None
 
 
 def _integers(table: Any, field: str) -> tuple[int, ...]:
-    return tuple(getattr(table, f"{field}AsNumpy")().tolist()) if getattr(table, f"{field}Length")() else ()
+    if not getattr(table, f"{field}Length")():
+        return ()
+    if len(values := getattr(table, f"{field}AsNumpy")()) > LONG:
+        spend(PYTHON_NUMBER * len(values), f"a list of {len(values):,} numbers")
+    return tuple(values.tolist())
 
 
 def _text(raw: bytes | None) -> str:
+    if raw and len(raw) > LONG:
+        spend(len(raw), f"a name of {len(raw):,} characters")
     return (raw or b"").decode(errors="replace")
 
 
@@ -130,7 +140,8 @@ class File:
             dtype = self._dtype(tensor)
             is_open = len(signature) == len(shape) and not self._data(tensor).size
             quantization = self._quantization(tensor, dtype, len(shape))
-            return TensorInfo(shapes.as_shape(signature if is_open else shape), dtype, quantization)
+            require_tensor(info := TensorInfo(shapes.as_shape(signature if is_open else shape), dtype, quantization))
+            return info
 
     def saved_shape(self, index: int) -> tuple[int, ...]:
         """The shape that the tensor had when the file was written, free dimensions included."""
@@ -181,6 +192,7 @@ class File:
             raise UnsupportedError("its quantization is blockwise or custom; export it with scales per channel")
         if not table.ScaleLength() or not table.ScaleAsNumpy().any():
             return None
+        spend(2 * PYTHON_NUMBER * table.ScaleAsNumpy().size, "its scales")
         axis = table.QuantizedDimension() if rank > 1 else 0
         return Quantization(table.ScaleAsNumpy(), _integers(table, "ZeroPoint") or 0, axis)
 
@@ -192,6 +204,7 @@ class File:
         return OPERATORS.get(number, f"builtin operator {number}")
 
     def _operators(self, graph: Any) -> list[Operator]:
+        require_count(min(graph.OperatorsLength(), len(self._content) // 4), "operators")
         return [
             Operator(
                 index, self._codes[table.OpcodeIndex()], _integers(table, "Inputs"), _integers(table, "Outputs"), table

@@ -11,6 +11,7 @@ from armnb.formats.tflite.builder import Builder, constant
 from armnb.formats.tflite.schema import OPTIONAL, Operator, enum_names
 from armnb.graph import Array, Layer, Tensor, TensorInfo
 from armnb.layers import Activation, Reinterpret, Reshape
+from armnb.layers.checks import listed
 
 FUSED_FUNCTIONS = enum_names(tflite.ActivationFunctionType)
 ACTIVATIONS = {
@@ -75,7 +76,7 @@ class Site:
         return value
 
     def integers(self, position: int, what: str) -> tuple[Any, ...]:
-        return tuple(self.parameter(position, what).ravel().tolist())
+        return tuple(listed(self.parameter(position, what).ravel()))
 
     def integer(self, position: int, what: str) -> Any:
         if len(values := self.integers(position, what)) != 1:

@@ -7,8 +7,8 @@ import numpy as np
 import tflite
 
 from armnb.errors import FileError
-from armnb.graph import Array
-from armnb.graph.limits import require_memory
+from armnb.graph import Array, TensorInfo, shapes
+from armnb.graph.limits import require_memory, require_tensor, spend
 
 VECTORS = {number: name for name, number in vars(tflite.SparseIndexVector).items() if name.endswith("Vector")}
 
@@ -17,7 +17,9 @@ def densify(values: Array, shape: tuple[int, ...], sparsity: Any) -> Array:
     """Axes beyond the tensor's own are those within a block; `BlockMap` says which axis each belongs to."""
     order = [sparsity.TraversalOrder(level) for level in range(sparsity.TraversalOrderLength())]
     levels = [sparsity.DimMetadata(level) for level in range(sparsity.DimMetadataLength())]
-    require_memory(8 * len(order) * math.prod(shape), "spreading it out")
+    require_tensor(info := TensorInfo(shapes.as_shape(shape), values.dtype))
+    require_memory(24 * len(levels) * info.size, "spreading it out")
+    spend(info.nbytes, "spreading it out")
 
     coordinates = np.zeros((1, 0), np.int64)  # of each entry of the level so far
     for level in levels:
