@@ -1,7 +1,7 @@
 """Writing a file so that it is never half there."""
 
 import os
-import shutil
+import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -23,7 +23,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     """A new file, which takes the place of `path` once it is whole. Until then, any old one stays as it is."""
     target = Path(os.path.realpath(as_path(path)))
     draft = target.parent / f".armnb-{os.urandom(6).hex()}.tmp"
-    if target.exists() and not target.is_file():
+    if os.path.exists(target) and not os.path.isfile(target):
         raise FileError(f"cannot write {path}: it is a folder or a device; give the name of a file")
     try:
         with draft.open("xb") as file:
@@ -31,7 +31,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         with suppress(FileNotFoundError):
-            shutil.copymode(target, draft)
+            draft.chmod(stat.S_IMODE(target.stat().st_mode))
         draft.replace(target)
     except OSError as error:
         raise FileError(f"cannot write {path}: {error.strerror}") from None

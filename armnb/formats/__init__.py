@@ -1,25 +1,30 @@
 """Model files: from a path to a Network."""
 
 import os
+import stat
 from pathlib import Path
 
 import numpy as np
 
 from armnb.errors import FileError, blaming
+from armnb.files import PathLike, as_path
 from armnb.graph import Array, Network
+from armnb.graph.limits import budget, require_memory
 
 LOOKED_AT = 64
+SAVED_MAGIC = b"\x89armnb\r\n"
 
 
-def load(path: str | os.PathLike[str], strict: bool = True, signature: str | None = None) -> Network:
-    """Read a TFLite or ONNX model. Its content tells the format, not its extension.
+@budget()
+def load(path: PathLike, strict: bool = True, signature: str | None = None) -> Network:
+    """Read a TFLite or ONNX model, or one from `net.save`. Its content tells the format, not its extension.
 
     With `strict=False`, operators that armnb lacks become `StandIn` layers, so that the model can still be drawn,
     counted and cut. `signature` picks one of the several functions that a TFLite file can hold.
     """
     if not isinstance(path, str | os.PathLike):
         raise FileError(f"load takes the path of a model file, not {type(path).__name__}")
-    file = Path(path).expanduser()
+    file = as_path(path)
     start = _read(file, LOOKED_AT).tobytes()
     if start[4:8] == b"TFL3":
         from armnb.formats.tflite import read_tflite
@@ -29,19 +34,30 @@ def load(path: str | os.PathLike[str], strict: bool = True, signature: str | Non
             return read_tflite(content, file.stem, strict, signature)
     if mistake := _common_mistake(start):
         raise FileError(f"{file} is not a model: {mistake}")
+    if signature is not None:
+        raise FileError(f"{file}: signature= is for TFLite files")
+    if SAVED_MAGIC.startswith(start[: len(SAVED_MAGIC)]):
+        from armnb.formats.saved import read_saved
+
+        saved = _read(file)
+        saved.flags.writeable = False
+        with blaming(file):
+            return read_saved(saved, strict)
 
     from armnb.formats.onnx import parse, read_onnx
 
     with blaming(file):
-        if signature is not None:
-            raise FileError("signature= is for TFLite files")
         return read_onnx(parse(_read(file).data), file, strict)
 
 
 def _read(file: Path, size: int = -1) -> Array:
     """As an array, since numpy asks for huge pages, which halves the time for a large file."""
     try:
-        return np.fromfile(file, np.uint8, size)
+        if not stat.S_ISREG((status := file.stat()).st_mode):
+            raise FileError(f"cannot read {file}: it is a folder, a pipe or a device; give the name of a file")
+        with blaming(file):
+            require_memory(2 * status.st_size * (size < 0), "reading it")
+            return np.fromfile(file, np.uint8, size)
     except OSError as error:
         raise FileError(f"cannot read {file}: {error.strerror}") from None
 

@@ -11,12 +11,15 @@ from numpy.typing import ArrayLike
 from armnb.errors import GraphError, blaming
 from armnb.graph import dtypes, shapes
 from armnb.graph.layer import Assign, Constant, Input, Layer, Output, Variable
+from armnb.graph.limits import require_count, require_tensor
 from armnb.graph.node import Layout, Node, Origin, describe, infer_outputs
 from armnb.graph.quantization import Quantization, QuantizationLike, as_quantization
 from armnb.graph.tensor import Tensor, TensorInfo
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from armnb.files import PathLike
 
 EXAMPLE_BATCH = 1
 EXAMPLE_SIZE = 128
@@ -30,6 +33,8 @@ class Network:
         self._nodes: dict[str, Node] = {}
         self._tensors: dict[str, Tensor] = {}
         self._outputs: dict[str, Tensor] = {}
+        self._variables: dict[str, Tensor] = {}
+        self._assigned: set[str] = set()
         self._numbered: Counter[str] = Counter()
 
     @property
@@ -49,7 +54,7 @@ class Network:
     @property
     def variables(self) -> list[Tensor]:
         """The state that a model of this network keeps between runs."""
-        return [node.output for node in self._nodes.values() if isinstance(node.layer, Variable)]
+        return list(self._variables.values())
 
     def input(
         self,
@@ -81,14 +86,8 @@ class Network:
 
     def assign(self, variable: Tensor, value: Tensor) -> None:
         """Make `value` what `variable` holds in the next run."""
-        if variable not in self.variables:
+        if not isinstance(variable, Tensor) or self._variables.get(variable.name) is not variable:
             raise GraphError(f"assign takes a tensor from this network's variable(), not {variable!r}")
-        if any(node.layer == Assign(variable=variable.name) for node in self._nodes.values()):
-            raise GraphError(f"variable {variable.name!r} is already assigned; a run assigns it once")
-        if isinstance(value, Tensor) and not (
-            value.same_encoding(variable) and shapes.fits(value.shape, variable.sizes)
-        ):
-            raise GraphError(f"{value!r} does not have the shape, type and quantization of {variable!r}")
         self.attach(Assign(variable=variable.name), (value,))
 
     def add(
@@ -132,14 +131,18 @@ class Network:
         if name is None:
             name = self._free_name((layer.variant or layer.type).lower())
         with blaming(describe(name, layer)):
+            require_count(len(self._nodes) + 1, "layers")
             self._check_place(name, inputs)
             dtype = None if dtype is None else dtypes.as_dtype(dtype)
             infos = infer_outputs(layer, inputs, as_quantization(quantization), dtype, like)
+            if isinstance(layer, Assign):
+                self._check_assignment(layer.variable, inputs[0])
             names = tensor_names or ([name] if len(infos) == 1 else [f"{name}:{i}" for i in range(len(infos))])
             namespace = self._outputs if isinstance(layer, Output) else self._tensors
             if len(names) != len(infos):
                 raise GraphError(f"it has {len(infos)} outputs, not {len(names)}")
-            if taken := [tensor_name for tensor_name in names if tensor_name in namespace]:
+            taken = [tensor_name for tensor_name in names if tensor_name in namespace]
+            if taken or (len(names) > 1 and (taken := [key for key, uses in Counter(names).items() if uses > 1])):
                 raise GraphError(f"there is already a tensor named {taken[0]!r}; choose another name")
         value = layer.value if isinstance(layer, Constant) else None
         outputs = tuple(
@@ -204,6 +207,16 @@ class Network:
 
         return summarize(self, input_shapes)
 
+    def save(self, path: "PathLike") -> None:
+        """Write a `.armnb` file, for `armnb.load`. An old file at `path` stays whole until the new one is."""
+        from armnb.formats.saved import save
+
+        save(self, path)
+
+    def __copy__(self) -> "Network":
+        """Layers never change, so the two share them. What is added to one is not added to the other."""
+        return self.of_nodes(self.name, self._nodes.values())
+
     def _repr_svg_(self) -> str:
         from armnb.display.drawing import draw
 
@@ -222,8 +235,20 @@ class Network:
         namespace = self._outputs if isinstance(node.layer, Output) else self._tensors
         for tensor in node.outputs:
             namespace[tensor.name] = tensor
+        if isinstance(node.layer, Variable):
+            self._variables[node.output.name] = node.output
+        elif isinstance(node.layer, Assign):
+            self._assigned.add(node.layer.variable)
         self._nodes[node.name] = node
         return node
+
+    def _check_assignment(self, name: str, value: Tensor) -> None:
+        if (variable := self._variables.get(name)) is None:
+            raise GraphError(f"there is no variable {name!r}")
+        if name in self._assigned:
+            raise GraphError(f"variable {name!r} is already assigned; a run assigns it once")
+        if not (value.same_encoding(variable) and shapes.fits(value.shape, variable.sizes)):
+            raise GraphError(f"{value!r} does not have the shape, type and quantization of {variable!r}")
 
     def _free_name(self, stem: str) -> str:
         while (name := f"{stem}_{self._numbered[stem] + 1}") in self._nodes or name in self._tensors:
@@ -261,9 +286,10 @@ def _make_constant(value: ArrayLike, dtype: Any, quantization: Quantization | No
     if dtype is None:
         dtype = "int8" if is_float and quantization else "float32" if data.dtype.name == "float64" else data.dtype
     info = TensorInfo(data.shape, dtypes.as_dtype(dtype), quantization)
+    require_tensor(info)
     if quantization:
         quantization.check(info.shape, info.dtype)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(invalid="ignore", over="ignore"):
         stored = np.array(info.quantize(data) if is_float else data, order="C").astype(info.dtype, copy=False)
     if not dtypes.is_float(info.dtype) and not (is_float and quantization) and not np.array_equal(stored, data):
         raise GraphError(f"{info.dtype} cannot hold these values; choose another dtype, or give a quantization")

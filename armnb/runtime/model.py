@@ -12,16 +12,16 @@ from armnb._native import ffi, lib
 from armnb.backends import Backend, BackendSpec, as_backends
 from armnb.backends.base import Cache
 from armnb.backends.native.cpu import allowed_cores, core_count
-from armnb.errors import Error, GraphError, InputError
-from armnb.graph import Array, Network, Output
-from armnb.graph.limits import require_room
+from armnb.errors import Error, GraphError, InputError, LimitError
+from armnb.graph import Array, Constant, Network, Node, Output, shapes
+from armnb.graph.limits import budget, require_operations, require_tensor, spend
 from armnb.layers import StandIn
 from armnb.optimizer import Optimization, pipeline
 from armnb.runtime.inputs import InputReader, Inputs, sample_inputs
 from armnb.runtime.plan import Entry, Plan, Token
 from armnb.runtime.results import Inner, inner_tensors, named
 from armnb.runtime.schedule import assign, fused_schedule, plain_schedule
-from armnb.runtime.state import State
+from armnb.runtime.state import STATE_COPIES, State
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -55,11 +55,9 @@ def compile(
     if not net.outputs:
         raise GraphError("the network has no output; mark one with net.output(tensor, name)")
     pinned = () if cores is None else _checked_cores(cores, threads)
-    if threads is None:
-        threads = min(len(pinned) or core_count(), lib.ARMNB_MAX_THREADS)
-    if threads not in range(1, lib.ARMNB_MAX_THREADS + 1):
+    if threads is not None and threads not in range(1, lib.ARMNB_MAX_THREADS + 1):
         raise Error(f"threads is a whole number from 1 to {lib.ARMNB_MAX_THREADS}, not {threads!r}")
-    return Model(net, as_backends(backends), int(threads), optimize, pipeline.pass_names(skip), pinned)
+    return Model(net, as_backends(backends), threads and int(threads), optimize, pipeline.pass_names(skip), pinned)
 
 
 def _checked_cores(cores: Iterable[int], threads: int | None) -> tuple[int, ...]:
@@ -83,11 +81,13 @@ class Model:
         self,
         net: Network,
         backends: Sequence[Backend],
-        threads: int,
+        threads: int | None,
         optimize: bool,
         skip: frozenset[str],
         cores: tuple[int, ...],
     ) -> None:
+        self._options = list(backends), threads, optimize, sorted(skip), cores or None
+        threads = threads or min(len(cores) or core_count(), lib.ARMNB_MAX_THREADS)
         self._optimization = pipeline.optimize(net, skip if optimize else pipeline.PASSES)
         self.network = net = self._optimization.after
         """The network that runs, after the portable passes."""
@@ -106,7 +106,8 @@ class Model:
         self._state = State(net) if net.variables else None
         self._latest: Plan | None = None
         self._logs: tuple[list[Entry], ...] = ()
-        with suppress(InputError):  # example sizes need not suit a network with free dimensions
+        is_open = not all(shapes.is_fixed(tensor.shape) for tensor in net.inputs)
+        with suppress(InputError, *[LimitError] * is_open):  # example sizes need not suit free dimensions
             self._latest_plan()
 
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
@@ -177,6 +178,14 @@ class Model:
 
         return Recording(self, warmup)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is compiled anew, for the CPU that it arrives on, and starts from this model's present state."""
+        return compile, (self._optimization.before, *self._options), self._state and self._state.values()
+
+    def __setstate__(self, values: dict[str, Array]) -> None:
+        assert self._state
+        self._state.restore(values)
+
     def __repr__(self) -> str:
         return f"<Model {self.network.name!r} on {' then '.join(self.backends)}, threads={self.threads}>"
 
@@ -194,9 +203,10 @@ class Model:
 
     def _inner_tensors(self, inputs: Inputs) -> list[Inner]:
         plan, arrays, token = self._prepare(inputs)
-        values = Plan(plan.schedule, self.threads, self.cores, reuse_memory=False).inspect(
-            self._with_state(arrays), token
-        )
+        with budget():
+            roomy = Plan(plan.schedule, self.threads, self.cores, reuse_memory=False)
+            spend(2 * roomy.arena_size, "keeping every tensor")
+            values = roomy.inspect(self._with_state(arrays), token)
         return list(inner_tensors(plan.schedule, values))
 
     def _latest_plan(self) -> Plan:
@@ -212,6 +222,7 @@ class Model:
         return type(value) is not np.ndarray and isinstance(value, Mapping)
 
 
+@budget()
 def _make_plan(
     net: Network,
     backends: Sequence[Backend],
@@ -227,8 +238,9 @@ def _make_plan(
         sized = net.specialized(by_name)
     except GraphError as error:
         raise InputError(f"the network cannot take the input shapes {by_name}: {error}") from None
-    for node in sized.nodes:
-        require_room(node)
+    spend(sum(node.output.nbytes for node in sized.nodes if isinstance(node.layer, Constant)), "keeping its constants")
+    spend(STATE_COPIES * sum(tensor.nbytes for tensor in sized.variables), "keeping its state")
+    _check_work(sized.nodes)
     if not optimize:
         return Plan(plain_schedule(sized, backends, cache), threads, cores)
     # Known sizes turn shape arithmetic into constants, which opens the way for the other passes too.
@@ -236,3 +248,13 @@ def _make_plan(
     schedule = fused_schedule(again.after, backends, cache, skip)
     schedule.changes[:0] = again.log
     return Plan(schedule, threads, cores)
+
+
+def _check_work(nodes: Iterable[Node]) -> None:
+    for node in nodes:
+        try:
+            require_operations(node.operations)
+            for tensor in node.outputs:  # the limit may be lower than when the network was built
+                require_tensor(tensor)
+        except LimitError as error:
+            raise LimitError(f"{node}: {error}") from None

@@ -1,6 +1,7 @@
 """CpuAcc: chooses a C kernel for each layer, packs its weights and fills in its parameters."""
 
 from collections.abc import Sequence
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from armnb.backends.base import Backend, Cache, Workload, entry_for, main_node
@@ -17,11 +18,12 @@ from armnb.backends.native import (  # noqa: F401 (each fills in a table)
     reduction,
     resize,
     rows,
+    transposed,
 )
 from armnb.backends.native.cpu import choose_isa
 from armnb.backends.native.parts import joined, lower
 from armnb.backends.native.table import LAYERS, Request
-from armnb.graph import Node
+from armnb.graph import Node, shapes
 from armnb.layers import StandIn
 from armnb.layers.sources import MeasuringLayer
 
@@ -39,7 +41,15 @@ class CpuAcc(Backend):
 
     def __init__(self, isa: str | None = None, winograd: bool = True) -> None:
         self.isa, self.winograd = choose_isa(isa), winograd
+        self._chosen_isa = isa
         self._ways: WeakKeyDictionary[Node, Way] = WeakKeyDictionary()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_ways"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """It may have arrived on another CPU."""
+        vars(self).update(state, isa=choose_isa(state["_chosen_isa"]), _ways=WeakKeyDictionary())
 
     def declines(self, node: Node) -> str | None:
         return way if isinstance(way := self._way(node), str) else None
@@ -69,6 +79,8 @@ class CpuAcc(Backend):
         # C trusts the shapes, so a user's subclass, whose shape rule may differ, does not inherit a kernel.
         if not node.layer.is_built_in or isinstance(node.layer, StandIn):
             return reason
+        if any(tensor.rank > shapes.MAX_RANK for tensor in (*node.inputs, *node.outputs)):
+            return f"its kernels take at most {shapes.MAX_RANK} axes"
         if not all(tensor.size for tensor in node.inputs) and not isinstance(node.layer, MeasuringLayer):
             return "an operand is empty" if _has_output(node) else None
         if entry:
