@@ -3,8 +3,8 @@
 import argparse
 import os
 import sys
-from typing import NoReturn
 from collections.abc import Sequence
+from typing import NoReturn
 
 import armnb
 from armnb import lab

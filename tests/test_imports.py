@@ -6,7 +6,8 @@ from support import ROOT
 
 ORDER = [
     "errors", "files", "_native", "graph", "layers", "display", "examples", "backends",
-    "optimizer", "formats", "runtime", "profiling", "quantizing", "layertests", "editing", "widgets", "cells", "lab", "cli",
+    "optimizer", "formats", "runtime", "profiling", "quantizing",
+    "layertests", "editing", "widgets", "cells", "lab", "cli",
 ]  # fmt: skip
 
 

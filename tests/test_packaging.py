@@ -22,3 +22,6 @@ def test_a_wheel_built_from_the_source_archive_profiles_a_model(tmp_path):
     assert "conv_2d_0" in run(sys.executable, "-S", site / "bin/armnb", "profile", small_model().save(tmp_path), **away)
     example = "import armnb; armnb.examples.digits(); print(armnb._native.__file__)"
     assert run(sys.executable, "-S", "-c", example, **away).startswith(str(site))
+    lab = "import armnb.lab, armnb.widgets; print(armnb.lab.prepare('work').name)"
+    assert run(sys.executable, "-S", "-c", lab, **away) == "01-run-a-model.ipynb\n"
+    assert (site / "share/jupyter/lab/settings/overrides.d/armnb.json").exists()

@@ -1,6 +1,7 @@
 """What all plots share."""
 
 import io
+import warnings
 from collections.abc import Iterable
 
 from matplotlib.axes import Axes
@@ -20,7 +21,11 @@ class NotebookFigure(Figure):
 
 
 def as_png(figure: Figure) -> bytes:
-    figure.savefig(picture := io.BytesIO(), format="png")
+    with warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "Glyph"
+        )  # a box in the picture says as much, for a letter that the font lacks
+        figure.savefig(picture := io.BytesIO(), format="png")
     return picture.getvalue()
 
 

@@ -1,4 +1,4 @@
-"""Editing a graph that may be unfinished or wrong, and writing a graph as Python. The GraphBuilder is a view of this."""
+"""Editing a graph that may be unfinished or wrong, and writing a graph as Python. GraphBuilder is a view of it."""
 
 from armnb.editing.code import as_python
 from armnb.editing.sketch import Sketch

@@ -1,15 +1,27 @@
 """Makes a Network of the items that are right, and says what is wrong with the others."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-from armnb.editing.forms import QUANTIZATION, SOURCE_FIELDS, fields_of, is_source, parse
+from armnb.editing.forms import QUANTIZATION, SOURCE_FIELDS, is_source, parse
 from armnb.editing.items import Item, Link, Operand, Seeded
 from armnb.editing.seeding import Recipe, free_standing, natural_shape, recipe_for
 from armnb.errors import Error, GraphError
-from armnb.graph import Assign, Constant, Input, Layer, Network, Node, Output, Quantization, Tensor, TensorInfo, Variable
-from armnb.graph import dtypes, shapes
+from armnb.graph import (
+    Assign,
+    Constant,
+    Input,
+    Layer,
+    Network,
+    Node,
+    Output,
+    Quantization,
+    Tensor,
+    TensorInfo,
+    Variable,
+    dtypes,
+    shapes,
+)
 from armnb.graph.names import Names
 from armnb.graph.node import describe, infer_outputs
 from armnb.graph.quantization import as_quantization
@@ -51,7 +63,9 @@ class Build:
         if item.node and is_same and (len(item.node.outputs) == 1 or layer is item.node.layer):
             options["tensor_names"] = [tensor.name for tensor in item.node.outputs]
         try:
-            return self.network.attach(layer, inputs, item.name, origin=item.node and item.node.origin, **options)
+            return self.network.attach(
+                layer, inputs, item.name, origin=item.node.origin if item.node else None, **options
+            )
         except Error as error:
             raise GraphError(str(error).removeprefix(f"{describe(item.name, layer)}: ")) from None
 
@@ -79,7 +93,9 @@ class Build:
                 raise GraphError(f"its operand {role.name} is not connected")
         if isinstance(layer, Assign):
             variable = next((tensor for tensor in self.network.variables if tensor.name == layer.variable), None)
-            if variable is None or not (variable.same_encoding(inputs[0]) and shapes.fits(inputs[0].shape, variable.sizes)):
+            if variable is None or not (
+                variable.same_encoding(inputs[0]) and shapes.fits(inputs[0].shape, variable.sizes)
+            ):
                 raise GraphError(f"there is no Variable {layer.variable!r} of {inputs[0]} in front of it")
             if any(node.layer == layer for node in self.nodes.values()):
                 raise GraphError(f"variable {layer.variable!r} is already assigned")
@@ -92,18 +108,24 @@ class Build:
         if isinstance(operand, Link):
             source = self.nodes[operand.layer]
             if operand.output >= len(source.outputs):
-                raise GraphError(f"its {role} is output {operand.output} of {source}, which has only {len(source.outputs)}")
+                raise GraphError(
+                    f"its {role} is output {operand.output} of {source}, which has only {len(source.outputs)}"
+                )
             return source.outputs[operand.output]
         if isinstance(operand, Seeded):
             natural = natural_shape(layer, role, before)
             chosen = operand.sizes if operand.sizes is not None else natural
-            shape = tuple((*natural, *[1] * len(chosen))[axis] if size is None else size for axis, size in enumerate(chosen))
+            shape = tuple(
+                (*natural, *[1] * len(chosen))[axis] if size is None else size for axis, size in enumerate(chosen)
+            )
             name = self._names.claim(f"{item.name}_{role}")
             self.recipes[name] = recipe_for(layer, role, before, shape, operand.seed)
             return self.network.attach(_constant(self.recipes[name]), (), name).output
         assert operand is not None
         if operand not in self._constants:
-            self._constants[operand] = self.network.attach(operand.layer, (), self._names.claim(operand.name), origin=operand.origin).output
+            self._constants[operand] = self.network.attach(
+                operand.layer, (), self._names.claim(operand.name), origin=operand.origin
+            ).output
         return self._constants[operand]
 
 
@@ -114,14 +136,15 @@ def _is_alike(a: Tensor, b: Tensor) -> bool:
 def _constant(recipe: Recipe) -> Constant:
     scratch = Network()
     scratch.constant(recipe.values, dtype=recipe.dtype, quantization=recipe.quantization)
-    assert isinstance(layer := scratch.nodes[0].layer, Constant)
+    layer = scratch.nodes[0].layer
+    assert isinstance(layer, Constant)
     return layer
 
 
 def _quantization(item: Item) -> Quantization | None:
     if QUANTIZATION.name in item.texts:
         return as_quantization(parse(item.texts[QUANTIZATION.name]))
-    return item.node and item.node.output.quantization
+    return item.node.output.quantization if item.node else None
 
 
 def _output_quantization(item: Item, layer: Layer, inputs: list[Tensor]) -> Quantization | None:

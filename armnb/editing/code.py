@@ -13,24 +13,36 @@ import numpy as np
 from armnb.editing.seeding import Recipe
 from armnb.errors import GraphError
 from armnb.files import PathLike, as_path, replacing
-from armnb.graph import Array, Assign, Constant, Input, Layer, Network, Node, Output, Quantization, Tensor, TensorInfo
-from armnb.graph import Variable
+from armnb.graph import (
+    Array,
+    Assign,
+    Constant,
+    Input,
+    Layer,
+    Network,
+    Node,
+    Output,
+    Quantization,
+    Tensor,
+    TensorInfo,
+    Variable,
+)
 from armnb.graph.names import Names
 from armnb.graph.node import infer_outputs
 
-MOST_INLINE = 16
+MOST_INDICES = 8
 RESERVED = ("armnb", "layers", "np", "net", "arrays", "float", *keyword.kwlist)
 
 
 def as_python(net: Network, folder: PathLike = ".", recipes: Mapping[str, Recipe] | None = None) -> str:
-    """Code that rebuilds `net` in the variable `net`. Arrays too large to read go to an .npz file in `folder`."""
+    """Code that rebuilds `net` in the variable `net`. Weights go to an .npz file in `folder`."""
     writer = _Writer(net, recipes or {})
     body = [f"net = armnb.Network({net.name!r})", *map(writer.line, net.nodes)]
     if writer.arrays:
         # A name that follows from the content never replaces the weights of a script that was copied earlier.
         digest = hashlib.sha256(repr([(key, x.shape, x.dtype) for key, x in writer.arrays.items()]).encode())
         for array in writer.arrays.values():
-            digest.update(array)
+            digest.update(array.tobytes())
         path = as_path(folder) / f"{_identifier(net.name)}-{digest.hexdigest()[:8]}.npz"
         with replacing(path) as file:
             np.savez(file, **writer.arrays)  # type: ignore[arg-type]
@@ -78,9 +90,15 @@ class _Writer:
             values = self._recipes[node.name].code if node.name in self._recipes else self._array(layer.value, name)
             return f"net.constant({values}, {name!r}{encoding})"
         options: dict[str, Any]
-        for options in {}, {"quantization": tensor.quantization}, {"quantization": tensor.quantization, "dtype": tensor.dtype}:
+        for options in (
+            {},
+            {"quantization": tensor.quantization},
+            {"quantization": tensor.quantization, "dtype": tensor.dtype},
+        ):
             if _gives_its_outputs(node, options):
-                return f"net.add({', '.join([self._value(layer), *operands])}, name={name!r}{self._keywords(**options)})"
+                return (
+                    f"net.add({', '.join([self._value(layer), *operands])}, name={name!r}{self._keywords(**options)})"
+                )
         like, which = self._value(node.outputs), "outputs" if len(node.outputs) > 1 else "output"
         return f"net.attach({self._value(layer)}, [{', '.join(operands)}], {name!r}, like={like}).{which}"
 
@@ -89,7 +107,7 @@ class _Writer:
 
     def _array(self, array: Array, name: str) -> str:
         stored = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
-        if 0 < array.size <= MOST_INLINE:
+        if 0 < array.size <= (MOST_INDICES if array.dtype.name in ("int32", "int64", "bool") else 1):
             return f"np.array({self._value(stored.tolist())}, {stored.dtype.name!r})"
         self.arrays[key := f"{_identifier(name)}_{len(self.arrays)}"] = np.require(stored, requirements="C")
         return f"arrays[{key!r}]"
@@ -102,7 +120,7 @@ class _Writer:
             return f"armnb.TensorInfo({value.shape!r}, {dtype}{self._keywords(quantization=value.quantization)})"
         if isinstance(value, Quantization):
             if value.axis is None:
-                return f"armnb.Quantization({np.float32(value.scale)!s}, {value.zero_point})"
+                return f"armnb.Quantization({value.scales()!s}, {value.zero_point})"
             zero_points = self._array(value.zero_points(), "zero_points") if value.zero_points().any() else "0"
             return f"armnb.Quantization({self._array(value.scales(), 'scales')}, {zero_points}, axis={value.axis})"
         if isinstance(value, list):
@@ -117,7 +135,7 @@ class _Writer:
 
     def _layer(self, layer: Layer) -> str:
         """Only the parameters that are not at their defaults. A user's own class has to be defined already."""
-        arguments = []
+        arguments: list[str] = []
         for field in dataclasses.fields(layer):
             value = getattr(layer, field.name)
             is_repeated = isinstance(value, tuple) and field.name in ("stride", "dilation") and field.default == 1

@@ -96,7 +96,7 @@ def parse(text: str) -> Any:
     """A Python literal, or else the text itself. Nothing is ever run."""
     with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         value = ast.literal_eval(text.strip())
-        return tuple(value) if isinstance(value, list) else value
+        return tuple(value) if isinstance(value, list) else text if isinstance(value, dict | set | bytes) else value
     with suppress(ValueError):
         return float(text)  # inf
     return text.strip() or None
@@ -130,7 +130,7 @@ def roles_of(kind: type[Layer], layer: Layer | None, filled: int) -> list[Role]:
     """A layer that takes any number of operands always has one more place than it has `filled`."""
     if names := getattr(layer, "operand_names", ()):
         return [Role(name) for name in names]
-    roles = []
+    roles: list[Role] = []
     for parameter in list(inspect.signature(kind.infer).parameters.values())[1:]:
         if parameter.kind is parameter.VAR_POSITIONAL:
             roles += [Role(f"operand {place}", True) for place in range(len(roles), max(filled, len(roles)) + 1)]

@@ -45,7 +45,7 @@ class Item:
     @property
     def layer(self) -> Layer:
         """Raises if its fields are wrong. A source's layer also needs data, so that is made elsewhere."""
-        return make_layer(self.kind, self.node and self.node.layer, self.texts)
+        return make_layer(self.kind, self.node.layer if self.node else None, self.texts)
 
     @property
     def roles(self) -> list[Role]:

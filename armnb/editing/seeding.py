@@ -79,7 +79,7 @@ def recipe_for(layer: Layer, role: str, before: Mapping[str, TensorInfo], shape:
     if not (x.quantization or dtypes.is_float(x.dtype)):
         return Recipe(shape, x.dtype.name, 1)
     mean, spread = (1, 0.1) if role in NEAR_ONE else (0, 1) if role in DATA else (0, 0.1)
-    if role.endswith("weights") and math.prod(shape):
+    if role.endswith("weights") and 0 not in shape:
         axis = layer.output_axis if isinstance(layer, WeightedLayer) and layer.output_axis < len(shape) else 0
         spread = float(f"{math.sqrt(shape[axis] / math.prod(shape)):.3g}") if shape else 1
     dtype = "int16" if role == "cell" and x.quantization else x.dtype.name

@@ -64,7 +64,9 @@ class Sketch:
         """Replace the whole graph. That too can be undone."""
         self._advance(_opened(net))
 
-    def add(self, kind: str, variant: str = "", after: Link | str | None = None, into: tuple[str, int] | None = None) -> str:
+    def add(
+        self, kind: str, variant: str = "", after: Link | str | None = None, into: tuple[str, int] | None = None
+    ) -> str:
         """Add a layer, such as ("Activation", "ReLu"), with random weights. Its name comes back.
 
         It reads `after`, if given; or it is put `into` the connection that ends at a (layer, operand's position).
@@ -72,7 +74,7 @@ class Sketch:
         if kind not in (known := kinds()):
             raise GraphError(f"there is no type of layer {kind!r}")
         stem, family = (variant or kind).lower(), family_field(known[kind])
-        taken = {*self.items, *(each.name for node in self.network.nodes for each in (node, *node.outputs))}
+        taken = {*self.items, *(tensor.name for node in self.network.nodes for tensor in node.outputs)}
         name = next(name for number in count(1) if (name := f"{stem}_{number}" if number > 1 else stem) not in taken)
         item = self._seeded(Item(name, known[kind], {family.name: variant} if family and variant else {}), ())
         source = self._item(into[0]).operand(into[1]) if into else None if after is None else self._link(after)

@@ -47,7 +47,14 @@ def prepare(folder: PathLike, model: PathLike | None = None) -> Path:
 def _notebook_for(model: Path, folder: Path) -> Path:
     """The one that an earlier call made for this very file, or else a new one."""
     source = f"import armnb\n\nbench = armnb.widgets.Workbench({str(model)!r})\nbench"
-    cell = {"cell_type": "code", "id": "bench", "source": source, "metadata": {}, "outputs": [], "execution_count": None}
+    cell: dict[str, object] = {
+        "cell_type": "code",
+        "id": "bench",
+        "source": source,
+        "metadata": {},
+        "outputs": [],
+        "execution_count": None,
+    }
     kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
     notebook = {"cells": [cell], "metadata": {"kernelspec": kernel}, "nbformat": 4, "nbformat_minor": 5}
     mention = json.dumps(repr(str(model)), ensure_ascii=False)[1:-1]

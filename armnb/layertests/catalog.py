@@ -1,12 +1,14 @@
 """The cases by name: the built-in ones, and those that a user registers."""
 
 import difflib
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache
 from importlib import import_module
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,12 +44,20 @@ class Case:
         return f"<Case {self.name}: {self.layer} in {self.dtype}>"
 
 
-BUILT_IN: dict[str, Callable[[], Case]] = {}
+class Maker(NamedTuple):
+    """Making every case takes seconds, so what a list of them shows is known beforehand."""
+
+    layer: str
+    dtype: str
+    make: Callable[[], Case]
+
+
+BUILT_IN: dict[str, Maker] = {}
 _registered: dict[str, Case] = {}
 
 
 @cache
-def _built_in() -> dict[str, Callable[[], Case]]:
+def _built_in() -> dict[str, Maker]:
     import_module("armnb.layertests.cases")
     return BUILT_IN
 
@@ -55,18 +65,26 @@ def _built_in() -> dict[str, Callable[[], Case]]:
 def names(pattern: str = "*") -> list[str]:
     """The names of the cases that match a pattern such as "Less*Uint8*", in any letter case.
 
-    A word without `*` that is no case's name finds the cases that contain it.
+    Braces give choices, as in "Div*{Int8,Uint8}Test". A plain word that is no case's name finds those that contain it.
     """
     every, wanted = [*_built_in(), *_registered], str(pattern).lower()
-    if found := [name for name in every if name.lower() == wanted or fnmatchcase(name.lower(), wanted)]:
+    parts = [part.split(",") if place % 2 else [part] for place, part in enumerate(re.split(r"{([^{}]*)}", wanted))]
+    patterns = list(map("".join, product(*parts)))
+    if found := [n for n in every if n.lower() == wanted or any(fnmatchcase(n.lower(), each) for each in patterns)]:
         return found
     return [name for name in every if wanted in name.lower()]
+
+
+def listing() -> list[tuple[str, str, str]]:
+    """Each case's name, layer and type."""
+    entries: dict[str, Maker | Case] = {**_built_in(), **_registered}
+    return [(name, entry.layer, entry.dtype) for name, entry in entries.items()]
 
 
 def case(name: str) -> Case:
     """The case of this name. Its arrays are yours to change."""
     if name in _built_in():
-        return _built_in()[name]()
+        return _built_in()[name].make()
     if found := _registered.get(name):
         inputs, expected = (
             {key: array.copy() for key, array in side.items()} for side in (found.inputs, found.expected)

@@ -35,9 +35,8 @@ class Conditions:
 
     def __str__(self) -> str:
         return (
-            f"threads waited for a core for {self.waiting_s / self.wall_s:.0%} of the time, with "
-            f"{self.preemptions:,} preemptions, a load of {self.load:.1f} on {self.cores} cores, and "
-            f"{self.cpu_s / self.wall_s:.2f} s of CPU time for each second"
+            f"in each second, threads ran for {self.cpu_s / self.wall_s:.2f} s and waited for a core for "
+            f"{self.waiting_s / self.wall_s:.2f} s ({self.preemptions:,} preemptions, load {self.load:.1f})"
         )
 
 

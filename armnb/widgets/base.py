@@ -1,4 +1,4 @@
-"""What the widgets share: messages from the browser, errors, and a picture for where no widget can show."""
+"""What the widgets share: their scripts, messages from the browser, and errors."""
 
 import math
 from collections.abc import Iterator
@@ -9,11 +9,10 @@ from typing import Any
 import anywidget
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from traitlets import Unicode
 
-from armnb.display.figures import as_png
 from armnb.errors import Error
+from armnb.widgets.stills import Pictured
 
 STATIC = files("armnb.widgets") / "static"
 
@@ -34,7 +33,7 @@ def plain(value: Any) -> Any:
     return None if value is pd.NA or (isinstance(value, float) and not math.isfinite(value)) else value
 
 
-class Widget(anywidget.AnyWidget):
+class Widget(Pictured, anywidget.AnyWidget):
     """A message {"action": "add", ...} from the browser calls the method `_on_add(...)`.
 
     All that is drawn is in traits, so a saved notebook draws it again without a kernel.
@@ -51,8 +50,8 @@ class Widget(anywidget.AnyWidget):
     def _receive(self, widget: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
         self.error = ""
         with self.reporting():
-            arguments = message | ({"data": bytes(buffers[0])} if buffers else {})
-            getattr(self, f"_on_{arguments.pop('action')}")(**arguments)
+            arguments = {key: value for key, value in message.items() if key != "action"}
+            getattr(self, f"_on_{message['action']}")(**arguments, **({"data": bytes(buffers[0])} if buffers else {}))
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
@@ -63,16 +62,3 @@ class Widget(anywidget.AnyWidget):
             self.error = str(error)
         except (Exception, KeyboardInterrupt) as error:
             self.error = f"{type(error).__name__}: {error}"
-
-    def picture(self) -> Figure:
-        """What a notebook shows where the widget cannot run."""
-        raise NotImplementedError
-
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
-        with self.reporting():
-            data |= {"image/png": as_png(self.picture())}
-        return data | {"text/plain": repr(self)}, metadata
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}>"

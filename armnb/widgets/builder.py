@@ -3,25 +3,22 @@
 import io
 import tempfile
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from IPython.core.getipython import get_ipython
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 from traitlets import Dict, Int, List, Unicode, observe
 
 from armnb.backends import BackendSpec
 from armnb.editing import Sketch, as_python
-from armnb.editing.forms import palette, parse
-from armnb.editing.items import Link
+from armnb.editing.forms import palette
 from armnb.errors import Error, GraphError
 from armnb.files import PathLike, as_path
 from armnb.formats import load
-from armnb.graph import Network, Output
+from armnb.graph import Network
 from armnb.optimizer import optimize
 from armnb.quantizing import quantization_report, quantize
 from armnb.runtime import Model, compile
@@ -47,7 +44,7 @@ class GraphBuilder(Widget):
     """The name of the chosen layer, or ""."""
     height = Int(520).tag(sync=True)
     """Of the drawing, in pixels."""
-    _palette = List().tag(sync=True)
+    _palette = List[Any]().tag(sync=True)
     _scene = Dict().tag(sync=True)
     _form = Dict().tag(sync=True)
     _status = Dict().tag(sync=True)

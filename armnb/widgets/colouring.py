@@ -22,7 +22,7 @@ class Colouring:
         if not isinstance(frame, pd.DataFrame) or column not in frame:
             has = f"; it has {', '.join(map(str, frame))}" if isinstance(frame, pd.DataFrame) else ""
             raise Error(f"color_by takes a frame and one of its columns, not {column!r}{has}")
-        self._column, names = str(column), frame["layer"] if "layer" in frame else frame.index
+        self._column, names = str(column), frame.get("layer", frame.index)
         values = frame[column].set_axis(list(names)).dropna()
         self._is_numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
         self._adds_up = self._column.endswith("_us") or column in ADDING_UP

@@ -15,7 +15,7 @@ from armnb.graph import Array, Node, Output, dtypes
 
 def user_arrays() -> dict[str, Array]:
     """The notebook's variables that hold arrays."""
-    shell = get_ipython()  # type: ignore[no-untyped-call]
+    shell = get_ipython()
     variables = shell.user_ns if shell else {}
     return {name: value for name, value in variables.items() if isinstance(value, np.ndarray) and name[0] != "_"}
 
@@ -25,7 +25,7 @@ def _add(sketch: Sketch, kind: str, variant: str, after: str, into: list[Any] | 
     item = sketch.items.get(after)
     if item and issubclass(item.kind, Output):
         into, item = (None if kind in ("Output", "Assign", "Input") else [after, 0]), None
-    return sketch.add(kind, variant, item and item.name, (into[0], into[1]) if into else None)
+    return sketch.add(kind, variant, item.name if item else None, (into[0], into[1]) if into else None)
 
 
 def _remove(sketch: Sketch, layer: str) -> str:

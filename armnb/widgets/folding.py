@@ -12,7 +12,9 @@ from armnb.editing.items import Item
 
 LEAST_LAYERS = 3
 MOST_BOXES = 40
-PARTS = (re.compile(r"/?[^/]+/"), re.compile(r"[^.]+\."), re.compile(r"[^_]*\d_"))
+LARGE = 1 / 6
+DEEPEST = 12
+SEPARATOR = re.compile(r"[/.]|(?<=\d)_")
 
 
 @dataclass(frozen=True)
@@ -29,21 +31,17 @@ class Group:
 Tree = Sequence[Group | str]
 
 
-def _path(item: Item) -> tuple[str, ...]:
-    """A TFLite layer's own name has no parts, but that of its tensor has."""
-    in_file = item.node.origin.tensors[:1] if item.node and item.node.origin else ()
-    name = next((tensor.split(";")[0] for tensor in in_file if "/" in tensor and "/" not in item.name), item.name)
-    for pattern in PARTS:
-        parts, at = [], 0
-        while found := pattern.match(name, at):
-            parts.append(name[: (at := found.end()) - 1].lstrip("/"))
-        if parts:
-            return tuple(parts)
-    return ()
-
-
 def grouped(items: Collection[Item]) -> Tree:
-    return _level([(item.name, _path(item)) for item in items], 0, len(items))
+    """A TFLite layer's own name has no parts, but that of its operator's result has."""
+    origins = {item.name: item.node.origin for item in items if item.node and item.node.origin}
+    results = {origin.operator: origin.tensors[0].split(";")[0] for origin in origins.values() if origin.tensors}
+    paths = []
+    for item in items:
+        operator = origins[item.name].operator if item.name in origins else None
+        in_file = "" if operator is None or "/" in item.name else results.get(operator, "")
+        name = (in_file if "/" in in_file else item.name).lstrip("/")
+        paths.append((item.name, tuple(name[: found.start()] for found in SEPARATOR.finditer(name))[:DEEPEST]))
+    return _level(paths, 0, len(items))
 
 
 def _level(paths: list[tuple[str, tuple[str, ...]]], depth: int, whole: int) -> tuple[Group | str, ...]:
@@ -51,7 +49,7 @@ def _level(paths: list[tuple[str, tuple[str, ...]]], depth: int, whole: int) -> 
     for title, run in groupby(paths, lambda each: each[1][depth : depth + 1]):
         members = list(run)
         names = tuple(name for name, _ in members)
-        if not title or len(members) < LEAST_LAYERS or depth > 20:
+        if not title or len(members) < LEAST_LAYERS:
             children += names
             continue
         inner = _level(members, depth + 1, len(members))
@@ -83,10 +81,8 @@ def every_group(tree: Tree) -> Iterator[Group]:
 
 
 def at_first(tree: Tree) -> set[str]:
-    """Level by level, unfold as long as the whole can still be taken in."""
-    unfolded: set[str] = set()
-    while (more := unfolded | {each.key for each in visible(tree, unfolded) if isinstance(each, Group)}) != unfolded:
-        if sum(1 for _ in visible(tree, more)) > MOST_BOXES:
-            break
-        unfolded = more
-    return unfolded
+    """A small graph is shown whole. Of a large one, the groups are unfolded that hold much of it."""
+    everything = {group.key for group in every_group(tree)}
+    if (total := len(list(visible(tree, everything)))) <= MOST_BOXES:
+        return everything
+    return {group.key for group in every_group(tree) if len(group.layers) > LARGE * total}

@@ -29,7 +29,9 @@ def grid(title: str, tensor: Tensor, values: Array, wrong: Array | None = None) 
         "is_part": shown.size < table.size,
         "rows": [", ".join(map(str, np.unravel_index(top + at, values.shape[:-1]))) for at in range(len(shown))],
         "origin": [top, left],
-        "texts": [[f"{cell:.6g}" if dtypes.is_float(shown.dtype) else str(cell) for cell in line] for line in _cells(shown)],
+        "texts": [
+            [f"{cell:.6g}" if dtypes.is_float(shown.dtype) else str(cell) for cell in line] for line in _cells(shown)
+        ],
         "heat": np.clip(numbers / (finite.max(initial=0) or 1), -1, 1).round(2).tolist(),
         "wrong": marks[window].tolist(),
         "first": first and [row - top, column - left],

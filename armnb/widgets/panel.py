@@ -55,6 +55,8 @@ def _operand(item: Item, place: int, tensor: Tensor | None) -> dict[str, Any]:
         value = operand.output.value
         assert value is not None
         is_parameter = value.size == 1 or (value.size <= MOST_TYPED_INTEGERS and value.dtype.kind in "ib")
-        is_shown = is_parameter and item.roles[place].name not in ("weights", "bias") and not operand.output.quantization
+        is_shown = (
+            is_parameter and item.roles[place].name not in ("weights", "bias") and not operand.output.quantization
+        )
         return {"kind": "given", "about": _described(operand.output), "values": str(value.tolist()) if is_shown else ""}
     return {"kind": "none"}

@@ -65,7 +65,7 @@ def _drawn(sketch: Sketch, box: Box, spot: Spot[Box]) -> dict[str, Any]:
     if isinstance(content, Group):
         texts = {"title": shorten(content.title, CHARACTERS - 2), "name": f"{len(content.layers)} layers"}
         return place | texts | {"id": content.key, "family": "group", "inputs": [], "outputs": []}
-    weights = [shapes.show(t.shape) for t in build.operands.get(content.name, ()) if t.value is not None]
+    weights = [shapes.show(t.shape) for t in build.operands.get(content.name, ()) if t.value is not None and t.rank]
     title, roles = shorten(title_of(content), CHARACTERS), content.roles
     return place | {
         "id": content.name,
@@ -91,7 +91,13 @@ def title_of(item: Item) -> str:
 def _family(item: Item) -> str:
     if is_source(item.kind) or issubclass(item.kind, Output):
         return "end"
-    return "weighted" if issubclass(item.kind, WeightedLayer) else "elementwise" if issubclass(item.kind, ElementwiseLayer) else "other"
+    return (
+        "weighted"
+        if issubclass(item.kind, WeightedLayer)
+        else "elementwise"
+        if issubclass(item.kind, ElementwiseLayer)
+        else "other"
+    )
 
 
 def output_count(sketch: Sketch, item: Item) -> int:
@@ -118,11 +124,14 @@ def _input_ports(item: Item) -> dict[int, float]:
 def _edges(sketch: Sketch, box: Box, spot: Spot[Box]) -> list[dict[str, Any]]:
     links = [link for link in dict.fromkeys(box.inputs) if isinstance(link, Link)]
     above, item = dict(zip(links, spot.above, strict=True)), box.content
+    ends: list[tuple[Link, Any, float]]
     if isinstance(item, Group):
         ends = [(link, None, offset) for link, offset in zip(links, _offsets(len(links)), strict=True)]
     else:
         ports = _input_ports(item)
-        ends = [(link, [item.name, port], ports[port]) for port in ports if isinstance(link := item.operand(port), Link)]
+        ends = [
+            (link, [item.name, port], ports[port]) for port in ports if isinstance(link := item.operand(port), Link)
+        ]
     edges = []
     for link, target, offset in ends:
         points, at = [[spot.x + offset, spot.row * PITCH]], above[link]
@@ -132,6 +141,6 @@ def _edges(sketch: Sketch, box: Box, spot: Spot[Box]) -> list[dict[str, Any]]:
         starts = [] if isinstance(at.node.content, Group) else _offsets(output_count(sketch, at.node.content))
         points.append([at.x + sum(starts[link.output :][:1]), at.row * PITCH + HEIGHT])
         tensors = node.outputs[link.output :][:1] if (node := sketch.build.nodes.get(link.layer)) else ()
-        label = "".join(shorten(str(tensor), 36) for tensor in tensors)
+        label = "".join(shorten(str(tensor), 42) for tensor in tensors)
         edges.append({"points": [[round(x), y] for x, y in reversed(points)], "label": label, "into": target})
     return edges

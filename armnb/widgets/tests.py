@@ -15,7 +15,6 @@ from traitlets import Dict, List, Unicode
 from armnb.backends import Backend, as_backends
 from armnb.editing.forms import parse
 from armnb.errors import Error
-from armnb.graph import dtypes
 from armnb.layers.checks import require_holds
 from armnb.layertests import catalog
 from armnb.layertests.catalog import Case
@@ -35,8 +34,8 @@ class LayerTests(Widget):
     _esm = script("grids", "tests")
     pattern = Unicode().tag(sync=True)
     """The filter by name: a word, or a pattern such as "Less*Uint8*"."""
-    _cases = List().tag(sync=True)
-    _backend_names = List().tag(sync=True)
+    _cases = List[Any]().tag(sync=True)
+    _backend_names = List[str]().tag(sync=True)
     _progress = Dict().tag(sync=True)
     _detail = Dict().tag(sync=True)
 
@@ -44,7 +43,7 @@ class LayerTests(Widget):
         self._backends = as_backends(backends)
         super().__init__()
         self.pattern, self._backend_names = pattern, [backend.name for backend in self._backends]
-        self._cases = [[name, case.layer, case.dtype] for name in catalog.names() for case in [catalog.case(name)]]
+        self._cases = catalog.listing()
         self._rows: list[Row] = []
         self._stopping, self._running = threading.Event(), threading.Lock()
         self._open: tuple[Case, Backend, bool] | None = None
@@ -63,7 +62,7 @@ class LayerTests(Widget):
         self._run(names, self._backends)
         return self
 
-    def open(self, test: str, backend: str | None = None) -> None:
+    def choose(self, test: str, backend: str | None = None) -> None:
         """Show a case's inputs and results, as choosing it does."""
         self._show(catalog.case(test), self._named([backend])[0] if backend else self._backends[0], is_edited=False)
 
@@ -107,7 +106,9 @@ class LayerTests(Widget):
                 outputs.append([grid("expected", tensor, expected)])
                 continue
             sides = {"expected": expected, "actual": actual, "difference": distances(actual, expected)}
-            outputs.append([grid(title, tensor, values, is_wrong(case, tensor, actual)) for title, values in sides.items()])
+            outputs.append(
+                [grid(title, tensor, values, is_wrong(case, tensor, actual)) for title, values in sides.items()]
+            )
         self._open = case, backend, is_edited
         self._detail = {
             "test": case.name,
@@ -135,7 +136,7 @@ class LayerTests(Widget):
         self._stopping.set()
 
     def _on_open(self, test: str, backend: str) -> None:
-        self.open(test, backend)
+        self.choose(test, backend)
 
     def _on_rerun(self, edits: list[list[Any]]) -> None:
         """Each edit is an input's name, a row, a column and a text. No one knows the result but CpuRef."""

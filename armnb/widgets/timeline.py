@@ -10,7 +10,7 @@ from traitlets import Dict, Int
 
 from armnb.errors import Error
 from armnb.files import PathLike
-from armnb.profiling import Comparison, Profile, compare, load_profile
+from armnb.profiling import Comparison, Profile, load_profile
 from armnb.profiling.trace import members
 from armnb.widgets.base import Widget, script
 from armnb.widgets.lanes import chart, lanes_of, placed
@@ -64,7 +64,7 @@ class Timeline(Widget):
     def picture(self) -> Figure:
         """One inference, or the differences, as a notebook shows them where the widget cannot run."""
         if len(self.profiles) != 1:
-            return compare(*self.profiles).plot() if self.profiles else Figure((1, 0.2))
+            return Comparison(self.profiles[0], self.profiles[1]).plot() if self.profiles else Figure((1, 0.2))
         (profile,) = self.profiles
         return profile.plot() if profile._timed.start.notna().all() else profile.plot_top()
 

@@ -1,29 +1,27 @@
 """The Workbench: the three other widgets together."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import ipywidgets
+from matplotlib.figure import Figure
 from traitlets import Dict, List
 
 from armnb import examples
-from armnb.backends import Backend, as_backends
+from armnb.backends import as_backends
 from armnb.backends.native.cpu import core_count
-from armnb.display.figures import as_png
-from armnb.errors import Error
 from armnb.files import PathLike
 from armnb.formats import load
 from armnb.graph import Network
 from armnb.layers.checks import items
 from armnb.layertests.runner import Backends
 from armnb.profiling import Profile
-from armnb.profiling.trace import members
 from armnb.runtime import Model, compile
 from armnb.runtime.inputs import Inputs
 from armnb.widgets.base import Widget, script
 from armnb.widgets.builder import GraphBuilder
 from armnb.widgets.colouring import Colouring
+from armnb.widgets.stills import Pictured
 from armnb.widgets.tests import LayerTests
 from armnb.widgets.timeline import Timeline
 
@@ -41,7 +39,7 @@ class Controls(Widget):
 
     _esm = script("controls")
     _options = Dict().tag(sync=True)
-    _findings = List().tag(sync=True)
+    _findings = List[str]().tag(sync=True)
 
     def __init__(self, bench: "Workbench") -> None:
         super().__init__()
@@ -58,14 +56,16 @@ class Controls(Widget):
             self.send({"finished": True})
 
 
-class Workbench(ipywidgets.VBox):  # type: ignore[misc]
+class Workbench(Pictured, ipywidgets.VBox):  # type: ignore[misc]
     """Choose a model, backends and threads, and press Run. A layer chosen in the graph or the timeline shows in both.
 
     `net` is a Network or the path of a model, `inputs` replace the noise, and `backends` adds your own to the choice.
     The parts are `builder`, `timeline` and `tests`; the latest run leaves `model` and `profile`.
     """
 
-    def __init__(self, net: Network | PathLike | None = None, inputs: Inputs | None = None, backends: Backends = ()) -> None:
+    def __init__(
+        self, net: Network | PathLike | None = None, inputs: Inputs | None = None, backends: Backends = ()
+    ) -> None:
         own = as_backends(backends) if items(backends) else []
         usual = as_backends(["CpuAcc", "CpuRef"])
         choices = [*([backend, *usual] for backend in own), usual, usual[:1], usual[1:]]
@@ -78,9 +78,13 @@ class Workbench(ipywidgets.VBox):  # type: ignore[misc]
 
         self._controls = Controls(self)
         files = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in SUFFIXES)
-        self._controls._options = {"models": [*files, *EXAMPLES], "backends": list(self._choices), "cores": core_count()}
+        self._controls._options = {
+            "models": [*files, *EXAMPLES],
+            "backends": list(self._choices),
+            "cores": core_count(),
+        }
         pages = [ipywidgets.VBox([self.builder, self.timeline]), self.tests]
-        super().__init__([self._controls, ipywidgets.Tab(pages, titles=["Graph and timeline", "Layer tests"])])
+        super().__init__([self._controls, ipywidgets.Tab(pages, titles=["Model", "Layer tests"])])
         self.builder.observe(self._mark_in_timeline, "selected")
         self.timeline.observe(self._mark_in_graph, "_chosen")
 
@@ -114,9 +118,6 @@ class Workbench(ipywidgets.VBox):  # type: ignore[misc]
             if self.timeline._chosen.get("lane") not in (None, self.timeline._lane_of(self.builder.selected)):
                 self.builder.selected = self.timeline.selection.layer.iloc[0]
 
-    def _repr_mimebundle_(self, **options: Any) -> Any:
-        still = self.timeline if self.profile else self.builder
-        return super()._repr_mimebundle_(**options) | {"image/png": as_png(still.picture())}
-
-    def __repr__(self) -> str:
-        return "<Workbench>"
+    def picture(self) -> Figure:
+        """The timeline, or before a run the graph, as a notebook shows them where the widget cannot run."""
+        return (self.timeline if self.profile else self.builder).picture()

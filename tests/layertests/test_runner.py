@@ -119,3 +119,14 @@ def test_the_command(capsys, monkeypatch):
     monkeypatch.setitem(armnb.backends.reference.elementwise.UNARY, "Abs", np.negative)
     assert main(["layertests", "AbsTest", "--backends", "CpuRef"]) == 1
     assert main(["layertests", "NoSuchThing"]) == 1
+
+
+def test_the_listing_says_what_the_cases_are():
+    for name, layer, dtype in armnb.layertests.catalog.listing()[::5]:
+        assert (layer, dtype) == ((case := armnb.layertests.case(name)).layer, case.dtype)
+
+
+def test_braces_give_choices():
+    assert armnb.layertests.names("{equal,less}simple{,uint8}test") == [
+        f"{operation}Simple{dtype}Test" for operation in ("Equal", "Less") for dtype in ("", "Uint8")
+    ]

@@ -73,7 +73,7 @@ def test_a_busy_machine_overrules_a_tight_interval():
     comparison = armnb.compare(made_up([[10]] * 20, "a"), made_up([[20]] * 20, "a", conditions=busy))
     assert comparison.interval[0] > 1
     assert comparison.headline.startswith("Too busy to judge")
-    assert "waited for a core for 70% of the time" in comparison._repr_html_()
+    assert "waited for a core for 0.70 s" in comparison._repr_html_()
     assert not Conditions(wall_s=1, cpu_s=2, waiting_s=0.7, preemptions=300, load=3, cores=2).is_busy
 
 

@@ -11,25 +11,34 @@ from itertools import count
 from urllib.parse import urlsplit
 
 import nbformat
+from nbformat.sign import NotebookNotary
 from playwright.sync_api import expect, sync_playwright
 
 TIMEOUT_MS = 60_000
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+ERRORS = "[data-mime-type*=stderr], [data-mime-type*=error]"
 _numbers = count()
 
 
 @contextmanager
 def jupyterlab(folder):
     """Gives `open_notebook(*cells)`. All of Jupyter's own files stay in `folder`."""
-    homes = {name: str(folder / name) for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")}
-    flags = ["--no-browser", "--ip=127.0.0.1", "--LabApp.expose_app_in_browser=True", "--log-level=ERROR"]
+    homes = {
+        name: str(folder / name)
+        for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    }
+    flags = ["--no-browser", "--ip=127.0.0.1", "--LabApp.expose_app_in_browser=True"]
     command = [sys.executable, "-P", "-m", "armnb", "lab", "--folder", folder / "work", *flags]
     expect.set_options(timeout=TIMEOUT_MS)
-    with subprocess.Popen(command, env=os.environ | homes, cwd=folder) as server, sync_playwright() as playwright:
+    with (
+        (folder / "server.log").open("w") as log,
+        subprocess.Popen(command, env=os.environ | homes, cwd=folder, stdout=log, stderr=log) as server,
+        sync_playwright() as playwright,
+    ):
         try:
             info = folder / "JUPYTER_RUNTIME_DIR" / f"jpserver-{server.pid}.json"
             while not (info.exists() and info.read_text().endswith("}")):
-                assert server.poll() is None, "JupyterLab did not start"
+                assert server.poll() is None, (folder / "server.log").read_text()
                 time.sleep(0.1)
             browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
             yield Lab(browser, json.loads(info.read_text()), folder / "work")
@@ -42,7 +51,9 @@ class Lab:
 
     def __init__(self, browser, server, folder):
         self.folder, self.complaints = folder, []
-        context = browser.new_context(viewport={"width": 1250, "height": 1150}, permissions=["clipboard-read", "clipboard-write"])
+        context = browser.new_context(
+            viewport={"width": 1250, "height": 1400}, permissions=["clipboard-read", "clipboard-write"]
+        )
         self.page = page = context.new_page()
         page.set_default_timeout(TIMEOUT_MS)
         page.on("console", lambda message: message.type == "error" and self.complaints.append(message.text))
@@ -64,12 +75,22 @@ class Lab:
         expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
 
     def command(self, name, **arguments):
-        self.page.evaluate("([name, args]) => jupyterapp.commands.execute(name, args).then(() => {})", [name, arguments])
+        self.page.evaluate(
+            "([name, args]) => jupyterapp.commands.execute(name, args).then(() => {})", [name, arguments]
+        )
 
-    def open(self, name):
+    def save(self, notebook, name, is_trusted):
+        nbformat.write(notebook, self.folder / name)
+        notary = NotebookNotary(data_dir=str(self.folder.parent / "JUPYTER_DATA_DIR"))
+        (notary.sign if is_trusted else notary.unsign)(nbformat.read(self.folder / name, 4))
+
+    def open(self, name, has_kernel=True):
         self.page.evaluate("[...jupyterapp.shell.widgets('main')].forEach(each => each.context && each.dispose())")
-        self.command("docmanager:open", path=name)
-        self.page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'")
+        self.command("docmanager:open", path=name, kernelPreference={"shouldStart": has_kernel, "canStart": has_kernel})
+        if has_kernel:
+            self.page.wait_for_function(
+                "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
+            )
 
     def new(self, *cells):
         """Run these cells in a new notebook and kernel, and return its name."""
@@ -91,13 +112,13 @@ class Lab:
             }""",
             code,
         )
-        expect(self.output.locator(".armnb, [data-mime-type*=stderr]").first).to_be_visible()
-        assert not self.output.locator("[data-mime-type*=stderr]").all_inner_texts()
+        expect(self.output.locator(f".armnb, {ERRORS}").first).to_be_visible()
+        assert not (errors := self.output.locator(ERRORS).all_inner_texts()), errors[0]
         return self.output
 
     @property
     def output(self):
-        return self.page.locator(".jp-NotebookPanel:visible .jp-OutputArea-output").last
+        return self.page.locator(".jp-NotebookPanel:visible .jp-CodeCell").last.locator(".jp-OutputArea-output").first
 
     def python(self, expression):
         """The value of an expression in the notebook's kernel, through JSON."""

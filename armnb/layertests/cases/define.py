@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from armnb.graph import Array, Layer, Network, Quantization, Tensor, dtypes
-from armnb.layertests.catalog import BUILT_IN, Case
+from armnb.layertests.catalog import BUILT_IN, Case, Maker
 
 FLOATS = ("float32", "float16", "bfloat16")
 QUANTIZED = ("uint8", "int8", "int16")
@@ -94,7 +94,8 @@ def define(
         suffix = "" if dtype == "float32" else dtype.title().replace("Bf", "BF")
         full_name = f"{name}{suffix}Test"
         assert full_name not in BUILT_IN, full_name
-        BUILT_IN[full_name] = partial(_case, full_name, dtype, layer, operands, formula, rescales, tolerance)
+        make = partial(_case, full_name, dtype, layer, operands, formula, rescales, tolerance)
+        BUILT_IN[full_name] = Maker((layer if isinstance(layer, Layer) else layer(dtype)).type, dtype, make)
 
 
 def moves(

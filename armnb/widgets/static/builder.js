@@ -57,12 +57,20 @@ export default widget("builder", ({ model, root, alert, listen, watch, observe, 
     if (key !== "Enter" || !matches.length) return;
     choose("selected", matches.at((matches.indexOf(graph.chosen) + (shiftKey ? -1 : 1)) % matches.length));
   };
-  const search = html("input", { type: "search", placeholder: "Find…", "aria-label": "Find a layer", oninput: find, onkeydown: next });
+  const search = html("input", {
+    type: "search",
+    placeholder: "Find…",
+    "aria-label": "Find a layer",
+    oninput: find,
+    onkeydown: next,
+  });
 
   const undo = button("Undo", () => edit("undo"));
   const redo = button("Redo", () => edit("redo"));
   const folds = [button("Fold all", () => fold(null)), button("Unfold all", () => fold(null, true))];
-  const view = dropdown("View", ["as built", "optimized"], undefined, (name) => send("view", { optimized: name === "optimized" }));
+  const view = dropdown("View", ["as built", "optimized"], undefined, (name) =>
+    send("view", { optimized: name === "optimized" }),
+  );
   const colour = dropdown("Colour by", [], undefined, (name) => send("colour", { colour: name }));
   const problems = button("", () => choose("selected", model.get("_status").problems[0]), { class: "problem" });
   const legend = html("div", { class: "legend" });
@@ -70,19 +78,20 @@ export default widget("builder", ({ model, root, alert, listen, watch, observe, 
   const notice = html("span", { class: "faint", role: "status" });
   const code = html("textarea", { readonly: true, hidden: true, rows: 12, "aria-label": "Python", wrap: "off" });
 
+  // The form is made anew after each edit, so the focus, and what is being typed, have to be carried over.
   const showForm = (form) => {
-    // The form is made anew after each edit, so the focus has to be carried over.
-    const focused = panel.contains(document.activeElement) && document.activeElement.getAttribute("aria-label");
-    const parts = form.name ? layerForm(form, { edit, fold, pickArray: pick }) : HELP.map((line) => html("p", { class: "about" }, line));
-    const [before, control] = [document.activeElement, () => panel.querySelector(`[aria-label="${CSS.escape(focused)}"]`)];
-    const unsent = focused && form.name === panel.layer && before.tagName === "INPUT" && before.value !== before.defaultValue;
-    panel.layer = undefined; // removing a field that is being typed in must not commit it
+    const active = panel.contains(document.activeElement) ? document.activeElement : null;
+    const unsent = form.name === panel.layer && active?.matches("input") && active.value !== active.defaultValue;
+    if (unsent) active.defaultValue = active.value;
+    const help = HELP.map((line) => html("p", { class: "about" }, line));
+    const parts = form.name ? layerForm(form, { edit, fold, pickArray: pick }) : help;
+    active?.blur();
     refill(panel, html("fieldset", { disabled: model.get("_status").optimized }, parts));
     panel.layer = form.name;
-    if (unsent && !before.isSent && control()) control().value = before.value;
-    if (focused) control()?.focus();
+    const control = active && panel.querySelector(`[aria-label="${CSS.escape(active.getAttribute("aria-label"))}"]`);
+    if (unsent && control) control.value = active.value;
+    if (active) (control ?? graph.element).focus({ preventScroll: true });
   };
-  panel.addEventListener("change", (event) => (panel.layer ? (event.target.isSent = true) : event.stopPropagation()), true);
 
   const showStatus = (status) => {
     [undo.disabled, redo.disabled] = [!status.undo, !status.redo];
@@ -103,13 +112,16 @@ export default widget("builder", ({ model, root, alert, listen, watch, observe, 
     find();
   });
   watch("selected", (layer) => graph.setChosen(layer));
-  watch("_form", (form) => (showForm(form), graph.reveal()));
+  watch("_form", showForm);
   watch("height", (height) => root.style.setProperty("--height", `${height}px`));
   observe(new ResizeObserver(() => graph.resized()), graph.element);
   listen("msg:custom", async (message) => {
     if (!message.code) return (notice.textContent = message.notice);
     Object.assign(code, { value: message.code, hidden: false }).select();
-    const isCopied = await navigator.clipboard?.writeText(message.code).then(() => true, () => false);
+    const isCopied = await navigator.clipboard?.writeText(message.code).then(
+      () => true,
+      () => false,
+    );
     notice.textContent = isCopied ? "Copied" : "Press Ctrl+C to copy";
   });
   root.addEventListener("keydown", (event) => {

@@ -26,7 +26,7 @@ class GraphCanvas {
   }
 
   show(scene) {
-    const isNew = scene.opened !== this.scene.opened;
+    const [isNew, before] = [scene.opened !== this.scene.opened, this.boxOfChosen()];
     this.scene = scene;
     this.edge = this.source = null;
     this.needsHome ||= isNew;
@@ -47,6 +47,7 @@ class GraphCanvas {
     this.wire.removeAttribute("d");
     this.resized();
     this.mark();
+    if (this.boxOfChosen()?.id !== before?.id) this.reveal();
   }
 
   drawEdge(edge) {
@@ -100,9 +101,13 @@ class GraphCanvas {
   mark() {
     for (const [box, node] of this.nodes) {
       node.classList.toggle("chosen", box === this.boxOfChosen());
-      node.classList.toggle("found", box.layers.some(([name]) => this.found?.has(name)));
+      node.classList.toggle(
+        "found",
+        box.layers.some(([name]) => this.found?.has(name)),
+      );
     }
-    for (const [edge, path] of this.paths) path.classList.toggle("chosen", Boolean(edge.into) && edge.into === this.edge);
+    for (const [edge, path] of this.paths)
+      path.classList.toggle("chosen", Boolean(edge.into) && edge.into === this.edge);
   }
 
   boxOfChosen() {
@@ -166,7 +171,9 @@ class GraphCanvas {
     const [reach, below] = [(this.scene.size[0] / 2 + 12) * scale, (this.scene.size[1] + 30) * scale];
     const [atX, atY] = [x + box.x * scale, y + box.y * scale];
     const isFar = atY < -height / 2 || atY > 1.5 * height;
-    const [toX, toY] = isFar ? [width / 2, height / 2.5] : [clamp(atX, reach, width - reach), clamp(atY, 16, height - below)];
+    const [toX, toY] = isFar
+      ? [width / 2, height / 2.5]
+      : [clamp(atX, reach, width - reach), clamp(atY, 16, height - below)];
     this.move(x + toX - atX, y + toY - atY);
   }
 
@@ -181,7 +188,8 @@ class GraphCanvas {
     const lines = event.deltaMode ? 20 : 1;
     const lowest = Math.min(y, this.size[1] - 24 - this.bounds.bottom * scale);
     const next = clamp(y - event.deltaY * lines, lowest, Math.max(y, 16));
-    if (event.ctrlKey || event.metaKey) this.zoom(Math.exp(-clamp(event.deltaY * lines, -60, 60) / 250), this.at(event));
+    if (event.ctrlKey || event.metaKey)
+      this.zoom(Math.exp(-clamp(event.deltaY * lines, -60, 60) / 250), this.at(event));
     else if (next !== y || event.deltaX) this.move(x - event.deltaX * lines, next);
     else return;
     event.preventDefault();
@@ -197,7 +205,12 @@ class GraphCanvas {
       this.source = { box, output };
       this.drawWire(down);
       // Without a drag the wire stays in hand, for a second click.
-      return follow(this.element, down, () => {}, (up, hasMoved) => hasMoved && this.drop(up));
+      return follow(
+        this.element,
+        down,
+        () => {},
+        (up, hasMoved) => hasMoved && this.drop(up),
+      );
     }
     if (this.source) return this.drop(down);
     const { x, y } = this.view;
@@ -221,7 +234,8 @@ class GraphCanvas {
     const target = document.elementFromPoint(event.clientX, event.clientY);
     const [box, { box: from, output }] = [target?.closest(".box")?.box, this.source];
     this.letGo();
-    if (box && box !== from && box.family !== "group") this.actions.connect([from.id, output], box.id, target.place ?? null);
+    if (box && box !== from && box.family !== "group")
+      this.actions.connect([from.id, output], box.id, target.place ?? null);
   }
 
   letGo() {

@@ -24,7 +24,10 @@ const labelled = (text, control) => html("label", {}, html("span", {}, text), co
 // Each option is a text, or a [value, text] pair.
 function setOptions(select, options, value) {
   const pairs = options.map((option) => (Array.isArray(option) ? option : [option, option]));
-  refill(select, pairs.map(([key, text]) => html("option", { value: key }, text)));
+  refill(
+    select,
+    pairs.map(([key, text]) => html("option", { value: key }, text)),
+  );
   if (value !== undefined) select.value = value;
   return select;
 }

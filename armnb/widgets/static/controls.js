@@ -9,12 +9,22 @@ export default widget("controls", ({ model, alert, listen, watch, send }) => {
   const optimize = html("input", { type: "checkbox", checked: true });
   const start = () => {
     run.textContent = "Running…";
-    send("run", { backends: backend.value, threads: Number(threads.value), runs: Number(runs.value), optimize: optimize.checked });
+    send("run", {
+      backends: backend.value,
+      threads: Number(threads.value),
+      runs: Number(runs.value),
+      optimize: optimize.checked,
+    });
   };
   const run = button("Run", start, { class: "main" });
   const findings = html("ul");
   listen("msg:custom", () => (run.textContent = "Run"));
-  watch("_findings", (found) => refill(findings, found.map((text) => html("li", {}, text))));
+  watch("_findings", (found) =>
+    refill(
+      findings,
+      found.map((text) => html("li", {}, text)),
+    ),
+  );
   return [
     html(
       "div",

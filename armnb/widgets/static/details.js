@@ -15,10 +15,16 @@ function facts(workload) {
     writes: listed(workload.output_shapes),
     time: `${duration(workload.median_us)}, ${percent(workload.share)} of the whole (${duration(workload.min_us)} to ${duration(workload.max_us)})`,
     rate: rates.join(", "),
-    limit: of_limit && `${percent(of_limit)} of this CPU's; ${bound === "neither" ? "far from both roofs" : `${bound}-bound`}`,
+    limit:
+      of_limit &&
+      `${percent(of_limit)} of this CPU's; ${bound === "neither" ? "far from both roofs" : `${bound}-bound`}`,
   };
   const known = Object.entries(rows).filter(([, text]) => text);
-  return html("dl", {}, known.map(([name, text]) => [html("dt", {}, name), html("dd", {}, text)]));
+  return html(
+    "dl",
+    {},
+    known.map(([name, text]) => [html("dt", {}, name), html("dd", {}, text)]),
+  );
 }
 
 function roofline(side, chosen) {
@@ -35,7 +41,8 @@ function roofline(side, chosen) {
   const left = Math.min(...across) / 2;
   const [x, y] = [axis(across, 16, 300), axis([...points.map((each) => each.gops), top, left * slowest], 150, 8)];
   const roof = (x1, y1, x2, y2) => svg("line", { class: "roof", x1, y1, x2, y2 });
-  const dot = (each, r, style) => svg("circle", { cx: x(intensity(each)), cy: y(each.gops), r, fill: each.colour, class: style });
+  const dot = (each, r, style) =>
+    svg("circle", { cx: x(intensity(each)), cy: y(each.gops), r, fill: each.colour, class: style });
   return svg(
     "svg",
     { class: "roofline", viewBox: "0 0 300 166", role: "img", "aria-label": "Its place on the roofline" },
@@ -45,7 +52,11 @@ function roofline(side, chosen) {
     sloping.map(([, rate]) => roof(x(left), y(left * rate), x(top / rate), y(top))),
     svg("text", { x: x(left) + 6, y: Math.min(y(left * slowest) + 10, 146) }, `memory, ${rounded(slowest)} GB/s`),
     flat.map(([, rate]) => roof(x(rate / fastest), y(rate), 300, y(rate))),
-    svg("text", { x: 300, y: y(top) - 4, "text-anchor": "end" }, flat.map(([name, rate]) => `${name} ${rounded(rate)}`).join(", ")),
+    svg(
+      "text",
+      { x: 300, y: y(top) - 4, "text-anchor": "end" },
+      flat.map(([name, rate]) => `${name} ${rounded(rate)}`).join(", "),
+    ),
     points.map((each) => dot(each, 2.5, "other")),
     chosen.filter((each) => points.includes(each)).map((each) => dot(each, 6, "chosen")),
   );

@@ -2,15 +2,19 @@
 
 function layerForm(form, { edit, fold, pickArray }) {
   const layer = form.name;
-  const typed = (key, text, commit, placeholder) =>
-    html("input", {
+  // Not on "change", which a text that was carried over into a new form would never fire.
+  const typed = (key, text, commit, placeholder) => {
+    const finish = ({ target }) => target.value !== target.defaultValue && commit((target.defaultValue = target.value));
+    const events = { onblur: finish, onkeydown: (event) => event.key === "Enter" && finish(event) };
+    return html("input", {
       "aria-label": key,
       value: text ?? "",
       placeholder,
       title: placeholder,
       spellcheck: "false",
-      onchange: (event) => commit(event.target.value),
+      ...events,
     });
+  };
 
   const field = ({ name, text, choices, hint }) => {
     const commit = (value) => edit("set", { layer, field: name, text: value });
@@ -24,14 +28,21 @@ function layerForm(form, { edit, fold, pickArray }) {
     if (kind === "given") choices.set("given constant", () => {});
     choices.set("typed values", () => edit("values", { layer, place, text: values || "0" }));
     choices.set("an .npy file…", () => pickArray({ layer, place }));
-    for (const variable of form.arrays) choices.set(`array ${variable}`, () => edit("array", { layer, place, variable }));
+    for (const variable of form.arrays)
+      choices.set(`array ${variable}`, () => edit("array", { layer, place, variable }));
     const nameOf = ([name, output]) => `← ${name}${output ? ` [${output}]` : ""}`;
     for (const source of form.sources) choices.set(nameOf(source), () => edit("connect", { source, layer, place }));
     const current = { none: "(nothing)", random: "random constant", given: "given constant" }[kind] ?? nameOf(link);
     const detail = (key, text, action) =>
-      labelled("", typed(`${role} ${key}`, text, (value) => edit(action, { layer, place, text: value }), key));
+      labelled(
+        "",
+        typed(`${role} ${key}`, text, (value) => edit(action, { layer, place, text: value }), key),
+      );
     return [
-      labelled(role, dropdown(role, [...choices.keys()], current, (choice) => choices.get(choice)())),
+      labelled(
+        role,
+        dropdown(role, [...choices.keys()], current, (choice) => choices.get(choice)()),
+      ),
       kind === "random" && detail("shape", shape, "seed"),
       values && detail("values", values, "values"),
       about && html("p", { class: "under" }, about),
@@ -41,7 +52,10 @@ function layerForm(form, { edit, fold, pickArray }) {
   return [
     html("h3", {}, form.title),
     form.problem && html("p", { class: "problem" }, form.problem),
-    labelled("name", typed("name", layer, (text) => edit("rename", { layer, text }))),
+    labelled(
+      "name",
+      typed("name", layer, (text) => edit("rename", { layer, text })),
+    ),
     form.fields.map(field),
     form.operands.length > 0 && html("h4", {}, "Operands"),
     form.operands.map(operand),
@@ -62,16 +76,26 @@ function layerPalette(entries, add) {
   const show = () => {
     const words = search.value.toLowerCase().split(/\s+/);
     const isExact = ([kind, variant]) => (variant || kind).toLowerCase() === words.join("");
-    const found = entries.filter(([kind, variant]) => words.every((word) => `${kind} ${variant}`.toLowerCase().includes(word)));
+    const found = entries.filter(([kind, variant]) =>
+      words.every((word) => `${kind} ${variant}`.toLowerCase().includes(word)),
+    );
     refill(
       list,
       [...found.filter(isExact), ...found.filter((entry) => !isExact(entry))].map(([kind, variant, title]) =>
-        button([variant || kind, variant && html("small", {}, ` ${kind}`)], () => add(kind, variant), { title, tabindex: -1 }),
+        button([variant || kind, variant && html("small", {}, ` ${kind}`)], () => add(kind, variant), {
+          title,
+          tabindex: -1,
+        }),
       ),
       !found.length && html("p", {}, "No such layer"),
     );
   };
-  const search = html("input", { type: "search", placeholder: "Add a layer…", "aria-label": "Add a layer", oninput: show });
+  const search = html("input", {
+    type: "search",
+    placeholder: "Add a layer…",
+    "aria-label": "Add a layer",
+    oninput: show,
+  });
   const onkeydown = (event) => {
     const stops = [search, ...list.querySelectorAll("button")];
     const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];

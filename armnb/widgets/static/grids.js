@@ -8,9 +8,12 @@ function tensorGrid(grid, asHeatMap, edit) {
   const cell = (text, row, column) => {
     const place = `[${[grid.rows[row], origin[1] + column].filter((index) => index !== "").join(", ")}]`;
     const isFirst = first?.[0] === row && first?.[1] === column;
-    const tint = `${heat[row][column] < 0 ? "#1e88e5" : "#f4511e"} ${Math.abs(heat[row][column]) * (isMap ? 100 : 35)}%`;
+    const hue = grid.title === "difference" ? "#f4511e" : heat[row][column] < 0 ? "#ab47bc" : "#1e88e5";
+    const tint = `${hue} ${Math.abs(heat[row][column]) * (isMap ? 100 : 35)}%`;
     const oninput = ({ target }) => edit([grid.name, origin[0] + row, origin[1] + column, target.value]);
-    const content = edit ? html("input", { value: text, size: Math.max(text.length, 3), "aria-label": `${grid.name}${place}`, oninput }) : text;
+    const content = edit
+      ? html("input", { value: text, size: Math.max(text.length, 3), "aria-label": `${grid.name}${place}`, oninput })
+      : text;
     return html(
       "td",
       {
@@ -22,13 +25,18 @@ function tensorGrid(grid, asHeatMap, edit) {
     );
   };
   const rows = texts.map((line, row) =>
-    html("tr", {}, !isMap && html("th", {}, grid.rows[row]), line.map((text, column) => cell(text, row, column))),
+    html(
+      "tr",
+      {},
+      !isMap && html("th", {}, grid.rows[row]),
+      line.map((text, column) => cell(text, row, column)),
+    ),
   );
   const part = grid.is_part ? `, the part from row ${origin[0]}, column ${origin[1]}` : "";
   return html(
     "figure",
     {},
-    html("figcaption", {}, html("b", {}, `${grid.title} ${shorten(grid.name, 30)}`), html("br"), grid.about + part),
+    html("figcaption", {}, html("b", {}, `${grid.title}: ${shorten(grid.name, 30)}`), html("br"), grid.about + part),
     html("div", { class: "scrolling" }, html("table", { class: isMap ? "tensor map" : "tensor" }, rows)),
   );
 }

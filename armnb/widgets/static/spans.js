@@ -76,7 +76,9 @@ class Chart {
   get labels() {
     if (!this.byThread) return this.data.lanes;
     const name = (place) => (this.sides.length > 1 ? `${"ab"[place]}: thread` : "thread");
-    return this.sides.flatMap((side, place) => Array.from({ length: side.thread_count }, (_, n) => `${name(place)} ${n}`));
+    return this.sides.flatMap((side, place) =>
+      Array.from({ length: side.thread_count }, (_, n) => `${name(place)} ${n}`),
+    );
   }
 
   measure(width, mostHeight) {
@@ -123,7 +125,13 @@ class Chart {
       for (let [at, end] = within(spans, time - reach, time + reach); at < end; at++) {
         const distance = Math.max(spans.start[at] - time, time - spans.start[at] - spans.duration[at], 0);
         if (laneOf(at) !== lane || distance > (best?.distance ?? reach)) continue;
-        best = { distance, place, workload: side.workloads[spans.workload[at]], inference: spans.inference[at], length: spans.duration[at] };
+        best = {
+          distance,
+          place,
+          workload: side.workloads[spans.workload[at]],
+          inference: spans.inference[at],
+          length: spans.duration[at],
+        };
       }
     });
     return best;
@@ -170,17 +178,30 @@ class Chart {
   drawLabels(pen, theme) {
     const { labels, laneHeight } = this;
     const chosen = this.byThread ? undefined : this.chosen.lane;
-    this.slowest ??= this.sides.flatMap((side) => side.workloads).sort((a, b) => b.median_us - a.median_us).map((each) => each.lane);
+    this.slowest ??= this.sides
+      .flatMap((side) => side.workloads)
+      .sort((a, b) => b.median_us - a.median_us)
+      .map((each) => each.lane);
     const [apart, taken] = [Math.ceil(LANE.labelled / laneHeight), new Set()];
     for (const lane of this.byThread ? labels.keys() : [chosen ?? this.slowest[0], ...this.slowest]) {
       const y = this.y(lane);
       if (taken.has(lane) || y < 0 || y > this.height) continue;
       for (let near = 1 - apart; near < apart; near++) taken.add(lane + near);
       pen.fillStyle = lane === chosen ? theme.highlight : theme.rule;
-      pen.fillRect(GUTTER, lane === chosen ? y : Math.floor(y + laneHeight / 2), this.width, lane === chosen ? laneHeight : 0.5);
+      pen.fillRect(
+        GUTTER,
+        lane === chosen ? y : Math.floor(y + laneHeight / 2),
+        this.width,
+        lane === chosen ? laneHeight : 0.5,
+      );
       pen.fillStyle = lane === chosen ? theme.brand : theme.ink;
       pen.textAlign = "right";
-      pen.fillText(shorten(labels[lane], 30), GUTTER - 8, clamp(y + laneHeight / 2, AXIS + 5, this.height - 5), GUTTER - 12);
+      pen.fillText(
+        shorten(labels[lane], 30),
+        GUTTER - 8,
+        clamp(y + laneHeight / 2, AXIS + 5, this.height - 5),
+        GUTTER - 12,
+      );
     }
     pen.textAlign = "left";
   }
@@ -205,7 +226,12 @@ class Chart {
       }
       if (width < 44 || height < 13) return;
       pen.fillStyle = isDim ? theme.ink : "white";
-      pen.fillText(shorten(workload.layer ?? workload.workload, Math.floor(width / 7)), from + 3, y + height / 2 + 1, width - 6);
+      pen.fillText(
+        shorten(workload.layer ?? workload.workload, Math.floor(width / 7)),
+        from + 3,
+        y + height / 2 + 1,
+        width - 6,
+      );
     };
     for (let [at, end] = within(spans, this.from + origin, this.to + origin); at < end; at++) {
       const left = GUTTER + (spans.start[at] - origin - this.from) * scale;

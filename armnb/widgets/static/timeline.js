@@ -21,25 +21,44 @@ function inferencePicker(side, prefix, pick) {
   canvas.onclick = (event) => pick(under(event));
   canvas.onpointermove = (event) => (canvas.title = `inference ${under(event)}: ${duration(latencies[under(event)])}`);
   const onchange = ({ target }) => pick(Math.round(target.valueAsNumber) || 0);
-  const number = html("input", { type: "number", min: 0, max: count - 1, "aria-label": `${prefix}Inference`, onchange });
+  const number = html("input", {
+    type: "number",
+    min: 0,
+    max: count - 1,
+    "aria-label": `${prefix}Inference`,
+    onchange,
+  });
   const latency = html("span");
   const draw = (theme) => {
     if (document.activeElement !== number) number.value = side.picked;
     latency.textContent = duration(latencies[side.picked]);
     const [ratio, step] = [window.devicePixelRatio, pitch()];
-    const pen = Object.assign(canvas, { width: canvas.clientWidth * ratio, height: PICKER_HEIGHT * ratio }).getContext("2d");
+    const pen = Object.assign(canvas, { width: canvas.clientWidth * ratio, height: PICKER_HEIGHT * ratio }).getContext(
+      "2d",
+    );
     const bar = (run, least) =>
-      pen.fillRect(run * step, PICKER_HEIGHT, Math.max(step - 1, least), -Math.max(1, (PICKER_HEIGHT * latencies[run]) / longest));
+      pen.fillRect(
+        run * step,
+        PICKER_HEIGHT,
+        Math.max(step - 1, least),
+        -Math.max(1, (PICKER_HEIGHT * latencies[run]) / longest),
+      );
     pen.scale(ratio, ratio);
     pen.fillStyle = "#9e9e9e";
     for (let run = 0, slowest = 0; run < count; run++) {
       if (latencies[run] > latencies[slowest]) slowest = run;
-      if (run + 1 === count || Math.floor((run + 1) * step) > Math.floor(run * step)) (bar(slowest, 1), (slowest = run + 1));
+      if (run + 1 === count || Math.floor((run + 1) * step) > Math.floor(run * step))
+        (bar(slowest, 1), (slowest = run + 1));
     }
     pen.fillStyle = theme.brand;
     bar(side.picked, 3);
   };
-  const element = html("div", { class: "picker" }, html("div", { class: "bar" }, labelled(`${prefix}Inference`, number), latency), canvas);
+  const element = html(
+    "div",
+    { class: "picker" },
+    html("div", { class: "bar" }, labelled(`${prefix}Inference`, number), latency),
+    canvas,
+  );
   return { element, draw };
 }
 
@@ -48,7 +67,12 @@ export default widget("timeline", ({ model, root, alert, watch, observe, choose 
   const content = html("div");
   const tip = html("div", { class: "tip", hidden: true });
   const panel = html("div", { class: "details", "aria-live": "polite" });
-  const canvas = html("canvas", { class: "lanes", tabindex: 0, role: "application", "aria-label": `The timeline. ${HINT}` });
+  const canvas = html("canvas", {
+    class: "lanes",
+    tabindex: 0,
+    role: "application",
+    "aria-label": `The timeline. ${HINT}`,
+  });
 
   const redraw = () => {
     frame ||= requestAnimationFrame(() => {
@@ -61,7 +85,9 @@ export default widget("timeline", ({ model, root, alert, watch, observe, choose 
       Object.assign(canvas.dataset, { from: chart.from, to: chart.to });
     });
   };
-  const act = (change) => (...values) => (change(...values), redraw());
+  const act =
+    (change) =>
+    (...values) => (change(...values), redraw());
   const showAll = act(() => ([chart.from, chart.to] = chart.whole));
   const pick = act((sides, number) => {
     for (const side of sides) side.picked = clamp(number(side), 0, side.runs.start.length - 1);
@@ -73,8 +99,12 @@ export default widget("timeline", ({ model, root, alert, watch, observe, choose 
     if (!chart) return;
     chart.chosen = chosen;
     chart.stretch = chosen.spans?.[0].map((time) => time - chart.origin(chart.sides[0]));
-    const stretch = chart.stretch && `${duration(chart.stretch[1] - chart.stretch[0])} chosen; .selection has its executions.`;
-    refill(panel, chosen.lane === undefined ? html("p", { class: "faint" }, stretch || HINT) : details(chart.sides, chosen.lane));
+    const stretch =
+      chart.stretch && `${duration(chart.stretch[1] - chart.stretch[0])} chosen; .selection has its executions.`;
+    refill(
+      panel,
+      chosen.lane === undefined ? html("p", { class: "faint" }, stretch || HINT) : details(chart.sides, chosen.lane),
+    );
     if (reveal && chosen.lane !== undefined && !chart.byThread && chart.height) {
       const top = chosen.lane * chart.laneHeight;
       chart.scroll = clamp(chart.scroll, top + 3 * chart.laneHeight + AXIS - chart.height, top - 2 * chart.laneHeight);
@@ -99,7 +129,8 @@ export default widget("timeline", ({ model, root, alert, watch, observe, choose 
     follow(canvas, down, move, (up, hasMoved) => {
       const lane = chart.spanAt(x, y)?.workload.lane ?? (chart.byThread ? null : chart.laneAt(y));
       if (!hasMoved) choose("_chosen", lane === null ? {} : { lane });
-      else if (down.shiftKey) choose("_chosen", { spans: chart.sides.map((side) => chart.stretch.map((time) => time + chart.origin(side))) });
+      else if (down.shiftKey)
+        choose("_chosen", { spans: chart.sides.map((side) => chart.stretch.map((time) => time + chart.origin(side))) });
     });
   });
 
@@ -109,7 +140,11 @@ export default widget("timeline", ({ model, root, alert, watch, observe, choose 
     tip.hidden = !span;
     if (!span) return;
     const side = chart.sides.length > 1 ? `${"ab"[span.place]}, ` : "";
-    refill(tip, html("b", {}, shorten(span.workload.workload, 60)), `${duration(span.length)} in ${side}inference ${span.inference}`);
+    refill(
+      tip,
+      html("b", {}, shorten(span.workload.workload, 60)),
+      `${duration(span.length)} in ${side}inference ${span.inference}`,
+    );
     tip.style.left = `${clamp(x + 12, 0, chart.width - tip.offsetWidth)}px`;
     tip.style.top = `${y + 16}px`;
   });
@@ -132,7 +167,8 @@ export default widget("timeline", ({ model, root, alert, watch, observe, choose 
 
   canvas.addEventListener("keydown", (event) => {
     const span = chart.to - chart.from;
-    const lane = (step) => choose("_chosen", { lane: clamp((chart.chosen.lane ?? -1) + step, 0, chart.data.lanes.length - 1) });
+    const lane = (step) =>
+      choose("_chosen", { lane: clamp((chart.chosen.lane ?? -1) + step, 0, chart.data.lanes.length - 1) });
     const keys = {
       "+": () => chart.zoom(1.5),
       "=": () => chart.zoom(1.5),
@@ -158,22 +194,42 @@ export default widget("timeline", ({ model, root, alert, watch, observe, choose 
     const prefix = (place) => (chart.sides.length > 1 ? `${"ab"[place]}: ` : "");
     const hasThreads = chart.sides.every((side) => side.threads);
     chart.byThread = Boolean(wasByThread && hasThreads);
-    pickers = chart.sides.map((side, place) => inferencePicker(side, prefix(place), (number) => pick([side], () => number)));
-    const lanes = dropdown("Lanes", ["workload", "thread"], chart.byThread ? "thread" : "workload", act((by) => (chart.byThread = by === "thread")), {
-      disabled: !hasThreads,
-    });
+    pickers = chart.sides.map((side, place) =>
+      inferencePicker(side, prefix(place), (number) => pick([side], () => number)),
+    );
+    const lanes = dropdown(
+      "Lanes",
+      ["workload", "thread"],
+      chart.byThread ? "thread" : "workload",
+      act((by) => (chart.byThread = by === "thread")),
+      {
+        disabled: !hasThreads,
+      },
+    );
     refill(
       content,
       chart.sides.map((side, place) =>
-        html("h3", {}, prefix(place) + side.headline, !side.has_starts && ". The file has no starts, so spans are laid end to end."),
+        html(
+          "h3",
+          {},
+          prefix(place) + side.headline,
+          !side.has_starts && ". The file has no starts, so spans are laid end to end.",
+        ),
       ),
       html(
         "div",
         { class: "bar" },
         labelled("Lanes", lanes),
-        button("One inference", act(() => chart.showPicked())),
+        button(
+          "One inference",
+          act(() => chart.showPicked()),
+        ),
         button("All", showAll),
-        html("div", { class: "legend" }, data.keys.map(([type, colour]) => [html("i", { style: `background: ${colour}` }), type])),
+        html(
+          "div",
+          { class: "legend" },
+          data.keys.map(([type, colour]) => [html("i", { style: `background: ${colour}` }), type]),
+        ),
         chart.sides.length > 1 && html("span", { class: "faint" }, "In a lane, a is above b."),
       ),
       pickers.map((picker) => picker.element),
@@ -185,6 +241,8 @@ export default widget("timeline", ({ model, root, alert, watch, observe, choose 
   watch("_chosen", showChosen);
   watch("height", redraw);
   observe(new ResizeObserver(redraw), content);
-  observe(new MutationObserver(() => setTimeout(redraw, 300)), document.body, { attributeFilter: ["data-jp-theme-name"] });
+  observe(new MutationObserver(() => setTimeout(redraw, 300)), document.body, {
+    attributeFilter: ["data-jp-theme-name"],
+  });
   return [alert, content];
 });
