@@ -6,8 +6,9 @@ LAB_SETTINGS := .venv/share/jupyter/lab/settings
 OFFLINE := --LabApp.news_url=None --LabApp.extension_manager=readonly \
 	--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate
 MODELS ?= ../shared/models
+FUZZ_CASES ?= 20000
 
-.PHONY: lab test test-arm test-arm-all test-avx512 lint race limits neon-model clean
+.PHONY: lab test test-arm test-arm-all test-avx512 test-sanitizers fuzz lint race limits neon-model clean
 
 lab: .venv/lab.installed
 	mkdir -p $(LAB_SETTINGS) && cp scripts/jupyter-overrides.json $(LAB_SETTINGS)/overrides.json
@@ -25,6 +26,12 @@ test-arm-all: .venv/dev.installed
 
 test-avx512: .venv/dev.installed
 	PATH="$(abspath $(BIN)):$$PATH" scripts/test-avx512
+
+test-sanitizers: .venv/dev.installed
+	PATH="$(abspath $(BIN)):$$PATH" scripts/test-sanitizers
+
+fuzz: .venv/dev.installed
+	$(BIN)/python scripts/fuzz $(FUZZ_CASES) $(FUZZ_FLAGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

@@ -2,11 +2,12 @@
 
 import os
 import stat
+from codecs import BOM_UTF8
 from pathlib import Path
 
 import numpy as np
 
-from armnb.errors import FileError, blaming
+from armnb.errors import FileError, GraphError, blaming
 from armnb.files import PathLike, as_path
 from armnb.graph import Array, Network
 from armnb.graph.limits import budget, require_memory
@@ -26,14 +27,21 @@ def load(path: PathLike, strict: bool = True, signature: str | None = None) -> N
         raise FileError(f"load takes the path of a model file, not {type(path).__name__}")
     file = as_path(path)
     start = _read(file, LOOKED_AT).tobytes()
+    if start[4:8] != b"TFL3" and (mistake := _common_mistake(start)):
+        raise FileError(f"{file} is not a model: {mistake}")
+    try:
+        return _import(file, start, strict, signature)
+    except GraphError as error:  # it is the file that is at fault, and not the caller
+        raise FileError(str(error)) from None
+
+
+def _import(file: Path, start: bytes, strict: bool, signature: str | None) -> Network:
     if start[4:8] == b"TFL3":
         from armnb.formats.tflite import read_tflite
 
         content = _read(file).tobytes()
         with blaming(file):
             return read_tflite(content, file.stem, strict, signature)
-    if mistake := _common_mistake(start):
-        raise FileError(f"{file} is not a model: {mistake}")
     if signature is not None:
         raise FileError(f"{file}: signature= is for TFLite files")
     if SAVED_MAGIC.startswith(start[: len(SAVED_MAGIC)]):
@@ -46,8 +54,11 @@ def load(path: PathLike, strict: bool = True, signature: str | None = None) -> N
 
     from armnb.formats.onnx import parse, read_onnx
 
+    message = _read(file).data
     with blaming(file):
-        return read_onnx(parse(_read(file).data), file, strict)
+        model = parse(message)
+        message.release()  # the parsed model is a copy
+        return read_onnx(model, file, strict)
 
 
 def _read(file: Path, size: int = -1) -> Array:
@@ -67,8 +78,14 @@ def _common_mistake(content: bytes) -> str | None:
         return "it is empty"
     if content.startswith(b"version https://git-lfs"):
         return "it is a Git LFS pointer; fetch the model itself with `git lfs pull`"
-    if content.lstrip().startswith(b"<"):
+    if content.removeprefix(BOM_UTF8).lstrip().startswith(b"<"):
         return "it is a web page; download the raw file instead"
+    if content.startswith((b'{"', b"{\n")):
+        return "it is JSON, such as a server's error or a model's settings; download the .tflite or .onnx file"
+    if content.startswith(b"\x1f\x8b"):
+        return "it is compressed; unpack it with tar or gunzip"
+    if content.startswith(b"\x89HDF"):
+        return "it is a Keras file; export it as .tflite or .onnx"
     if content.startswith(b"PK\x03\x04"):
         return "it is a zip archive; unpack the .tflite or .onnx file in it, or export one from PyTorch or Keras"
     return None

@@ -1,7 +1,8 @@
 """Threads, cancelling, Ctrl-C and fork."""
 
-import subprocess
+import gc
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,18 +10,9 @@ import numpy as np
 import pytest
 
 import armnb
-from support import ROOT
+from armnb import layers
+from support import run_script
 from support.endless import endless_network
-
-
-def run_script(script):
-    """In a process of its own, which may be forked, signalled and counted."""
-    prelude = (
-        f"import os, signal, sys, threading, time; sys.path.append({str(ROOT / 'tests')!r}); import armnb, numpy\n"
-    )
-    result = subprocess.run([sys.executable, "-P", "-c", prelude + script], capture_output=True, text=True, timeout=120)
-    assert result.returncode == 0, result.stderr
-    return result.stdout.split()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
@@ -111,3 +103,145 @@ while open(f"/proc/self/task/{worker}/stat").read().rpartition(")")[2].split()[0
 print("asleep")
 """
     assert run_script(script) == ["asleep"]
+
+
+def test_eight_threads_of_a_thousand_runs_equal_the_serial_results_bit_for_bit():
+    net, (images, _) = armnb.examples.digits(), armnb.examples.digit_images()
+    batches = [images[start : start + 1 + start % 3 * 8] for start in range(100)]
+    serial, model = [y.tobytes() for y in map(armnb.compile(net, threads=1), batches)], armnb.compile(net, threads=2)
+
+    def matches(thread):
+        return sum(model(batches[i % 100]).tobytes() == serial[i % 100] for i in range(13 * thread, 13 * thread + 1000))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(matches, range(8))) == [1000] * 8
+
+
+def test_models_are_made_and_dropped_while_others_run():
+    net, (images, _) = armnb.examples.digits(), armnb.examples.digit_images()
+    expected, done = armnb.compile(net, threads=1)(images), threading.Event()
+
+    def keep_running(model):
+        while (is_right := np.array_equal(model(images), expected)) and not done.is_set():
+            pass
+        return is_right
+
+    def make_and_drop(number):
+        result = armnb.compile(armnb.examples.digits(), threads=1 + number % 3)(images)
+        gc.collect(0)
+        return np.array_equal(result, expected)
+
+    with ThreadPoolExecutor(5) as pool:
+        running = [pool.submit(keep_running, armnb.compile(net, threads=2)) for _ in range(2)]
+        try:
+            assert all(pool.map(make_and_drop, range(24)))
+        finally:
+            done.set()
+    assert all(future.result() for future in running)
+
+
+def test_a_plan_that_leaves_the_cache_finishes_its_run():
+    started, dropped = threading.Event(), threading.Event()
+
+    class Waiting(armnb.Backend):
+        def declines(self, node):
+            return None if node.name == "wait" else "it only waits"
+
+        def compute(self, node, x):
+            if len(x) == 1:
+                started.set()
+                assert dropped.wait(60)
+            return x
+
+    net = armnb.Network()
+    x = net.add(layers.Floor(), net.input("x", (None, 64)), name="wait")
+    net.output(net.add(layers.FullyConnected(), x, net.constant(np.ones((64, 64)))))
+    model = armnb.compile(net, [Waiting(), "CpuAcc"])
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(model, np.ones((1, 64)))
+        assert started.wait(60)
+        for batch in range(2, 20):
+            model(np.zeros((batch, 64)))
+        del model, net
+        gc.collect()
+        litter = [np.full(size, np.nan, np.float32) for size in range(64, 8192, 16)]
+        dropped.set()
+        assert running.result().tolist() == [[64] * 64]
+    del litter
+
+
+def test_a_child_forked_while_another_thread_holds_the_state_can_run():
+    script = """
+from armnb.layers import ElementwiseBinary
+inside, leave = threading.Event(), threading.Event()
+class Slow(armnb.Backend):
+    def declines(self, node):
+        return None if node.name == "add" else "it only adds"
+    def compute(self, node, a, b):
+        if b == 100:
+            inside.set()
+            leave.wait()
+        return a + b
+net = armnb.Network()
+total = net.variable([0.0])
+net.assign(total, new := net.add(ElementwiseBinary("Add"), total, net.input("x", (1,)), name="add"))
+net.output(new)
+model = armnb.compile(net, [Slow(), "CpuAcc"])
+model([5.0])
+(thread := threading.Thread(target=model, args=([100.0],))).start()
+inside.wait()
+if (child := os.fork()) == 0:
+    signal.alarm(20)
+    os._exit(int(model([1.0]).item()))
+print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+leave.set()
+thread.join()
+print(model([1.0]).item())
+"""
+    assert run_script(script) == ["6", "106.0"]
+
+
+def test_ctrl_c_at_any_moment_leaves_the_model_working():
+    script = """
+images = armnb.examples.digit_images()[0]
+net = armnb.examples.digits()
+expected, model = armnb.compile(net)(images[:40]), armnb.compile(net, threads=2)
+model.profile(runs=1).executions  # its imports are done now
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+right = 0
+for turn in range(90):
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 1e-4 * (1 + turn))
+        while turn % 3:
+            [model(images[: 1 + (turn + size) % 40]) for size in range(turn % 3 * 6)]  # with 12, plans keep being made
+        model.profile(images[:8], runs=1, warmup=10**9)
+    except KeyboardInterrupt:
+        right += numpy.array_equal(model(images[:40]), expected)
+print(right)
+"""
+    assert run_script(script) == ["90"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the memory and the threads in /proc")
+def test_memory_and_threads_stay_flat():
+    script = """
+from support import conv_abs
+def usage():
+    pages = int(open("/proc/self/statm").read().split()[1])
+    return numpy.array([pages * os.sysconf("SC_PAGE_SIZE"), len(os.listdir("/proc/self/task"))])
+def growth(action, times):
+    for _ in range(times // 10):
+        action()
+    before = usage()
+    for _ in range(times):
+        action()
+    print(*usage() - before)
+image, net = armnb.examples.digit_images()[0][:1], conv_abs()[0]
+armnb.runtime.sharing.PER_THREAD, armnb.runtime.sharing.PER_MOVED_BYTE = 1e-6, 0  # so that the workers are used
+model = armnb.compile(armnb.examples.digits(), threads=2)
+growth(lambda: model(image), 100_000)
+growth(lambda: armnb.compile(net, threads=2)(numpy.ones((1, 5, 5, 2))), 1000)
+"""
+    after_runs, threads_after_runs, after_compiles, threads_after_compiles = map(int, run_script(script))
+    assert max(after_runs, after_compiles) < 2**19  # under 6 bytes a run
+    assert threads_after_runs == threads_after_compiles == 0

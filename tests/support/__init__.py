@@ -1,5 +1,7 @@
 """Helpers that several test modules share."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,16 @@ def shared(path):
     if not (found := ROOT.parent / "shared" / path).exists():
         pytest.skip("needs the real models and cases in ../shared")
     return found
+
+
+def run_script(script):
+    """In a process of its own, which may be forked, signalled and counted."""
+    prelude = (
+        f"import os, signal, sys, threading, time; sys.path.append({str(ROOT / 'tests')!r}); import armnb, numpy\n"
+    )
+    result = subprocess.run([sys.executable, "-P", "-c", prelude + script], capture_output=True, text=True, timeout=120)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.split()
 
 
 def single(layer, *operands, **output):

@@ -31,6 +31,7 @@ RING_BYTES = 128 * 1024  # the staged rows stay in L2; on Zen 3, keeping them in
 LEAST_BLOCK_BYTES = 64  # a pass over fewer channels would use only part of each cache line that it fetches
 MULTIPLY_ADDS_PER_CYCLE = 8
 STAGING = 3  # an element costs as much to stage as so many multiply-adds
+MOST_STAGED = 4096  # cells of a padded row for each of its own
 BIAS_LOW_PART = 256  # an int32 without its low 8 bits is exact in float32
 
 
@@ -38,6 +39,10 @@ def unsupported(layer: WeightedLayer, node: Node) -> str | None:
     weights = node.inputs[1].value
     if weights is not None and not np.isfinite(weights).all():
         return "its weights are not finite, and its kernel would skip their products with the padding"
+    assert isinstance(layer, SlidingLayer)
+    sweeps = layer.window(node.inputs[1].sizes).sweeps(node.inputs[0].sizes)
+    if any(sweep.reach > MOST_STAGED * max(sweep.size, sweep.count, sweep.kernel) for sweep in sweeps):
+        return "it stages rows with their padding, and these would be almost all padding"
     return unsupported_weights(layer, node, sum_limit=2**24 - BIAS_LOW_PART)
 
 

@@ -38,7 +38,8 @@ def read_tflite(content: bytes, name: str, strict: bool = True, signature: str |
             except Error as error:
                 # What follows a StandIn may not fit the shapes that the file declares for it.
                 if strict or not (isinstance(error, UnsupportedError) or has_stand_in):
-                    raise as_refusal(error, f"operator {operator.index} ({operator.code})") from None
+                    place = f"operator {operator.index} ({operator.code}){file.zero_scale_hint(operator)}"
+                    raise as_refusal(error, place) from None
                 _stand_in(site, str(error))
                 has_stand_in = True
         builder.add_outputs()

@@ -147,6 +147,15 @@ class File:
         """The shape that the tensor had when the file was written, free dimensions included."""
         return _integers(self._graph.Tensors(index), "Shape")
 
+    def zero_scale_hint(self, operator: Operator) -> str:
+        """A scale of 0 is how some converters write that there is none, so it shows only when one is missed."""
+        for index in (index for index in (*operator.inputs, *operator.outputs) if index != OPTIONAL):
+            tensor = self._graph.Tensors(index)
+            table, name = tensor.Quantization(), TENSOR_TYPES.get(tensor.Type(), "").lower()
+            if name in dtypes.QUANTIZABLE and table and table.ScaleLength() and not table.ScaleAsNumpy().any():
+                return f", whose tensor {self.tensor_names[index]!r} has a scale of 0"
+        return ""
+
     def is_variable(self, index: int) -> bool:
         return self._graph.Tensors(index).IsVariable()
 
