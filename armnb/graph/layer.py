@@ -89,6 +89,10 @@ class Output(Layer):
 
     alias: str | None = None
 
+    def needs_quantization(self, inputs: Sequence[TensorInfo]) -> bool:
+        """It has its operand's, since it may be the same memory."""
+        return False
+
     def infer(self, x: TensorInfo) -> TensorInfo:
         return x
 

@@ -79,3 +79,9 @@ def test_a_mistake_is_reported_at_once_and_changes_nothing(net, mistake, message
     with pytest.raises(armnb.GraphError, match=message):
         mistake(net, x)
     assert [node.name for node in net.nodes] == ["x"]
+
+
+def test_an_output_cannot_change_the_quantization():
+    net = armnb.Network()
+    with pytest.raises(armnb.GraphError, match="Add a Quantize or Cast layer"):
+        net.add(armnb.layers.Output(), net.input("x", (2,), "int8", (0.5, 0)), quantization=(0.25, 0))
