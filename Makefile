@@ -3,8 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
 MODELS ?= ../shared/models
+FUZZ_CASES ?= 20000
 
-.PHONY: lab test test-arm test-arm-all test-avx512 lint race limits profiler neon-model clean
+.PHONY: lab test test-arm test-arm-all test-avx512 lint race limits profiler neon-model clean test-sanitizers fuzz
 
 lab: .venv/lab.installed
 	$(BIN)/armnb lab --folder notebooks $(LAB_FLAGS)
@@ -20,6 +21,12 @@ test-arm-all: .venv/dev.installed
 
 test-avx512: .venv/dev.installed
 	PATH="$(abspath $(BIN)):$$PATH" scripts/test-avx512
+
+test-sanitizers: .venv/dev.installed
+	PATH="$(abspath $(BIN)):$$PATH" scripts/test-sanitizers
+
+fuzz: .venv/dev.installed
+	$(BIN)/python scripts/fuzz $(FUZZ_CASES) $(FUZZ_FLAGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
