@@ -31,6 +31,7 @@ python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI
 target_include_directories(_native PRIVATE native)
 target_link_libraries(_native PRIVATE Threads::Threads m)
 install(TARGETS _native DESTINATION armnb)
+install(DIRECTORY native DESTINATION armnb FILES_MATCHING PATTERN "*.[ch]" PATTERN "__*" EXCLUDE)  # for kernel_source
 install(DIRECTORY notebooks DESTINATION armnb FILES_MATCHING PATTERN "*.ipynb" PATTERN ".*" EXCLUDE)
 # Without this setting JupyterLab saves a notebook without its widgets, and later shows errors in their places.
 install(FILES armnb/lab/save-widgets.json DESTINATION ${SKBUILD_DATA_DIR}/share/jupyter/lab/settings/overrides.d RENAME armnb.json)

@@ -11,7 +11,7 @@ lab: .venv/lab.installed
 	$(BIN)/armnb lab --folder notebooks $(LAB_FLAGS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest --nbval --nbval-current-env tests notebooks
+	$(BIN)/pytest --nbval tests notebooks
 
 test-arm: .venv/dev.installed
 	PATH="$(abspath $(BIN)):$$PATH" scripts/test-arm
@@ -50,6 +50,7 @@ clean:
 
 .venv/%.installed: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --editable ".$(if $(filter dev,$*),[dev])"
+	scripts/fetch-simde .venv
 	touch $@
 
 $(BIN)/pip:

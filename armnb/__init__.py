@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from armnb.backends import Backend
     from armnb.backends.native.cpu import cpu
     from armnb.backends.reference import computes
+    from armnb.cells import kernel_source
     from armnb.layertests.diff import diff
     from armnb.optimizer import optimize
     from armnb.profiling import Profile, compare, load_profile, sweep
@@ -29,12 +30,25 @@ if TYPE_CHECKING:
     from armnb.runtime import Model, compile
 
 # Making the layers' dataclasses takes longer than importing numpy, so what needs them is imported when first used.
-_PACKAGES = ("backends", "examples", "layers", "layertests", "optimizer", "profiling", "runtime", "editing", "widgets")
+_PACKAGES = (
+    "backends",
+    "examples",
+    "layers",
+    "layertests",
+    "optimizer",
+    "profiling",
+    "runtime",
+    "editing",
+    "widgets",
+    "cells",
+    "course",
+)
 _HOMES = {
     "Backend": "backends",
     "Model": "runtime",
     "compile": "runtime",
     "computes": "backends.reference",
+    "kernel_source": "cells",
     "cpu": "backends.native.cpu",
     "diff": "layertests.diff",
     "optimize": "optimizer",
@@ -53,6 +67,11 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'armnb' has no attribute {name!r}")
     return globals().setdefault(name, getattr(import_module(f"armnb.{_HOMES[name]}"), name))
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """What `%load_ext armnb` calls. It adds the cell magic `%%kernel`."""
+    import_module("armnb.cells.magic").register(shell)
 
 
 def __dir__() -> list[str]:
@@ -83,6 +102,7 @@ __all__ = [
     "cpu",
     "diff",
     "examples",
+    "kernel_source",
     "layers",
     "layertests",
     "limits",

@@ -24,7 +24,8 @@ PAN = """async canvas => {
     const frames = [];
     for (let turn = 0, before = await new Promise(requestAnimationFrame); turn < 120; turn++) {
         const { right, top } = canvas.getBoundingClientRect();
-        canvas.dispatchEvent(new WheelEvent("wheel", { deltaX: turn % 20 < 10 ? 5 : -5, clientX: right, clientY: top }));
+        const deltaX = turn % 20 < 10 ? 5 : -5;
+        canvas.dispatchEvent(new WheelEvent("wheel", { deltaX, clientX: right, clientY: top }));
         const now = await new Promise(requestAnimationFrame);
         frames.push(now - before);
         before = now;

@@ -5,9 +5,9 @@ import sys
 from support import ROOT
 
 ORDER = [
-    "errors", "files", "_native", "graph", "layers", "display", "examples", "backends",
+    "errors", "files", "_native", "resources", "graph", "layers", "display", "examples", "backends",
     "optimizer", "formats", "runtime", "profiling", "quantizing",
-    "layertests", "editing", "widgets", "cells", "lab", "cli",
+    "layertests", "editing", "widgets", "cells", "course", "lab", "cli",
 ]  # fmt: skip
 
 

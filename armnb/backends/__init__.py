@@ -8,11 +8,27 @@ from armnb.backends.reference import CpuRef
 from armnb.errors import Error
 from armnb.layers import checks
 
-__all__ = ["Backend", "BackendSpec", "CpuAcc", "CpuRef", "Workload", "as_backends"]
+__all__ = ["Backend", "BackendSpec", "CpuAcc", "CpuRef", "Workload", "as_backends", "register"]
 
 BackendSpec = str | Backend | type[Backend]
 
 _BUILT_IN: dict[str, type[Backend]] = {"CpuAcc": CpuAcc, "CpuRef": CpuRef}
+_registered: dict[str, Backend] = {}
+
+
+def register(backend: Backend) -> None:
+    """Let a backend of your own be chosen by its name. It replaces an earlier one of that name."""
+    if not isinstance(backend, Backend) or backend.name.lower() in map(str.lower, _BUILT_IN):
+        raise Error(f"register takes a Backend with a name of its own, not {getattr(backend, 'name', backend)!r}")
+    _registered[backend.name] = backend
+
+
+def unregister(name: str) -> None:
+    _registered.pop(name, None)
+
+
+def registered(name: str) -> Backend | None:
+    return _registered.get(name)
 
 
 def as_backends(specs: Any) -> list[Backend]:
@@ -27,7 +43,11 @@ def _as_backend(spec: Any) -> Backend:
         return spec
     if isinstance(spec, type) and issubclass(spec, Backend):
         return spec()
+    if isinstance(spec, str) and spec in _registered:
+        return _registered[spec]
     for name, kind in _BUILT_IN.items():
         if isinstance(spec, str) and spec.lower() == name.lower():
             return kind()
-    raise Error(f"there is no backend {spec!r}; choose from {', '.join(_BUILT_IN)}, or pass an armnb.Backend")
+    raise Error(
+        f"there is no backend {spec!r}; choose from {', '.join([*_BUILT_IN, *_registered])}, or pass an armnb.Backend"
+    )

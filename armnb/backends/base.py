@@ -17,6 +17,9 @@ Cache = dict[Any, Any]
 
 Entry = TypeVar("Entry")
 
+TRANSLATED = "neon-translated-to"
+"""In the name of a kernel that was written for NEON, and runs on another instruction set."""
+
 
 @dataclass(frozen=True)
 class Step:

@@ -38,7 +38,7 @@ def name_rows(ax: Axes, rows: Iterable[float], names: Iterable[str], size: float
 
 
 def finished(ax: Axes, title: str) -> Figure:
-    ax.set_title(shorten(title, 100), loc="left", parse_math=False)
+    ax.set_title(shorten(title, 130), loc="left", parse_math=False)
     ax.grid(color="0.92", linewidth=0.6)
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)

@@ -32,6 +32,6 @@ def as_report(headline: str, sentences: Iterable[str], frame: pd.DataFrame) -> s
     table = readable(frame.head(ROWS_DISPLAYED)).to_html(index=False, border=0)
     more = f"<p>… and {len(frame) - ROWS_DISPLAYED:,} more.</p>" * (len(frame) > ROWS_DISPLAYED)
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{escape(headline)}</b></p><ul>{items}</ul>'
+        f'<div class="armnb-report tex2jax_ignore mathjax_ignore"><p><b>{escape(headline)}</b></p><ul>{items}</ul>'
         f'<div style="overflow-x: auto">{table}</div>{more}</div>'
     )

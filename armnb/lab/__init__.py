@@ -9,10 +9,10 @@ from itertools import count
 from pathlib import Path
 from urllib.parse import quote
 
-from armnb import _native
 from armnb.errors import FileError
 from armnb.files import PathLike, as_path
 from armnb.formats import load
+from armnb.resources import shipped
 
 HERE = Path(__file__).parent
 OFFLINE = (
@@ -23,10 +23,7 @@ OFFLINE = (
 
 
 def tutorials() -> list[Path]:
-    """Those of the checkout, if armnb runs from one; else those that were installed."""
-    checkout = HERE.parents[1]
-    home = checkout if (checkout / "native/armnb.h").exists() else Path(_native.__file__).parent
-    return sorted((home / "notebooks").glob("*.ipynb"))
+    return sorted(shipped("notebooks").glob("*.ipynb"))
 
 
 def prepare(folder: PathLike, model: PathLike | None = None) -> Path:

@@ -16,7 +16,7 @@ from armnb.profiling import intervals
 from armnb.profiling.matching import match
 from armnb.profiling.profile import Profile
 from armnb.profiling.statistics import by_inference, quantiles
-from armnb.profiling.trace import display_names
+from armnb.profiling.trace import TRANSLATED_NOTE, display_names
 from armnb.profiling.turns import in_turns
 from armnb.runtime import Model
 from armnb.runtime.inputs import Inputs
@@ -122,7 +122,8 @@ class Comparison:
     def headline(self) -> str:
         """The verdict and the ratio in one line."""
         low, high = self.interval
-        return f"{VERDICTS[self.verdict]}: b takes {self.ratio:.3f} of a's time (95% interval {low:.3f} to {high:.3f})"
+        figures = f"b takes {self.ratio:.3f} of a's time (95% interval {low:.3f} to {high:.3f})"
+        return f"{VERDICTS[self.verdict]}: {figures}" + TRANSLATED_NOTE * (self.a.is_translated or self.b.is_translated)
 
     @property
     def notes(self) -> list[str]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from armnb.display.text import counted, duration, shorten
 from armnb.profiling.spans import thread_spans
-from armnb.profiling.trace import display_names, fell_back
+from armnb.profiling.trace import display_names, fell_back, is_translated
 
 if TYPE_CHECKING:
     from armnb.profiling.profile import Profile
@@ -24,7 +24,7 @@ CONVERSIONS = ["Quantize", "Dequantize", "Cast", "ConvertFp16ToFp32", "ConvertFp
 
 def findings(profile: "Profile") -> pd.DataFrame:
     workloads = profile.workloads.sort_values("median_us", ascending=False, kind="stable")
-    rules = _noise, _dominant, _fallbacks, _memory_bound, _conversions, _idle_threads, _overhead, _fusion
+    rules = _noise, _translation, _dominant, _fallbacks, _memory_bound, _conversions, _idle_threads, _overhead, _fusion
     found = [finding for rule in rules for finding in rule(profile, workloads)]
     return pd.DataFrame(found, columns=["kind", "value", "text"])
 
@@ -45,6 +45,12 @@ def _noise(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     elif spread > NOISY:
         text = f"The measurement is noisy: the middle half of the inferences spans {spread:.0%} of their median."
         yield "noisy", spread, text
+
+
+def _translation(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    if len(rows := workloads[is_translated(workloads)]):
+        text = f"NEON was translated for this CPU in {_named(rows)}. Those times say nothing about an Arm CPU."
+        yield "translated", rows.share.sum(), text
 
 
 def _dominant(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from armnb.display.tables import as_report
-from armnb.display.text import duration
+from armnb.display.text import duration, shorten
 from armnb.errors import Error
 from armnb.files import PathLike
 from armnb.profiling.findings import findings
 from armnb.profiling.spans import kernel_spans, labelled, thread_spans, time_columns
 from armnb.profiling.statistics import by_inference, statistics
 from armnb.profiling.timeline import TimelineModel, timeline_model
-from armnb.profiling.trace import LABELS, Trace, display_names, fell_back
+from armnb.profiling.trace import LABELS, TRANSLATED_NOTE, Trace, display_names, fell_back, is_translated
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -126,7 +126,7 @@ class Profile:
             lacks = "when its workloads started; see plot_top()" if spans.start.isna().any() else "its threads"
             raise Error(f"this file from {self.runtime} does not tell {lacks}")
         spans = spans.assign(**time_columns(spans.assign(start=spans.start - run.start)))
-        return gantt(self, spans, by, run.duration / 1e3, f"{self.name}, inference {int(run.inference)}", ax)
+        return gantt(self, spans, by, run.duration / 1e3, f"{self.title}, inference {int(run.inference)}", ax)
 
     def plot_top(self, count: int = 15, by: str = "layer", ax: "Axes | None" = None) -> "Figure":
         """Bars for the `count` slowest rows of `summary(by)`, and one for all the others."""
@@ -160,10 +160,20 @@ class Profile:
         write_trace(self._trace, path)
 
     @property
+    def is_translated(self) -> bool:
+        """Whether it times NEON from a `%%kernel` cell on a CPU without NEON, which says nothing about Arm."""
+        return bool(is_translated(self._trace.workloads).any())
+
+    @property
+    def title(self) -> str:
+        """Its name, as plots and reports show it."""
+        return shorten(self.name, 50) + TRANSLATED_NOTE * self.is_translated
+
+    @property
     def headline(self) -> str:
         """The main figures in one line."""
         workloads = self._trace.workloads
-        text = f"{self.name}: {duration(self.latency_us)} an inference (median of {len(self._runs):,})"
+        text = f"{self.title}: {duration(self.latency_us)} an inference (median of {len(self._runs):,})"
         if self.runtime != "armnb":
             return f"{text} in {self.runtime}, {len(workloads)} workloads"
         fallbacks = int(fell_back(workloads).sum())

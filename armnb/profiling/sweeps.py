@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from armnb.backends import as_backends
+from armnb.backends import as_backends, registered
 from armnb.backends.native.cpu import cpu
 from armnb.errors import Error
 from armnb.files import PathLike
@@ -33,9 +33,9 @@ Row = dict[str, Any]
 
 COLUMNS = [
     "model", "threads", "backends", "shapes", "median_us", "min_us", "iqr_us", "workloads", "fallbacks", "busy",
-    "error", "machine", "cpu", "isa", "started", "finished",
+    "translated", "error", "machine", "cpu", "isa", "started", "finished",
 ]  # fmt: skip
-TYPES = {"threads": "Int64", "workloads": "Int64", "fallbacks": "Int64", "busy": "boolean"}
+TYPES = {"threads": "Int64", "workloads": "Int64", "fallbacks": "Int64", "busy": "boolean", "translated": "boolean"}
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,11 @@ def sweep(
     if executor is not None and not isinstance(executor, Executor):
         raise Error(f"executor is a concurrent.futures.Executor or a Dask client, not {type(executor).__name__}")
     is_one_shape = isinstance(shapes, Mapping) or any(isinstance(size, int) for size in items(shapes))
-    choices = list(product(items(threads), items(backends), [shapes] if is_one_shape else items(shapes)))
+    # A registered backend is sent to the workers, which know neither it nor its name. The others are theirs to make.
+    sendable = [
+        [(isinstance(spec, str) and registered(spec)) or spec for spec in items(each)] for each in items(backends)
+    ]
+    choices = list(product(items(threads), sendable, [shapes] if is_one_shape else items(shapes)))
     backend_names = ["+".join(backend.name for backend in as_backends(chosen)) for _, chosen, _ in choices]
 
     rows: list[Row] = []
@@ -165,6 +169,7 @@ def _figures(job: Job) -> Row:
         "median_us": profile.latency_us,
         "min_us": durations.min(),
         "iqr_us": durations.quantile(0.75) - durations.quantile(0.25),
+        "translated": profile.is_translated,
         "workloads": len(workloads),
         "fallbacks": int(fell_back(workloads).sum()),
         "busy": profile.conditions and profile.conditions.is_busy,

@@ -10,9 +10,11 @@ from typing import Any
 
 import pandas as pd
 
+from armnb.backends.base import TRANSLATED
 from armnb.profiling.conditions import Conditions
 from armnb.profiling.machine import Machine
 
+TRANSLATED_NOTE = " (NEON translated)"
 LABELS = ["workload", "layer", "type", "backend", "kernel"]
 _SPAN = {"start": float, "duration": float}
 
@@ -64,7 +66,12 @@ def display_names(workloads: pd.DataFrame) -> pd.Series:
 
 
 def fell_back(workloads: pd.DataFrame) -> pd.Series:
-    return workloads.reason.fillna("") != ""
+    """Coming to CpuAcc, past a backend that has a few kernels of its own, is no fall."""
+    return (workloads.reason.fillna("") != "") & (workloads.backend != "CpuAcc")
+
+
+def is_translated(workloads: pd.DataFrame) -> pd.Series:
+    return workloads.kernel.fillna("").str.contains(TRANSLATED)
 
 
 def members(workloads: pd.DataFrame) -> Sequence[tuple[str, ...]]:

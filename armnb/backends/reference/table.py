@@ -1,6 +1,7 @@
 """The table of reference functions, and the arithmetic that turns stored elements into their operands."""
 
 from collections.abc import Callable, Sequence
+from functools import partial, update_wrapper
 from typing import Any
 
 import numpy as np
@@ -81,7 +82,7 @@ def _adapted(adapt: Function) -> Callable[..., Callable[[Function], Function]]:
 
     def decorator(*layer_types: type[Layer]) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
-            on_stored_values(*layer_types)(lambda node, *arrays: adapt(function, node, *arrays))
+            on_stored_values(*layer_types)(update_wrapper(partial(adapt, function), function))
             return function
 
         return register

@@ -43,4 +43,4 @@ def arena(profile: Profile, ax: Axes | None) -> Figure:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     colours.explain(ax)
     held = f"{height / scale:.4g} {unit} hold {len(tensors):,} tensors of {size.sum() / scale:.4g} {unit}"
-    return finished(ax, f"{shorten(profile.name, 50)}: {held}")
+    return finished(ax, f"{profile.title}: {held}")

@@ -33,7 +33,7 @@ def top(profile: Profile, count: int, by: str, ax: Axes | None) -> Figure:
     ax.margins(x=0.08)
     if by in ("layer", "workload"):
         colours.explain(ax)
-    return finished(ax, f"{profile.name}: the slowest {by}s of {duration(profile.latency_us)}")
+    return finished(ax, f"{profile.title}: the slowest {by}s of {duration(profile.latency_us)}")
 
 
 def spread(profile: Profile, durations: Array, count: int, ax: Axes | None) -> Figure:
@@ -57,4 +57,4 @@ def spread(profile: Profile, durations: Array, count: int, ax: Axes | None) -> F
     ax.use_sticky_edges = False
     ax.margins(x=0.08)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
-    return finished(ax, f"{profile.name}: the spread over {len(profile.inferences):,} inferences")
+    return finished(ax, f"{profile.title}: the spread over {len(profile.inferences):,} inferences")

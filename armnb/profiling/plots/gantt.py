@@ -56,7 +56,7 @@ def gantt(profile: Profile, spans: pd.DataFrame, by: str, total_us: float, title
         name_rows(ax, labelled, names.take(labelled), 9 if count <= 30 else 7)
     ax.set(xlim=(0, max(total_us, 1e-3) / scale), ylim=(count - 0.4, -0.6), xlabel=f"time ({unit})")
     colours.explain(ax, *[Patch(fc="w", ec="k", hatch=FALLBACK_HATCH, label="fell back")] * int(hatched.any()))
-    return finished(ax, f"{shorten(title, 80)}: {duration(total_us)}")
+    return finished(ax, f"{title}: {duration(total_us)}")
 
 
 def boxes(left: Array, right: Array, bottom: Array, top: Array) -> Array:

@@ -49,7 +49,7 @@ def roofline(profile: Profile, ax: Axes | None) -> Figure:
     )
     ax.set(xlabel=f"operations for each byte (area: time{hidden})", ylabel="billions of operations a second")
     colours.explain(ax, *keys)
-    return finished(ax, f"{shorten(profile.name, 60)}: roofline for {counted(profile.thread_count or 1, 'thread')}")
+    return finished(ax, f"{profile.title}: roofline for {counted(profile.thread_count or 1, 'thread')}")
 
 
 def _name_points(ax: Axes, points: pd.DataFrame) -> None:

@@ -1,0 +1,145 @@
+"""The backend that a `%%kernel` cell makes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from armnb import layertests
+from armnb._native import ffi
+from armnb.backends.base import TRANSLATED, Backend, Cache, Step, Workload
+from armnb.cells.compiler import Compiled
+from armnb.cells.signature import Signature, Unsuited
+from armnb.cells.sources import Listing
+from armnb.cells.trial import Endless, unwritten_outputs
+from armnb.errors import Error, blaming
+from armnb.graph import Array, Layer, Node, Tensor, dtypes
+from armnb.layertests import Case, Outcome, catalog
+
+Target = Layer | type[Layer] | str
+"""One layer with just these parameters; any layer of a class; or a family's member, such as "Abs"."""
+
+
+class CellKernel(Backend):
+    """A backend with one kernel, written in C, for one kind of layer. `%%kernel` makes one, and so can a script.
+
+    Before it runs for a new shape, it is tried in a child process. It runs on one thread.
+    """
+
+    def __init__(self, name: str, target: Target, source: str, flags: Sequence[str] = ()) -> None:
+        self._name, self.target, self.source, self.flags = name, target, source, tuple(flags)
+        self._signature = Signature(source)
+        self._compiled = Compiled(source, self._signature, flags)
+        self._kernel = ffi.new("armnb_kernel *", {"run": ffi.cast("armnb_function", self._compiled.address)})
+        self._trials: dict[str, list[bool]] = {}
+        self._failure: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def is_translated(self) -> bool:
+        """Whether its NEON runs through SIMDe. Its results are then right, but its times say nothing about Arm."""
+        return self._compiled.is_translated
+
+    @property
+    def warnings(self) -> str:
+        """The compiler's."""
+        return self._compiled.warnings
+
+    def assembly(self, compiler: str | None = None) -> Listing:
+        """What it was compiled to; or what another compiler, such as "aarch64-linux-gnu-gcc", makes of it."""
+        return self._compiled.assembly(compiler)
+
+    def test(self) -> dict[str, Outcome]:
+        """The outcome of each layer test of its layer."""
+        cases = (catalog.case(name) for name, layer, _ in catalog.listing() if self._may_be(name, layer))
+        return {case.name: self._check(case) for case in cases if case.nodes and all(map(self._is_for, case.nodes))}
+
+    def declines(self, node: Node) -> str | None:
+        if not self._is_for(node):
+            return f"it has only {getattr(self.target, '__name__', self.target)}"
+        try:
+            self._signature.values(node)
+        except Unsuited as reason:
+            return str(reason)
+        return None
+
+    def workload(self, nodes: Sequence[Node], cache: Cache) -> Workload:
+        (node,), isa = nodes, self._compiled.isa
+        with blaming(f"{self.name} on {node}"):
+            unwritten = self._trials.get(self._key(node)) or self._try(node, list(map(_sample, node.inputs)))
+        # What a kernel forgets would hold what was there before, which can well be the right answer of an earlier run.
+        marked = [tensor.nbytes * is_unwritten for tensor, is_unwritten in zip(node.outputs, unwritten, strict=True)]
+        params = ffi.new("double[]", [*[*marked, 0, 0][:3], *self._signature.values(node)])
+        label = f"{node.output.dtype}_{self.name}_{f'{TRANSLATED}-{isa}' if self.is_translated else isa}"
+        step = Step(
+            self._kernel,
+            params,
+            node.inputs,
+            node.output,
+            1,
+            node.operations,
+            keep_alive=self,
+            more_outputs=node.outputs[1:],
+            label=label,
+        )
+        return Workload((node,), label, node.inputs, (step,))
+
+    def _may_be(self, test: str, layer: str) -> bool:
+        """Making a case takes a millisecond, and there are thousands."""
+        if isinstance(self.target, str):
+            return self.target.lower() in f"{test} {layer}".lower()
+        return layer == (self.target if isinstance(self.target, type) else type(self.target)).__name__
+
+    def _is_for(self, node: Node) -> bool:
+        if isinstance(self.target, str):
+            return self.target.lower() in (node.layer.variant.lower(), node.layer.type.lower())
+        return type(node.layer) is self.target or node.layer == self.target
+
+    def _check(self, case: Case) -> Outcome:
+        """The trial gets the case's own values, on which the kernel may fail where it would not on noise."""
+        known = {tensor: case.inputs[tensor.name] for tensor in case.network.inputs}
+        try:
+            for node in case.nodes:
+                if self.declines(node) is None:
+                    self._try(node, [known[tensor] if tensor in known else _sample(tensor) for tensor in node.inputs])
+        except Error as error:
+            self._failure = self._failure or f"in {case.name}, {error}"
+            return Outcome("failed", reason=str(error))
+        return layertests.check(case, self)
+
+    def _key(self, node: Node) -> str:
+        return repr((self._signature.values(node), [str(tensor) for tensor in (*node.inputs, *node.outputs)]))
+
+    def _try(self, node: Node, operands: list[Array]) -> list[bool]:
+        """A kernel that has hung, or has crashed in a layer test, is not run again."""
+        if self._failure:
+            raise Error(self._failure)
+        names = [each.name for each in (*self._signature.inputs, *self._signature.outputs)]
+        try:
+            unwritten = unwritten_outputs(self._compiled, node, names, operands, self._signature.values(node))
+        except Endless as error:
+            self._failure = str(error)
+            raise
+        return self._trials.setdefault(self._key(node), unwritten)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It is compiled anew where it arrives, which may be an Arm board."""
+        return CellKernel, (self.name, self.target, self.source, self.flags)
+
+    def __repr__(self) -> str:
+        return f"<CellKernel {self.name} for {getattr(self.target, '__name__', self.target)}>"
+
+
+def _sample(tensor: Tensor) -> Array:
+    """Plain integers may be indices or divisors, for which 1 is the safest guess."""
+    if tensor.value is not None:
+        return tensor.value
+    noise = np.random.default_rng(0).uniform(-1, 1, tensor.sizes)
+    return (
+        tensor.quantize(noise)
+        if tensor.quantization or dtypes.is_float(tensor.dtype)
+        else np.ones(tensor.sizes, tensor.dtype)
+    )

@@ -1,0 +1,132 @@
+"""Compiles a cell's C, and loads it through cffi."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cffi
+
+from armnb.backends.native.cpu import choose_isa
+from armnb.cells.signature import Signature
+from armnb.cells.sources import Listing
+from armnb.errors import Error
+from armnb.resources import shipped
+
+HERE = Path(__file__).parent
+COMPILE_SECONDS = 120
+# What is written is what runs: the compiler neither vectorizes a plain loop nor drops a store through NULL.
+FLAGS = (
+    "-O2",
+    "-fno-tree-vectorize",
+    "-fno-delete-null-pointer-checks",
+    "-fPIC",
+    "-Wall",
+    "-Werror=implicit-function-declaration",
+)
+AVX2 = ("-mavx2", "-mfma", "-mf16c")
+ISA_FLAGS = {
+    "avx2": AVX2,
+    "avx512": (*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
+    "neon-dotprod": ("-march=armv8.2-a+dotprod",),
+    "neon-i8mm": ("-march=armv8.2-a+dotprod+i8mm",),
+}
+PRELUDE = "".join(f"#include <{name}.h>\n" for name in ("math", "stdbool", "stddef", "stdint", "string"))
+ENTRY = """
+#include "armnb.h"
+#if defined(SIMDE_ARM_NEON_TYPES_H) && !defined(__ARM_NEON)
+int armnb_is_translated = 1;
+#else
+int armnb_is_translated = 0;
+#endif
+void armnb_run(armnb_work *armnb_w, size_t armnb_begin, size_t armnb_end) {{
+    const double *armnb_numbers = armnb_w->params;
+    void *armnb_outputs[] = {{armnb_w->output, armnb_w->more_outputs[0], armnb_w->more_outputs[1]}};
+    for (int armnb_i = 0; armnb_i < 3; armnb_i++) {{
+        if (armnb_numbers[armnb_i]) memset(armnb_outputs[armnb_i], 0xFF, armnb_numbers[armnb_i]);
+    }}
+    kernel({arguments});
+}}
+"""
+"""Its parameters are doubles: for each output the bytes to mark as unwritten first, and then the kernel's numbers."""
+NEEDS_SIMDE = (
+    "this CPU has no NEON, so its intrinsics need the SIMDe headers, which are missing. Get them with `make lab`, "
+    "`conda install -c conda-forge simde`, `sudo apt install libsimde-dev` or `brew install simde`"
+)
+NEWER_SIMDE = "If that is a NEON intrinsic, SIMDe may lack it; version 0.8, which conda-forge has, knows more than 0.7."
+
+ffi = cffi.FFI()
+ffi.cdef("""
+    extern int armnb_is_translated;
+    void armnb_run(void *work, size_t begin, size_t end);
+    int armnb_try(void *run, void *work, unsigned seconds, void *shared);
+""")
+
+
+class CompileError(Error):
+    """The compiler's messages, whose line numbers are the cell's."""
+
+
+class Compiled:
+    """A loaded kernel. It stays in memory for as long as a model uses it."""
+
+    def __init__(self, source: str, signature: Signature, flags: Sequence[str]) -> None:
+        self.isa, self._source, self._flags = choose_isa(), source, tuple(flags)
+        places = {each.name: f"armnb_w->inputs[{at}]" for at, each in enumerate(signature.inputs)}
+        places |= {each.name: f"armnb_outputs[{at}]" for at, each in enumerate(signature.outputs)}
+        places |= {name: f"armnb_numbers[{3 + at}]" for at, name in enumerate(signature.numbers)}
+        entry = ENTRY.format(arguments=", ".join(places[each.name] for each in signature.parameters))
+        with tempfile.TemporaryDirectory() as folder:
+            library = Path(folder, "kernel.so")
+            self.warnings = self._compile(Path(folder), entry, "-shared", HERE / "trial.c", "-o", library, "-lm")
+            try:
+                self.library: Any = ffi.dlopen(str(library), ffi.RTLD_NOW)
+            except OSError as error:
+                raise CompileError(f"the kernel cannot be loaded: {str(error).rpartition('.so: ')[2]}") from None
+        self.is_translated = bool(self.library.armnb_is_translated)
+        self.address = int(ffi.cast("uintptr_t", self.library.armnb_run))
+
+    def assembly(self, compiler: str | None = None) -> Listing:
+        with tempfile.TemporaryDirectory() as folder:
+            self._compile(Path(folder), "", "-S", "-fno-asynchronous-unwind-tables", "-o", "out.s", compiler=compiler)
+            lines = Path(folder, "out.s").read_text().expandtabs().splitlines()
+        return Listing("\n".join(line for line in lines if not re.match(r"\s+\.|\s*(#|//)|\.LF[BE]|$", line)))
+
+    def _compile(self, folder: Path, entry: str, *arguments: str | Path, compiler: str | None = None) -> str:
+        """The cell is a file of its own, with an empty line for the `%%kernel`, so that messages can quote it."""
+        (folder / "cell").write_text(f"\n{self._source}\n", encoding="utf-8")
+        (folder / "main.c").write_text(f'{PRELUDE}#include "cell"\n{entry}')
+        command = shlex.split(compiler or os.environ.get("CC") or "cc")
+        macros = _run([*command, "-dM", "-E", "-x", "c", os.devnull], folder).stdout
+        flags = [*FLAGS, *(() if compiler else ISA_FLAGS.get(self.isa, ())), f"-I{shipped('native')}"]
+        flags += ["-ftrack-macro-expansion=0"] * ("__clang__" not in macros)  # or gcc points into SIMDe's macros
+        if translates := "__aarch64__" not in macros:
+            flags += ["-isystem", str(HERE / "include"), "-idirafter", str(Path(sys.prefix, "include")), "-Wno-psabi"]
+        result = _run([*command, *flags, "main.c", *arguments, *self._flags], folder)
+        lines = (
+            line for line in result.stderr.splitlines() if not re.match(r"(In file included| +) from |cc1: ", line)
+        )
+        messages = re.sub(r"^cell:(\d+):(\d+):", r"line \1, column \2:", "\n".join(lines), flags=re.MULTILINE)
+        if result.returncode and "armnb_needs_simde" in messages:
+            raise CompileError(NEEDS_SIMDE)
+        if result.returncode:
+            may_lack = translates and re.search(r"declaration of function .v\w+_[fsu]\d", messages)
+            raise CompileError(
+                f"the cell does not compile:\n{messages or result.stderr}" + f"\n{NEWER_SIMDE}" * bool(may_lack)
+            )
+        return messages
+
+
+def _run(command: list[Any], folder: Path) -> "subprocess.CompletedProcess[str]":
+    try:
+        options: dict[str, Any] = {"capture_output": True, "errors": "replace", "stdin": subprocess.DEVNULL}
+        return subprocess.run(command, cwd=folder, timeout=COMPILE_SECONDS, **options)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise CompileError(
+            f"the C compiler {command[0]!r} does not run; install gcc or clang, or set CC ({error})"
+        ) from None

@@ -1,0 +1,11 @@
+"""Folders of the repository that are installed with the package."""
+
+from importlib import import_module
+from pathlib import Path
+
+
+def shipped(folder: str) -> Path:
+    """The folder "native" or "notebooks": the checkout's, if armnb runs from one."""
+    checkout = Path(__file__).parents[1]
+    installed = Path(str(import_module("armnb._native").__file__)).parent
+    return (checkout if (checkout / "native/armnb.h").exists() else installed) / folder
