@@ -5,7 +5,7 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
 MODELS ?= ../shared/models
 FUZZ_CASES ?= 20000
 
-.PHONY: lab test test-arm test-arm-all test-avx512 lint race limits profiler neon-model clean test-sanitizers fuzz
+.PHONY: lab test test-arm test-arm-all test-avx512 lint race limits profiler widgets screenshots neon-model clean test-sanitizers fuzz
 
 lab: .venv/lab.installed
 	$(BIN)/armnb lab --folder notebooks $(LAB_FLAGS)
@@ -41,6 +41,12 @@ limits: .venv/dev.installed
 
 profiler: .venv/dev.installed
 	$(BIN)/python benchmarks/profiler.py
+
+widgets: .venv/dev.installed
+	$(BIN)/python benchmarks/widgets.py $(wildcard $(MODELS)/*.onnx)
+
+screenshots: .venv/dev.installed
+	$(BIN)/python scripts/screenshots.py
 
 neon-model:
 	$(PYTHON) benchmarks/neon_model.py

@@ -8,7 +8,17 @@ from armnb.backends.reference import CpuRef
 from armnb.errors import Error
 from armnb.layers import checks
 
-__all__ = ["Backend", "BackendSpec", "CpuAcc", "CpuRef", "Workload", "as_backends", "register"]
+__all__ = [
+    "Backend",
+    "BackendSpec",
+    "CpuAcc",
+    "CpuRef",
+    "Workload",
+    "as_backends",
+    "register",
+    "registered",
+    "unregister",
+]
 
 BackendSpec = str | Backend | type[Backend]
 
@@ -24,10 +34,12 @@ def register(backend: Backend) -> None:
 
 
 def unregister(name: str) -> None:
+    """Forget a name, if it is known."""
     _registered.pop(name, None)
 
 
 def registered(name: str) -> Backend | None:
+    """The backend that was registered under this name."""
     return _registered.get(name)
 
 

@@ -80,6 +80,7 @@ class Comparison:
         """A row for each piece of work, the largest difference first. `match` is "both", "only a" or "only b".
 
         Workloads are matched through the names of their original layers, so one fused workload can face several.
+        The slowest of those names the row.
         """
         groups = match(self.a._trace, self.b._trace)
         rows = pd.RangeIndex(max(side.max() for side in groups) + 1)
@@ -87,9 +88,10 @@ class Comparison:
         for profile, group in zip((self.a, self.b), groups, strict=True):
             table = by_inference(profile._timed, group, profile._timed.duration.to_numpy())
             times.append(np.pad(table, ((0, len(rows) - len(table)), (0, 0)), constant_values=np.nan))
-            workloads = profile._trace.workloads.assign(layer=display_names(profile._trace.workloads))
-            columns = {"layer": "first", "type": "first", "workload": lambda names: tuple(dict.fromkeys(names))}
-            sides.append(workloads.groupby(group).agg(columns).reindex(rows))
+            workloads = profile.workloads.assign(layer=display_names(profile.workloads), group=group)
+            slowest = workloads.sort_values("median_us").drop_duplicates("group", keep="last").set_index("group")
+            names = workloads.groupby("group").workload.agg(lambda names: tuple(dict.fromkeys(names)))
+            sides.append(slowest.assign(workload=names).reindex(rows))
         (a, b), (a_us, b_us) = sides, (quantiles(table, 0.5)[0] / 1e3 for table in times)
         is_shared = ~np.isnan(a_us + b_us)
         ratio, low, high = np.where(is_shared, self._ratios(*times), np.nan)

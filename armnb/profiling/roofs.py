@@ -12,6 +12,7 @@ def roofs(profile: Profile) -> tuple[dict[str, float], dict[str, float]]:
     flat = {"float32": machine.float_gops}
     if is_quantized(profile.workloads).any():
         flat["8-bit"] = max(machine.quantized_gops, machine.float_gops)
-    sloping = {name: float(machine.gb_per_s(size / 2)) for name, size in list(machine.caches.items())[:3]}
+    sizes = [0, *(4 * size for size in machine.caches.values())]  # too large for the cache before
+    sloping = {name: float(machine.gb_per_s(size)) for name, size in zip(machine.caches, sizes[:3], strict=False)}
     sloping = (sloping or {"cache": machine.reading[0][1]}) | {"memory": machine.reading[-1][1]}
     return {name: rate * threads for name, rate in flat.items()}, {name: r * threads for name, r in sloping.items()}
