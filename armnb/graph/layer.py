@@ -104,6 +104,8 @@ class Variable(Input):
     initial: Array = field(repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
+        if self.alias is not None:
+            raise GraphError("a variable is not fed by the caller, so it has no alias")
         self._set(initial=_stored(self.initial, self.info, "variable"))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -120,4 +122,6 @@ class Assign(Output):
 def _stored(value: Array, info: TensorInfo, method: str) -> Array:
     if (value.shape, value.dtype) != (info.shape, info.dtype):
         raise GraphError(f"the value is {value.dtype} {list(value.shape)} and not {info}; use net.{method}(value)")
+    if value.dtype.kind == "b" and value.view("uint8").max(initial=0) > 1:  # a file's true can be any byte but 0
+        return frozen(value.view("uint8").astype(bool))
     return frozen(value)

@@ -56,6 +56,7 @@ class Interpolate(Layer):
             method=checks.choice("method", self.method, Method),
             coordinates=checks.choice("coordinates", self.coordinates, Coordinates),
             nearest_mode=checks.choice("nearest_mode", self.nearest_mode, NearestMode),
+            cubic_a=checks.number("cubic_a", self.cubic_a),
         )
         given = [values for values in (self.sizes, self.scales) if values is not None]
         if not given or any(

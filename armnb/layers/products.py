@@ -10,6 +10,8 @@ from armnb.errors import GraphError
 from armnb.graph import Layer, TensorInfo, dtypes, shapes
 from armnb.layers import checks
 
+MOST_EINSUM_OPERANDS = 31  # as many as every version of numpy takes
+
 
 @dataclass(frozen=True)
 class BatchMatMul(Layer):
@@ -76,6 +78,8 @@ class Einsum(Layer):
         return sizes
 
     def infer(self, first: TensorInfo, *others: TensorInfo) -> TensorInfo:
+        if len(others) >= MOST_EINSUM_OPERANDS:
+            raise GraphError(f"takes at most {MOST_EINSUM_OPERANDS} operands, not {1 + len(others)}")
         checks.require_alike(first, *others)
         if first.quantization or not (dtypes.is_float(first.dtype) or first.dtype.kind in "iu"):
             raise GraphError(f"needs floats or plain integers, not {first}")

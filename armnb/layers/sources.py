@@ -41,6 +41,8 @@ class Range(Layer):
             if not math.isfinite(checks.number(name, getattr(self, name))) or self.step == 0:
                 raise GraphError("Range needs finite bounds, and a step other than 0")
         checks.require_holds(dtypes.as_dtype(self.dtype), self.start)
+        if not abs((self.limit - self.start) / self.step) < 2**63:
+            raise GraphError(f"no tensor holds the steps of {self.step} from {self.start} to {self.limit}")
 
     def infer(self) -> TensorInfo:
         return TensorInfo((max(0, math.ceil((self.limit - self.start) / self.step)),), dtypes.as_dtype(self.dtype))

@@ -1,6 +1,8 @@
 """The memory plan: tensors whose lifetimes do not overlap share the same bytes of one arena."""
 
+from bisect import bisect_left, insort
 from dataclasses import dataclass, replace
+from heapq import heappop, heappush
 from itertools import pairwise
 
 from armnb.backends.native.kernels import ALIGNMENT
@@ -24,11 +26,10 @@ class Block:
 
 @dataclass
 class _Slot:
-    """A part of the arena that holds one tensor at a time, the latest until workload `last`."""
+    """A part of the arena that holds one tensor at a time."""
 
     offset: int = 0
     size: int = 0
-    last: int = 0
 
 
 def align(size: int) -> int:
@@ -44,13 +45,21 @@ def plan_memory(schedule: Schedule, reuse: bool = True) -> dict[Tensor, Block]:
     """
     slots: list[_Slot] = []
     placed: dict[Tensor, tuple[_Slot, Block]] = {}
+    busy: list[tuple[int, int]] = []  # a heap of the slots' (last workload, number)
+    free: list[tuple[int, int]] = []  # their (size, number), in order
     for tensor, (first, last) in _lifetimes(schedule).items():
+        while reuse and busy and busy[0][0] < first:
+            number = heappop(busy)[1]
+            insort(free, (slots[number].size, number))
         size = align(tensor.nbytes)
-        if reuse and (free := [slot for slot in slots if slot.last < first]):
-            slot = min(free, key=lambda slot: (slot.size < size, abs(slot.size - size)))
+        if free:
+            number = free.pop(bisect_left(free, (min(size, free[-1][0]), 0)))[1]
         else:
-            slots.append(slot := _Slot())
-        slot.size, slot.last = max(slot.size, size), last
+            number = len(slots)
+            slots.append(_Slot())
+        heappush(busy, (last, number))
+        slot = slots[number]
+        slot.size = max(slot.size, size)
         placed[tensor] = slot, Block(0, size, first, last)
     for below, slot in pairwise(slots):
         slot.offset = below.offset + below.size

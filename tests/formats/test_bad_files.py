@@ -140,3 +140,12 @@ def test_a_buffer_of_the_wrong_size(tmp_path, size):
     for path in [f.save(y), *[file.save(tmp_path)] * (size < 0)]:  # LiteRT takes spare bytes as padding
         with pytest.raises(armnb.FileError, match=r"tensor '(t2|c0)': .*not f.*\[4\]"):
             armnb.load(path)
+
+
+def test_any_byte_but_zero_is_true(tmp_path, backend):
+    file = TFLiteFile()
+    truths = file.constant([False] * 3, "bool")
+    file.model.buffers[-1].data = np.array([0, 2, 255], np.uint8)
+    file.result("LOGICAL_AND", [file.input((3,), "bool"), truths], "bool")
+    result = armnb.compile(armnb.load(file.save(tmp_path)), backend)(np.ones(3, bool))
+    assert result.view(np.uint8).tolist() == [0, 1, 1]

@@ -97,7 +97,12 @@ def fill(node: Node) -> Array:
 @on_stored_values(layers.Range)
 def count(node: Node) -> Array:
     assert isinstance(node.layer, layers.Range)
-    return (node.layer.start + np.arange(node.output.size) * node.layer.step).astype(node.output.dtype)
+    start, step = node.layer.start, node.layer.step
+    if node.output.dtype.kind in "iu" and step % 1 == 0:  # exact even where the span does not fit 64 bits
+        return (int(start) % 2**64 + np.arange(node.output.size, dtype=np.uint64) * (int(step) % 2**64)).astype(
+            node.output.dtype
+        )
+    return (float(start) + np.arange(node.output.size) * float(step)).astype(node.output.dtype)
 
 
 @on_stored_values(layers.Shape, layers.Rank)

@@ -63,8 +63,6 @@ def _arrays(entries: list[Any], data: Array) -> list[Array]:
             stored = data[start : start + (size := math.prod(shape) * dtype.itemsize)]
             if len(stored) != size:
                 raise FileError(f"{dtype} {list(shape)} is {size:,} bytes, but only {len(stored):,} are left")
-            if dtype.kind == "b" and stored.max(initial=0) > 1:
-                raise FileError("a bool is 0 or 1")
             try:
                 arrays.append(stored.view(dtype).reshape(shape))
             except ValueError:
