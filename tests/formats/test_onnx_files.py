@@ -55,7 +55,7 @@ def test_placeholder_names_do_not_bind_dimensions(f):
     assert net.inputs[0].shape == (None, None, None, "n")
 
 
-@pytest.mark.parametrize("mishap", [None, "missing", "short", "outside"])
+@pytest.mark.parametrize("mishap", [None, "missing", "short", "outside", "absolute", "link"])
 def test_external_data(f, tmp_path, mishap, monkeypatch):
     y = two_convolutions(f)
     expected = onnxruntime(f.save(y))[1]({"x": IMAGE})[y]
@@ -64,10 +64,13 @@ def test_external_data(f, tmp_path, mishap, monkeypatch):
     if mishap is None:
         np.testing.assert_allclose(armnb.compile(armnb.load(path))(IMAGE), expected, 1e-5, 1e-6)
         return
-    if mishap == "outside":
+    if mishap in ("outside", "absolute", "link"):
         model = onnx.load(path, load_external_data=False)
-        model.graph.initializer[0].external_data[0].value = "../weights.bin"
+        model.graph.initializer[0].external_data[0].value = {"outside": "../weights.bin", "absolute": str(data)}.get(
+            mishap, data.name
+        )
         (tmp_path / "inner").mkdir()
+        (tmp_path / "inner/weights.bin").symlink_to(data)
         (path := tmp_path / "inner/model.onnx").write_bytes(model.SerializeToString())
     else:
         data.unlink() if mishap == "missing" else data.write_bytes(b"1234")

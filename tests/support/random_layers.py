@@ -57,6 +57,8 @@ def convolution(draw, seed):
 def winograd(draw, seed):
     sizes = [draw.pair(1, 30), draw.pair(4, 8), (draw.choice([2, 6]), draw.integer(20, 60))][seed % 3]
     x = draw.input((draw.integer(1, 2), *(size + 2 for size in sizes), draw.choice([16, 17, 24, 40, 67])))
+    if not draw.quantized and seed % 4 == 3:
+        draw.inputs[0].flat[draw.rng.integers(0, x.size, 3)] = np.nan, np.inf, -np.inf
     y = draw.weighted(
         layers.Convolution2d(padding=draw.padding()), x, (draw.choice([9, 16, 33, 67, 130]), 3, 3, x.shape[3])
     )
