@@ -16,6 +16,7 @@ from armnb.formats.onnx.site import CONVERTERS
 from armnb.graph import dtypes
 from support.saved_files import HEADER, put_together, taken_apart
 
+ATTEMPTS = 20  # at a change of structure that the format's writer takes
 INTEGERS = [0, 0, 1, 1, -1, -1, 2, 3, -2, 4, 7, 8, 9, 16, 17, 64, 127, 128, -128, 255, 256, 1000, 4097, 65535, 65536]
 INTEGERS += [10**6, 2**24 - 1, 2**24, 2**24 + 1, 2**30, 2**31 - 1, -(2**31), 2**31, 2**32, 2**40, 2**63 - 1, -(2**63)]
 FLOATS = [
@@ -58,14 +59,13 @@ STRANGE = [
 
 def mutated(content, suffix, random, other):
     """`other` is another file of the format, from which parts may be taken."""
-    if random.random() < 0.3:
-        damaged = _damage_bytes(content, random)
-        if suffix == ".armnb" and len(damaged) >= HEADER.size and random.random() < 0.9:  # get past the checksum
-            struct.pack_into("<I", damaged, 12, zlib.crc32(damaged[HEADER.size :]))
-        return bytes(damaged)
-    while True:
+    for _ in range(ATTEMPTS if random.random() < 0.7 else 0):
         with suppress(TypeError, ValueError, OverflowError, AttributeError, IndexError, struct.error):  # try another
             return STRUCTURED[suffix](content, random, other)
+    damaged = _damage_bytes(content, random)
+    if suffix == ".armnb" and len(damaged) >= HEADER.size and random.random() < 0.9:  # get past the checksum
+        struct.pack_into("<I", damaged, 12, zlib.crc32(damaged[HEADER.size :]))
+    return bytes(damaged)
 
 
 def _times(random):
