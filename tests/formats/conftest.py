@@ -1,5 +1,6 @@
 import hashlib
 import os
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ def _keep_seeds(monkeypatch, tmp_path_factory):
     """With ARMNB_FUZZ_SEEDS set, that folder gets each small model that a test builds and loads, for scripts/fuzz."""
     load, folder = armnb.load, os.environ.get("ARMNB_FUZZ_SEEDS")
 
+    @wraps(load)
     def keeping(path, *arguments, **options):
         net, path = load(path, *arguments, **options), Path(path)
         is_built = path.is_relative_to(tmp_path_factory.getbasetemp()) and path.suffix in (".tflite", ".onnx")
