@@ -5,7 +5,8 @@ SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
 MODELS ?= ../shared/models
 FUZZ_CASES ?= 20000
 
-.PHONY: lab test test-arm test-arm-all test-avx512 lint race limits profiler widgets screenshots neon-model clean test-sanitizers fuzz
+.PHONY: lab test test-arm test-arm-all test-avx512 test-sanitizers fuzz lint clean
+.PHONY: race limits profiler widgets screenshots neon-model
 
 lab: .venv/lab.installed
 	$(BIN)/armnb lab --folder notebooks $(LAB_FLAGS)

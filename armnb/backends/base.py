@@ -65,14 +65,17 @@ class Workload:
 
     @property
     def name(self) -> str:
+        """Its layers' names, joined by "+"."""
         return "+".join(self.members)
 
     @property
     def executed_operations(self) -> int:
+        """Its layers' operations, less those that it saves."""
         return sum(node.operations for node in self.nodes) - self.saved_operations
 
     @property
     def main(self) -> Node:
+        """The layer that the others were fused with."""
         return main_node(self.nodes)
 
     @property
@@ -82,6 +85,7 @@ class Workload:
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
+        """Those of its last layer."""
         return self.nodes[-1].outputs
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from armnb.errors import GraphError
+from armnb.errors import GraphError, LimitError
 from armnb.graph import Constant, Network, Node, shapes
 
 COLUMNS = [
@@ -17,7 +17,7 @@ def summarize(net: Network, input_shapes: Mapping[str, tuple[int, ...]] | None) 
     """Without `input_shapes`, shapes show their free dimensions and the counts are for the example shapes."""
     try:
         counted: tuple[Node | None, ...] = net.specialized(input_shapes).nodes
-    except GraphError:
+    except (GraphError, LimitError):
         if input_shapes:
             raise
         counted = (None,) * len(net.nodes)

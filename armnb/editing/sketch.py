@@ -30,6 +30,7 @@ class Sketch:
 
     @property
     def items(self) -> Items:
+        """Every layer, right or wrong, by name and in running order."""
         return self._state[1]
 
     @property
@@ -44,18 +45,22 @@ class Sketch:
 
     @property
     def can_undo(self) -> bool:
+        """Whether there is an edit to take back."""
         return bool(self._past)
 
     @property
     def can_redo(self) -> bool:
+        """Whether an edit was undone, and none was made since."""
         return bool(self._future)
 
     def undo(self) -> None:
+        """Take the latest edit back."""
         if self._past:
             self._future.append(self._state)
             self._become(self._past.pop())
 
     def redo(self) -> None:
+        """Make the edit again that was last undone."""
         if self._future:
             self._past.append(self._state)
             self._become(self._future.pop())
@@ -94,6 +99,7 @@ class Sketch:
         self._change(_relinked(item, name, bridge) for item in self.items.values() if item.name != name)
 
     def rename(self, name: str, new: str) -> None:
+        """Give a layer another name. Its connections stay."""
         if not new.strip() or (new != name and new in self.items):
             raise GraphError(f"a layer needs a name of its own, not {new!r}")
         links = {link: replace(link, layer=new) for item in self.items.values() for link in item.links}

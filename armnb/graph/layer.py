@@ -32,6 +32,7 @@ class Layer:
 
     @property
     def type(self) -> str:
+        """Its class's name, such as "Convolution2d"."""
         return self.__class__.__name__
 
     @property

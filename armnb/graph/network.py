@@ -44,10 +44,12 @@ class Network:
 
     @property
     def inputs(self) -> list[Tensor]:
+        """The tensors that a caller feeds, in the order in which they were added or stand in the file."""
         return [node.output for node in self._nodes.values() if _is_fed(node.layer)]
 
     @property
     def outputs(self) -> list[Tensor]:
+        """The tensors that a run returns, in order."""
         results = (node for node in self._nodes.values() if isinstance(node.layer, Output))
         return [node.output for node in results if not isinstance(node.layer, Assign)]
 

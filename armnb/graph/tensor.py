@@ -39,6 +39,7 @@ class TensorInfo:
 
     @property
     def rank(self) -> int:
+        """The number of its axes."""
         return len(self.shape)
 
     @property
@@ -48,10 +49,12 @@ class TensorInfo:
 
     @property
     def size(self) -> int:
+        """The number of its elements."""
         return math.prod(self.sizes)
 
     @property
     def nbytes(self) -> int:
+        """The memory that its elements take."""
         return self.size * self.dtype.itemsize
 
     def reshaped(self, shape: shapes.Shape) -> "TensorInfo":

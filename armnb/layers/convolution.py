@@ -30,6 +30,7 @@ class SlidingLayer(WeightedLayer):
         )
 
     def window(self, weights: tuple[int, ...]) -> Window:
+        """Its window, for weights of this shape."""
         return Window(weights[1:-1], self.stride, self.dilation, self.padding)
 
     def _output(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None) -> TensorInfo:
@@ -49,6 +50,7 @@ class GroupedConvolution(SlidingLayer):
 
     @property
     def weight_axes(self) -> tuple[str, ...]:
+        """What each axis of the weights runs over."""
         return "out", *AXES[-self.dimensions :], "in"
 
     @property

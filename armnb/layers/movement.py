@@ -97,6 +97,7 @@ class Pad(Layer):
 
     @property
     def pairs(self) -> tuple[tuple[int, int], ...]:
+        """The cells to add before and after, for each axis."""
         return checks.pairs("a padding width", self.widths)
 
     def infer(self, x: TensorInfo) -> TensorInfo:

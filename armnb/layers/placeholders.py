@@ -66,4 +66,5 @@ class Deferred(Layer):
         return self.outputs
 
     def settled(self, values: Sequence[Array]) -> Layer:
+        """The plain layer, with these values in its `fields`."""
         return replace(self.layer, **dict(zip(self.fields, map(checks.listed, values), strict=True)))

@@ -42,6 +42,7 @@ class PoolingLayer(Layer):
         return self.algorithm
 
     def window(self, image: tuple[int, ...]) -> Window:
+        """Its window, for an input of this shape."""
         if self.size is None:
             return Window(image[1:-1], 1, 1, "valid")
         size = checks.items(self.size)

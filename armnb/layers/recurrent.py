@@ -29,13 +29,16 @@ class RecurrentLayer(Layer):
 
     @property
     def gates(self) -> int:
+        """How many gates' weights are stacked in rows."""
         return 1
 
     @property
     def operand_names(self) -> tuple[str, ...]:
+        """In order, for the options that are set."""
         return "x", *self.states, "input_weights", "recurrent_weights", "bias"
 
     def named(self, operands: Sequence[Operand]) -> dict[str, Operand]:
+        """The operands by their names."""
         if len(operands) != len(names := self.operand_names):
             raise GraphError(f"takes the operands ({', '.join(names)}), but was given {len(operands)}")
         return dict(zip(names, operands, strict=True))

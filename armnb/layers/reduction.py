@@ -39,6 +39,7 @@ class Reduce(AxisLayer):
         return self.operation
 
     def resolve_axes(self, rank: int) -> tuple[int, ...]:
+        """The axes that it reduces in a tensor of this rank, counted from 0."""
         axes = range(rank) if self.axes is None else checks.items(self.axes)
         return tuple(sorted({shapes.resolve_axis(axis, rank) for axis in axes}))
 

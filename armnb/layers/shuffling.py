@@ -163,6 +163,7 @@ class SpaceToBatchNd(Layer):
         self._set(block_shape=blocks, padding=_per_block_axis("padding", self.padding, blocks))
 
     def pad(self, rank: int) -> Pad:
+        """The Pad layer that comes first."""
         return Pad(_on_all_axes(self.padding, rank))
 
     def pattern(self, padded: tuple[int, ...]) -> Pattern:
@@ -198,10 +199,12 @@ class BatchToSpaceNd(Layer):
         return (*self.block_shape, batch, *shape[1 : 1 + count], rest), order
 
     def uncropped(self, shape: shapes.Shape) -> shapes.Shape:
+        """The result's shape before the crops are taken off."""
         blocks = *self.block_shape, *[1] * len(shape)
         return shapes.scaled(shape[0], over=math.prod(blocks)), *map(shapes.scaled, shape[1:], blocks)
 
     def slices(self, rank: int) -> tuple[slice, ...]:
+        """What the crops leave of each axis."""
         return tuple(slice(before, -after or None) for before, after in _on_all_axes(self.crops, rank))
 
     def infer(self, x: TensorInfo) -> TensorInfo:

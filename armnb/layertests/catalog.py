@@ -38,6 +38,7 @@ class Case:
 
     @property
     def layer(self) -> str:
+        """The types of the layers under test, joined by "+"."""
         return "+".join(dict.fromkeys(node.layer.type for node in self.nodes))
 
     def __repr__(self) -> str:
