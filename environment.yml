@@ -11,11 +11,13 @@ dependencies:
   - ipywidgets>=8.1
   - jupyterlab>=4.2
   - matplotlib-base>=3.8
+  - ml_dtypes>=0.5
   - numpy>=2.0
   - onnx>=1.18
   - pandas>=2.2
   - pip
+  - python-flatbuffers>=24.3
   - simde>=0.8
   - tqdm>=4.66
   - pip:
-      - --editable .
+      - --editable .  # also brings the TFLite schema, which conda-forge lacks

@@ -1,16 +1,21 @@
 """Runs a model along the same path as `Model.run`, or listens to the user's own calls, and keeps the timestamps."""
 
+import math
 import threading
 from numbers import Integral
 from typing import Self
 
 from armnb.errors import Error
 from armnb.graph import Array
+from armnb.graph.limits import limits, require_memory
 from armnb.profiling.conditions import Conditions, Watch
 from armnb.profiling.log import read_log
 from armnb.profiling.profile import Profile
 from armnb.runtime import Model
 from armnb.runtime.plan import Entry, Plan, Token
+
+ENTRY_BYTES = 400
+COPIES = 6  # of a run's timestamps, while the tables are made of them
 
 _attaching = threading.Lock()
 
@@ -29,8 +34,11 @@ def record(model: Model, plan: Plan, arrays: list[Array], token: Token, runs: in
     require_count("warmup", warmup, 0)
     log: list[Entry] = []
     watch, logs = Watch(), (log,)
-    for _ in range(warmup + runs):
+    each = ENTRY_BYTES + COPIES * 8 * math.prod(plan.clock_shape)
+    for _ in range(fitting := min(warmup + runs, limits.total_bytes // each)):
         plan.run(arrays, token, logs)
+    if fitting < warmup + runs:  # not checked at first, since a vast count is also a way to say "until I stop it"
+        require_memory((warmup + runs) * each, f"a profile of {warmup + runs:,} runs")
     return Profile(read_log(model, log, warmup, watch.read(running_seconds(log))))
 
 

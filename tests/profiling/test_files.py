@@ -64,6 +64,22 @@ def test_a_file_of_the_first_version_still_opens():
     assert profile.machine.host == "example"
 
 
+@pytest.mark.parametrize(
+    ("table", "column", "value"),
+    [
+        ("executions", "workload", 9),
+        ("layers", "inputs", ["lost"]),
+        ("workloads", "fused", 1),
+        ("machine", "reading", [1]),
+    ],
+)
+def test_damage_shows_when_loading_and_not_in_some_later_frame(table, column, value, tmp_path):
+    document = json.loads(Path(__file__).with_name("version-1.json").read_bytes())
+    document["metadata"]["armnb"][table][column][0] = value
+    with pytest.raises(armnb.FileError, match="damaged"):
+        loaded(tmp_path, json.dumps(document).encode())
+
+
 def test_the_events_nest_as_a_trace_viewer_needs(ours, tmp_path):
     ours.save(tmp_path / "profile.json")
     events = json.loads((tmp_path / "profile.json").read_text(), parse_constant=pytest.fail)["traceEvents"]
@@ -100,6 +116,11 @@ def test_samples(name, as_windows_saves_it, tmp_path):
     assert (top[by], top.total_us) == (slowest, pytest.approx(its_total, abs=1e-6))
     profile.save(tmp_path / "saved.json")
     assert_same(profile, armnb.load_profile(tmp_path / "saved.json"))
+
+
+def test_a_file_whose_keys_were_sorted_reads_the_same(tmp_path):
+    events = json.loads(shared("samples/onnxruntime-cnn.json").read_bytes())
+    assert loaded(tmp_path, json.dumps(events, sort_keys=True).encode()).executions.duration_us.sum() == 2717
 
 
 def test_what_a_file_lacks_is_missing():

@@ -135,6 +135,13 @@ def test_a_doubtful_measurement_is_the_first_finding():
     assert made_up([[10, 1, 1]] * 10, conditions=busy).findings.kind[0] == "busy"
 
 
+def test_an_endless_profile_stops_before_it_fills_the_memory(monkeypatch):
+    model = armnb.compile(conv_abs()[0])
+    monkeypatch.setattr(armnb.limits, "total_bytes", 2**20)
+    with pytest.raises(armnb.LimitError, match="a profile of 1,000,000,002 runs"):
+        model.profile(runs=10**9)
+
+
 @pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy, lambda profile: pickle.loads(pickle.dumps(profile))])
 def test_a_profile_can_be_copied_and_pickled(duplicate):
     profile = armnb.compile(conv_abs()[0]).profile()

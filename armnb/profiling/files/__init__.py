@@ -13,7 +13,7 @@ NO_PROFILE = (
     "it is no profile; armnb reads those from Profile.save, from Arm NN's profiler (ExecuteNetwork -e) and from "
     "ONNX Runtime (enable_profiling). For a model, use armnb.load"
 )
-TRACE_START = re.compile(r'\s*(\[\s*\{\s*"(cat|ph|pid|name)"|\{\s*"(traceEvents|metadata|displayTimeUnit)")')
+TRACE_START = re.compile(r'\s*(\[\s*\{\s*"|\{\s*"(traceEvents|metadata|displayTimeUnit)")')
 
 
 def load_profile(path: PathLike, document: int = -1) -> Profile:

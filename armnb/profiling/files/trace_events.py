@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -90,11 +91,18 @@ def read_trace(document: dict[str, Any]) -> Trace:
         content["runtime"],
         **tables,
         thread_count=content["thread_count"],
-        machine=machine and Machine(**machine | {"reading": _tuples(machine["reading"])}),
+        machine=machine and _machine(**machine),
         conditions=conditions and Conditions(**conditions),
     )
     _check_references(trace)
     return trace
+
+
+def _machine(float_gops: float, quantized_gops: float, reading: list[list[float]], **described: Any) -> Machine:
+    rates = tuple((int(size), float(rate)) for size, rate in reading)
+    if min(float_gops, quantized_gops, min(rate for _, rate in rates)) <= 0:
+        raise FileError("the profile is damaged: its machine has a limit of 0")
+    return Machine(**described, float_gops=float_gops, quantized_gops=quantized_gops, reading=rates)
 
 
 def _tuples(value: Any) -> Any:
@@ -112,6 +120,8 @@ def _check_references(trace: Trace) -> None:
         (trace.kernels.execution, executions.index),
         (trace.tensors["first"], trace.workloads.index),
         (trace.tensors["last"], trace.workloads.index),
+        (pd.Series(chain(*trace.layers.inputs)), trace.layers.layer),
+        (pd.Series(map(type, chain(*trace.workloads.fused, *trace.workloads.sources))), [str]),
     )
     is_ordered = (
         (numbers.diff().iloc[1:] == 1).all() and 0 in set(numbers) and executions.inference.is_monotonic_increasing
