@@ -30,6 +30,7 @@ void kernel(const float *x, float *y, size_t count) {
 def cell(monkeypatch, capsys):
     """Runs a `%%kernel` cell, and returns what it printed."""
     monkeypatch.setattr(armnb.backends, "_registered", {})
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # IPython puts its own there
     shell = InteractiveShell.instance()
     shell.run_line_magic("load_ext", "armnb")
 

@@ -211,11 +211,12 @@ signal.signal(signal.SIGALRM, signal.default_int_handler)
 right = 0
 for turn in range(90):
     try:
-        signal.setitimer(signal.ITIMER_REAL, 1e-4 * (1 + turn))
+        signal.setitimer(signal.ITIMER_REAL, 1e-4 * (1 + turn), 1)  # Python drops one that lands in a finalizer
         while turn % 3:
             [model(images[: 1 + (turn + size) % 40]) for size in range(turn % 3 * 6)]  # with 12, plans keep being made
         model.profile(images[:8], runs=1, warmup=10**9)
     except KeyboardInterrupt:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         right += numpy.array_equal(model(images[:40]), expected)
 print(right)
 """

@@ -24,6 +24,7 @@ def run_script(script):
     """In a process of its own, which may be forked, signalled and counted."""
     prelude = (
         f"import os, signal, sys, threading, time; sys.path.append({str(ROOT / 'tests')!r}); import armnb, numpy\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"  # a background job inherits that it is ignored
     )
     result = subprocess.run([sys.executable, "-P", "-c", prelude + script], capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import ref
 
 from armnb.backends.base import Backend, Cache, Workload, entry_for, main_node
 from armnb.backends.native import (  # noqa: F401 (each fills in a table)
@@ -42,14 +42,14 @@ class CpuAcc(Backend):
     def __init__(self, isa: str | None = None, winograd: bool = True) -> None:
         self.isa, self.winograd = choose_isa(isa), winograd
         self._chosen_isa = isa
-        self._ways: WeakKeyDictionary[Node, Way] = WeakKeyDictionary()
+        self._ways: dict[ref[Node], Way] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_ways"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """It may have arrived on another CPU."""
-        vars(self).update(state, isa=choose_isa(state["_chosen_isa"]), _ways=WeakKeyDictionary())
+        vars(self).update(state, isa=choose_isa(state["_chosen_isa"]), _ways={})
 
     def declines(self, node: Node) -> str | None:
         return way if isinstance(way := self._way(node), str) else None
@@ -70,9 +70,10 @@ class CpuAcc(Backend):
         return entry[1](node.layer, request)
 
     def _way(self, node: Node) -> Way:
-        if node not in self._ways:
-            self._ways[node] = self._find_way(node)
-        return self._ways[node]
+        if (key := ref(node)) not in self._ways:
+            # A WeakKeyDictionary would forget in Python code, and Python drops a Ctrl-C that lands in such a callback.
+            self._ways[ref(node, self._ways.pop)] = self._find_way(node)
+        return self._ways[key]
 
     def _find_way(self, node: Node) -> Way:
         entry, reason = entry_for(node.layer, LAYERS), f"it has no kernel for {node.layer.type}"
