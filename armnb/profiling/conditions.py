@@ -21,7 +21,7 @@ class Conditions:
     cpu_s: float
     """Of all its threads."""
     waiting_s: float
-    """The time for which its threads were ready to run, but had no core."""
+    """The longest that one of its threads was ready to run, but had no core."""
     preemptions: int
     load: float
     """The system's load average over the last minute."""
@@ -35,7 +35,7 @@ class Conditions:
 
     def __str__(self) -> str:
         return (
-            f"in each second, threads ran for {self.cpu_s / self.wall_s:.2f} s and waited for a core for "
+            f"in each second, threads ran for {self.cpu_s / self.wall_s:.2f} s and one waited for a core for "
             f"{self.waiting_s / self.wall_s:.2f} s ({self.preemptions:,} preemptions, load {self.load:.1f})"
         )
 
@@ -44,14 +44,15 @@ class Watch:
     """Starts when it is made."""
 
     def __init__(self) -> None:
-        self._waits, self._preemptions = _waits(), _preemptions()
         self._wall, self._cpu = time.perf_counter(), time.process_time()
+        self._waits, self._preemptions = _waits(), _preemptions()
 
     def read(self, running_s: float) -> Conditions:
         """`running_s` is the time for which a model ran. Any of that without CPU time was spent waiting."""
+        queued = max((wait - self._waits.get(thread, 0) for thread, wait in _waits().items()), default=0) / 1e9
         cpu, wall = time.process_time() - self._cpu, time.perf_counter() - self._wall
-        queued = sum(wait - self._waits.get(thread, 0) for thread, wait in _waits().items()) / 1e9
-        waiting = max(queued, min(running_s, wall) - cpu)
+        # Linux books a wait when it ends, so part of one may lie before the start.
+        waiting = max(min(queued, wall), min(running_s, wall) - cpu)
         return Conditions(wall, cpu, waiting, _preemptions() - self._preemptions, os.getloadavg()[0], core_count())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import armnb
-from armnb.profiling import Comparison, Conditions
+from armnb.profiling import Comparison, Conditions, conditions
 from armnb.profiling.conditions import Watch
 from support import single
 from support.profiles import made_up
@@ -90,6 +90,12 @@ def test_a_busy_neighbour_is_noticed():
             neighbour.kill()
     assert comparison.verdict == "busy"
     assert comparison.a.conditions.preemptions > 0
+
+
+def test_a_wait_that_began_earlier_does_not_make_a_short_profile_busy(monkeypatch):
+    monkeypatch.setattr(conditions, "_waits", iter([{"a": 0, "b": 0}, {"a": 10**12, "b": 10**12}]).__next__)
+    seen = Watch().read(running_s=0)
+    assert seen.waiting_s == seen.wall_s
 
 
 def test_sleeping_between_calls_is_not_waiting():
