@@ -56,7 +56,7 @@ class GraphBuilder(Widget):
         self.backends: Sequence[BackendSpec] = ("CpuAcc", "CpuRef")
         """For colouring by backend and by time."""
         self._sketch, self._upload, self._overwriting = sketch, bytearray(), ""
-        self._is_optimized, self._colour, self._opened = False, BY_TYPE, 0
+        self._is_optimized, self._colour, self._opened, self._edits = False, BY_TYPE, 0, 0
         self._own_colourings: dict[str, Colouring] = {}
         self._palette = plain(list(palette()))
         self._edited(is_new=True)
@@ -115,6 +115,7 @@ class GraphBuilder(Widget):
     def _edited(self, is_new: bool = False) -> None:
         """Times and errors were those of the graph before."""
         self._measured: dict[str, Colouring] = {}
+        self._edits += 1  # new values alone change nothing else in the form, which would then not be sent
         self._colour = self._colour if self._colour in self._own_colourings else BY_TYPE
         is_new, self._is_optimized, self._shown = is_new or self._is_optimized, False, self._sketch
         self._regroup(is_new)
@@ -150,7 +151,11 @@ class GraphBuilder(Widget):
             self._form = {}
             return
         groups = [[group.key, group.title] for group in folding.around(self._tree, self.selected)]
-        self._form = plain(form(self._shown, self.selected)) | {"groups": groups, "arrays": list(edits.user_arrays())}
+        self._form = plain(form(self._shown, self.selected)) | {
+            "groups": groups,
+            "edits": self._edits,
+            "arrays": list(edits.user_arrays()),
+        }
 
     @observe("selected")
     def _reveal(self, change: object) -> None:

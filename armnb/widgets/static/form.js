@@ -26,7 +26,7 @@ function layerForm(form, { edit, fold, pickArray }) {
     const choices = new Map([["(nothing)", () => edit("connect", { source: null, layer, place })]]);
     choices.set("random constant", () => edit("seed", { layer, place, text: "" }));
     if (kind === "given") choices.set("given constant", () => {});
-    choices.set("typed values", () => edit("values", { layer, place, text: values || "0" }));
+    choices.set("typed values", () => Object.assign(entry, { hidden: false }).querySelector("input").focus());
     choices.set("an .npy file…", () => pickArray({ layer, place }));
     for (const variable of form.arrays)
       choices.set(`array ${variable}`, () => edit("array", { layer, place, variable }));
@@ -38,13 +38,14 @@ function layerForm(form, { edit, fold, pickArray }) {
         "",
         typed(`${role} ${key}`, text, (value) => edit(action, { layer, place, text: value }), key),
       );
+    const entry = Object.assign(detail("values", values, "values"), { hidden: !values });
     return [
       labelled(
         role,
         dropdown(role, [...choices.keys()], current, (choice) => choices.get(choice)()),
       ),
       kind === "random" && detail("shape", shape, "seed"),
-      values && detail("values", values, "values"),
+      entry,
       about && html("p", { class: "under" }, about),
     ];
   };
