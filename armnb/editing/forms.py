@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 from armnb import layers
 from armnb.errors import GraphError
 from armnb.graph import Constant, Input, Layer, dtypes
+from armnb.graph.annotations import unaliased
 
 ONLY_FROM_FILES = (layers.Deferred, layers.StandIn)
 FAMILY_FIELDS = ("function", "operation", "algorithm")
@@ -78,8 +79,9 @@ def fields_of(kind: type[Layer]) -> tuple[Field, ...]:
 
 def _field(field: dataclasses.Field[Any]) -> Field:
     has_default = field.default is not dataclasses.MISSING
-    choices = get_args(field.type) if get_origin(field.type) is Literal else ()
-    choices = ("False", "True") if field.type is bool else dtypes.NAMES if field.name == "dtype" else choices
+    hint = unaliased(field.type)
+    choices = get_args(hint) if get_origin(hint) is Literal else ()
+    choices = ("False", "True") if hint is bool else dtypes.NAMES if field.name == "dtype" else choices
     spelled = getattr(field.type, "__name__", str(field.type)) if isinstance(field.type, type) else str(field.type)
     is_required = not has_default and field.default_factory is dataclasses.MISSING
     default = as_text(field.default) if has_default else ""

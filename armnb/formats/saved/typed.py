@@ -7,6 +7,7 @@ from types import UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from armnb.errors import FileError
+from armnb.graph.annotations import unaliased
 
 Kind = TypeVar("Kind")
 
@@ -37,6 +38,7 @@ def expect(value: Any, hint: Any, what: str) -> Any:
 
 
 def _fits(value: Any, hint: Any) -> bool:
+    hint = unaliased(hint)
     if type(value) is hint:
         return True
     origin, options = get_origin(hint), get_args(hint)
