@@ -117,6 +117,7 @@ typedef struct {
     armnb_convolution product;  // weights [panel][point][channel][column], with a bias of zeros and no clamp
     size_t tile;
     const float *filters;  // [output channel][3][3][input channel], for the tiles that are redone directly
+    int has_finite_filters;
 } armnb_winograd;
 
 // Items: output rows.
@@ -184,6 +185,22 @@ typedef struct {
     int reverse;
     float cell_clip;
 } armnb_recurrent;
+
+// A real factor, as `mantissa / 2^31 * 2^exponent`.
+typedef struct {
+    int32_t mantissa, exponent;
+} armnb_multiplier;
+
+// An LSTM in fixed point. It has the inputs, outputs and items of `sequence`; the sums from the input are whole
+// numbers.
+typedef struct {
+    armnb_recurrent sequence;
+    const armnb_multiplier *input_multipliers, *state_multipliers;  // one for each sum
+    armnb_multiplier hidden_multiplier;
+    const int16_t *sigmoid, *gate_tanh, *cell_tanh;  // an entry for each int16, from the lowest up
+    int32_t cell_integer_bits, cell_low, cell_high;
+    int cifg;
+} armnb_fixed_point_lstm;
 
 // The two input positions that one output position reads, and the second's share.
 typedef struct {

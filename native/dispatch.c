@@ -16,7 +16,7 @@
     X(gemm, isa) X(winograd, isa) X(depthwise, isa) X(rows, isa) X(elementwise, isa) X(recurrent, isa) X(peak, isa)
 #define FILES(X, isa) WIDE_FILES(X, isa)                                                    \
     X(convolution, isa) X(matmul, isa) X(pooling, isa) X(reduction, isa) X(integers, isa)   \
-    X(direct, isa) X(resize, isa) X(movement, isa)
+    X(direct, isa) X(resize, isa) X(movement, isa) X(fixed_point_lstm, isa)
 // clang-format on
 #define DECLARE(file, isa) extern const armnb_kernel armnb_##file##_##isa[];
 #define LIST(file, isa) armnb_##file##_##isa,

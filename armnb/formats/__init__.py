@@ -41,7 +41,7 @@ def _import(file: Path, start: bytes, strict: bool, signature: str | None) -> Ne
 
         content = _read(file).tobytes()
         with blaming(file):
-            return read_tflite(content, file.stem, strict, signature)
+            return read_tflite(content, file, strict, signature)
     if signature is not None:
         raise FileError(f"{file}: signature= is for TFLite files")
     if SAVED_MAGIC.startswith(start[: len(SAVED_MAGIC)]):

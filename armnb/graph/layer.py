@@ -58,6 +58,8 @@ class Input(Layer):
     alias: str | None = None
     usual_shape: tuple[int, ...] = ()
     """The sizes that a model file suggests for the free dimensions."""
+    more_aliases: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
+    """The other names, where a signature has several for this one tensor."""
 
     def infer(self) -> TensorInfo:
         if len(self.usual_shape) not in (0, self.info.rank):
@@ -89,6 +91,8 @@ class Output(Layer):
     per_channel_operands = (0,)
 
     alias: str | None = None
+    more_aliases: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
+    """The other names, where a signature has several for this one tensor."""
 
     def needs_quantization(self, inputs: Sequence[TensorInfo]) -> bool:
         """It has its operand's, since it may be the same memory."""
@@ -105,7 +109,7 @@ class Variable(Input):
     initial: Array = field(repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
-        if self.alias is not None:
+        if self.alias is not None or self.more_aliases:
             raise GraphError("a variable is not fed by the caller, so it has no alias")
         self._set(initial=_stored(self.initial, self.info, "variable"))
 

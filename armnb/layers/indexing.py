@@ -11,7 +11,7 @@ from armnb.errors import GraphError
 from armnb.graph import Layer, TensorInfo, shapes
 from armnb.layers import checks
 
-ScatterFunction = Literal["Update", "Add", "Sub", "Max", "Min", "Mul"]
+ScatterFunction = Literal["Update", "Add", "Sub", "Max", "Min", "Mul", "Mean"]
 
 
 def _require_batch(x: TensorInfo, indices: TensorInfo, count: int) -> None:
@@ -80,6 +80,8 @@ class GatherElements(Layer):
 
 @dataclass(frozen=True)
 class ScatterLayer(Layer):
+    """A layer that applies updates to a copy of its operand. "Mean" counts the operand's own value once."""
+
     function: ScatterFunction = "Update"
 
     def __post_init__(self) -> None:
@@ -98,7 +100,7 @@ class ScatterLayer(Layer):
 
     def infer(self, x: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> TensorInfo:
         checks.require_alike(x, updates)
-        if self.function == "Sub":
+        if self.function in ("Sub", "Mean"):
             checks.require_number(x)
         checks.require_shape("the updates", updates, self._gather().infer(x, indices).shape)
         return x

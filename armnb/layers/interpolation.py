@@ -17,7 +17,7 @@ Method = Literal["Nearest", "Linear", "Cubic"]
 Coordinates = Literal[
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"
 ]
-NearestMode = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+NearestMode = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "ceil_if_shrinking"]
 Border = Literal["Zeros", "Border", "Reflection"]
 
 RADIUS = {"Linear": 1, "Cubic": 2}
@@ -34,7 +34,10 @@ def filter_weight(method: str, distance: Array, a: float = -0.75) -> Array:
 
 @dataclass(frozen=True)
 class Interpolate(Layer):
-    """Resamples `axes` to `sizes`, or else by `scales`. The other parameters are those of ONNX's Resize."""
+    """Resamples `axes` to `sizes`, or else by `scales`. The other parameters are those of ONNX's Resize.
+
+    The `nearest_mode` "ceil_if_shrinking" is the rule of opset 10: it rounds down where an axis grows.
+    """
 
     axes: tuple[int, ...]
     sizes: tuple[int, ...] | None = None
@@ -49,7 +52,7 @@ class Interpolate(Layer):
     def __post_init__(self) -> None:
         self._set(
             axes=checks.integers("an axis", self.axes),
-            sizes=None if self.sizes is None else checks.integers("a size", self.sizes, 1),
+            sizes=None if self.sizes is None else checks.integers("a size", self.sizes, 0),
             scales=None
             if self.scales is None
             else tuple(checks.number("a scale", s) for s in checks.items(self.scales)),
@@ -59,9 +62,8 @@ class Interpolate(Layer):
             cubic_a=checks.number("cubic_a", self.cubic_a),
         )
         given = [values for values in (self.sizes, self.scales) if values is not None]
-        if not given or any(
-            len(values) != len(self.axes) or not all(0 < v < 2**31 for v in values) for values in given
-        ):
+        is_in_range = all(0 < scale < 2**31 for scale in self.scales or ()) and max(self.sizes or [0]) < 2**31
+        if not given or not is_in_range or any(len(values) != len(self.axes) for values in given):
             raise GraphError("Interpolate needs a positive size or scale for each of its axes")
 
     @property
@@ -75,12 +77,21 @@ class Interpolate(Layer):
         assert self.scales is not None
         return math.floor(np.float32(size) * np.float32(self.scales[position]))
 
+    def changed_axes(self, shape: tuple[int, ...]) -> dict[int, int]:
+        """Return the position in `axes` of each axis that it does not leave exactly as it is, by axis."""
+        changed = {}
+        for position, axis in enumerate(checks.distinct_axes(self.axes, len(shape))):
+            keeps_scale = self.scales is None or self.scales[position] == 1
+            if not keeps_scale or self.count(position, shape[axis]) != shape[axis]:
+                changed[axis] = position
+        return changed
+
     def infer(self, x: TensorInfo) -> TensorInfo:
         if self.method != "Nearest":
             checks.require_real(x)
         shape = list(x.shape)
         for position, axis in enumerate(checks.distinct_axes(self.axes, x.rank)):
-            if (size := shape[axis]) == 0:
+            if (size := shape[axis]) == 0 and self.count(position, 0):
                 raise GraphError(f"cannot resample the empty axis {axis} of {x}")
             shape[axis] = (
                 self.count(position, size if isinstance(size, int) else 0)
@@ -105,6 +116,7 @@ class Interpolate(Layer):
             rounded = {
                 "floor": np.floor(places),
                 "ceil": np.ceil(places),
+                "ceil_if_shrinking": np.ceil(places) if scale < 1 else np.floor(places),
                 "round_prefer_floor": np.ceil(places - 0.5),
                 "round_prefer_ceil": np.floor(places + 0.5),
             }[self.nearest_mode]

@@ -1,7 +1,7 @@
 """Recurrent layers. They take their state as operands and give the new state as outputs.
 
 The gates' weights are stacked in rows. Each operand is float or quantized by itself: a step is computed in float32,
-and its new state is stored as the old one was.
+and its new state is stored as the old one was. An LSTM with `fixed_point` computes in integers instead.
 """
 
 import math
@@ -9,12 +9,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
+import numpy as np
+
 from armnb.errors import GraphError
-from armnb.graph import Layer, TensorInfo, shapes
+from armnb.graph import Layer, Quantization, TensorInfo, shapes
+from armnb.graph.quantization import as_quantization
 from armnb.layers import checks
 from armnb.layers.elementwise import ActivationFunction
 
 Operand = TypeVar("Operand")
+
+FIXED_POINT_TYPES = {
+    "x": "int8", "hidden": "int8", "cell": "int16", "input_weights": "int8", "recurrent_weights": "int8",
+    "peephole": "int16", "layer_norm": "int16", "projection_weights": "int8",
+}  # fmt: skip
+FIXED_POINT_CELL_SCALES = [2.0**power for power in range(-15, -8)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,12 +118,40 @@ class LstmLayer(RecurrentLayer):
     peephole: bool = False
     layer_norm: bool = False
     projection: bool = False
+    fixed_point: bool = False
+    gate_scales: tuple[float, ...] = ()
+    unprojected: Quantization | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in "cell_clip", "projection_clip":
             if checks.number(name, getattr(self, name)) < 0:
                 raise GraphError(f"{name} is a positive bound, or 0 for none")
+        gate_scales = tuple(checks.number("a gate's scale", scale) for scale in checks.items(self.gate_scales))
+        self._set(gate_scales=gate_scales, unprojected=as_quantization(self.unprojected))
+        if len(gate_scales) != (self.gates if self.fixed_point and self.layer_norm else 0):
+            raise GraphError("gate_scales has a scale for each gate, and only with fixed_point and layer_norm")
+        if not all(2**-100 < scale < 2**100 for scale in gate_scales):
+            raise GraphError(f"gate_scales must be positive and finite, not {gate_scales}")
+        if self.unprojected:
+            self.unprojected.check((), np.dtype("int8"))
+
+    def _new_states(self, operands: dict[str, TensorInfo], batch: shapes.Dim) -> tuple[TensorInfo, ...]:
+        states = super()._new_states(operands, batch)
+        if self.fixed_point:
+            self._check_fixed_point(operands)
+        return states
+
+    def _check_fixed_point(self, operands: dict[str, TensorInfo]) -> None:
+        for name, tensor in operands.items():
+            wanted = FIXED_POINT_TYPES.get(name)
+            if wanted and not (
+                tensor.dtype == wanted and tensor.quantization and tensor.quantization.axis in (None, 0)
+            ):
+                raise GraphError(f"with fixed_point, {name} must be quantized {wanted}, not {tensor}")
+        cell = operands["cell"].quantization
+        if self.activation != "TanH" or not cell or cell.zero_point or cell.scale not in FIXED_POINT_CELL_SCALES:
+            raise GraphError("fixed_point needs TanH, and a cell with zero point 0 and a scale from 2**-15 to 2**-9")
 
     @property
     def gates(self) -> int:
@@ -137,6 +174,10 @@ class Lstm(LstmLayer):
     - `peephole`: [gates - 1, units], by which each gate but the cell gate sees the cell.
     - `layer_norm`: [gates, units], the scale of each gate's normalized sum. The bias is added after it.
     - `projection`: weights [outputs, units] and a bias [outputs], from which the hidden state comes.
+
+    With `fixed_point`, the step is computed in integers exactly as LiteRT computes it: the gates' sums are 16-bit
+    numbers that saturate at ±8. `gate_scales` then gives the scales of the sums before `layer_norm`, and
+    `unprojected` the quantization of the int8 values that enter the projection.
     """
 
     encodings: ClassVar[dict[str, Any]] = {}

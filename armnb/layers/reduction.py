@@ -22,11 +22,16 @@ class AxisLayer(Layer):
 
 @dataclass(frozen=True)
 class Reduce(AxisLayer):
-    """Reduces over `axes`, or over all of them if that is None."""
+    """Reduces over `axes`, or over all of them if that is None.
+
+    Over an empty axis, Max gives the type's lowest value and Min its highest. A mean gives NaN, or 0 in integers.
+    `of_nothing` puts another value in the place of those.
+    """
 
     operation: ReduceOperation
     axes: int | tuple[int, ...] | None = None
     keep_dims: bool = False
+    of_nothing: float | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         self._set(
@@ -46,8 +51,6 @@ class Reduce(AxisLayer):
     def infer(self, x: TensorInfo) -> TensorInfo:
         checks.require_number(x)
         axes = self.resolve_axes(x.rank)
-        if self.operation not in ("Sum", "Prod") and any(x.shape[axis] == 0 for axis in axes):
-            raise GraphError(f"an empty axis of {x} has no {self.operation}")
         shape = tuple(1 if i in axes else dim for i, dim in enumerate(x.shape) if self.keep_dims or i not in axes)
         return TensorInfo(shape, x.dtype) if self.operation in ("Sum", "Prod") else x.reshaped(shape)
 

@@ -25,8 +25,8 @@ class Resize(Layer):
 
     def __post_init__(self) -> None:
         self._set(size=checks.pair("size", self.size), method=checks.choice("method", self.method, ResizeMethod))
-        if self.align_corners and self.half_pixel_centers:
-            raise GraphError("Resize takes align_corners or half_pixel_centers, not both")
+        if self.align_corners and self.half_pixel_centers and self.method == "Bilinear":
+            raise GraphError("a bilinear Resize takes align_corners or half_pixel_centers, not both")
 
     @property
     def variant(self) -> str:

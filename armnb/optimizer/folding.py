@@ -10,6 +10,9 @@ from armnb.layers.normalization import scale_and_shift
 from armnb.layers.weighted import WeightedLayer
 from armnb.optimizer.editor import Editor
 
+LARGEST_SCALE = 2**24
+"""A larger factor, such as a mask's, could overflow in the terms of a sum although the sum times the factor does not."""
+
 
 def fold_batch_norm(graph: Editor) -> None:
     """Folds a BatchNormalization into the float convolution or FullyConnected before it."""
@@ -44,9 +47,15 @@ def _fold(graph: Editor, node: Node, x: Tensor, scale: Any, shift: Any) -> None:
         return
     dtype = np.dtype("float64" if x.dtype == "float64" else "float32")
     old_bias: Any = bias[0].value if bias else np.zeros(weights.sizes[layer.output_axis])
-    new_bias = graph.constant((old_bias.astype(np.float64) * scale + shift).astype(dtype), f"{producer.name}:bias")
+    new_bias, new_weights = (old_bias.astype(np.float64) * scale + shift).astype(dtype), weights.value
     if np.any(scale != 1):
         scales: Array = np.reshape(scale, (-1, *[1] * (weights.rank - 1 - layer.output_axis))).astype(dtype)
-        weights = graph.constant(weights.value.astype(dtype, copy=False) * scales, f"{producer.name}:weights")
+        new_weights = new_weights.astype(dtype, copy=False) * scales
+        if np.abs(scale).max() > LARGEST_SCALE or not np.isfinite(new_weights).all():
+            return
+    if not np.isfinite(new_bias).all():
+        return
+    if new_weights is not weights.value:
+        weights = graph.constant(new_weights, f"{producer.name}:weights")
     graph.record([producer, node], f"{node.layer.variant or node.layer.type} went into the weights and bias")
-    graph.merge([producer, node], producer, layer, [source, weights, new_bias])
+    graph.merge([producer, node], producer, layer, [source, weights, graph.constant(new_bias, f"{producer.name}:bias")])

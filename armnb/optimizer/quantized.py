@@ -19,6 +19,8 @@ RUNS_QUANTIZED = (
     | layers.Interpolate | Activation | layers.ElementwiseUnary | layers.ElementwiseBinary | layers.Prelu
     | ShapeChange | ShuffleLayer | SlicingLayer | layers.Concat | layers.Pad | layers.Gather
 )  # fmt: skip
+LARGEST_BIAS_ERROR = 1 / 16
+"""In steps of the output."""
 
 
 def fuse_quantized(graph: Editor) -> None:
@@ -69,7 +71,7 @@ def _fuse(graph: Editor, quantize: Node) -> None:
     except GraphError:  # such as operands of different types, or scales along the wrong axis
         return
     if bias:
-        if (steps := _bias_in_steps(graph, bias[0], *operands)) is None:
+        if (steps := _bias_in_steps(graph, bias[0], quantize.output, *operands)) is None:
             return
         operands.append(graph.constant(steps, f"{core.name}:bias"))
 
@@ -83,8 +85,10 @@ def _fuse(graph: Editor, quantize: Node) -> None:
     graph.merge([clamp, quantize], clamp, clamp.layer, [unclamped])
 
 
-def _bias_in_steps(graph: Editor, bias: Tensor, x: TensorInfo, weights: TensorInfo) -> np.ndarray | None:
-    """The bias as the int32 that is added to the sums, whichever scale the file gave it."""
+def _bias_in_steps(
+    graph: Editor, bias: Tensor, output: TensorInfo, x: TensorInfo, weights: TensorInfo
+) -> np.ndarray | None:
+    """Return the bias as the int32 that is added to the sums, or None if that would lose a visible part of it."""
     source = _stored(graph, bias) or bias
     if source.value is None:
         return None
@@ -92,5 +96,9 @@ def _bias_in_steps(graph: Editor, bias: Tensor, x: TensorInfo, weights: TensorIn
         source.steps(source.value) * source.quantization.scales().astype(float) if source.quantization else source.value
     )
     with np.errstate(all="ignore"):
-        steps = np.rint(real / sum_scales(x, weights).astype(float))
-    return steps.astype(np.int32) if (np.abs(steps) < 2**31).all() else None
+        scales = sum_scales(x, weights).astype(float)
+        steps = np.rint(real / scales)
+        lost = np.abs(steps * scales - real)
+    assert output.quantization
+    is_close = (lost <= LARGEST_BIAS_ERROR * output.quantization.scales()).all()
+    return steps.astype(np.int32) if is_close and (np.abs(steps) < 2**31).all() else None

@@ -18,9 +18,10 @@ class InputReader:
         self.tensors = net.inputs
         self._names = [tensor.name for tensor in self.tensors]
         self._positions = {
-            node.layer.alias: self._names.index(node.output.name)
+            alias: self._names.index(node.output.name)
             for node in net.nodes
             if isinstance(node.layer, Input) and node.layer.alias
+            for alias in (node.layer.alias, *node.layer.more_aliases)
         } | {name: position for position, name in enumerate(self._names)}
 
     def read(self, inputs: Inputs) -> list[Array]:
@@ -30,9 +31,12 @@ class InputReader:
     def _in_order(self, inputs: Inputs) -> list[Any]:
         if isinstance(inputs, Mapping):
             positions = [self._positions.get(name) for name in inputs]
-            if len(positions) != len(self.tensors) or set(positions) != set(range(len(self.tensors))):
+            if set(positions) != set(range(len(self.tensors))):
                 raise InputError(f"the model takes {self._described()}, but was given {list(inputs)}")
-            by_position = dict(zip(positions, inputs.values(), strict=True))
+            by_position: dict[Any, Any] = {}
+            for position, (name, value) in zip(positions, inputs.items(), strict=True):
+                if by_position.setdefault(position, value) is not value:
+                    raise InputError(f"{name!r} is another name of an input that was already given; pass it once")
             return [by_position[position] for position in range(len(self.tensors))]
         values = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
         if len(values) != len(self.tensors):

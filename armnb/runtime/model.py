@@ -41,13 +41,14 @@ def compile(
     optimize: bool = True,
     skip: str | Iterable[str] = (),
     cores: Iterable[int] | None = None,
+    state_of: "Model | None" = None,
 ) -> "Model":
     """Prepare a network to run.
 
     Each layer goes to the first of `backends` that takes it. `threads` defaults to the cores that this process
     may use. With `optimize=False` nothing is folded or fused: every layer has a workload of its own. `skip`
     turns single passes off, by the names in `armnb.optimizer.PASSES`. `cores` pins the threads, one to each of those
-    cores, while the model runs.
+    cores, while the model runs. `state_of` is another model, with which this one shares the variables of equal name.
     """
     if not isinstance(net, Network):
         hint = "; read a file with armnb.load(path) first" if isinstance(net, str | os.PathLike) else ""
@@ -57,7 +58,10 @@ def compile(
     pinned = () if cores is None else _checked_cores(cores, threads)
     if threads is not None and threads not in range(1, lib.ARMNB_MAX_THREADS + 1):
         raise Error(f"threads is a whole number from 1 to {lib.ARMNB_MAX_THREADS}, not {threads!r}")
-    return Model(net, as_backends(backends), threads and int(threads), optimize, pipeline.pass_names(skip), pinned)
+    if state_of is not None and not (isinstance(state_of, Model) and state_of.network.variables):
+        raise Error(f"state_of is a compiled model that has variables, not {state_of!r}")
+    skipped = pipeline.pass_names(skip)
+    return Model(net, as_backends(backends), threads and int(threads), optimize, skipped, pinned, state_of)
 
 
 def _checked_cores(cores: Iterable[int], threads: int | None) -> tuple[int, ...]:
@@ -85,6 +89,7 @@ class Model:
         optimize: bool,
         skip: frozenset[str],
         cores: tuple[int, ...],
+        state_of: "Model | None" = None,
     ) -> None:
         self._options = list(backends), threads, optimize, sorted(skip), cores or None
         threads = threads or min(len(cores) or core_count(), lib.ARMNB_MAX_THREADS)
@@ -97,13 +102,14 @@ class Model:
         self._reader = InputReader(net)
         self._output_names = [tensor.name for tensor in net.outputs]
         self._aliases = {
-            node.layer.alias: node.output.name
+            alias: node.output.name
             for node in net.nodes
             if isinstance(node.layer, Output) and node.layer.alias
+            for alias in (node.layer.alias, *node.layer.more_aliases)
         }
         self._token: Token = ffi.new("int *")
         self._plan_for = lru_cache(CACHED_PLANS)(partial(_make_plan, net, backends, threads, cores, optimize, skip, {}))
-        self._state = State(net) if net.variables else None
+        self._state: State | None = State(net, state_of._state if state_of else None) if net.variables else None
         self._latest: Plan | None = None
         self._logs: tuple[list[Entry], ...] = ()
         is_open = not all(shapes.is_fixed(tensor.shape) for tensor in net.inputs)

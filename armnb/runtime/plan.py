@@ -65,12 +65,12 @@ class Plan:
         self.schedule = schedule
         self.blocks = plan_memory(schedule, reuse_memory)
         self.arena_size = max((block.end for block in self.blocks.values()), default=0)
-        first_output = len(schedule.inputs) + 2 * bool(schedule.state)
+        first_output = len(schedule.inputs) + len(schedule.state)
         self.array_count = first_output + len(schedule.outputs)
         self._places = {
             tensor: (i, 0) for i, tensor in [*enumerate(schedule.inputs), *enumerate(schedule.outputs, first_output)]
         }
-        self._places |= {tensor: (len(schedule.inputs) + i, offset) for tensor, (i, offset) in schedule.state.items()}
+        self._places |= {tensor: (i, 0) for i, tensor in enumerate(schedule.state, len(schedule.inputs))}
         self._input_types = [(tensor.name, tensor.sizes, tensor.dtype) for tensor in schedule.inputs]
         self._output_types = [(tensor.sizes, tensor.dtype) for tensor in schedule.outputs]
         self._idle: list[Arena] = []

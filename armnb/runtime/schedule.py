@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
 
 from armnb.backends.base import Backend, Cache, Workload
 from armnb.errors import InputError, LimitError, UnsupportedError
@@ -22,8 +21,8 @@ class Schedule:
     """The tensors that live in the caller's arrays."""
     outputs: list[Tensor]
     """The tensors that live in the arrays that a run returns."""
-    state: dict[Tensor, tuple[int, int]]
-    """The tensors that live in the old (0) or new (1) state, and their offsets there."""
+    state: list[Tensor]
+    """The variables, and then their new values."""
     workloads: list[Workload] = field(default_factory=list)
     sharing: dict[Tensor, Tensor] = field(default_factory=dict)
     """Tensors that live in another's memory."""
@@ -71,20 +70,14 @@ def fused_schedule(net: Network, backends: Sequence[Backend], cache: Cache, skip
     return schedule
 
 
-def state_offsets(net: Network) -> tuple[dict[str, int], int]:
-    """Where each variable lies in the state's buffer, and the buffer's size."""
-    *starts, size = accumulate((tensor.nbytes + -tensor.nbytes % 16 for tensor in net.variables), initial=0)
-    return {tensor.name: start for tensor, start in zip(net.variables, starts, strict=True)}, size
-
-
-def _state(net: Network, twins: dict[Tensor, Tensor]) -> dict[Tensor, tuple[int, int]]:
-    offsets, variables = state_offsets(net)[0], {tensor.name: tensor for tensor in net.variables}
-    places = {twins.get(tensor, tensor): (0, offsets[name]) for name, tensor in variables.items()}
+def _state(net: Network, twins: dict[Tensor, Tensor]) -> list[Tensor]:
+    variables = {tensor.name: tensor for tensor in net.variables}
+    places = [twins.get(tensor, tensor) for tensor in net.variables]
     for node in net.nodes:
         if isinstance(node.layer, Assign):
             if node.output.shape != (variable := variables[node.layer.variable]).shape:
                 raise InputError(f"these input shapes would assign {node.output} to the variable {variable!r}")
-            places[node.output] = 1, offsets[variable.name]
+            places.append(node.output)
     return places
 
 

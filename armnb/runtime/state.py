@@ -6,63 +6,85 @@ from weakref import WeakSet
 
 import numpy as np
 
-from armnb.graph import Array, Network, Variable
+from armnb.errors import Error
+from armnb.graph import Array, Assign, Network, Tensor, Variable
 from armnb.graph.limits import budget, require_memory
 from armnb.runtime.plan import Logs, Plan, Token
-from armnb.runtime.schedule import state_offsets
 
 STATE_COPIES = 3  # the initial values, the old and the new
 
 
+class Slot:
+    """One variable's memory. A run reads `present` and writes `spare`, so a run that fails changes nothing."""
+
+    def __init__(self, tensor: Tensor, initial: Array) -> None:
+        self.tensor, self.initial = tensor, initial
+        self.present, self.spare = initial.copy(), initial.copy()
+
+
+class Store:
+    """The variables of one model, or of several that share their state, by name."""
+
+    def __init__(self) -> None:
+        self.slots: dict[str, Slot] = {}
+        self.lock = threading.Lock()
+        _STORES.add(self)
+
+    def slot(self, tensor: Tensor, initial: Array) -> Slot:
+        """Return the variable of this tensor's name. If there is none yet, it starts at `initial`."""
+        slot = self.slots.get(tensor.name) or self.slots.setdefault(tensor.name, Slot(tensor, initial))
+        if slot.tensor.shape != tensor.shape or not slot.tensor.same_encoding(tensor):
+            raise Error(f"the state cannot be shared: one model has {slot.tensor!r}, and the other {tensor!r}")
+        return slot
+
+
 class State:
-    """All variables lie in one buffer. A run reads one such and writes another, so one that fails changes nothing."""
+    """A model's variables."""
 
     @budget()
-    def __init__(self, net: Network) -> None:
-        offsets, size = state_offsets(net)
-        require_memory(STATE_COPIES * size, "keeping its state")
-        self._places = {t.name: slice(offsets[t.name], offsets[t.name] + t.nbytes) for t in net.variables}
-        self._initial = np.zeros(size, np.uint8)
-        for node in net.nodes:
-            if isinstance(node.layer, Variable):
-                self._initial[self._places[node.output.name]] = node.layer.initial.reshape(-1).view(np.uint8)
-        self._lock = threading.Lock()
-        _STATES.add(self)
-        self.reset()
+    def __init__(self, net: Network, shared_with: "State | None" = None) -> None:
+        require_memory(STATE_COPIES * sum(tensor.nbytes for tensor in net.variables), "keeping its state")
+        self.store: Store = shared_with.store if shared_with else Store()
+        self._slots = {
+            node.output.name: self.store.slot(node.output, node.layer.initial)
+            for node in net.nodes
+            if isinstance(node.layer, Variable)
+        }
+        self._assigned = [self._slots[node.layer.variable] for node in net.nodes if isinstance(node.layer, Assign)]
 
     def reset(self) -> None:
-        with self._lock, budget():
-            self._buffers = [self._initial.copy(), self._initial.copy()]
+        self.restore({name: slot.initial for name, slot in self._slots.items()})
 
     def values(self) -> dict[str, Array]:
-        """Each variable's bytes."""
-        present = self.copies()[0]
-        return {name: present[place] for name, place in self._places.items()}
+        """Return a copy of each variable's present value."""
+        with self.store.lock:
+            return {name: slot.present.copy() for name, slot in self._slots.items()}
 
     def restore(self, values: dict[str, Array]) -> None:
-        with self._lock:
-            for name, place in self._places.items():
-                self._buffers[0][place] = self._buffers[1][place] = values[name]
+        with self.store.lock:
+            for name, slot in self._slots.items():
+                slot.present[...] = values[name].view(slot.present.dtype).reshape(slot.present.shape)
 
     def copies(self) -> list[Array]:
-        """For a run that leaves the state as it is."""
-        with self._lock:
-            return [buffer.copy() for buffer in self._buffers]
+        """Return the old and the new values, for a run that leaves the state as it is."""
+        return [*self.values().values(), *(np.empty_like(slot.spare) for slot in self._assigned)]
 
     def run(self, plan: Plan, inputs: list[Array], token: Token, logs: Logs) -> list[Array]:
-        with self._lock:
-            results = plan.run(inputs + self._buffers, token, logs)
-            self._buffers.reverse()
+        with self.store.lock:
+            old, new = [slot.present for slot in self._slots.values()], [slot.spare for slot in self._assigned]
+            results = plan.run(inputs + old + new, token, logs)
+            for slot in self._assigned:
+                slot.present, slot.spare = slot.spare, slot.present
         return results
 
 
-_STATES: WeakSet[State] = WeakSet()
+_STORES: WeakSet[Store] = WeakSet()
 
 
 def _unlock_after_fork() -> None:
     """The thread that held a lock does not exist in the child. Its run never ends there, and so changes nothing."""
-    for state in _STATES:
-        state._lock = threading.Lock()
+    for store in _STORES:
+        store.lock = threading.Lock()
 
 
 os.register_at_fork(after_in_child=_unlock_after_fork)

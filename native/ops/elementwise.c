@@ -137,7 +137,7 @@ static float floor_modulo(float x, float y) {
     X(elu, if_negative(x, a * vf32_expm1_negative(x)))                                  \
     X(softrelu, vf32_softplus(x))                                                       \
     X(hardsigmoid, vf32_clamp(a * x + b, 0, 1))                                         \
-    X(hardswish, x * vf32_clamp(x + 3, 0, 6) * (1.0f / 6))                              \
+    X(hardswish, x * (vf32_clamp(x + 3, 0, 6) * (1.0f / 6)))                            \
     X(sigmoid, vf32_sigmoid(x))                                                         \
     X(swish, x / (1 + vf32_exp_fast(-a * x)))                                           \
     X(tanh, a * vf32_tanh(b * x))                                                       \

@@ -5,7 +5,9 @@
 // Summed over the input channels, the multiplies at one point are a matrix product of tiles by output channels.
 // Python has evaluated the filters. A block of tiles goes through all three stages while it is in cache.
 //
-// A NaN or an infinity in a patch would spread over its whole tile, so such a tile is redone as a direct sum.
+// Every input of a patch touches every output of its tile, also those whose window lacks that input: it cancels, but
+// its rounding error stays. So an output is redone as a direct sum if its patch holds a NaN, an infinity, or a value
+// far larger than any in its own window, such as a mark for missing data.
 #include "gemm.h"
 
 // The points are 0, A, -A, B, -B and infinity; for F(2,3), 0, 1, -1 and infinity. These two give a third of the
@@ -14,6 +16,11 @@
 #define B 1.5f
 
 enum { MAX_PATCH = 6 };
+
+// A patch is looked at closely if its evaluated points are this much larger than one of its middle pixels...
+static const float SUSPECT_RATIO = 1024;
+// ...and an output is then redone if the patch's largest value is this much larger than its window's.
+static const float OUTLIER_RATIO = 64;
 
 INLINE vf32 plus(vf32 sum, float factor, vf32 x) { return vf32_fma(vf32_splat(factor), x, sum); }
 
@@ -44,6 +51,7 @@ INLINE void interpolate(vf32 *to, const vf32 *m, const int tile) {
 
 // The scratch buffer holds a pixel of zeros, the block's patches [point][tile][channel], and the products for one
 // panel of output channels [point][tile][column]. Sizes are in floats. A line between points spreads the cache's sets.
+// At its end is a byte for each tile, which says whether the patch may hold an outlier.
 typedef struct {
     size_t zeros, patches, products;
 } layout;
@@ -57,7 +65,8 @@ static layout layout_of(const armnb_winograd *layer) {
 static size_t scratch_size(const void *params) {
     const armnb_winograd *layer = params;
     const layout sizes = layout_of(layer);
-    return (sizes.zeros + (layer->tile + 2) * (layer->tile + 2) * (sizes.patches + sizes.products)) * sizeof(float);
+    const size_t points = (layer->tile + 2) * (layer->tile + 2);
+    return (sizes.zeros + points * (sizes.patches + sizes.products)) * sizeof(float) + layer->image.block_rows;
 }
 
 // A tile's first output pixel.
@@ -75,11 +84,10 @@ INLINE corner next_corner(const armnb_convolution *image, corner at, const size_
     return at.y + tile < image->y.count ? (corner){at.image, at.y + tile, 0} : (corner){at.image + 1, 0, 0};
 }
 
-INLINE void evaluate_patch(float *to, size_t stride, const armnb_work *work, corner at, const int tile) {
+// Finds the pixels of a tile's patch. Those in the padding are the pixel of zeros.
+INLINE void find_patch(const float *pixels[MAX_PATCH][MAX_PATCH], const armnb_work *work, corner at, const int side) {
     const armnb_convolution *image = &((const armnb_winograd *)work->params)->image;
-    const int side = tile + 2;
     const size_t channels = image->in_channels;
-    const float *pixels[MAX_PATCH][MAX_PATCH];
     for (int i = 0; i < side; i++) {
         const size_t y = input_index(&image->y, at.y, (size_t)i), row = (at.image * image->y.size + y) * image->x.size;
         UNROLL for (int j = 0; j < side; j++) {
@@ -88,8 +96,23 @@ INLINE void evaluate_patch(float *to, size_t stride, const armnb_work *work, cor
             pixels[i][j] = is_inside ? (const float *)work->inputs[0] + (row + x) * channels : work->scratch;
         }
     }
+}
+
+// It returns whether the patch may hold an outlier. Between them, the points 0, A and infinity of both axes read every
+// pixel, and each window holds one of the four middle pixels. So those two sums of squares bound the ratio that
+// matters.
+INLINE bool evaluate_patch(float *to, size_t stride, const armnb_work *work, corner at, const int tile) {
+    const size_t channels = ((const armnb_winograd *)work->params)->image.in_channels;
+    const int side = tile + 2, middle = side / 2;
+    const float *pixels[MAX_PATCH][MAX_PATCH];
+    find_patch(pixels, work, at, side);
+    vf32 of_points = {0}, of_middle[4] = {{0}};
     for (size_t v = 0; v * LANES < channels; v++) {
         const size_t channel = first_channel(v, channels);
+        UNROLL for (int i = 0; i < 4; i++) {
+            const vf32 x = vf32_load(pixels[middle - i / 2][middle - i % 2] + channel);
+            of_middle[i] = vf32_fma(x, x, of_middle[i]);
+        }
         vf32 rows[MAX_PATCH][MAX_PATCH], line[MAX_PATCH], points[MAX_PATCH];
         for (int i = 0; i < side; i++) {
             UNROLL for (int j = 0; j < side; j++) line[j] = vf32_load(pixels[i][j] + channel);
@@ -100,8 +123,12 @@ INLINE void evaluate_patch(float *to, size_t stride, const armnb_work *work, cor
             UNROLL for (int i = 0; i < side; i++) line[i] = rows[i][j];
             evaluate(points, line, tile);
             UNROLL for (int i = 0; i < side; i++, point += stride) vf32_store(point, points[i]);
+            if (j < 2 || j == side - 1)
+                of_points += points[0] * points[0] + points[1] * points[1] + points[side - 1] * points[side - 1];
         }
     }
+    const vf32 least = vf32_at_most(vf32_at_most(of_middle[0], of_middle[1]), vf32_at_most(of_middle[2], of_middle[3]));
+    return !(vf32_total(least * (SUSPECT_RATIO * SUSPECT_RATIO) - of_points) >= 0);
 }
 
 // One vector of channels, of which `lanes` exist. It returns a witness, which is finite only if the products are, and
@@ -156,22 +183,67 @@ static float direct_sum(const armnb_work *work, corner at, size_t channel) {
     return sum;
 }
 
+static void store_sum(const armnb_work *work, corner at, size_t channel, float sum) {
+    const armnb_convolution *image = &((const armnb_winograd *)work->params)->image;
+    const float *bias = image->bias, *residual = work->inputs[1];
+    const size_t place = ((at.image * image->y.count + at.y) * image->x.count + at.x) * image->out_stride + channel;
+    float value = sum + bias[channel];
+    if (residual) value += residual[place];
+    ((float *)work->output)[place] = vf32_clamp(vf32_splat(value), image->output.low, image->output.high)[0];
+}
+
 // Redoes those of a tile's channels whose witness is not finite.
 __attribute__((noinline)) static void redo_tile(const float *witnesses, const armnb_work *work, corner at,
                                                 range channels) {
     const armnb_winograd *layer = work->params;
     const armnb_convolution *image = &layer->image;
-    const float *bias = image->bias, *residual = work->inputs[1];
     for (size_t channel = channels.begin; channel < channels.end; channel++) {
         if (isfinite(witnesses[channel - channels.begin])) continue;
         for (size_t y = at.y; y < min_size(at.y + layer->tile, image->y.count); y++) {
             for (size_t x = at.x; x < min_size(at.x + layer->tile, image->x.count); x++) {
-                const size_t place =
-                    ((at.image * image->y.count + y) * image->x.count + x) * image->out_stride + channel;
-                float value = direct_sum(work, (corner){at.image, y, x}, channel) + bias[channel];
-                if (residual) value += residual[place];
-                ((float *)work->output)[place] =
-                    vf32_clamp(vf32_splat(value), image->output.low, image->output.high)[0];
+                const corner pixel = {at.image, y, x};
+                store_sum(work, pixel, channel, direct_sum(work, pixel, channel));
+            }
+        }
+    }
+}
+
+// The largest absolute value of a pixel. A NaN counts as infinite.
+static float largest_size(const float *pixel, size_t channels) {
+    vf32 sizes = {0};
+    for (size_t v = 0; v * LANES < channels; v++) {
+        const vf32 x = vf32_load(pixel + first_channel(v, channels));
+        sizes = vf32_at_least(sizes, vf32_select(vf32_is_nan(x), vf32_splat(INFINITY), vf32_abs(x)));
+    }
+    float largest = 0;
+    for (int lane = 0; lane < LANES; lane++) largest = sizes[lane] > largest ? sizes[lane] : largest;
+    return largest;
+}
+
+// Redoes those of a tile's output pixels whose window is far smaller than the rest of the patch.
+__attribute__((noinline)) static void redo_beside_outliers(const armnb_work *work, corner at, range channels) {
+    const armnb_winograd *layer = work->params;
+    const armnb_convolution *image = &layer->image;
+    const int side = layer->tile == 2 ? 4 : MAX_PATCH;
+    const float *pixels[MAX_PATCH][MAX_PATCH];
+    float sizes[MAX_PATCH][MAX_PATCH], in_patch = 0;
+    find_patch(pixels, work, at, MAX_PATCH);
+    for (int i = 0; i < side * side; i++) {
+        const float size = sizes[i / side][i % side] = largest_size(pixels[i / side][i % side], image->in_channels);
+        if (size > in_patch) in_patch = size;
+    }
+    for (size_t y = 0; y < min_size(layer->tile, image->y.count - at.y); y++) {
+        for (size_t x = 0; x < min_size(layer->tile, image->x.count - at.x); x++) {
+            float in_window = 0;
+            for (size_t tap = 0; tap < 9; tap++) {
+                if (sizes[y + tap / 3][x + tap % 3] > in_window) in_window = sizes[y + tap / 3][x + tap % 3];
+            }
+            if (in_window * OUTLIER_RATIO >= in_patch) continue;
+            const corner pixel = {at.image, at.y + y, at.x + x};
+            for (size_t channel = channels.begin; channel < channels.end; channel++) {
+                // Windows of zeros are common, as in a black background, and need no products.
+                const bool is_zero = in_window == 0 && layer->has_finite_filters;
+                store_sum(work, pixel, channel, is_zero ? 0 : direct_sum(work, pixel, channel));
             }
         }
     }
@@ -200,6 +272,7 @@ INLINE void convolve(armnb_work *work, size_t begin, size_t end, const int tile)
 
     const layout sizes = layout_of(layer);
     float *patches = (float *)work->scratch + sizes.zeros, *products = patches + points * sizes.patches;
+    bool *is_suspect = (bool *)(products + points * sizes.products);
     memset(work->scratch, 0, sizes.zeros * sizeof(float));
     armnb_gemm_block block = {.layer = &layer->product, .input_stride = depth * sizeof(float), .depth = depth};
     for (size_t first = tiles.begin; first < tiles.end; first += block.rows) {
@@ -207,7 +280,7 @@ INLINE void convolve(armnb_work *work, size_t begin, size_t end, const int tile)
         const corner start = corner_of(image, first, tile);
         corner at = start;
         for (size_t t = 0; t < block.rows; t++, at = next_corner(image, at, tile)) {
-            evaluate_patch(patches + t * depth, sizes.patches, work, at, tile);
+            is_suspect[t] = evaluate_patch(patches + t * depth, sizes.patches, work, at, tile);
         }
         plan_prefetch(&block, depth * width * sizeof(float));
         for (block.column = channels.begin; block.column < channels.end; block.column += width) {
@@ -236,8 +309,10 @@ INLINE void convolve(armnb_work *work, size_t begin, size_t end, const int tile)
                 redo_tile(products + t * width, work, at, (range){block.column, block.column + columns});
         }
         at = start;
-        for (size_t t = 0; work->then && t < block.rows; t++, at = next_corner(image, at, tile))
-            finish_tile(work, at, channels, tile);
+        for (size_t t = 0; t < block.rows; t++, at = next_corner(image, at, tile)) {
+            if (is_suspect[t]) redo_beside_outliers(work, at, channels);
+            if (work->then) finish_tile(work, at, channels, tile);
+        }
     }
 }
 

@@ -21,6 +21,15 @@ LARGE = ["deeplabv3_513_uint8", "hand_landmark_float16", "mobilenet_v2_224_int8"
 LARGE += ["squeezenet_qdq_int8", "ultraface_rfb_320_float32"]
 MODELS = [*SMALL, *(pytest.param(name, marks=pytest.mark.large) for name in LARGE)]
 CASES = sorted(path.name for path in ROOT.parent.glob("shared/cases/*") if path.suffix in (".onnx", ".tflite"))
+CASES += [
+    "more/cast_saturates_to_uint8.tflite",
+    "more/one_huge_pixel.onnx",
+    "more/qdq_with_a_fine_float_bias.onnx",
+    "more/resize_a_free_second_axis.onnx",
+    "more/signed_table_marked_uint8.tflite",
+    "more/slice_backwards_from_before_the_axis.onnx",
+    "more/strided_slice_offset.tflite",
+]
 
 
 def path_of(name):
@@ -92,6 +101,11 @@ def test_segmentation_finds_the_animal(photo, label, share):
     classes = answer("deeplabv3_513_uint8", photo, "CpuAcc")
     assert set(np.unique(classes)) == {0, label}
     assert np.mean(classes == label) == pytest.approx(share, abs=0.01)
+
+
+def test_an_integer_lstm_stays_with_litert_from_call_to_call(backend):
+    path = shared("models/more/dtln_lstm_int8.tflite")
+    assert Judge(path).disagreement(armnb.compile(armnb.load(path), backend).run) == ""
 
 
 def test_a_free_batch_gives_each_row_its_own_answer():

@@ -27,7 +27,7 @@ def agrees_over_runs(file, folder, tolerance):
 
 def lstm(file, code, shape, kind="float", cifg=False, peephole=False, norm=False, projection=False, **options):
     rng, integer, outputs = np.random.default_rng(0), kind == "integer", 4 if projection else UNITS
-    x_scale, state = 1 / 64, (1 / 128, -3)
+    x_scale, state = options.pop("x_scale", 1 / 64), (1 / 128, -3)
 
     def weights(*shape, bits=8):
         scale = np.float32(rng.uniform(0.5, 0.9) / 2 ** (bits - 1))
@@ -67,7 +67,7 @@ def lstm(file, code, shape, kind="float", cifg=False, peephole=False, norm=False
         file.graph.operators[-1].intermediates = [file.tensor("int8", quantization) for quantization in scales]
 
 
-@pytest.mark.parametrize(("kind", "tolerance"), [("float", 2e-5), ("hybrid", 0.03), ("integer", 3)])
+@pytest.mark.parametrize(("kind", "tolerance"), [("float", 2e-5), ("hybrid", 0.03), ("integer", 0)])
 @pytest.mark.parametrize(
     ("code", "shape", "options"),
     [
@@ -87,6 +87,11 @@ def test_lstm(file, tmp_path, code, shape, options, kind, tolerance):
     lstm(file, code, shape, kind, **options)
     workloads = agrees_over_runs(file, tmp_path, tolerance)
     assert ("CpuRef" in workloads.backend.tolist()) == ("peephole" in options or "projection" in options)
+
+
+def test_an_integer_lstm_whose_gates_saturate(file, tmp_path):
+    lstm(file, "UNIDIRECTIONAL_SEQUENCE_LSTM", (BATCH, 9, INPUTS), "integer", x_scale=0.2)
+    agrees_over_runs(file, tmp_path, 0)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])

@@ -268,6 +268,21 @@ def recurrent(draw, seed):
 
 
 @generator
+def fixed_point_lstm(draw, seed):
+    options = {"time_major": draw.chance(), "reverse": draw.chance(), "cifg": draw.chance(0.3)}
+    layer = layers.UnidirectionalSequenceLstm(**options, cell_clip=draw.choice([0, 0.8]), fixed_point=True)
+    steps, batch, units, depth = draw.integer(1, 5), draw.choice([1, 3]), draw.choice(CHANNELS), draw.integer(1, 9)
+    x = draw.input((*(steps, batch)[:: 1 if layer.time_major else -1], depth), "int8")
+    hidden = draw.given(draw.values((batch, units), "int8"), (1 / 128, draw.integer(-5, 5)))
+    cell = draw.given(draw.values((batch, units), "int16"), (2.0 ** draw.integer(-15, -9), 0))
+    shapes = [(layer.gates * units, columns) for columns in (depth, units)]
+    weights = [draw.net.constant(draw.values(shape, "int8"), quantization=(0.01, 0)) for shape in shapes]
+    bias = draw.net.constant(draw.rng.uniform(-1, 1, layer.gates * units))
+    for output in draw.net.add(layer, x, hidden, cell, *weights, bias):
+        draw.net.output(output)
+
+
+@generator
 def conversion(draw, seed):
     x = draw.input(draw.shape())
     if not draw.quantized:

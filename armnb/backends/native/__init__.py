@@ -9,6 +9,7 @@ from armnb.backends.native import (  # noqa: F401 (each fills in a table)
     convolution,
     depthwise,
     elementwise,
+    fixed_point_lstm,
     fusion,
     lowerings,
     matmul,

@@ -22,6 +22,7 @@ from armnb.layers.window import Sweep
 ADD, SUB, MUL, DIV = (ElementwiseBinary(name) for name in ("Add", "Sub", "Mul", "Div"))
 SQUARE = Activation("Square")
 MOST_SUMMED_SLICES = 15
+SMALLEST_FLOAT32, LARGEST_FLOAT32 = 2.0**-149, float(np.finfo(np.float32).max)
 
 
 def as_float32(parts: Parts, x: Tensor) -> Tensor:
@@ -126,10 +127,14 @@ def instance_normalization(layer: layers.InstanceNormalization, parts: Parts, x:
 
 @lowers(layers.L2Normalization)
 def l2_normalization(layer: layers.L2Normalization, parts: Parts, x: Tensor) -> None:
-    total = parts.add(layers.Reduce("Sum", layer.axis, keep_dims=True), parts.add(SQUARE, x))
-    parts.add(
-        DIV, x, parts.add(ElementwiseUnary("Sqrt"), parts.add(ElementwiseBinary("Maximum"), total, layer.epsilon))
-    )
+    """Each row is first divided by its largest value, so that its squares neither overflow nor vanish."""
+    least_norm = max(math.sqrt(max(layer.epsilon, 0)), SMALLEST_FLOAT32 if layer.epsilon > 0 else 0)
+    largest = parts.add(layers.Reduce("Max", layer.axis, keep_dims=True), parts.add(ElementwiseUnary("Abs"), x))
+    largest = parts.add(Activation("BoundedReLu", LARGEST_FLOAT32, SMALLEST_FLOAT32), largest)
+    scaled = parts.add(DIV, x, largest)
+    total = parts.add(layers.Reduce("Sum", layer.axis, keep_dims=True), parts.add(SQUARE, scaled))
+    norm = parts.add(ElementwiseUnary("Sqrt"), total)
+    parts.add(DIV, scaled, parts.add(ElementwiseBinary("Maximum"), norm, parts.add(DIV, least_norm, largest)))
 
 
 def _unsupported_normalization(layer: layers.Normalization, node: Node) -> str | None:

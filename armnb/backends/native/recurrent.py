@@ -1,13 +1,15 @@
 """LSTM and GRU: one matrix product for the input of all steps, then a kernel that steps through them."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from armnb._native import ffi, lib
 from armnb.backends.base import Step, Workload
-from armnb.backends.native.kernels import format_of, label, unsupported_real
+from armnb.backends.native.kernels import Kernel, format_of, label, unsupported_real
 from armnb.backends.native.lowerings import as_float32
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, pack_filters
 from armnb.backends.native.parts import Parts, constant, lowers
@@ -27,7 +29,7 @@ class Recurrence(Layer):
     cell_clip: float
 
 
-def _unsupported(layer: RecurrentLayer, node: Node) -> str | None:
+def unsupported(layer: RecurrentLayer, node: Node) -> str | None:
     options = [name for name in ("peephole", "layer_norm", "projection", "lengths") if getattr(layer, name, False)]
     options += ["reset_after=False"] * (isinstance(layer, Gru) and not layer.reset_after)
     options += [layer.activation] * (layer.activation != "TanH")
@@ -42,8 +44,10 @@ def _unsupported(layer: RecurrentLayer, node: Node) -> str | None:
     return unsupported_real(*node.inputs[:count])
 
 
-@lowers(LstmLayer | Gru, unless=_unsupported)
+@lowers(LstmLayer | Gru, unless=unsupported)
 def input_product_first(layer: LstmLayer | Gru, parts: Parts, x: Tensor, *others: Tensor) -> None:
+    if isinstance(layer, LstmLayer) and layer.fixed_point:
+        return
     operands = layer.named([x, *others])
 
     def gates(name: str) -> Array:
@@ -53,8 +57,7 @@ def input_product_first(layer: LstmLayer | Gru, parts: Parts, x: Tensor, *others
         values = tensor.dequantize(tensor.value).reshape(layer.gates, -1, *tensor.sizes[1:])
         if isinstance(layer, LstmLayer) and layer.cifg:  # 1 - sigmoid(f) is sigmoid(-f)
             values = np.concatenate([-values[:1], values])
-        widths = [(0, 0), (0, -values.shape[1] % lib.ARMNB_WIDEST_VECTOR), (0, 0)][: values.ndim]
-        return np.pad(values, widths).reshape(-1, *tensor.sizes[1:])
+        return in_whole_vectors(values)
 
     weights, bias = constant(gates("input_weights")), constant(gates("bias"))
     sums = parts.add(FullyConnected(transpose_weights=True, keep_dims=True), as_float32(parts, x), weights, bias)
@@ -66,8 +69,27 @@ def input_product_first(layer: LstmLayer | Gru, parts: Parts, x: Tensor, *others
     parts.finish(recurrence, sums, *states, constant(gates("recurrent_weights")), constant(recurrent_bias))
 
 
+def in_whole_vectors(by_gate: Array) -> Array:
+    """[gates, units, ...] as [gates * width, ...], where zeros fill each gate up to whole vectors."""
+    widths = [(0, 0)] * by_gate.ndim
+    widths[1] = 0, -by_gate.shape[1] % lib.ARMNB_WIDEST_VECTOR
+    return np.pad(by_gate, widths).reshape(-1, *by_gate.shape[2:])
+
+
 @builds(Recurrence, unless=lambda layer, node: None)
 def recurrence(layer: Recurrence, request: Request) -> Workload:
+    states = request.node.inputs[1:-2]
+    kernel = request.kernel("lstm" if len(states) == 2 else "gru")
+    step = sequence_step(
+        layer, request, kernel, states[0].sizes[0], lambda fields: ffi.new("armnb_recurrent *", fields)
+    )
+    return request.workload(label(kernel, states[0]), step)
+
+
+def sequence_step(
+    layer: Recurrence, request: Request, kernel: Kernel, rows: int, as_params: Callable[[dict[str, Any]], Any]
+) -> Step:
+    """The step of a kernel that takes `rows` sequences at a time. `as_params` gets the fields of `armnb_recurrent`."""
     sums, *states, weights, bias = request.node.inputs
     (batch, units), channels, outputs = states[0].sizes, bias.size, request.node.outputs
     steps = sums.size // channels // batch
@@ -76,7 +98,7 @@ def recurrence(layer: Recurrence, request: Request) -> Workload:
     assert weights.value is not None
     assert bias.value is not None
     gemm, filters = (
-        choose_kernel(request.kernels("gemm_float"), batch, channels, units),
+        choose_kernel(request.kernels("gemm_float"), rows, channels, units),
         Filters(weights.value, bias.value, bias.value),
     )
     packed = request.shared(label(gemm, sums), lambda: pack_filters(filters, gemm, sums))
@@ -91,10 +113,9 @@ def recurrence(layer: Recurrence, request: Request) -> Workload:
         "reverse": bool(layer.reverse),
         "cell_clip": layer.cell_clip or math.inf,
     }
-    kernel = request.kernel("lstm" if len(states) == 2 else "gru")
-    step = Step(
+    return Step(
         kernel,
-        ffi.new("armnb_recurrent *", params),
+        as_params(params),
         (sums, *states),
         outputs[0],
         items=batch,
@@ -103,4 +124,3 @@ def recurrence(layer: Recurrence, request: Request) -> Workload:
         keep_alive=packed,
         more_outputs=outputs[1:],
     )
-    return request.workload(label(kernel, states[0]), step)

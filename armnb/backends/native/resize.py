@@ -9,9 +9,10 @@ from armnb._native import ffi
 from armnb.backends.base import Step, Workload
 from armnb.backends.native.kernels import c_array, format_of, label, unsupported_real
 from armnb.backends.native.movement import changes_encoding
+from armnb.backends.native.parts import Parts, lowers
 from armnb.backends.native.table import Request, builds
-from armnb.graph import Array, Node
-from armnb.layers import Interpolate, Resize, checks
+from armnb.graph import Array, Node, Tensor
+from armnb.layers import Interpolate, Reshape, Resize
 
 CYCLES_PER_ELEMENT = 0.5
 
@@ -25,10 +26,16 @@ def _is_nearest(layer: Resize | Interpolate) -> bool:
 
 def _unsupported(layer: Resize | Interpolate, node: Node) -> str | None:
     if isinstance(layer, Interpolate):
-        axes = checks.distinct_axes(layer.axes, node.output.rank)
+        axes = layer.changed_axes(node.inputs[0].sizes)
         if layer.method == "Cubic" or layer.antialias or not axes or max(axes) - min(axes) > 1:
             return "it interpolates linearly, without antialiasing, along one axis or two neighbouring ones"
     return changes_encoding(layer, node) if _is_nearest(layer) else unsupported_real(*node.inputs, node.output)
+
+
+@lowers(Interpolate)
+def without_change(layer: Interpolate, parts: Parts, x: Tensor) -> None:
+    if not layer.changed_axes(x.sizes):
+        parts.add(Reshape(x.sizes), x, like=parts.node.output)
 
 
 @builds(Resize, unless=_unsupported)
@@ -39,10 +46,10 @@ def resize(layer: Resize, request: Request) -> Workload:
 
 @builds(Interpolate, unless=_unsupported)
 def interpolate(layer: Interpolate, request: Request) -> Workload:
-    sizes, axes = request.x.sizes, checks.distinct_axes(layer.axes, request.x.rank)
+    sizes, axes = request.x.sizes, layer.changed_axes(request.x.sizes)
 
     def samples(axis: int) -> Samples:
-        cells, weights = layer.taps(axes.index(axis), sizes[axis])
+        cells, weights = layer.taps(axes[axis], sizes[axis])
         return cells[:, 0], cells[:, -1], weights[:, -1]
 
     last, one_row = max(axes), (np.zeros(1, int),) * 3

@@ -91,6 +91,7 @@ def convolution(layer: WeightedLayer, request: Request, down: Sweep, across: Swe
         },
         "tile": tile,
         "filters": packed["filters"],
+        "has_finite_filters": packed["has_finite_filters"],
     }
     step = Step(
         kernel,
@@ -125,6 +126,7 @@ def _pack(filters: Filters, gemm: Kernel, tile: int) -> dict[str, Any]:
     return {
         "weights": ffi.from_buffer(evaluated),
         "filters": ffi.from_buffer("float[]", filters.weights),
+        "has_finite_filters": bool(np.isfinite(filters.weights).all()),
         "bias": c_array(bias),
         "zeros": c_array(np.zeros_like(bias)),
     }

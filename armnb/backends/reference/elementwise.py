@@ -36,9 +36,9 @@ ACTIVATIONS: dict[str, Callable[[Array, float, float], Array]] = {
     "Sqrt": lambda x, a, b: np.sqrt(x),
     "Square": lambda x, a, b: x * x,
     "Elu": lambda x, a, b: np.where(x < 0, a * np.expm1(x), x),
-    "HardSwish": lambda x, a, b: x * np.clip(x + 3, 0, 6) / 6,
-    "Gelu": lambda x, a, b: x * (1 + erf(x / math.sqrt(2))) / 2,
-    "GeluTanh": lambda x, a, b: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))) / 2,
+    "HardSwish": lambda x, a, b: x * (np.clip(x + 3, 0, 6) / 6),
+    "Gelu": lambda x, a, b: x / 2 * (1 + erf(x / math.sqrt(2))),
+    "GeluTanh": lambda x, a, b: x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x))),
     "HardSigmoid": lambda x, a, b: np.clip(a * x + b, 0, 1),
     "Swish": lambda x, a, b: x / (1 + np.exp(-a * x)),
 }

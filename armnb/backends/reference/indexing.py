@@ -52,6 +52,11 @@ def scatter(layer: ScatterNd | ScatterElements, x: Array, indices: Array, update
     result = x.copy()
     if layer.function == "Update":
         result[places] = updates
+    elif layer.function == "Mean":
+        totals, counts = x.astype(np.float64), np.ones(x.shape)
+        np.add.at(totals, places, updates)
+        np.add.at(counts, places, 1)
+        return np.where(counts > 1, (totals / counts).astype(x.dtype), x)
     else:
         SCATTERS[layer.function].at(result, places, updates)
     return result

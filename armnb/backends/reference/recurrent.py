@@ -7,6 +7,7 @@ import numpy as np
 
 from armnb.backends.base import entry_for
 from armnb.backends.reference.elementwise import activation
+from armnb.backends.reference.fixed_point_lstm import FixedPointLstm
 from armnb.backends.reference.normalization import standardized
 from armnb.backends.reference.table import on_stored_values, real_values, recode
 from armnb.errors import InputError
@@ -77,16 +78,19 @@ def recurrent(node: Node, *arrays: Array) -> list[Array]:
     operands, step = layer.named(list(map(real_values, node.inputs, arrays))), entry_for(layer, STEPS)
     stored_as = node.inputs[1 : 1 + len(layer.states)]
     states = list(arrays[1 : 1 + len(layer.states)])
+    fixed_point = FixedPointLstm(node, layer.named(arrays)) if getattr(layer, "fixed_point", False) else None
 
     def advance(x: Array) -> list[Array]:
+        if fixed_point:
+            return fixed_point.step(x, *states)
         assert step is not None
-        new = step(layer, operands, x, *map(real_values, stored_as, states))
+        new = step(layer, operands, real_values(node.inputs[0], x), *map(real_values, stored_as, states))
         return [tensor.quantize(values) for tensor, values in zip(stored_as, new, strict=True)]
 
     if not isinstance(layer, SequenceLayer):
-        results = advance(operands["x"])
+        results = advance(arrays[0])
     else:
-        sequence = operands["x"] if layer.time_major else operands["x"].swapaxes(0, 1)
+        sequence = arrays[0] if layer.time_major else arrays[0].swapaxes(0, 1)
         lengths = operands.get("lengths", np.full(sequence.shape[1], len(sequence)))
         if ((lengths < 0) | (lengths > len(sequence))).any():
             raise InputError(f"the lengths {lengths.tolist()} are not all from 0 to {len(sequence)}")

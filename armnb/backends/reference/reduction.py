@@ -7,7 +7,7 @@ import numpy as np
 
 from armnb.backends.reference.elementwise import truncating_divide
 from armnb.backends.reference.table import on_real_values, on_stored_values, real_values, rescale
-from armnb.graph import Array, Node
+from armnb.graph import Array, Node, TensorInfo, dtypes
 from armnb.layers import ArgMinMax, CumSum, LogSoftmax, Reduce, Softmax, TopK
 
 REDUCTIONS: dict[str, Callable[..., Array]] = {
@@ -26,6 +26,9 @@ def reduce(node: Node, x: Array) -> Array:
     axes = layer.resolve_axes(x.ndim)
     count = math.prod(x.shape[axis] for axis in axes) if layer.operation == "Mean" else 1
 
+    if not x.size and layer.operation not in ("Sum", "Prod"):
+        return np.full(node.output.sizes, _over_nothing(layer, node.output))
+
     def total(values: Array) -> Array:
         return REDUCTIONS[layer.operation](values, axis=axes, keepdims=layer.keep_dims)
 
@@ -34,6 +37,17 @@ def reduce(node: Node, x: Array) -> Array:
     if (values := real_values(source, x)).dtype.kind == "f":
         return node.output.quantize(total(values.astype(np.float64)) / count)
     return node.output.quantize(total(values) if count == 1 else truncating_divide(total(values), np.array(count)))
+
+
+def _over_nothing(layer: Reduce, output: TensorInfo) -> Array:
+    """Return the stored value of a Mean, Max or Min over an empty axis."""
+    is_float = dtypes.is_float(output.dtype)
+    if layer.of_nothing is not None:
+        return output.quantize(layer.of_nothing)
+    if layer.operation == "Mean":
+        return output.quantize(np.nan if is_float else 0)
+    lowest, highest = (-np.inf, np.inf) if is_float else (np.iinfo(output.dtype).min, np.iinfo(output.dtype).max)
+    return np.array(lowest if layer.operation == "Max" else highest, output.dtype)
 
 
 @on_real_values(ArgMinMax)

@@ -29,7 +29,7 @@ def resize(node: Node, x: Array) -> Array:
 
 @on_real_values(Interpolate)
 def interpolate(layer: Interpolate, x: Array) -> Array:
-    for position, axis in reversed(list(enumerate(layer.axes))):
+    for axis, position in reversed(layer.changed_axes(x.shape).items()):
         cells, weights = layer.taps(position, x.shape[axis])
         require_memory(WORKING_BYTES * x.size // x.shape[axis] * cells.size, "running it on CpuRef")
         read = np.moveaxis(x, axis, -1)[..., cells]

@@ -24,8 +24,8 @@ LONGEST_NAME = 100
 class Builder:
     """A layer has its node's name. Those that serve it add their kind to that, as in "conv1:transpose"."""
 
-    def __init__(self, graph: onnx.GraphProto, operators: list[Operator], folder: Path) -> None:
-        self.known, self._folder = Known(), folder
+    def __init__(self, graph: onnx.GraphProto, operators: list[Operator], path: Path) -> None:
+        self.known, self._path = Known(), path
         self._initializers: dict[str, Any] = {text(tensor.name): tensor for tensor in graph.initializer}
         self._initializers |= {text(tensor.values.name): tensor for tensor in graph.sparse_initializer}
         self._tensors: dict[str, Tensor] = {}
@@ -50,7 +50,7 @@ class Builder:
             if name not in self._initializers:
                 raise FileError(f"tensor {name!r} is read, but nothing writes it")
             with blaming(f"tensor {name!r}"):
-                value = array_of(self._initializers[name], self._folder)
+                value = array_of(self._initializers[name], self._path)
                 if widen and value.dtype.name.endswith("int4"):
                     return self.draft().constant(value.astype(value.dtype.name.replace("4", "8")), name=name)
                 self._tensors[name] = self.draft().constant(value, name=name)

@@ -58,8 +58,8 @@ class Scope:
 
 
 class Conversion:
-    def __init__(self, model: onnx.ModelProto, operators: list[Operator], folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, model: onnx.ModelProto, operators: list[Operator], path: Path) -> None:
+        self._path = path
         self._functions = {(domain_of(f), f.name, f.overload): f for f in model.functions}
         self._from_shapes: set[str] = set()
         self._lacking: dict[int, list[str]] = {}
@@ -99,7 +99,7 @@ class Conversion:
         elif self._own_function(operator) or operator.code not in CONVERTERS:
             results = self._call(operator, operands, scope, draft)
         else:
-            site = Site(operator, operands, draft, self._folder)
+            site = Site(operator, operands, draft, self._path)
             result = CONVERTERS[operator.code](site, draft)
             if site.unread:
                 raise UnsupportedError(f"armnb does not know its attribute {min(site.unread)!r}")
@@ -131,7 +131,7 @@ class Conversion:
         if condition is None or condition.value is None:
             raise UnsupportedError("armnb lacks control flow, and the file's fixed sizes do not decide this If")
         graph = operator.attributes["then_branch" if condition.value.item() else "else_branch"].g
-        local: dict[str, Tensor | None] = {t.name: draft.constant(array_of(t, self._folder)) for t in graph.initializer}
+        local: dict[str, Tensor | None] = {t.name: draft.constant(array_of(t, self._path)) for t in graph.initializer}
         scope = replace(outer, tensor=lambda name: local.get(name) or outer.tensor(name), depth=outer.depth + 1)
         self._run(graph.node, local, scope, draft)
         return [tensor for value in graph.output if (tensor := scope.tensor(value.name))]

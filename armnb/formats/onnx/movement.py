@@ -115,6 +115,8 @@ def split(site: Site, draft: Draft) -> Any:
 def cut(site: Site, draft: Draft) -> Tensor:
     x, begin, end = site.stored(0), site.tensor_setting("starts", 1), site.tensor_setting("ends", 2)
     axes, steps = site.setting("axes", 3, list(range(begin.size))), site.setting("steps", 4, [1] * begin.size)
+    if any(step < 0 for step in steps):
+        begin = _not_before_the_axis(draft, x, begin, axes, steps)
     if begin.value is not None and end.value is not None:
         ends = [
             None if bound * step > 0 and abs(bound) >= FAR else bound
@@ -123,6 +125,14 @@ def cut(site: Site, draft: Draft) -> Tensor:
         return draft.add(StridedSlice(tuple(begin.value.tolist()), tuple(ends), steps, axes), x)
     layer = StridedSlice((0,) * len(axes), (0,) * len(axes), steps, axes)
     return draft.add(*sized.settle(draft.known, layer, [x], lambda: sized.opened(x, axes), begin=begin, end=end))
+
+
+def _not_before_the_axis(draft: Draft, x: Tensor, begin: Tensor, axes: list[int], steps: list[int]) -> Tensor:
+    """Going backwards from before an axis, ONNX starts at the first element, where Python would take nothing."""
+    if begin.value is not None and all(first >= -1 for first, step in zip(begin.value, steps, strict=True) if step < 0):
+        return begin
+    sizes = draft.add(layers.Gather(), draft.sizes(x), draft.constant(axes, "int64"))
+    return draft.binary("Maximum", draft.cast(begin, "int64"), draft.unary("Neg", sizes))
 
 
 @converts("Expand")

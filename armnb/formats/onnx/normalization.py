@@ -7,6 +7,9 @@ from armnb.formats.onnx.site import Site, converts
 from armnb.graph import Tensor, shapes
 from armnb.layers import InstanceNormalization, LayerNormalization, Mean
 
+SMALLEST_SQUARE = 2.0**-298
+"""That of the smallest float32. As an epsilon it changes only a row of zeros, which stays zero."""
+
 
 @converts("BatchNormalization")
 def batch_normalization(site: Site, draft: Draft) -> Tensor:
@@ -76,7 +79,7 @@ def skip_layer_normalization(site: Site, draft: Draft) -> Tensor:
 def lp_normalization(site: Site, draft: Draft) -> Tensor:
     x, axis = site.operand(0), site.attribute("axis", -1)
     if site.require("p", 2, 1) == 2 and x.dtype == "float32":
-        return draft.add(layers.L2Normalization(1e-37, axis), x)
+        return draft.add(layers.L2Normalization(SMALLEST_SQUARE, axis), x)
     total = layers.Reduce("Sum", axis, keep_dims=True)
     if site.attribute("p", 2) == 1:
         norm = draft.add(total, draft.unary("Abs", x))

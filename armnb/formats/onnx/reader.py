@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from armnb.errors import Error, FileError, UnsupportedError, blaming
+from armnb.errors import Error, FileError, GraphError, UnsupportedError, blaming
 from armnb.formats.missing import as_refusal, refuse_missing
 from armnb.formats.onnx.builder import Builder
 from armnb.formats.onnx.convert import Conversion, Scope
+from armnb.formats.onnx.narrow_floats import with_float32_between_layers
 from armnb.formats.onnx.quantized import quantization_of
 from armnb.formats.onnx.schema import Operator, declared, in_running_order, opsets_of, text
 from armnb.graph import Network, Tensor, TensorInfo
@@ -25,7 +26,7 @@ def read_onnx(model: onnx.ModelProto, file: Path, strict: bool) -> Network:
     require_count(len(model.graph.node), "operators")
     opsets = opsets_of(model)
     operators = [Operator.of(node, opsets) for node in model.graph.node]
-    builder, conversion = Builder(model.graph, operators, file.parent), Conversion(model, operators, file.parent)
+    builder, conversion = Builder(model.graph, operators, file), Conversion(model, operators, file)
     if strict:
         refuse_missing(name for operator in operators for name in conversion.missing(operator))
     stand_ins = None if strict else _StandIns(model)
@@ -45,12 +46,12 @@ def read_onnx(model: onnx.ModelProto, file: Path, strict: bool) -> Network:
                 )
                 builder.add_operator(index, operator, draft, conversion.convert(operator, scope, draft))
         except Error as error:
-            if stand_ins is None or not (isinstance(error, UnsupportedError) or stand_ins.used):
+            if stand_ins is None or not (isinstance(error, UnsupportedError | GraphError) or stand_ins.used):
                 raise as_refusal(error, f"node {text(operator.proto.name) or index!r} ({operator.code})") from None
             stand_ins.add(builder, index, operator, str(error))
     for number, value in enumerate(model.graph.output):
         builder.add_output(text(value.name), "output" if len(model.graph.output) == 1 else f"output_{number}")
-    return builder.network(file.stem)
+    return with_float32_between_layers(builder.network(file.stem))
 
 
 @contextmanager

@@ -22,15 +22,15 @@ def _settings(site: Site) -> tuple[Any, bool]:
 @converts(*PLAIN)
 def reduce(site: Site, draft: Draft) -> Tensor:
     x, operation = site.operand(0), site.code.removeprefix("Reduce")
-    layer = Mean(*_settings(site)) if operation == "Mean" else Reduce(operation, *_settings(site))  # type: ignore[arg-type]
+    layer = Mean(*_settings(site), of_nothing=0) if operation == "Mean" else Reduce(operation, *_settings(site))  # type: ignore[arg-type]
     return draft.cast(draft.add(layer, draft.cast(x, "uint8") if x.dtype == bool else x, is_main=True), x.dtype)
 
 
 @converts(*COMPOSED)
 def reduce_function(site: Site, draft: Draft) -> Tensor:
-    x = site.operand(0)  # in 16 bits, a sum could overflow although its root or logarithm does not
-    is_narrow = dtypes.is_float(x.dtype) and x.dtype.itemsize == 2
-    return draft.cast(_reduce_function(site, draft, draft.cast(x, "float32") if is_narrow else x), x.dtype)
+    x = site.operand(0)
+    needs_floats = site.code not in ("ReduceL1", "ReduceSumSquare") and not dtypes.is_float(x.dtype)
+    return draft.cast(_reduce_function(site, draft, draft.cast(x, "float64") if needs_floats else x), x.dtype)
 
 
 def _reduce_function(site: Site, draft: Draft, x: Tensor) -> Tensor:
@@ -43,8 +43,6 @@ def _reduce_function(site: Site, draft: Draft, x: Tensor) -> Tensor:
     if site.code != "ReduceLogSumExp":
         squares = draft.add(total, draft.binary("Mul", x, x))
         return draft.unary("Sqrt", squares) if site.code == "ReduceL2" else squares
-    if 0 in x.shape:
-        return draft.unary("Log", draft.add(total, x))
     largest = draft.add(Reduce("Max", axes, keep_dims=True), x)
     shift = draft.select(draft.compare("Less", draft.unary("Abs", largest), math.inf), largest, 0)
     logarithm = draft.unary("Log", draft.add(total, draft.unary("Exp", draft.binary("Sub", x, shift))))

@@ -7,7 +7,7 @@ from armnb.errors import FileError, UnsupportedError
 from armnb.formats import sized
 from armnb.formats.onnx.draft import Draft
 from armnb.formats.onnx.site import Site, converts
-from armnb.graph import Tensor, shapes
+from armnb.graph import Tensor
 from armnb.layers import checks
 
 
@@ -15,6 +15,12 @@ from armnb.layers import checks
 def resize(site: Site, draft: Draft) -> Tensor:
     is_old, method = site.code == "Upsample" or site.opset < 11, site.attribute("mode", "nearest")
     x = site.stored(0) if method == "nearest" else site.operand(0)
+    if method != "nearest" and x.dtype.kind in "iu":  # the result is truncated, as ONNX Runtime does it
+        return draft.cast(_resize(site, draft, draft.cast(x, "float32"), is_old, method), x.dtype)
+    return _resize(site, draft, x, is_old, method)
+
+
+def _resize(site: Site, draft: Draft, x: Tensor, is_old: bool, method: str) -> Tensor:
     axes = checks.distinct_axes(site.attribute("axes", range(x.rank)), x.rank)
     site.ignore("extrapolation_value")
     coordinates = site.attribute("coordinate_transformation_mode", "asymmetric" if is_old else "half_pixel")
@@ -36,24 +42,25 @@ def resize(site: Site, draft: Draft) -> Tensor:
             "scales": draft.constant([scale] * len(axes)),
         }
 
-    # Batch and channels stay as they are, also where that cannot be seen yet: runtimes resample only the image.
+    # Batch and channels mostly stay as they are. They are left out only where that is certain.
     entries = draft.known.entries(next(iter(fields.values()))).tolist()
     kept = [
         position
         for position, (axis, entry) in enumerate(zip(axes, entries, strict=True))
-        if axis > 1 or x.rank < 3 or (shapes.conflict(entry, x.shape[axis]) if has_sizes else entry not in (1, None))
+        if axis > 1 or x.rank < 3 or entry is None or entry != (x.shape[axis] if has_sizes else 1)
     ]
     fields = {
         name: draft.add(layers.Gather(), tensor, draft.constant(kept, "int64")) for name, tensor in fields.items()
     }
-    is_image = x.rank > 2 and all(axes[position] > 1 for position in kept)
-    x, axes = draft.channels_last(x) if is_image else x, tuple(axes[position] - is_image for position in kept)
+    axes = tuple(axes[position] for position in kept)
+    if is_image := x.rank > 2 and 1 not in axes:
+        x, axes = draft.channels_last(x), tuple(max(axis - 1, 0) for axis in axes)
     layer = layers.Interpolate(
         axes,
         **{name: (1,) * len(axes) for name in fields},
         method={"bilinear": "Linear"}.get(method, method),  # type: ignore[arg-type]
         coordinates=coordinates,
-        nearest_mode=site.attribute("nearest_mode", "floor" if is_old else "round_prefer_floor"),
+        nearest_mode=site.attribute("nearest_mode", "ceil_if_shrinking" if is_old else "round_prefer_floor"),
         cubic_a=site.attribute("cubic_coeff_a", -0.75),
         exclude_outside=bool(site.attribute("exclude_outside", 0)),
         antialias=bool(site.attribute("antialias", 0)),

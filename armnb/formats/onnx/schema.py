@@ -1,5 +1,6 @@
 """The file's messages as plain Python values."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,10 +13,13 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from armnb.errors import FileError, UnsupportedError
+from armnb.formats.external import read_external
 from armnb.graph import Array, TensorInfo, dtypes, shapes
 from armnb.graph.limits import require_tensor, spend
 
 OLDEST_OPSET = 7
+NEWEST_OPSET = 29
+"""The newest whose changes the converters were checked against."""
 TYPE_NAMES = {number: name.lower() for name, number in onnx.TensorProto.DataType.items()}
 NUMPY_NAMES = {"float": "float32", "double": "float64"}
 
@@ -75,6 +79,12 @@ def parse(content: Any) -> onnx.ModelProto:
         raise UnsupportedError(
             f"its opset is {version}, and armnb reads {OLDEST_OPSET} and later; convert it with onnx.version_converter"
         )
+    if version > NEWEST_OPSET:
+        warnings.warn(
+            f"the model's opset is {version}, and armnb knows those up to {NEWEST_OPSET}. An operator whose meaning "
+            "has changed since would give a wrong result; upgrade armnb, or export the model for an older opset",
+            stacklevel=5,
+        )
     if not model.opset_import:
         raise FileError("it names no opset, so it may be cut short; fetch or export it again")
     return model
@@ -111,7 +121,8 @@ def declared(kind: onnx.TypeProto) -> TensorInfo:
     return TensorInfo(tuple(map(size, dims)), dtype)
 
 
-def array_of(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path) -> Array:
+def array_of(tensor: onnx.TensorProto | onnx.SparseTensorProto, model: Path) -> Array:
+    """Return a tensor's values. `model` is the file that it stands in, beside which any external data lies."""
     if isinstance(tensor, onnx.SparseTensorProto):
         raise UnsupportedError("it is sparse; export the model with dense weights")
     is_packed = tensor.data_type in (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
@@ -121,26 +132,23 @@ def array_of(tensor: onnx.TensorProto | onnx.SparseTensorProto, folder: Path) ->
         info := TensorInfo(tuple(tensor.dims), as_dtype(onnx.TensorProto.INT8 if is_packed else tensor.data_type))
     )
     spend(info.nbytes, "its data")
-    location = next((entry.value for entry in tensor.external_data if entry.key == "location"), None)
     try:
-        if tensor.data_location == onnx.TensorProto.EXTERNAL:
-            tensor = _reading_at_most(tensor, (info.size + 1) // 2 if is_packed else info.nbytes)
-        return numpy_helper.to_array(tensor, str(folder))
-    except (ValueError, TypeError, OSError, RuntimeError, onnx.checker.ValidationError) as error:
-        if location is None:
-            raise FileError(f"its data does not fill its shape {list(tensor.dims)} ({error})") from None
-        raise FileError(f"its data is in {location!r}, which has to lie whole in the model's folder: {error}") from None
+        if tensor.data_location != onnx.TensorProto.EXTERNAL:
+            return numpy_helper.to_array(tensor)
+        data = _external_bytes(tensor, model, (info.size + 1) // 2 if is_packed else info.nbytes)
+        if not is_packed:
+            return data.view(info.dtype).reshape(info.sizes)
+        inline = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data.tobytes())
+        return numpy_helper.to_array(inline)
+    except (ValueError, TypeError) as error:
+        raise FileError(f"its data does not fill its shape {list(tensor.dims)} ({error})") from None
 
 
-def _reading_at_most(tensor: onnx.TensorProto, size: int) -> onnx.TensorProto:
-    """Without a length, or with a wrong one, onnx would read a file of any size."""
-    given = {entry.key: entry.value for entry in tensor.external_data}
-    if int(given.setdefault("length", str(size))) != size:
+def _external_bytes(tensor: onnx.TensorProto, model: Path, size: int) -> Array:
+    given = {entry.key: text(entry.value) for entry in tensor.external_data}
+    if int(given.get("length", size)) != size:
         raise ValueError(f"its length is given as {given['length']} bytes, but its shape takes {size}")
-    plain = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, data_location=tensor.data_location)
-    for key in given.keys() & {"location", "offset", "length"}:
-        plain.external_data.add(key=key, value=given[key])
-    return plain
+    return read_external(model, given.get("location", ""), int(given.get("offset", 0)), size)
 
 
 def in_running_order(operators: list[Operator]) -> Iterable[tuple[int, Operator]]:

@@ -23,9 +23,9 @@ converts = CONVERTERS.register
 
 
 class Site:
-    def __init__(self, operator: Operator, operands: Sequence[Tensor | None], draft: Draft, folder: Path) -> None:
+    def __init__(self, operator: Operator, operands: Sequence[Tensor | None], draft: Draft, path: Path) -> None:
         self.operator, self.code, self.opset = operator, operator.code, operator.opset
-        self._operands, self._draft, self._folder = operands, draft, folder
+        self._operands, self._draft, self._path = operands, draft, path
         self.unread = set(operator.attributes)
         """An attribute that its converter never asks for would be ignored, and the result perhaps wrong."""
 
@@ -65,7 +65,7 @@ class Site:
             return default
         value = helper.get_attribute_value(self.operator.attributes[name])
         if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
-            return array_of(value, self._folder)
+            return array_of(value, self._path)
         if isinstance(value, list):
             return [text(item) if isinstance(item, bytes) else item for item in value]
         return text(value) if isinstance(value, bytes) else value

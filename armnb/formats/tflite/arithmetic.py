@@ -1,9 +1,13 @@
 """Elementwise operators, conversions and reductions."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from armnb import layers
 from armnb.formats import sized
 from armnb.formats.tflite.site import ACTIVATIONS, Site, converts
-from armnb.graph import Layer, TensorInfo, shapes
+from armnb.graph import Layer, Tensor, TensorInfo, dtypes, shapes
 from armnb.graph.limits import spend
 from armnb.layers import (
     Activation,
@@ -61,6 +65,7 @@ WITHOUT_OPTIONS: dict[str, Layer] = {
 }
 WITH_ACTIVATION: dict[str, BinaryOperation] = {"ADD": "Add", "SUB": "Sub", "MUL": "Mul", "DIV": "Div"}
 REDUCTIONS: dict[str, ReduceOperation] = {"SUM": "Sum", "REDUCE_MAX": "Max", "REDUCE_MIN": "Min", "REDUCE_PROD": "Prod"}
+OVER_AN_EMPTY_AXIS = {"REDUCE_MAX": float(np.finfo("float32").min), "REDUCE_MIN": float(np.finfo("float32").max)}
 
 
 @converts(*WITHOUT_OPTIONS)
@@ -122,7 +127,21 @@ def softmax(site: Site) -> None:
 
 @converts("QUANTIZE")
 def quantize(site: Site) -> None:
-    site.emit(Quantize(site.declared.dtype.name), site.operand(0))
+    x, file = site.operand(0), site.builder.file
+    if x.dtype == "int32":
+        scale, zero_point = file.sum_quantization(site.index(0))
+        x = site.helper(Activation("Linear", scale, -scale * zero_point), [_as_float32(site, x)], "real")
+    if site.declared.dtype != "int32":
+        site.emit(Quantize(site.declared.dtype.name), x)
+        return
+    scale, zero_point = file.sum_quantization(site.operator.outputs[0])
+    real = site.helper(Dequantize(), [x], "real")
+    steps = site.helper(Activation("Linear", 1 / scale, zero_point), [real], "steps")
+    site.emit(Cast("int32"), site.helper(ElementwiseUnary("Round"), [steps], "rounded"))
+
+
+def _as_float32(site: Site, x: Tensor) -> Tensor:
+    return x if x.dtype == "float32" else site.helper(Cast("float32"), [x], "float")
 
 
 @converts("DEQUANTIZE")
@@ -140,9 +159,18 @@ def dequantize(site: Site) -> None:
 
 @converts("CAST")
 def cast(site: Site) -> None:
-    site.emit(
-        Cast(site.declared.dtype.name), site.builder.labelled(site.operand(0), TensorInfo((), site.declared.dtype))
-    )
+    """A float that the integer type cannot hold becomes the nearest that it can, and NaN the highest."""
+    dtype = site.declared.dtype
+    x = site.builder.labelled(site.operand(0), TensorInfo((), dtype))
+    if not (dtypes.is_float(x.dtype) and dtype.kind in "iu"):
+        site.emit(Cast(dtype.name), x)
+        return
+    x, limits = x if x.dtype == "float64" else _as_float32(site, x), np.iinfo(dtype)
+    is_number = site.helper(Comparison("Equal"), [x, x], "is_number")
+    x = site.helper(layers.Select(), [is_number, x, site.number(np.inf, x)], "numbers")
+    if dtype.itemsize <= 2:  # a Cast saturates by itself for the wider types
+        x = site.helper(Activation("BoundedReLu", limits.max, limits.min), [x], "clamp")
+    site.emit(Cast(dtype.name), x)
 
 
 @converts("DENSIFY")
@@ -154,6 +182,8 @@ def densify(site: Site) -> None:
 def reduce(site: Site) -> None:
     axes, keep_dims = site.integers(1, "list of axes"), site.options("ReducerOptions").KeepDims()
     layer = Mean(axes, keep_dims) if site.code == "MEAN" else Reduce(REDUCTIONS[site.code], axes, keep_dims)
+    if site.declared.dtype == "float32":
+        layer = replace(layer, of_nothing=OVER_AN_EMPTY_AXIS.get(site.code))
     site.emit(layer, site.operand(0))
 
 
@@ -161,6 +191,7 @@ def reduce(site: Site) -> None:
 def reduce_bools(site: Site) -> None:
     axes, keep_dims = site.integers(1, "list of axes"), site.options("ReducerOptions").KeepDims()
     layer = Reduce("Max" if site.code == "REDUCE_ANY" else "Min", axes, keep_dims)
+    layer = replace(layer, of_nothing=float(site.code == "REDUCE_ALL"))
     site.emit(Cast("bool"), site.helper(layer, [site.helper(Cast("float32"), [site.operand(0)], "cast")], "reduce"))
 
 
@@ -172,7 +203,13 @@ def cumulative_sum(site: Site) -> None:
 
 @converts("TOPK_V2")
 def top_k(site: Site) -> None:
-    site.emit(*sized.top_k(site.known, layers.TopK(0, dtype="int32"), site.operand(0), site.scalar(1)))
+    layer, *operands = sized.top_k(site.known, layers.TopK(0, dtype="int32"), site.operand(0), site.scalar(1))
+    builder, outputs, position = site.builder, site.operator.outputs, site.operator.index
+    if len(outputs) < 2 or (index_type := builder.file.info(outputs[1]).dtype) == "int32":
+        site.emit(layer, *operands)
+        return
+    _, indices = builder.attach_all(layer, operands, site.name, outputs[:1], position, own=1, like=[site.declared])
+    builder.attach(Cast(index_type.name), [indices], f"{site.name}_indices", outputs[1:], position)
 
 
 @converts("ONE_HOT")

@@ -37,8 +37,9 @@ class Builder:
 
     def add_inputs(self, describe: Callable[[int], TensorInfo]) -> None:
         aliases = self.file.signature_names("Inputs")
-        for index in self.file.inputs:
-            layer = Input(describe(index), aliases.get(index), self.file.saved_shape(index))
+        for index in dict.fromkeys(self.file.inputs):
+            first, *others = aliases.get(index, [None])
+            layer = Input(describe(index), first, self.file.saved_shape(index), more_aliases=tuple(others))
             self.attach(layer, [], self._short_name(index, "input"), (index,))
 
     def add_outputs(self) -> None:
@@ -47,7 +48,9 @@ class Builder:
             tensor = self.tensor(index, f"constant_{index}")
             name = self.layer_names.claim("output" if len(self.file.outputs) == 1 else f"output_{number}")
             origin, tensor_names = Origin((self.file.tensor_names[index],)), [names.claim(self.names[index])]
-            self.net.attach(Output(aliases.get(index)), [tensor], name, tensor_names=tensor_names, origin=origin)
+            first, *others = aliases.pop(index, [None])
+            layer = Output(first, more_aliases=tuple(others))
+            self.net.attach(layer, [tensor], name, tensor_names=tensor_names, origin=origin)
         for key, variable in self.variables.items():
             if value := self.assigned.get(key):
                 self.net.assign(variable, self.labelled(value, variable))
@@ -58,7 +61,7 @@ class Builder:
             require_tensor(info)
             require_memory(info.nbytes, "its state")
             initial = np.full(info.sizes, info.quantize(0)) if initial is None else initial
-            name = self._short_name(key, "state") if isinstance(key, int) else "state"
+            name = self._short_name(key, "state") if isinstance(key, int) else key or "state"
             layer, indices = (
                 Variable(info, initial=constant(info, initial).value),
                 (key,) if isinstance(key, int) else (),
@@ -119,6 +122,12 @@ class Builder:
         self.tensors.update(zip(indices, node.outputs, strict=False))
         self.known.note(node)
         return node.outputs
+
+    def rename_written(self, indices: tuple[int, ...]) -> None:
+        """Free the file's tensors that a converter wrote before it gave up, so that a StandIn can write them."""
+        for index in indices:
+            if self.tensors.pop(index, None):
+                self.names[index] = self._tensor_names.claim(self.names[index])
 
     def _short_name(self, index: int, otherwise: str) -> str:
         return self.names[index] if len(self.names[index]) <= LONGEST_NAME else otherwise

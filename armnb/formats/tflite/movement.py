@@ -9,6 +9,7 @@ from armnb import layers
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats import sized
 from armnb.formats.tflite.site import Site, converts
+from armnb.formats.tflite.windowed import decoded
 from armnb.graph import Layer, Tensor, TensorInfo
 from armnb.layers import Concat, ExpandDims, Gather, GatherNd, Pad, Reshape, Splitter, Squeeze, StridedSlice, Transpose
 from armnb.layers.movement import PaddingMode
@@ -160,10 +161,12 @@ def strided_slice(site: Site) -> None:
             dropped.append(len(cuts))
             cuts.append((begin, begin + 1 or None, 1))
         else:
-            end += begin if options.Offset() else 0
-            cuts.append(
-                (None if options.BeginMask() & bit else begin, None if options.EndMask() & bit else end, stride)
-            )
+            first = None if options.BeginMask() & bit else begin
+            if options.Offset() and not options.EndMask() & bit:
+                x, cut = _with_length(site, x, len(cuts), slice(first, end, stride))
+                cuts.append((cut.start, cut.stop, cut.step))
+            else:
+                cuts.append((first, None if options.EndMask() & bit else end, stride))
 
     begins, ends, strides = zip(*cuts, strict=True) if cuts else ((), (), ())
     chain: list[Layer] = [StridedSlice(begins, ends, strides)]
@@ -172,6 +175,17 @@ def strided_slice(site: Site) -> None:
     for layer in chain[:-1]:
         x = site.helper(layer, [x], layer.type.lower())
     site.emit(chain[-1], x)
+
+
+def _with_length(site: Site, x: Tensor, axis: int, cut: slice) -> tuple[Tensor, slice]:
+    """With the option `offset`, a slice's end counts from where it starts. Return the tensor and its plain slice."""
+    if isinstance(size := x.shape[axis], int):
+        start = cut.indices(size)[0]
+        return x, slice(cut.start, start + cut.stop, cut.step)
+    if cut.step < 0 or cut.stop < 0:
+        raise UnsupportedError("armnb takes its option offset on a free dimension only for a slice that runs forwards")
+    rest = site.helper(StridedSlice((cut.start,), (None,), axes=(axis,)), [x], "rest")
+    return rest, slice(None, cut.stop, cut.step)
 
 
 def _deferred_slice(site: Site, options: Any, x: Tensor) -> None:
@@ -202,8 +216,10 @@ def gather(site: Site) -> None:
 
 @converts("EMBEDDING_LOOKUP")
 def embedding(site: Site) -> None:
-    info, table = site.stored(1)
-    if table is not None and info.quantization and not site.declared.quantization:
+    info, table = site.weights(1)
+    if table is None and info.quantization and not site.declared.quantization:
+        site.emit(Gather(), decoded(site, site.operand(1), info), site.operand(0))
+    elif table is not None and info.quantization and not site.declared.quantization:
         info.quantization.check(table.shape, info.dtype)
         site.emit(Gather(), site.number(info.dequantize(table), site.declared, "table"), site.operand(0))
     else:

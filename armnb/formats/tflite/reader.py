@@ -1,10 +1,11 @@
 """Builds a Network from a file, an operator at a time."""
 
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
-from armnb.errors import Error, UnsupportedError
+from armnb.errors import Error, GraphError, UnsupportedError
 from armnb.formats.missing import as_refusal, refuse_missing
 from armnb.formats.tflite import (  # noqa: F401 (each fills in the table)
     arithmetic,
@@ -22,12 +23,12 @@ from armnb.graph import Network, TensorInfo
 from armnb.layers import StandIn
 
 
-def read_tflite(content: bytes, name: str, strict: bool = True, signature: str | None = None) -> Network:
+def read_tflite(content: bytes, path: Path, strict: bool = True, signature: str | None = None) -> Network:
     with reading():
-        file = File(content, 0 if signature is None else str(signature))
+        file = File(content, path, 0 if signature is None else str(signature))
         if strict and any(operator.code not in CONVERTERS for operator in file.operators):
             refuse_missing(op.code for op in file.operators + file.other_operators() if op.code not in CONVERTERS)
-        builder, has_stand_in = Builder(file, Network(name)), False
+        builder, has_stand_in = Builder(file, Network(path.stem)), False
         builder.add_inputs(file.info if strict else lambda index: _guessed_info(file, index))
         for operator in file.operators:
             site = Site(builder, operator)
@@ -35,14 +36,16 @@ def read_tflite(content: bytes, name: str, strict: bool = True, signature: str |
                 if operator.code not in CONVERTERS:
                     raise UnsupportedError("armnb lacks this operator")
                 CONVERTERS[operator.code](site)
+                site.check_outputs()
             except Error as error:
                 # What follows a StandIn may not fit the shapes that the file declares for it.
-                if strict or not (isinstance(error, UnsupportedError) or has_stand_in):
+                if strict or not (isinstance(error, UnsupportedError | GraphError) or has_stand_in):
                     place = f"operator {operator.index} ({operator.code}){file.zero_scale_hint(operator)}"
                     raise as_refusal(error, place) from None
                 _stand_in(site, str(error))
                 has_stand_in = True
         builder.add_outputs()
+        variables.warn_if_shared(builder)
     return builder.net
 
 
@@ -60,4 +63,5 @@ def _stand_in(site: Site, reason: str) -> None:
             operands.append(site.operand(position))
     outputs = tuple(_guessed_info(site.builder.file, index) for index in operator.outputs)
     layer = StandIn(site.operator_name, outputs or (TensorInfo((), np.dtype(bool)),), reason)
+    site.builder.rename_written(operator.outputs)
     site.builder.attach(layer, operands, site.name, operator.outputs, operator.index)

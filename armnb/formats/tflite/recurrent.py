@@ -50,11 +50,11 @@ def lstm(site: Site) -> None:
     bias = np.concatenate([_real(site, *pair) for pair in zip(gates(BIASES), bias_steps, strict=True)])
     operands = [x, hidden, cell, _stacked(site, gates(INPUT_WEIGHTS), "input_weights")]
     operands += [_stacked(site, gates(RECURRENT_WEIGHTS), "recurrent_weights"), site.number(bias, FLOAT, "bias")]
+    if x.dtype == "int8" and cell.dtype == "int16" and len(site.operator.intermediates) == len(BIASES) + 1:
+        settings |= _fixed_point_settings(site, gates(range(len(BIASES))) if settings["layer_norm"] else ())
     for role, positions in ("peephole", PEEPHOLES), ("layer_norm", LAYER_NORMS):
         if settings[role]:
-            operands.append(
-                site.number(np.stack([_real(site, position) for position in gates(positions)]), FLOAT, role)
-            )
+            operands.append(_row_for_each_gate(site, gates(positions), role, "fixed_point" in settings))
     if settings["projection"]:
         operands.append(_stacked(site, [PROJECTION], "projection_weights"))
         operands.append(site.number(_projection_bias(site, operands[-1].sizes[0]), FLOAT, "projection_bias"))
@@ -64,6 +64,21 @@ def lstm(site: Site) -> None:
     else:
         layer = layers.UnidirectionalSequenceLstm(**settings, time_major=site.code == "LSTM" or options.TimeMajor())
     _finish(site, layer, operands, site.operator.outputs[:1], (HIDDEN, CELL))
+
+
+def _fixed_point_settings(site: Site, normalized_gates: Iterable[int]) -> dict[str, Any]:
+    """The operator's intermediate tensors have the scales of each gate's sum, and then of what is projected."""
+    *of_gates, unprojected = (site.builder.file.info(index).quantization for index in site.operator.intermediates)
+    gate_scales = [quantization.scale for gate in normalized_gates if (quantization := of_gates[gate])]
+    return {"fixed_point": True, "gate_scales": gate_scales, "unprojected": unprojected}
+
+
+def _row_for_each_gate(site: Site, positions: range, role: str, keeps_integers: bool) -> Tensor:
+    values = np.stack([_real(site, position) for position in positions])
+    if not keeps_integers:
+        return site.number(values, FLOAT, role)
+    scales = Quantization([_scale(site, position).item() for position in positions], 0, 0)
+    return site.number(values, TensorInfo(values.shape, np.dtype("int16"), scales), role)
 
 
 def _finish(site: Site, layer: Any, operands: list[Tensor], outputs: tuple[int, ...], states: tuple[int, int]) -> None:
@@ -80,7 +95,7 @@ def _scale(site: Site, position: int) -> Array:
 
 def _real(site: Site, position: int, step: Any = 1) -> Array:
     """A constant's real values. An integer bias has no scale of its own: it counts in `step`s."""
-    info, value = site.stored(position)[0], site.parameter(position, f"operand {position}")
+    info, value = site.constant_weights(position)
     return value * step if value.dtype == "int32" else info.dequantize(value)
 
 
@@ -93,9 +108,8 @@ def _projection_bias(site: Site, outputs: int) -> Array:
 
 
 def _stacked(site: Site, positions: Iterable[int], role: str) -> Tensor:
-    infos = [site.stored(position)[0] for position in positions]
-    values = [site.parameter(position, role.replace("_", " ")) for position in positions]
-    values = [np.diag(value) if value.ndim == 1 else value for value in values]  # an independently recurrent LSTM
+    infos, values = zip(*(site.constant_weights(position) for position in positions), strict=True)
+    values = tuple(np.diag(value) if value.ndim == 1 else value for value in values)  # an independently recurrent LSTM
     if any(info.dtype != infos[0].dtype or bool(info.quantization) != bool(infos[0].quantization) for info in infos):
         raise FileError(f"its {role.replace('_', ' ')} differ in type")
     rows = [

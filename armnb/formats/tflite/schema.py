@@ -5,12 +5,15 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tflite
 
 from armnb.errors import FileError, UnsupportedError, blaming
+from armnb.formats.external import read_external
+from armnb.formats.tflite import newer_schema
 from armnb.formats.tflite.sparse import densify
 from armnb.graph import Array, Quantization, TensorInfo, dtypes, shapes
 from armnb.graph.limits import require_count, require_tensor, spend
@@ -26,7 +29,9 @@ def enum_names(enum: type) -> dict[int, str]:
     return {value: name for name, value in vars(enum).items() if not name.startswith("_")}
 
 
-TENSOR_TYPES = enum_names(tflite.TensorType)
+TENSOR_TYPES = enum_names(tflite.TensorType) | newer_schema.TENSOR_TYPES
+NARROW_TYPES = {"int4": ("int8", 4), "uint4": ("uint8", 4), "int2": ("int8", 2)}
+"""For each integer type of fewer than 8 bits: the type that holds it here, and its bits."""
 OPERATORS = enum_names(tflite.BuiltinOperator)
 OPTIONS = enum_names(tflite.BuiltinOptions)
 
@@ -48,6 +53,10 @@ def _integers(table: Any, field: str) -> tuple[int, ...]:
     return tuple(values.tolist())
 
 
+def _type_name(tensor: Any) -> str:
+    return TENSOR_TYPES.get(tensor.Type(), f"type {tensor.Type()}").lower()
+
+
 def _text(raw: bytes | None) -> str:
     if raw and len(raw) > LONG:
         spend(len(raw), f"a name of {len(raw):,} characters")
@@ -63,6 +72,8 @@ class Operator:
     table: Any
 
     def custom_options(self) -> bytes:
+        if (start := self.table.LargeCustomOptionsOffset()) > 1:  # large models keep them behind the flatbuffer
+            return bytes(self.table._tab.Bytes[start : start + self.table.LargeCustomOptionsSize()])
         return self.table.CustomOptionsAsNumpy().tobytes() if self.table.CustomOptionsLength() else b""
 
     @property
@@ -74,6 +85,7 @@ class Operator:
         options = getattr(tflite, kind)()
         table = self.table.BuiltinOptions()
         if table is not None and OPTIONS.get(self.table.BuiltinOptionsType()) == kind:
+            newer_schema.refuse_unknown_fields(table, kind)
             options.Init(table.Bytes, table.Pos)
         else:
             options.Init(struct.pack("<HHi", 4, 4, 4), 4)  # a vtable without fields, and a table that uses it
@@ -83,8 +95,8 @@ class Operator:
 class File:
     """One subgraph of a model: that of a signature's name, or of a number. The main one is 0."""
 
-    def __init__(self, content: bytes, subgraph: str | int = 0) -> None:
-        self._content = content
+    def __init__(self, content: bytes, path: Path, subgraph: str | int = 0) -> None:
+        self._content, self._path = content, path
         self._infos: dict[int, TensorInfo] = {}
         self._model = tflite.Model.GetRootAs(content)
         if self._model.Version() != 3:
@@ -105,7 +117,15 @@ class File:
             raise FileError(f"it refers to tensor {min(dangling)}, but has {len(self.tensor_names)}")
 
     def subgraph(self, number: int) -> "File":
-        return File(self._content, number)
+        return File(self._content, self._path, number)
+
+    def other_signatures(self) -> dict[str, "File"]:
+        """Return the subgraphs of the file's other signatures, by name. A subgraph that is no signature has none."""
+        signatures = map(self._model.SignatureDefs, range(self._model.SignatureDefsLength()))
+        numbers = {_text(signature.SignatureKey()): signature.SubgraphIndex() for signature in signatures}
+        if self._number not in numbers.values():
+            return {}
+        return {name: self.subgraph(number) for name, number in numbers.items() if number != self._number}
 
     def _subgraph_of(self, name: str) -> int:
         by_name = {_text(signature.SignatureKey()): signature for signature in self._signatures}
@@ -119,13 +139,15 @@ class File:
         graphs = [self._model.Subgraphs(i) for i in range(self._model.SubgraphsLength()) if i != self._number]
         return [operator for graph in graphs for operator in self._operators(graph)]
 
-    def signature_names(self, side: str) -> dict[int, str]:
+    def signature_names(self, side: str) -> dict[int, list[Any]]:
         """What this subgraph's signature calls its "Inputs" or "Outputs", by tensor index."""
+        names: dict[int, list[Any]] = {}
         for signature in self._signatures:
             if signature.SubgraphIndex() == self._number:
-                entries = map(getattr(signature, side), range(getattr(signature, f"{side}Length")()))
-                return {entry.TensorIndex(): _text(entry.Name()) for entry in entries}
-        return {}
+                for entry in map(getattr(signature, side), range(getattr(signature, f"{side}Length")())):
+                    names.setdefault(entry.TensorIndex(), []).append(_text(entry.Name()))
+                break
+        return names
 
     def info(self, index: int) -> TensorInfo:
         """A tensor as the file declares it. Dimensions that its shape signature leaves open are free."""
@@ -138,7 +160,7 @@ class File:
         shape, signature = _integers(tensor, "Shape"), _integers(tensor, "ShapeSignature")
         with blaming(f"tensor {self.tensor_names[index]!r}"):
             dtype = self._dtype(tensor)
-            is_open = len(signature) == len(shape) and not self._data(tensor).size
+            is_open = len(signature) == len(shape) and signature != shape and not self._data(tensor).size
             quantization = self._quantization(tensor, dtype, len(shape))
             require_tensor(info := TensorInfo(shapes.as_shape(signature if is_open else shape), dtype, quantization))
             return info
@@ -146,6 +168,13 @@ class File:
     def saved_shape(self, index: int) -> tuple[int, ...]:
         """The shape that the tensor had when the file was written, free dimensions included."""
         return _integers(self._graph.Tensors(index), "Shape")
+
+    def sum_quantization(self, index: int) -> tuple[float, int]:
+        """Return the scale and zero point of an int32 tensor, which `info` leaves out."""
+        table = self._graph.Tensors(index).Quantization()
+        if table is None or table.ScaleLength() != 1 or not table.Scale(0) > 0:
+            raise UnsupportedError(f"tensor {self.tensor_names[index]!r} needs one positive scale")
+        return table.Scale(0), table.ZeroPoint(0) if table.ZeroPointLength() else 0
 
     def zero_scale_hint(self, operator: Operator) -> str:
         """A scale of 0 is how some converters write that there is none, so it shows only when one is missed."""
@@ -155,6 +184,14 @@ class File:
             if name in dtypes.QUANTIZABLE and table and table.ScaleLength() and not table.ScaleAsNumpy().any():
                 return f", whose tensor {self.tensor_names[index]!r} has a scale of 0"
         return ""
+
+    def narrow_range(self, index: int) -> tuple[int, int] | None:
+        """Return the lowest and highest value of a tensor whose integers have fewer than 8 bits."""
+        if (narrow := NARROW_TYPES.get(_type_name(self._graph.Tensors(index)))) is None:
+            return None
+        dtype, bits = narrow
+        lowest = -(2 ** (bits - 1)) if dtype == "int8" else 0
+        return lowest, lowest + 2**bits - 1
 
     def is_variable(self, index: int) -> bool:
         return self._graph.Tensors(index).IsVariable()
@@ -169,14 +206,17 @@ class File:
             if tensor.IsVariable() or (not data.size and 0 not in shape):
                 return None
             dtype, count = self._dtype(tensor), math.prod(shape)
-            is_packed = tensor.Type() == tflite.TensorType.INT4
-            if min(shape, default=0) < 0 or data.size < ((count + 1) // 2 if is_packed else count * dtype.itemsize):
+            bits = NARROW_TYPES.get(_type_name(tensor), (dtype, 8 * dtype.itemsize))[1]
+            if min(shape, default=0) < 0 or 8 * data.size < count * bits:
                 raise FileError(f"{data.size} bytes do not fill {dtype} {shapes.show(shape)}")
-        if is_packed:  # two to a byte, the low half first
-            data = np.stack([data << 4, data], axis=1).view(np.int8) >> 4
+        if bits < 8:  # several to a byte, the lowest bits first
+            at_the_top = np.stack([data << shift for shift in range(8 - bits, -1, -bits)], axis=1)
+            data = at_the_top.view(dtype) >> (8 - bits)
         return np.frombuffer(data, dtype, count).reshape(shape)
 
     def _data(self, tensor: Any) -> Array:
+        if place := newer_schema.external_place(self._model, tensor):
+            return read_external(self._path, *place)
         if tensor.Buffer() >= max(1, self._model.BuffersLength()):
             raise FileError(f"it refers to buffer {tensor.Buffer()}, but has {self._model.BuffersLength()}")
         buffer = self._model.Buffers(tensor.Buffer()) if self._model.BuffersLength() else None
@@ -186,10 +226,10 @@ class File:
 
     @staticmethod
     def _dtype(tensor: Any) -> dtypes.DType:
-        name = TENSOR_TYPES.get(tensor.Type(), f"type {tensor.Type()}").lower()
-        if name != "int4" and name not in dtypes.NAMES:
+        name = _type_name(tensor)
+        if name not in NARROW_TYPES and name not in dtypes.NAMES:
             raise UnsupportedError(f"it is {name}, and armnb has only {', '.join(dtypes.NAMES)}")
-        return dtypes.as_dtype("int8" if name == "int4" else name)
+        return dtypes.as_dtype(NARROW_TYPES[name][0] if name in NARROW_TYPES else name)
 
     @staticmethod
     def _quantization(tensor: Any, dtype: dtypes.DType, rank: int) -> Quantization | None:

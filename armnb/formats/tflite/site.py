@@ -3,13 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import tflite
 
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats.table import Converters
 from armnb.formats.tflite.builder import Builder, constant
 from armnb.formats.tflite.schema import OPTIONAL, Operator, enum_names
-from armnb.graph import Array, Layer, Tensor, TensorInfo
+from armnb.graph import Array, Layer, Tensor, TensorInfo, dtypes
 from armnb.layers import Activation, Reinterpret, Reshape
 from armnb.layers.checks import listed
 
@@ -69,6 +70,23 @@ class Site:
         """An operand as the file has it, with its data if it is constant, without adding it to the network."""
         return self.builder.file.info(self.index(position)), self.builder.value(self.index(position))
 
+    def weights(self, position: int) -> tuple[TensorInfo, Array | None]:
+        """Return an operand as `stored` does, for weights that the operator decodes by itself.
+
+        Under a float result, bytes that are marked uint8 with zero point 0 are signed. TensorFlow 1 wrote its
+        symmetric weights so, and LiteRT still reads them so.
+        """
+        info, value = self.stored(position)
+        is_symmetric = info.quantization is not None and not info.quantization.zero_points().any()
+        if info.dtype == "uint8" and is_symmetric and dtypes.is_float(self.declared.dtype):
+            return replace(info, dtype=np.dtype("int8")), None if value is None else value.view(np.int8)
+        return info, value
+
+    def constant_weights(self, position: int) -> tuple[TensorInfo, Array]:
+        """Return `weights` that have to be constant."""
+        info = self.weights(position)[0]
+        return info, self.parameter(position, f"operand {position}").view(info.dtype)
+
     def parameter(self, position: int, what: str) -> Array:
         """An operand that is one of the layer's parameters here, and so has to be constant."""
         if (value := self.stored(position)[1]) is None:
@@ -111,6 +129,8 @@ class Site:
         """
         declared, indices = self.declared, self.operator.outputs[:outputs]
         encoding = {"quantization": declared.quantization, "dtype": declared.dtype}
+        if narrow := self.builder.file.narrow_range(indices[0]):
+            return self._emit_narrow(layer, inputs, fused, narrow)
         if not declared.quantization or not layer.needs_quantization(inputs):
             encoding = {}
             if declared.quantization and not isinstance(layer, Reinterpret):  # such as a CAST or a FILL
@@ -124,11 +144,28 @@ class Site:
             if function not in ACTIVATIONS or (encoding and not ACTIVATIONS[function].bounds):
                 raise UnsupportedError(f"its fused activation {function} is not defined for {declared.dtype}")
             before = attach(layer, list(inputs), self.name, (), position, **encoding)
-            result = attach(ACTIVATIONS[function], [before], f"{function.lower()}_{position}", indices, position)
+            attach(ACTIVATIONS[function], [before], f"{function.lower()}_{position}", indices, position)
         else:
-            result = attach(layer, list(inputs), self.name, indices, position, **encoding)
-        if result.dtype != declared.dtype:
-            raise FileError(f"it gives {result.dtype}, but the file declares {declared.dtype}")
+            attach(layer, list(inputs), self.name, indices, position, **encoding)
+
+    def _emit_narrow(self, layer: Layer, inputs: tuple[Tensor, ...], fused: int, limits: tuple[int, int]) -> None:
+        """Add a layer that writes 4-bit or 2-bit integers. They are kept in bytes, and held to their own range."""
+        if fused or len(self.operator.outputs) > 1:
+            raise UnsupportedError("armnb writes integers of fewer than 8 bits only as a single, plain result")
+        like = [self.declared] if layer.needs_quantization(inputs) else []
+        result = self.builder.labelled(
+            self.helper(layer, list(inputs), "wide", like=like), TensorInfo((), np.dtype("int8"))
+        )
+        result = self.helper(Activation("BoundedReLu", limits[1], limits[0]), [result], "clamp")
+        stored = Reinterpret(self.declared.quantization)
+        self.builder.attach(stored, [result], self.name, self.operator.outputs, self.operator.index)
+
+    def check_outputs(self) -> None:
+        """Raise unless every output that was written has the type that the file declares."""
+        for index in self.operator.outputs:
+            written = self.builder.tensors.get(index)
+            if written and written.dtype != (declared := self.builder.file.info(index).dtype):
+                raise UnsupportedError(f"armnb gives {written.dtype} for it, but the file declares {declared}")
 
     def _relabelled(self, x: Tensor) -> Tensor:
         """The same stored integers under the output's quantization, as LiteRT reads a file whose scales differ."""

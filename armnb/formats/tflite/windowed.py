@@ -31,13 +31,21 @@ def _dilation(options: Any) -> tuple[int, int]:
 
 def _weights(site: Site, x: Tensor) -> Tensor:
     """Quantized weights under a float input ("dynamic range") are decoded, and the layer computes in float."""
-    info, value = site.stored(1)
+    info, value = site.weights(1)
     if not (info.quantization and dtypes.is_float(x.dtype)):
         return site.operand(1, "weights")
     if value is None:
-        return site.helper(Dequantize(), [site.operand(1)], "weights")
+        return decoded(site, site.operand(1), info)
     info.quantization.check(value.shape, info.dtype)
     return site.helper(constant(TensorInfo(info.shape, x.dtype), info.dequantize(value)), [], "weights")
+
+
+def decoded(site: Site, weights: Tensor, info: TensorInfo) -> Tensor:
+    """Add the layers that turn weights which arrive at run time into floats. `info` says how to read their bytes."""
+    if weights.dtype != info.dtype:
+        plain = site.builder.labelled(weights, TensorInfo((), weights.dtype))
+        weights = site.builder.labelled(site.helper(layers.Cast(info.dtype.name), [plain], "signed"), info)
+    return site.helper(Dequantize(), [weights], "weights")
 
 
 def _bias(site: Site, position: int = 2) -> list[Tensor]:
@@ -107,7 +115,11 @@ def mediapipe_transpose_convolution(site: Site) -> None:
 @converts("BATCH_MATMUL")
 def batch_matmul(site: Site) -> None:
     options, x = site.options("BatchMatMulOptions"), site.operand(0)
-    site.emit(layers.BatchMatMul(options.AdjX(), options.AdjY()), x, _weights(site, x))
+    operands = [x, _weights(site, x)]
+    if x.dtype == "int8" and site.declared.dtype == "int32":  # the sums of the stored values, without any scale
+        plain = (site.builder.labelled(operand, TensorInfo((), x.dtype)) for operand in operands)
+        operands = [site.helper(layers.Cast("int32"), [operand], "wide") for operand in plain]
+    site.emit(layers.BatchMatMul(options.AdjX(), options.AdjY()), *operands)
 
 
 @converts("FULLY_CONNECTED")

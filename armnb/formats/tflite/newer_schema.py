@@ -1,0 +1,66 @@
+"""What LiteRT's schema has gained since the `tflite` package generated its classes."""
+
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from flatbuffers import Builder
+from flatbuffers.number_types import Uint32Flags, Uint64Flags
+from flatbuffers.table import Table
+
+from armnb.errors import FileError, UnsupportedError
+
+TENSOR_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
+# The numbers of fields in their tables.
+TENSOR_EXTERNAL_BUFFER = 10
+MODEL_BUFFER_GROUPS, MODEL_EXTERNAL_BUFFERS = 8, 9
+BUFFER_ID, BUFFER_GROUP, BUFFER_OFFSET, BUFFER_LENGTH, BUFFER_PACKING = range(5)
+GROUP_NAME = 0
+MOST_FIELDS = 32
+"""No options table of the schema is near this many."""
+
+
+def external_place(model: Any, tensor: Any) -> tuple[str, int, int] | None:
+    """Return the file, offset and length of a tensor's data, if that lies outside the model."""
+    if not (wanted := tensor._tab.GetSlot(_slot(TENSOR_EXTERNAL_BUFFER), 0, Uint32Flags)):
+        return None
+    for buffer in _tables(model._tab, MODEL_EXTERNAL_BUFFERS):
+        if buffer.GetSlot(_slot(BUFFER_ID), 0, Uint32Flags) == wanted:
+            if packing := _string(buffer, BUFFER_PACKING):
+                raise UnsupportedError(f"its data is packed as {packing!r}; export the model with plain weights")
+            group = _tables(model._tab, MODEL_BUFFER_GROUPS)[buffer.GetSlot(_slot(BUFFER_GROUP), 0, Uint32Flags)]
+            offset, length = (buffer.GetSlot(_slot(field), 0, Uint64Flags) for field in (BUFFER_OFFSET, BUFFER_LENGTH))
+            return _string(group, GROUP_NAME), offset, length
+    raise FileError(f"its data is in external buffer {wanted}, which the file does not list")
+
+
+def refuse_unknown_fields(options: Table, kind: str) -> None:
+    """Raise if an operator's options set a field that is newer than armnb. It could change the result."""
+    for field in range(_field_count(kind), MOST_FIELDS):
+        if options.Offset(_slot(field)):
+            name = "quant_spec" if (kind, field) == ("FullyConnectedOptions", 5) else f"number {field}"
+            raise UnsupportedError(f"armnb does not know its option {name}; export the model without that option")
+
+
+@cache
+def _field_count(kind: str) -> int:
+    builder = Builder(0)
+    import_module(f"tflite.{kind}").Start(builder)
+    return len(builder.current_vtable)
+
+
+def _slot(field: int) -> int:
+    """Return where a field stands in its vtable, behind the two sizes with which that begins."""
+    return 4 + 2 * field
+
+
+def _tables(owner: Table, field: int) -> list[Table]:
+    if not (place := owner.Offset(_slot(field))):
+        return []
+    start = owner.Vector(place)
+    return [Table(owner.Bytes, owner.Indirect(start + 4 * number)) for number in range(owner.VectorLen(place))]
+
+
+def _string(owner: Table, field: int) -> str:
+    place = owner.Offset(_slot(field))
+    return owner.String(owner.Pos + place).decode(errors="replace") if place else ""
