@@ -18,6 +18,14 @@ armnb_affinity armnb_get_affinity(void) { return (armnb_affinity){0}; }
 void armnb_set_affinity(const armnb_affinity *affinity) { (void)affinity; }
 #endif
 
+#ifdef __APPLE__
+#include <pthread/qos.h>
+
+void armnb_prefer_fast_cores(void) { pthread_set_qos_class_self_np(QOS_CLASS_USER_INITIATED, 0); }
+#else
+void armnb_prefer_fast_cores(void) {}
+#endif
+
 void armnb_pin(int core) {
     armnb_affinity one = {0};
     one.mask[core / 64] = (uint64_t)1 << core % 64;

@@ -266,3 +266,7 @@ void armnb_cancel(int *cancelled);
 
 // The monotonic clock, in nanoseconds.
 int64_t armnb_now(void);
+
+// The nanoseconds for which this process's threads, added up, were running or waiting for a core. Only macOS tells
+// this; elsewhere it is 0.
+int64_t armnb_runnable_time(void);

@@ -11,7 +11,12 @@
 // Long enough to stay awake from one inference to the next, short enough that an idle notebook uses no CPU.
 static const int64_t SPIN_NS = 1000 * 1000;
 
-enum { CACHE_LINE = 64, SPINS_PER_YIELD = 256, UNPINNED = -1 };
+#if defined(__APPLE__) && defined(__aarch64__)
+enum { CACHE_LINE = 128 };
+#else
+enum { CACHE_LINE = 64 };
+#endif
+enum { SPINS_PER_YIELD = 256, UNPINNED = -1 };
 
 // The items that one thread starts on. Whoever runs out of their own takes from the others'.
 typedef struct {
@@ -102,6 +107,7 @@ static void await_job(worker *self) {
 
 static void *serve(void *argument) {
     worker *self = argument;
+    armnb_prefer_fast_cores();
     const armnb_affinity anywhere = armnb_get_affinity();
     for (int pinned = UNPINNED;;) {
         await_job(self);

@@ -1,6 +1,7 @@
 """Compiles a cell's C, and loads it through cffi."""
 
 import os
+import platform
 import re
 import shlex
 import subprocess
@@ -20,6 +21,9 @@ from armnb.resources import shipped
 
 HERE = Path(__file__).parent
 COMPILE_SECONDS = 120
+ASSEMBLY_NOISE = (
+    r"\s+\.|\s*(#|//|;)|\.LF[BE]|\.?L(func_|tmp|loh)|$"  # directives, comments, and labels that no jump uses
+)
 # What is written is what runs: the compiler neither vectorizes a plain loop nor drops a store through NULL.
 FLAGS = (
     "-O2",
@@ -95,16 +99,22 @@ class Compiled:
         with tempfile.TemporaryDirectory() as folder:
             self._compile(Path(folder), "", "-S", "-fno-asynchronous-unwind-tables", "-o", "out.s", compiler=compiler)
             lines = Path(folder, "out.s").read_text().expandtabs().splitlines()
-        return Listing("\n".join(line for line in lines if not re.match(r"\s+\.|\s*(#|//)|\.LF[BE]|$", line)))
+        return Listing("\n".join(line for line in lines if not re.match(ASSEMBLY_NOISE, line)))
 
     def _compile(self, folder: Path, entry: str, *arguments: str | Path, compiler: str | None = None) -> str:
         """The cell is a file of its own, with an empty line for the `%%kernel`, so that messages can quote it."""
         (folder / "cell").write_text(f"\n{self._source}\n", encoding="utf-8")
         (folder / "main.c").write_text(f'{PRELUDE}#include "cell"\n{entry}')
         command = shlex.split(compiler or os.environ.get("CC") or "cc")
-        macros = _run([*command, "-dM", "-E", "-x", "c", os.devnull], folder).stdout
+        if compiler is None and platform.system() == "Darwin":
+            command += ["-arch", platform.machine()]  # an Intel build of Python runs on Apple silicon too
+        probe = _run([*command, "-dM", "-E", "-x", "c", os.devnull], folder)
+        if probe.returncode:  # a Mac has a `cc` even without a compiler, which only says so
+            raise _no_compiler(command, probe.stderr.strip())
+        macros = probe.stdout
         flags = [*FLAGS, *(() if compiler else ISA_FLAGS.get(self.isa, ())), f"-I{shipped('native')}"]
-        flags += ["-ftrack-macro-expansion=0"] * ("__clang__" not in macros)  # or gcc points into SIMDe's macros
+        # clang has a second vectorizer, for straight code. gcc would point its messages into SIMDe's macros.
+        flags += ["-fno-slp-vectorize" if "__clang__" in macros else "-ftrack-macro-expansion=0"]
         if translates := "__aarch64__" not in macros:
             flags += ["-isystem", str(HERE / "include"), "-idirafter", str(Path(sys.prefix, "include")), "-Wno-psabi"]
         result = _run([*command, *flags, "main.c", *arguments, *self._flags], folder)
@@ -127,6 +137,9 @@ def _run(command: list[Any], folder: Path) -> "subprocess.CompletedProcess[str]"
         options: dict[str, Any] = {"capture_output": True, "errors": "replace", "stdin": subprocess.DEVNULL}
         return subprocess.run(command, cwd=folder, timeout=COMPILE_SECONDS, **options)
     except (OSError, subprocess.TimeoutExpired) as error:
-        raise CompileError(
-            f"the C compiler {command[0]!r} does not run; install gcc or clang, or set CC ({error})"
-        ) from None
+        raise _no_compiler(command, error) from None
+
+
+def _no_compiler(command: list[Any], cause: object) -> CompileError:
+    remedy = "run `xcode-select --install`" if platform.system() == "Darwin" else "install gcc or clang"
+    return CompileError(f"the C compiler {command[0]!r} does not run; {remedy}, or set CC ({cause})")

@@ -5,14 +5,15 @@
 
 #include "armnb.h"
 
-// In memory that the parent shares: whether the kernel returned, and the address at which it failed.
+// In memory that the parent shares: whether the kernel returned, the address at which it failed, and the signal.
 static volatile uintptr_t *report;
 
+// The child exits by itself. If the signal ended it, macOS would tell the user that Python has crashed.
 static void on_fault(int number, siginfo_t *fault, void *context) {
     (void)context;
     report[1] = (uintptr_t)fault->si_addr;
-    signal(number, SIG_DFL);
-    raise(number);
+    report[2] = (uintptr_t)number;
+    _exit(1);
 }
 
 // Returns the child's process id. The child has no other thread and no Python, so it calls only the system.
@@ -24,11 +25,11 @@ int armnb_try(armnb_function run, armnb_work *work, unsigned seconds, uintptr_t 
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
-    const int fatal[] = {SIGALRM, SIGABRT, SIGFPE, SIGILL, SIGTRAP, SIGINT};
-    for (size_t i = 0; i < sizeof fatal / sizeof *fatal; i++) signal(fatal[i], SIG_DFL);
+    signal(SIGALRM, SIG_DFL);
+    signal(SIGINT, SIG_DFL);
+    const int faults[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL, SIGTRAP};
     const struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_NODEFER};
-    sigaction(SIGSEGV, &action, NULL);
-    sigaction(SIGBUS, &action, NULL);
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) sigaction(faults[i], &action, NULL);
     alarm(seconds);
     run(work, 0, 1);
     report[0] = 1;

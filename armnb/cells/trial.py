@@ -21,6 +21,7 @@ SLOWEST_RATE = 5e7  # operations a second: far below a plain loop's
 OTHER_ENDS = {
     signal.SIGFPE: "it divided an integer by zero",
     signal.SIGILL: "it reached an instruction that this CPU lacks",
+    signal.SIGTRAP: "it reached a trap, which compilers put where the behaviour is undefined",
     signal.SIGABRT: "it aborted, as a failed assert does",
 }
 
@@ -73,7 +74,7 @@ def unwritten_outputs(
         "armnb_work *",
         {"params": params, "inputs": pointers[: len(operands)], "output": output, "more_outputs": others},
     )
-    report = np.frombuffer(mmap.mmap(-1, 16), np.uintp)
+    report = np.frombuffer(mmap.mmap(-1, 3 * np.dtype(np.uintp).itemsize), np.uintp)
     seconds = int(LEAST_SECONDS + max(node.operations, sum(len(fence.bytes) for fence in fences)) / SLOWEST_RATE)
 
     run, place, shared = (
@@ -89,11 +90,11 @@ def unwritten_outputs(
         os.waitpid(child, 0)
         raise
 
-    has_returned, address = report.tolist()
+    has_returned, address, fault = report.tolist()
     if ending == signal.SIGALRM:
         raise Endless(f"the kernel did not return within {seconds} s. Does each loop end?")
     if not has_returned:
-        raise Error(f"the kernel crashed in its trial run: {_cause(ending, address, fences)}")
+        raise Error(f"the kernel crashed in its trial run: {_cause(fault or ending, address, fences)}")
     for fence in fences:
         if (fence.canary != CANARY).any():
             raise Error(f"the kernel wrote in front of the start of {fence.name}, in its trial run")

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from armnb._native import lib
 from armnb.backends.native.cpu import core_count
 
 MOST_WAITING = 0.1  # of the wall time
@@ -21,7 +22,7 @@ class Conditions:
     cpu_s: float
     """Of all its threads."""
     waiting_s: float
-    """The longest that one of its threads was ready to run, but had no core."""
+    """The longest that one of its threads was ready to run, but had no core. macOS tells only the average."""
     preemptions: int
     load: float
     """The system's load average over the last minute."""
@@ -46,14 +47,26 @@ class Watch:
     def __init__(self) -> None:
         self._wall, self._cpu = time.perf_counter(), time.process_time()
         self._waits, self._preemptions = _waits(), _preemptions()
+        self._runnable = _runnable_s()
 
     def read(self, running_s: float) -> Conditions:
         """`running_s` is the time for which a model ran. Any of that without CPU time was spent waiting."""
         queued = max((wait - self._waits.get(thread, 0) for thread, wait in _waits().items()), default=0) / 1e9
         cpu, wall = time.process_time() - self._cpu, time.perf_counter() - self._wall
+        queued = max(queued, _average_wait(_runnable_s() - self._runnable, cpu, wall))
         # Linux books a wait when it ends, so part of one may lie before the start.
         waiting = max(min(queued, wall), min(running_s, wall) - cpu)
         return Conditions(wall, cpu, waiting, _preemptions() - self._preemptions, os.getloadavg()[0], core_count())
+
+
+def _runnable_s() -> float:
+    return lib.armnb_runnable_time() / 1e9
+
+
+def _average_wait(runnable_s: float, cpu_s: float, wall_s: float) -> float:
+    """On macOS: the time that threads were ready to run and did not, for each thread that was ready."""
+    threads = max(1, runnable_s / wall_s)
+    return (runnable_s - cpu_s) / threads
 
 
 def _preemptions() -> int:

@@ -59,3 +59,16 @@ def test_the_peak_kernel_does_the_arithmetic_that_it_is_credited_with(isa):
     memory = ffi.new("float[]", [1.0] * kernel.rows * kernel.lanes)
     kernel.run(ffi.new("armnb_work *", {"output": memory}), 0, 10)
     assert set(memory) == {2.0**10}
+
+
+@pytest.mark.parametrize(("allowed", "kibibytes"), [({0}, 128), ({1}, 512), ({0, 1}, 512)])
+def test_the_caches_are_those_of_the_fastest_allowed_core(tmp_path, monkeypatch, allowed, kibibytes):
+    for core, (capacity, size) in enumerate([(414, 128), (1024, 512)]):
+        folder = tmp_path / f"sys/devices/system/cpu/cpu{core}"
+        (cache := folder / "cache/index2").mkdir(parents=True)
+        (folder / "cpu_capacity").write_text(f"{capacity}\n")
+        for name, text in {"type": "Unified", "level": "2", "size": f"{size}K"}.items():
+            (cache / name).write_text(f"{text}\n")
+    monkeypatch.setattr(cpu, "_is_macos", lambda: False)
+    monkeypatch.setattr(cpu, "allowed_cores", lambda: allowed)
+    assert cpu._caches(tmp_path) == {"L2": kibibytes * 1024}

@@ -183,3 +183,13 @@ def test_without_simde_the_error_says_how_to_get_it(cell, tmp_path):
         patch.setattr(sys, "prefix", str(tmp_path))
         with pytest.raises(UsageError, match="apt install libsimde-dev"):
             cell(f"Mine Abs {' '.join(flags)}", ABS)
+
+
+def test_a_mac_without_its_command_line_tools_is_told_how_to_get_them(tmp_path, monkeypatch):
+    stub = tmp_path / "cc"
+    stub.write_text('#!/bin/sh\necho "xcrun: error: invalid active developer path; $1 $2" >&2\nexit 1\n')
+    stub.chmod(0o755)
+    monkeypatch.setenv("CC", str(stub))
+    monkeypatch.setattr(platform, "system", lambda: "Darwin")
+    with pytest.raises(armnb.Error, match=f"xcode-select --install.*-arch {platform.machine()}"):
+        armnb.cells.CellKernel("Mine", "Abs", ABS)

@@ -4,6 +4,7 @@ import math
 import os
 import platform
 import re
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -11,6 +12,7 @@ from itertools import count, takewhile
 from pathlib import Path
 
 from armnb._native import ffi, lib
+from armnb.backends.native import macos
 from armnb.errors import Error
 from armnb.graph.machine import control_groups
 
@@ -24,9 +26,12 @@ class Cpu:
     """The instruction set in use: the last of `available`, unless the variable ARMNB_ISA names another."""
     available: tuple[str, ...]
     cores: int
-    """The cores that this process may keep busy: those that it may run on, or fewer under a container's quota."""
+    """The cores that this process may keep busy: those that it may run on, or fewer under a container's quota.
+
+    On a Mac, efficiency cores do not count: every layer would wait for the slowest thread.
+    """
     caches: dict[str, int]
-    """Bytes in the first core's data caches ("L1", "L2", ...), where the system tells."""
+    """Bytes in the data caches ("L1", "L2", ...) of the fastest core that it may run on, where the system tells."""
 
 
 def cpu() -> Cpu:
@@ -53,7 +58,12 @@ def allowed_cores() -> set[int]:
 
 def core_count() -> int:
     """Spinning workers use up a quota too, so a fraction of a core does not count."""
-    return max(1, int(min(len(allowed_cores()), _quota())))
+    fast_cores = macos.performance_cores() if _is_macos() else None
+    return max(1, int(min(fast_cores or len(allowed_cores()), _quota())))
+
+
+def _is_macos() -> bool:
+    return sys.platform == "darwin"
 
 
 @cache
@@ -69,14 +79,25 @@ def _quota(root: Path = Path("/")) -> float:
 
 
 def _name() -> str:
+    if _is_macos():
+        return macos.cpu_name() or platform.machine()
     info = Path("/proc/cpuinfo")
     found = re.search(r"^(?:model name|Model)\s*: (.+)$", info.read_text(), re.MULTILINE) if info.exists() else None
     return found[1] if found else platform.processor() or platform.machine()
 
 
-def _caches() -> dict[str, int]:
+def _caches(root: Path = Path("/")) -> dict[str, int]:
+    if _is_macos():
+        return macos.caches()
+    cores = (root / f"sys/devices/system/cpu/cpu{core}" for core in sorted(allowed_cores()))
     sizes = {}
-    for size in sorted(Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")):
+    for size in sorted(max(cores, key=_capacity).glob("cache/index*/size")):
         if size.with_name("type").read_text().strip() != "Instruction":
             sizes[f"L{size.with_name('level').read_text().strip()}"] = int(size.read_text().strip("K\n")) * 1024
     return sizes
+
+
+def _capacity(core: Path) -> int:
+    """How fast Linux takes a core to be. Only a CPU with big and little cores needs to tell."""
+    file = core / "cpu_capacity"
+    return int(file.read_text()) if file.exists() else 0
