@@ -1,6 +1,8 @@
 """The range of values that each float tensor takes on sample inputs."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,9 @@ from armnb.runtime.inputs import InputReader, Inputs
 
 Range = tuple[float, float]
 Samples = Iterable[Inputs] | Array
+
+TYPICAL_PERCENTILE = 99
+OUTLIER = 32  # times the typical size, which is then left with at most 8 of the 256 steps
 
 
 def read_samples(net: Network, samples: Samples) -> list[list[Array]]:
@@ -32,9 +37,43 @@ def read_samples(net: Network, samples: Samples) -> list[list[Array]]:
     return read
 
 
-def ranges(net: Network, samples: list[list[Array]], percentile: float) -> dict[str, Range]:
-    """By tensor name. Every range holds 0, which padding needs to be exact."""
-    model, found = compile(net, skip=PASSES), dict[str, Range]()
+class Calibration:
+    """What the samples showed of each float tensor, by its name."""
+
+    def __init__(self) -> None:
+        self.ranges: dict[str, Range] = {}
+        """Every range holds 0, which padding needs to be exact."""
+        self._largest: dict[str, dict[int, float]] = defaultdict(dict)
+        self._typical: dict[str, list[float]] = defaultdict(list)
+
+    def add(self, sample: int, name: str, values: Array, percentile: float, is_input: bool) -> None:
+        """An inner tensor may well have a few huge values in every sample, so there only whole samples are compared."""
+        own = np.percentile(values, [100 - percentile, percentile]) if percentile < 100 else values
+        low, high = float(own.min(initial=0)), float(own.max(initial=0))
+        known = self.ranges.get(name, (0, 0))
+        self.ranges[name] = float(np.minimum(low, known[0])), float(np.maximum(high, known[1]))
+        self._largest[name][sample] = typical = max(-low, high)
+        if typical and is_input:
+            typical = float(np.percentile(np.abs(values[values != 0]), TYPICAL_PERCENTILE, method="lower"))
+        if typical:
+            self._typical[name].append(typical)
+
+    def outlier(self, names: Collection[str]) -> str | None:
+        """A warning about the first of these tensors whose range is set by values far beyond its typical ones."""
+        for name, typicals in self._typical.items():
+            sample, largest = max(self._largest[name].items(), key=lambda pair: pair[1])
+            if name in names and largest > OUTLIER * (typical := median_low(typicals)):
+                return (
+                    f"in sample {sample}, tensor {name!r} reaches {largest:.3g}, while its typical values stay within "
+                    f"{typical:.3g}. Those get only a few of the 256 steps, so the int8 network will be inaccurate. "
+                    "Mend or leave out that sample, clip rare values with percentile=, or keep= the layers in float"
+                )
+        return None
+
+
+def calibrate(net: Network, samples: list[list[Array]], percentile: float) -> Calibration:
+    """Run the samples, and look at every float tensor."""
+    model, found = compile(net, skip=PASSES), Calibration()
     for number, arrays in enumerate(samples):
         with blaming(f"sample {number}"):
             if not all(np.isfinite(array).all() for array in arrays):
@@ -42,9 +81,7 @@ def ranges(net: Network, samples: list[list[Array]], percentile: float) -> dict[
             computed = [(inner.tensor, inner.value) for inner in model._inner_tensors(arrays)]
         # An output may have the name of another tensor than the one that it shows.
         values: list[tuple[Tensor, Any]] = [*zip(net.inputs, arrays, strict=True), *computed[: -len(net.outputs)]]
-        for tensor, value in values:
+        for place, (tensor, value) in enumerate(values):
             if tensor.dtype == "float32" and value.size:
-                own = np.percentile(value, [100 - percentile, percentile]) if percentile < 100 else value
-                known = found.get(tensor.name, (0, 0))
-                found[tensor.name] = float(own.min(initial=known[0])), float(own.max(initial=known[1]))
+                found.add(number, tensor.name, value, percentile, is_input=place < len(arrays))
     return found

@@ -122,3 +122,22 @@ def test_bad_arguments(arguments, message):
 def test_a_quantized_network_is_refused():
     with pytest.raises(armnb.Error, match="quantized already"):
         armnb.quantize(armnb.examples.digits("int8"), IMAGES[:1])
+
+
+@pytest.mark.parametrize(
+    ("where", "value", "count"),
+    [(np.s_[3], 1e30, 50), (np.s_[3], 255, 50), (np.s_[3, 0, 0], -9999, 50), (np.s_[0, 4, 4], 1e30, 1)],
+    ids=["a sample", "an unscaled sample", "a no-data mark", "in the only sample"],
+)
+def test_an_outlier_that_ruins_the_range_gets_a_warning(where, value, count):
+    samples = armnb.examples.digit_images()[0][:count].copy()
+    samples[where] = value
+    with pytest.warns(UserWarning, match=f"in sample {np.ravel(where)[0]}, tensor 'image' reaches"):
+        armnb.quantize(armnb.examples.digits(), samples)
+
+
+@pytest.mark.filterwarnings("error")
+def test_ordinary_and_blank_samples_get_no_warning():
+    images, labels = armnb.examples.digit_images()
+    int8 = armnb.quantize(armnb.examples.digits(), np.concatenate([images[:50], np.zeros_like(images[:60])]))
+    assert (armnb.compile(int8)(images).argmax(axis=1) == labels).mean() > 0.98
