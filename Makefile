@@ -6,7 +6,7 @@ MODELS ?= ../shared/models
 FUZZ_CASES ?= 20000
 
 .PHONY: lab test test-arm test-arm-all test-avx512 test-sanitizers fuzz lint clean
-.PHONY: race limits profiler widgets screenshots neon-model
+.PHONY: race limits profiler roofline widgets screenshots neon-model
 
 lab: .venv/lab.installed
 	$(BIN)/armnb lab --folder notebooks $(LAB_FLAGS)
@@ -42,6 +42,9 @@ limits: .venv/dev.installed
 
 profiler: .venv/dev.installed
 	$(BIN)/python benchmarks/profiler.py
+
+roofline: .venv/dev.installed
+	$(BIN)/python benchmarks/roofline.py $(wildcard $(MODELS))
 
 widgets: .venv/dev.installed
 	$(BIN)/python benchmarks/widgets.py $(wildcard $(MODELS)/*.onnx)

@@ -1,14 +1,35 @@
 """Names and figures, made fit for a label."""
 
+import re
 from unicodedata import east_asian_width
+
+NAME_PART = re.compile(r"[^/.]+(?:[./]\d+(?![^/.]))*[/.]?|[/.]")  # "mlp/", or a word with its number: "layers.12/"
 
 
 def shorten(text: str, width: int = 40) -> str:
-    """One printable line of at most `width` columns. Long names differ at their ends, so the middle goes."""
+    """One printable line of at most `width` columns.
+
+    Long names differ in their numbers and at their ends, so the parts without a number go first, and else the middle.
+    """
     line = "".join(character if character.isprintable() else " " for character in text)
     if any(east_asian_width(character) in "WF" for character in line):
         width //= 2
-    return line if len(line) <= width else f"{line[: width // 2]}…{line[-((width - 1) // 2) :]}"
+    if len(line) <= width:
+        return line
+    return _numbered_parts(line, width) or f"{line[: width // 2]}…{line[-((width - 1) // 2) :]}"
+
+
+def _numbered_parts(name: str, width: int) -> str | None:
+    """A path such as "/model/layers.12/mlp/MatMul" without its first unnumbered parts, if that makes it fit."""
+    parts = NAME_PART.findall(name)
+    if " " in name or not any(re.search(r"\d", part) for part in parts[:-1]):
+        return None
+    for place, part in enumerate(parts[:-1]):
+        if not re.search(r"\d", part):
+            parts[place] = "…"
+            if len(short := re.sub("…+", "…", "".join(parts))) <= width:
+                return short
+    return None
 
 
 def counted(count: int, noun: str) -> str:

@@ -136,6 +136,8 @@ class Comparison:
             for side in (a, b)
             if side.conditions and side.conditions.is_busy
         ][:1]
+        for name, side in ("a", a), ("b", b):
+            notes += [f"In {name}: {text}" for text in side.findings.query("kind in ('enqueued', 'omitted')").text]
         if a.machine and b.machine and (a.machine.host, a.machine.cpu) != (b.machine.host, b.machine.cpu):
             notes.append(f"a ran on {a.machine}, and b on {b.machine}.")
         elif not (a.machine and b.machine):

@@ -1,5 +1,6 @@
 """The few things about a profile that matter, each in a sentence with its figure."""
 
+import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -7,7 +8,7 @@ import pandas as pd
 
 from armnb.display.text import counted, duration, shorten
 from armnb.profiling.spans import thread_spans
-from armnb.profiling.trace import display_names, fell_back, is_translated
+from armnb.profiling.trace import display_names, fell_back, is_enqueued, is_translated
 
 if TYPE_CHECKING:
     from armnb.profiling.profile import Profile
@@ -15,16 +16,27 @@ if TYPE_CHECKING:
 Finding = tuple[str, float, str]
 
 NAMED = 3
+NAME_WIDTH = 80
 NOTABLE = 0.05  # of the time
 NOISY = 0.1
 IDLE = 0.2
 LEAST_RUNS = 5
+SLOWED = 2  # times, by subnormal numbers
+LIMITS = {
+    "compute": "limit for arithmetic",
+    "memory": "limit for memory",
+    "neither": "limits, so overhead or its kernel holds it back",
+}
 CONVERSIONS = ["Quantize", "Dequantize", "Cast", "ConvertFp16ToFp32", "ConvertFp32ToFp16"]
 
 
 def findings(profile: "Profile") -> pd.DataFrame:
     workloads = profile.workloads.sort_values("median_us", ascending=False, kind="stable")
-    rules = _noise, _translation, _dominant, _fallbacks, _memory_bound, _conversions, _idle_threads, _overhead, _fusion
+    rules = [_noise, _omissions, _translation, _enqueueing]
+    if profile.is_busy:  # a preempted layer would pass for a slow one, and a preempted thread for an idle one
+        rules += [_least_disturbed, _subnormals, _fallbacks, _fusion]
+    else:
+        rules += [_dominant, _subnormals, _fallbacks, _memory_bound, _conversions, _idle_threads, _overhead, _fusion]
     found = [finding for rule in rules for finding in rule(profile, workloads)]
     return pd.DataFrame(found, columns=["kind", "value", "text"])
 
@@ -32,7 +44,7 @@ def findings(profile: "Profile") -> pd.DataFrame:
 def _named(rows: pd.DataFrame) -> str:
     shares = rows.share.groupby(display_names(rows), sort=False).sum()
     more = f" and {len(shares) - NAMED} more" * (len(shares) > NAMED)
-    return ", ".join(f"{shorten(name)} ({share:.0%})" for name, share in shares.head(NAMED).items()) + more
+    return ", ".join(f"{shorten(name, NAME_WIDTH)} ({share:.0%})" for name, share in shares.head(NAMED).items()) + more
 
 
 def _noise(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
@@ -53,13 +65,46 @@ def _translation(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Findin
         yield "translated", rows.share.sum(), text
 
 
+def _omissions(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    for text in profile._trace.omissions:
+        yield "omitted", math.nan, text
+
+
+def _enqueueing(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    if len(rows := workloads[is_enqueued(profile._trace)[workloads.index]]):
+        text = (
+            f"{counted(len(rows), 'workload')} ran on a GPU. Such a workload's time covers only enqueueing the work, "
+            "and the wait for the GPU shows in a later one. Any times of the GPU's own are in profile.kernels."
+        )
+        yield "enqueued", rows.share.sum(), text
+
+
+def _subnormals(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    rows, slowdown = workloads[workloads.subnormals.fillna(0) > 0], profile._trace.subnormal_slowdown
+    if slowdown is None or rows.share.sum() < NOTABLE:
+        return
+    cost = f"This CPU multiplies them {slowdown:.0f} times slower than other numbers"
+    if slowdown < SLOWED:
+        cost = "They cost this CPU little, but make many others dozens of times slower"
+    text = f"Subnormal floats (below 1.2e-38 in float32) are in the weights or the data of {_named(rows)}"
+    yield "subnormal", rows.share.sum(), f"{text}. {cost}. Set them to 0."
+
+
+def _least_disturbed(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    """On a busy machine, a layer's fastest run is the one most likely to have had a core to itself."""
+    layers = profile.summary().sort_values("min_us", ascending=False, kind="stable")
+    layers = layers.assign(share=layers.min_us / (layers.min_us.sum() or 1))
+    if len(profile.inferences) >= LEAST_RUNS:
+        text = "Going only by each layer's fastest run, which was disturbed least, the time goes to"
+        yield "dominant", layers.share.iloc[0], f"{text} {_named(layers.head(NAMED))}."
+
+
 def _dominant(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     layers = profile.summary()
-    top, name = layers.iloc[0], shorten(display_names(layers).iloc[0])
+    top, name = layers.iloc[0], shorten(display_names(layers).iloc[0], NAME_WIDTH)
     text = f"{name} is the slowest layer, with {top.share:.0%} of the time ({duration(top.median_us)})"
     if pd.notna(top.of_limit):
-        limit = {"compute": "limit for arithmetic", "memory": "limit for memory", "neither": "limit"}[top.bound]
-        text += f". It runs at {top.of_limit:.0%} of this CPU's {limit}"
+        text += f". It runs at {top.of_limit:.0%} of this CPU's {LIMITS[top.bound]}"
     if len(layers) > NAMED:
         text += f". Next come {_named(layers.iloc[1:NAMED])}"
     yield "dominant", top.share, text + "."
@@ -110,5 +155,5 @@ def _fusion(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     rows = workloads[workloads.fused.map(bool)].drop_duplicates("workload")
     if len(rows) and profile.runtime == "armnb":
         count = int(rows.fused.map(len).sum())
-        example = shorten(rows.workload.iloc[0], 60)
+        example = shorten(rows.workload.iloc[0], NAME_WIDTH)
         yield "fusion", count, f"Fusion has put {counted(count, 'layer')} into another's workload, as in {example}."

@@ -1,7 +1,8 @@
 """From the clocks that runs have left in a log, to a Trace."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -9,12 +10,17 @@ import pandas as pd
 from armnb.graph import Array
 from armnb.profiling.conditions import Conditions
 from armnb.profiling.machine import this_machine
+from armnb.profiling.statistics import statistics
+from armnb.profiling.subnormals import with_slowdown
 from armnb.profiling.trace import Trace, table, table_of_rows
 from armnb.profiling.workloads import layer_rows, tensor_rows, workload_rows
 from armnb.runtime import Model
 from armnb.runtime.plan import Entry, Plan
 
 NEVER = np.iinfo(np.int64).max
+MOST_MEASUREMENTS_AGAIN = 3
+
+_measurements_again = count(1)
 
 
 def read_log(model: Model, log: Sequence[Entry], warmup: int, conditions: Conditions | None) -> Trace:
@@ -41,7 +47,7 @@ def read_log(model: Model, log: Sequence[Entry], warmup: int, conditions: Condit
     original = model._optimization.before
     nodes = {node.name: node for node in original.nodes}
     spans = _spans(np.subtract(starts, origin), np.subtract(ends, origin))
-    return Trace(
+    trace = Trace(
         model.network.name,
         "armnb",
         table_of_rows("workloads", (row for plan in distinct for row in workload_rows(plan, nodes))),
@@ -52,9 +58,18 @@ def read_log(model: Model, log: Sequence[Entry], warmup: int, conditions: Condit
         table_of_rows("layers", layer_rows(original, list(distinct))),
         table_of_rows("tensors", tensor_rows(groups[-1].plan, groups[-1].first_workload)),
         model.threads,
-        this_machine(),
+        this_machine(model.cores),
         conditions,
     )
+    if _beats_a_limit(trace) and next(_measurements_again) <= MOST_MEASUREMENTS_AGAIN:
+        trace = replace(trace, machine=this_machine(model.cores, measure_again=True))
+    return with_slowdown(trace)
+
+
+def _beats_a_limit(trace: Trace) -> bool:
+    """A workload above its roof shows that the limits were measured while the core was slow or disturbed."""
+    each_alone = np.arange(len(trace.workloads))
+    return bool((statistics(trace.workloads, trace.timed, each_alone, trace.machine).of_limit > 1).any())
 
 
 def _spans(starts: Array, ends: Array) -> dict[str, Array]:

@@ -1,21 +1,25 @@
 """The machine on which a profile was taken, with its measured limits."""
 
+import os
 import platform
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
 import armnb
 from armnb.backends.native import peak
-from armnb.backends.native.cpu import available_isas, cpu
+from armnb.backends.native.cpu import allowed_cores, available_isas, cpu
 from armnb.graph import Array
 
 READ_SIZES = [2**power for power in range(14, 27, 2)]
-TRIES = 4
-SHORT_BURST = 20_000  # rounds: too short to be preempted in every try
-
-_best: dict[str, float] = {}
+WARM_UP_S = 0.03  # a core needs this long to raise its clock and to wake its wide vector units
+LEAST_ROUNDS = 6
+MOST_ROUNDS = 20
+SETTLED_ROUNDS = 3  # the measurement ends when so many rounds in a row have raised no limit
+NOTICEABLE_RISE = 1.03
 
 
 @dataclass(frozen=True)
@@ -46,17 +50,52 @@ class Machine:
         return f"{self.host} ({self.cpu}, {self.isa}, {self.cores} cores)"
 
 
-def this_machine() -> Machine:
-    """A core's speed varies with its clock and its neighbours, so a limit is the best seen in this process so far."""
-    isa, own = available_isas()[-1], cpu()
-    for name, rates in ("float", peak.float_rates(isa, TRIES, SHORT_BURST)), ("8", peak.quantized_rates(isa, TRIES)):
-        _best[name] = max(_best.get(name, 0), max(rates) / 1e9)
+_limits: dict[frozenset[int], Array] = {}
+"""For a set of cores, in billions a second: float operations, 8-bit operations, and bytes for each of READ_SIZES."""
+
+
+def this_machine(cores: Sequence[int] = (), measure_again: bool = False) -> Machine:
+    """This machine, with the limits of `cores`, or else of the cores that the process may use.
+
+    The limits are measured once for the process. Measuring again can only raise them.
+    """
+    with _running_on(cores):
+        own, key = cpu(), frozenset(allowed_cores())
+        if measure_again or key not in _limits:
+            _limits[key] = np.maximum(_limits.get(key, 0), _measure(available_isas()[-1]))
+    float_gops, quantized_gops, *rates = _limits[key].tolist()
+    reading = tuple((size, max(rates[position:])) for position, size in enumerate(READ_SIZES))
     system = f"{platform.system()} {platform.release()} {platform.machine()}"
-    described = platform.node(), own.name, own.isa, own.cores, own.caches, system, armnb.__version__
-    return Machine(*described, _best["float"], _best["8"], _reading(isa))
+    described = platform.node(), own.name, own.isa, cpu().cores, own.caches, system, armnb.__version__
+    return Machine(*described, float_gops, quantized_gops, reading)
 
 
-@cache
-def _reading(isa: str) -> tuple[tuple[int, float], ...]:
-    rates = [max(peak.reading_rates(isa, size, TRIES)) / 1e9 for size in READ_SIZES]
-    return tuple((size, max(rates[position:])) for position, size in enumerate(READ_SIZES))
+@contextmanager
+def _running_on(cores: Sequence[int]) -> Iterator[None]:
+    if not cores:
+        yield
+        return
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def _measure(isa: str) -> Array:
+    """The best burst of each kind. The kinds take turns, so that a slow spell does not spoil all bursts of one kind."""
+    floats = peak.float_loop(isa)
+    kinds = [[floats], peak.quantized_loops(isa), *(peak.reading_loops(isa, size) for size in READ_SIZES)]
+    warm_at = time.perf_counter() + WARM_UP_S
+    while time.perf_counter() < warm_at:
+        floats.rate()
+
+    best, settled = np.zeros(len(kinds)), 0
+    for done in range(1, MOST_ROUNDS + 1):
+        rates = np.array([max(loop.best_rate() for loop in loops) for loops in kinds]) / 1e9
+        settled = 0 if (rates > NOTICEABLE_RISE * best).any() else settled + 1
+        best = np.maximum(best, rates)
+        if done >= LEAST_ROUNDS and settled >= SETTLED_ROUNDS:
+            break
+    return best

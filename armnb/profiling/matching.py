@@ -1,8 +1,11 @@
 """Which workloads of two profiles do the same work."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from armnb.graph import Array
+from armnb.profiling import nameless
 from armnb.profiling.trace import Trace, members
 
 
@@ -11,9 +14,8 @@ def match(a: Trace, b: Trace) -> tuple[Array, Array]:
 
     Two runtimes, or two importers, name layers each in their own way. Then the file's own names count too.
     """
-    first, second = (_names(trace, a.runtime != b.runtime) for trace in (a, b))
-    common = set[str]().union(*first) & set[str]().union(*second)
-    parents = list(range(len(first) + len(second)))
+    first, second = len(a.workloads), len(b.workloads)
+    parents = list(range(first + second))
 
     def root(workload: int) -> int:
         while parents[workload] != workload:
@@ -21,14 +23,33 @@ def match(a: Trace, b: Trace) -> tuple[Array, Array]:
             workload = parents[workload]
         return workload
 
-    holders: dict[str, int] = {}
-    for workload, names in enumerate([*first, *second]):
-        for name in names & common:
-            parents[root(workload)] = root(holders.setdefault(name, workload))
+    for in_a, in_b in _pairs(a, b):
+        parents[root(first + in_b)] = root(in_a)
     groups = np.unique([root(workload) for workload in range(len(parents))], return_inverse=True)[1]
-    return groups[: len(first)], groups[len(first) :]
+    return groups[:first], groups[first:]
 
 
-def _names(trace: Trace, with_sources: bool) -> list[set[str]]:
+def _pairs(a: Trace, b: Trace) -> list[nameless.Pair]:
+    """Enough pairs, of a workload of a and one of b, to link all that do the same work."""
+    if (a.runtime, b.runtime) == ("armnb", "ONNX Runtime"):
+        return [(in_a, in_b) for in_b, in_a in _pairs(b, a)]
+    in_a, in_b = (_holders(trace, a.runtime != b.runtime) for trace in (a, b))
+    pairs = []
+    for name, rows in in_a.items():
+        if partners := in_b.get(name):
+            pairs += [(row, partners[0]) for row in rows] + [(rows[0], partner) for partner in partners]
+    if (a.runtime, b.runtime) == ("ONNX Runtime", "armnb"):
+        pairs += list(nameless.pairs_by_number(a, b))
+        pairs += list(nameless.pairs_by_kind(a, b, pairs))
+        pairs += list(nameless.pairs_by_neighbour(a, b, pairs))
+    return pairs
+
+
+def _holders(trace: Trace, with_sources: bool) -> dict[str, list[int]]:
+    """For each name, the workloads that go by it."""
+    holders = defaultdict(list)
     rows = zip(members(trace.workloads), trace.workloads.workload, trace.workloads.sources, strict=True)
-    return [{*(layers or [workload]), *(sources if with_sources else ())} for layers, workload, sources in rows]
+    for row, (layers, workload, sources) in enumerate(rows):
+        for name in *(layers or [workload]), *(sources if with_sources else ()):
+            holders[name].append(row)
+    return holders

@@ -14,7 +14,17 @@ from armnb.profiling.findings import findings
 from armnb.profiling.spans import kernel_spans, labelled, thread_spans, time_columns
 from armnb.profiling.statistics import by_inference, statistics
 from armnb.profiling.timeline import TimelineModel, timeline_model
-from armnb.profiling.trace import LABELS, TRANSLATED_NOTE, Trace, display_names, fell_back, is_translated
+from armnb.profiling.trace import (
+    BUSY_NOTE,
+    ENQUEUED_NOTE,
+    LABELS,
+    TRANSLATED_NOTE,
+    Trace,
+    display_names,
+    fell_back,
+    is_enqueued,
+    is_translated,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,7 +42,7 @@ class Profile:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
-        self._timed = trace.executions.iloc[trace.executions.inference.searchsorted(0) :]
+        self._timed = trace.timed
         self._runs = trace.inferences[trace.inferences.inference >= 0]
         self.name, self.runtime, self.thread_count = trace.name, trace.runtime, trace.thread_count
         self.machine, self.conditions = trace.machine, trace.conditions
@@ -165,9 +175,19 @@ class Profile:
         return bool(is_translated(self._trace.workloads).any())
 
     @property
+    def is_busy(self) -> bool:
+        """Whether other programs disturbed the measurement."""
+        return bool(self.conditions and self.conditions.is_busy)
+
+    @property
     def title(self) -> str:
-        """Its name, as plots and reports show it."""
-        return shorten(self.name, 50) + TRANSLATED_NOTE * self.is_translated
+        """Its name, as plots and reports show it, with any reason to distrust its times."""
+        warnings = {
+            TRANSLATED_NOTE: self.is_translated,
+            BUSY_NOTE: self.is_busy,
+            ENQUEUED_NOTE: is_enqueued(self._trace).any(),
+        }
+        return shorten(self.name, 50) + "".join(note for note, applies in warnings.items() if applies)
 
     @property
     def headline(self) -> str:

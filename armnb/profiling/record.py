@@ -11,6 +11,7 @@ from armnb.graph.limits import limits, require_memory
 from armnb.profiling.conditions import Conditions, Watch
 from armnb.profiling.log import read_log
 from armnb.profiling.profile import Profile
+from armnb.profiling.subnormals import with_subnormals_in_data
 from armnb.runtime import Model
 from armnb.runtime.plan import Entry, Plan, Token
 
@@ -39,7 +40,9 @@ def record(model: Model, plan: Plan, arrays: list[Array], token: Token, runs: in
         plan.run(arrays, token, logs)
     if fitting < warmup + runs:  # not checked at first, since a vast count is also a way to say "until I stop it"
         require_memory((warmup + runs) * each, f"a profile of {warmup + runs:,} runs")
-    return Profile(read_log(model, log, warmup, watch.read(running_seconds(log))))
+    trace = read_log(model, log, warmup, watch.read(running_seconds(log)))
+    inputs = arrays[: len(model.network.inputs)]  # the model's state follows them
+    return Profile(with_subnormals_in_data(trace, model, list(plan.schedule.workloads), inputs))
 
 
 class Recording:

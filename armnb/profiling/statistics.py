@@ -6,7 +6,8 @@ import pandas as pd
 from armnb.graph import Array
 from armnb.profiling.machine import Machine
 
-FAR_FROM_LIMITS = 0.15  # below this share, something else holds a workload back: overhead, or a slow kernel
+# Below this share of its limit, most of a workload's time goes to something else: overhead, or a slow kernel.
+FAR_FROM_LIMITS = 0.5
 
 
 def by_inference(executions: pd.DataFrame, groups: Array, values: Array) -> Array:

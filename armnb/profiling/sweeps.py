@@ -9,6 +9,7 @@ from concurrent.futures import Executor, Future, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import product
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,7 @@ from armnb.runtime import compile
 from armnb.runtime.inputs import sample_inputs
 
 Source = Network | PathLike
-Shapes = Mapping[str, Sequence[int]] | Sequence[int] | None
+Shapes = Mapping[str, Sequence[int] | int] | Sequence[int] | None
 Row = dict[str, Any]
 
 COLUMNS = [
@@ -63,8 +64,8 @@ def sweep(
     """Profile every combination of a model, a thread count, backends and input shapes: a row for each.
 
     Models are Networks or paths. Each entry of `backends` is one backend, or a list as for `compile`. Each of `shapes`
-    is the shape of the only input, or shapes by name. With an `executor` its workers measure, one at a time on each
-    machine. What fails is a row with its `error`.
+    is the shape of the only input, or a mapping from inputs to shapes, or from free dimensions to sizes. With an
+    `executor` its workers measure, one at a time on each machine. What fails is a row with its `error`.
     """
     from tqdm.auto import tqdm
 
@@ -74,7 +75,7 @@ def sweep(
         executor = executor.get_executor(pure=False)  # type: ignore[union-attr]
     if executor is not None and not isinstance(executor, Executor):
         raise Error(f"executor is a concurrent.futures.Executor or a Dask client, not {type(executor).__name__}")
-    is_one_shape = isinstance(shapes, Mapping) or any(isinstance(size, int) for size in items(shapes))
+    is_one_shape = isinstance(shapes, Mapping) or any(isinstance(size, Integral) for size in items(shapes))
     # A registered backend is sent to the workers, which know neither it nor its name. The others are theirs to make.
     sendable = [
         [(isinstance(spec, str) and registered(spec)) or spec for spec in items(each)] for each in items(backends)
@@ -153,13 +154,36 @@ def measure(job: Job) -> Row:
     return row
 
 
+def _input_shapes(net: Network, shapes: Any) -> dict[str, tuple[int, ...]]:
+    """The shapes by input. A number under the name of a free dimension sets that dimension in every input."""
+    names = [tensor.name for tensor in net.inputs]
+    if shapes is None:
+        return {}
+    if not isinstance(shapes, Mapping):
+        if len(names) != 1:
+            raise Error(f"the model has the inputs {names}; give shapes by name")
+        shapes = {names[0]: shapes}
+    free = sorted({dim for tensor in net.inputs for dim in tensor.shape if isinstance(dim, str)})
+    sizes, given = {}, {}
+    for name, value in shapes.items():
+        if name in free and isinstance(value, Integral):
+            sizes[name] = int(value)
+        elif name in names and isinstance(value, Iterable) and all(isinstance(size, Integral) for size in value):
+            given[name] = tuple(map(int, value))
+        else:
+            raise Error(
+                f"shapes has {name!r}: {value!r}; give a shape for one of the inputs {names}, "
+                f"or a whole number for one of the free dimensions {free}"
+            )
+    for tensor, example in zip(net.inputs, net.example_shapes().values(), strict=True):
+        if not sizes.keys().isdisjoint(tensor.shape):
+            given.setdefault(tensor.name, tuple(map(sizes.get, tensor.shape, example)))
+    return given
+
+
 def _figures(job: Job) -> Row:
-    net, shapes = job.network, job.shapes
-    if shapes is not None and not isinstance(shapes, Mapping):
-        if len(net.inputs) != 1:
-            raise Error(f"the model has the inputs {[tensor.name for tensor in net.inputs]}; give shapes by name")
-        shapes = {net.inputs[0].name: shapes}
-    inputs = sample_inputs(net.specialized({name: tuple(shape) for name, shape in (shapes or {}).items()}))
+    net = job.network
+    inputs = sample_inputs(net.specialized(_input_shapes(net, job.shapes)))
     model = compile(net, job.backends, job.threads)
     profile = model.profile(inputs, job.runs, job.warmup)
     durations, workloads = profile.inferences.duration_us, profile._trace.workloads
@@ -172,7 +196,7 @@ def _figures(job: Job) -> Row:
         "translated": profile.is_translated,
         "workloads": len(workloads),
         "fallbacks": int(fell_back(workloads).sum()),
-        "busy": profile.conditions and profile.conditions.is_busy,
+        "busy": profile.is_busy,
         "profile": profile if job.keep_profile else None,
     }
 

@@ -15,13 +15,16 @@ from armnb.profiling.conditions import Conditions
 from armnb.profiling.machine import Machine
 
 TRANSLATED_NOTE = " (NEON translated)"
+BUSY_NOTE = " (on a busy machine)"
+ENQUEUED_NOTE = " (GPU: time to enqueue)"
+GPU_BACKENDS = ["GpuAcc", "CUDAExecutionProvider"]
 LABELS = ["workload", "layer", "type", "backend", "kernel"]
 _SPAN = {"start": float, "duration": float}
 
 COLUMNS: dict[str, dict[str, Any]] = {
     "workloads": dict.fromkeys([*LABELS, "reason"], str)
     | {"fused": object, "settings": str, "input_shapes": object, "output_shapes": object, "dtype": str}
-    | dict.fromkeys(["parameters", "operations", "bytes", "constant_bytes", "threads"], "Int64")
+    | dict.fromkeys(["parameters", "operations", "bytes", "constant_bytes", "threads", "subnormals"], "Int64")
     | {"sources": object},
     "layers": {"layer": str, "type": str, "inputs": object},
     "tensors": {"tensor": str, "offset": int, "bytes": int, "first": int, "last": int},
@@ -58,6 +61,15 @@ class Trace:
     thread_count: int | None = None
     machine: Machine | None = None
     conditions: Conditions | None = None
+    subnormal_slowdown: float | None = None
+    """How many times slower the CPU is on subnormal numbers. It is measured only if a workload has some."""
+    omissions: tuple[str, ...] = ()
+    """A sentence for each kind of event that an imported file holds, and that the tables leave out."""
+
+    @property
+    def timed(self) -> pd.DataFrame:
+        """The executions without those of the warm-up."""
+        return self.executions.iloc[self.executions.inference.searchsorted(0) :]
 
 
 def display_names(workloads: pd.DataFrame) -> pd.Series:
@@ -72,6 +84,11 @@ def fell_back(workloads: pd.DataFrame) -> pd.Series:
 
 def is_translated(workloads: pd.DataFrame) -> pd.Series:
     return workloads.kernel.fillna("").str.contains(TRANSLATED)
+
+
+def is_enqueued(trace: Trace) -> pd.Series:
+    """For each workload, whether another runtime only timed how long it took to hand the work to a GPU."""
+    return trace.workloads.backend.isin(GPU_BACKENDS) & (trace.runtime != "armnb")
 
 
 def members(workloads: pd.DataFrame) -> Sequence[tuple[str, ...]]:

@@ -10,6 +10,7 @@ from armnb.graph import Constant, Input, Network, Node, Output, Tensor
 from armnb.layers import Gather, GatherElements, GatherNd
 from armnb.layers.slicing import SlicingLayer
 from armnb.layers.sources import MeasuringLayer
+from armnb.profiling.subnormals import subnormals_of
 from armnb.runtime.plan import Plan
 
 READING_A_PART = Gather | GatherElements | GatherNd | SlicingLayer | MeasuringLayer
@@ -49,6 +50,7 @@ def workload_rows(plan: Plan, original: Mapping[str, Node]) -> Iterator[dict[str
             "bytes": sum(read.values()) + written,
             "constant_bytes": sum(size for tensor, size in read.items() if tensor.value is not None),
             "threads": max(plan.step_threads[begin:end]),
+            "subnormals": subnormals_of(workload, {}),
             "sources": tuple(name for member in workload.members for name in _sources(original.get(member))),
         }
 

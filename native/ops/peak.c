@@ -29,24 +29,33 @@ static void tiles(armnb_work *work, size_t begin, size_t end) {
     for (size_t round = begin; round < end; round++) layer->gemm->multiply(&block);
 }
 
-// Items: passes over an input of `length` integers, a multiple of STREAMS vectors.
-static void reads(armnb_work *work, size_t begin, size_t end) {
-    const size_t length = ((const armnb_rows *)work->params)->length;
+// Items: passes over an input of `length` integers, a multiple of STREAMS vectors. The input is cut into `parts` that
+// are read side by side.
+static inline void read_parts(armnb_work *work, size_t begin, size_t end, const size_t parts) {
+    const size_t part_length = ((const armnb_rows *)work->params)->length / parts, vectors = STREAMS / parts;
     vi32 seen[STREAMS] = {0};
     for (size_t pass = begin; pass < end; pass++) {
         const int32_t *memory = work->inputs[0];
         OPAQUE(memory);
         __asm__ volatile("" ::: "memory");  // or the compiler reads it only once
-        for (size_t i = 0; i < length; i += STREAMS * LANES) {
-            UNROLL for (int s = 0; s < STREAMS; s++) seen[s] |= vi32_load(memory + i + s * LANES);
+        for (size_t i = 0; i < part_length; i += vectors * LANES) {
+            UNROLL for (size_t s = 0; s < STREAMS; s++) {
+                seen[s] |= vi32_load(memory + s / vectors * part_length + i + s % vectors * LANES);
+            }
         }
     }
     memcpy(work->output, seen, sizeof seen);
 }
 
+static void reads(armnb_work *work, size_t begin, size_t end) { read_parts(work, begin, end, 1); }
+
+// A CPU fetches ahead in each part, so several parts can arrive faster than one. A layer has several operands too.
+static void reads_in_parts(armnb_work *work, size_t begin, size_t end) { read_parts(work, begin, end, 4); }
+
 KERNEL_TABLE(peak) = {
     KERNEL("peak", "multiply_adds", .run = multiply_adds, .rows = CHAINS),
     KERNEL("peak_quantized", "tiles", .run = tiles),
     KERNEL("peak_reading", "reads", .run = reads, .rows = STREAMS),
+    KERNEL("peak_reading", "reads_in_parts", .run = reads_in_parts, .rows = STREAMS),
     END_OF_TABLE,
 };

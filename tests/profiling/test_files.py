@@ -71,6 +71,10 @@ def test_a_file_of_the_first_version_still_opens():
         ("layers", "inputs", ["lost"]),
         ("workloads", "fused", 1),
         ("machine", "reading", [1]),
+        ("executions", "duration", None),
+        ("executions", "start", None),
+        ("inferences", "duration", -1),
+        ("workloads", "workload", None),
     ],
 )
 def test_damage_shows_when_loading_and_not_in_some_later_frame(table, column, value, tmp_path):
@@ -90,6 +94,13 @@ def test_the_events_nest_as_a_trace_viewer_needs(ours, tmp_path):
     )
     assert slices.start.min() == 0
     assert not len(slices.merge(slices, on="tid").query("start_x < start_y < end_x < end_y"))
+
+
+@pytest.mark.parametrize("name", ["p.html", "p.PNG", "p.csv", "model.onnx"])
+def test_a_name_that_promises_another_format_is_refused(ours, tmp_path, name):
+    with pytest.raises(armnb.FileError, match="saved as JSON"):
+        ours.save(tmp_path / name)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_save_leaves_the_old_file(ours, tmp_path, monkeypatch):

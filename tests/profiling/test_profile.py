@@ -47,7 +47,7 @@ def test_rates_and_limits():
     assert frame.gops.tolist() == [80, 0.0025, 80, 0.1]
     assert frame.gb_per_s.tolist() == [0.1, 5, 0.1, 0.1]
     assert frame.of_limit.tolist() == pytest.approx([0.8, 0.5, 0.2, 0.002])
-    assert frame.bound.tolist() == ["compute", "memory", "compute", "neither"]
+    assert frame.bound.tolist() == ["compute", "memory", "neither", "neither"]
 
 
 def test_weights_come_from_where_those_of_the_whole_model_fit():
@@ -111,7 +111,7 @@ def test_living_tensors_never_overlap_in_the_arena():
 
 
 def test_findings_give_their_figures():
-    work = {"bytes": [0, 100_000, 0], "reason": ["", "", "no kernel"], "fused": [("relu",), (), ()]}
+    work = {"bytes": [0, 400_000, 0], "reason": ["", "", "no kernel"], "fused": [("relu",), (), ()]}
     profile = made_up([[60, 10, 30]] * 9, thread_count=2, type=["X", "Quantize", "X"], **work)
     found = profile.findings.set_index("kind")
     expected = {

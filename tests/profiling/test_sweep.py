@@ -64,3 +64,14 @@ def test_on_a_dask_cluster(tmp_path):
 def test_bad_arguments(options, message):
     with pytest.raises(armnb.Error, match=message):
         armnb.sweep(conv_abs()[0], **options)
+
+
+def test_shapes_may_give_the_sizes_of_free_dimensions():
+    net = armnb.Network()
+    tokens, mask = (net.input(name, ("batch", "length", width)) for name, width in (("tokens", 4), ("mask", 1)))
+    net.output(net.add(armnb.layers.ElementwiseBinary("Mul"), tokens, mask))
+    shapes = [{"length": 8}, {"length": 3, "batch": 2}, {"lenght": 8}, {"tokens": 8}, {"length": -1}]
+    frame = armnb.sweep(net, shapes=shapes, runs=1, progress=False)
+    assert frame.shapes[:2].tolist() == ["1x8x4, 1x8x1", "2x3x4, 2x3x1"]
+    assert frame.error[2:4].str.contains("free dimensions ['batch', 'length']", regex=False).all()
+    assert frame.error[4].startswith(("InputError", "GraphError"))

@@ -8,26 +8,56 @@ from armnb._native import ffi, lib
 from armnb.backends.native.cpu import choose_isa
 from armnb.backends.native.kernels import Kernel, all_kernels, c_array, kernels_for
 
-ROUNDS = 200_000  # about half a millisecond
+# A burst takes about half a millisecond: far longer than a reading of the clock, and shorter than a time slice.
+FLOAT_ROUNDS = 200_000
+MULTIPLY_ADDS = 16_000_000
+BYTES_READ = 16 * 2**20
+FLOAT_BURSTS = 8  # in a row, since the wide units doze off again during the other loops
 TILE_DEPTHS = (512, 2048)  # a deep tile spends less on its end; a shallow one stays in L1
-MULTIPLY_ADDS = 4_000_000
-BYTES_READ = 4 * 2**20
+SUBNORMAL = 1e-40
+
+
+class Loop:
+    """A kernel of peak.c with its data. A burst is `rounds` rounds, and each round does `each` operations or bytes."""
+
+    def __init__(self, kernel: Kernel, fields: dict[str, Any], rounds: int, each: int, bursts: int) -> None:
+        self._kernel, self._rounds, self._each, self._bursts = kernel, rounds, each, bursts
+        self._fields = fields  # the work only points to this memory
+        self._work = ffi.new("armnb_work *", fields)
+
+    def rate(self) -> float:
+        """Operations or bytes a second, in one burst."""
+        start = lib.armnb_now()
+        self._kernel.run(self._work, 0, self._rounds)
+        return 1e9 * self._rounds * self._each / max(lib.armnb_now() - start, 1)
+
+    def best_rate(self) -> float:
+        """The best of several bursts in a row. The first ones fill the caches and wake the vector units."""
+        return max(self.rate() for _ in range(self._bursts))
 
 
 def peak_flops(isa: str | None = None, tries: int = 20) -> float:
-    """float32 operations a second, a multiply-add counting as two: the median of `tries` short bursts."""
-    return float(np.median(float_rates(choose_isa(isa), tries)))
+    """float32 operations a second, a multiply-add counting as two: the median of `tries` bursts."""
+    loop = float_loop(choose_isa(isa))
+    return float(np.median([loop.rate() for _ in range(tries)]))
 
 
-def float_rates(isa: str, tries: int, rounds: int = ROUNDS) -> list[float]:
+def float_loop(isa: str, value: float = 0, rounds: int = FLOAT_ROUNDS) -> Loop:
+    """A loop of float32 multiply-adds, all of whose operands are `value`."""
     (kernel,) = kernels_for(isa)["peak"]
-    memory = ffi.new("float[]", kernel.rows * kernel.lanes)
-    return _rates(kernel, {"output": memory}, rounds, 2 * len(memory), tries)
+    memory = ffi.new("float[]", [value] * (kernel.rows * kernel.lanes))
+    return Loop(kernel, {"output": memory}, rounds, 2 * len(memory), FLOAT_BURSTS)
 
 
-def quantized_rates(isa: str, tries: int) -> list[float]:
-    """8-bit operations a second, in bursts of each matrix tile."""
-    kernel, rates = kernels_for(isa)["peak_quantized"][0], []
+def subnormal_slowdown(isa: str) -> float:
+    """How many times as long a multiply-add takes on subnormal numbers as on others."""
+    usual, subnormal = (float_loop(isa, value, FLOAT_ROUNDS // 100).best_rate() for value in (0, SUBNORMAL))
+    return usual / subnormal
+
+
+def quantized_loops(isa: str) -> list[Loop]:
+    """A loop for each 8-bit matrix tile, at each depth."""
+    kernel, loops = kernels_for(isa)["peak_quantized"][0], []
     for gemm in all_kernels(isa, "gemm_quantized"):
         for depth in TILE_DEPTHS if gemm.rows > 1 else ():
             zeros, output = (c_array(np.zeros(2 * depth * gemm.columns, np.uint8)) for _ in range(2))
@@ -35,23 +65,17 @@ def quantized_rates(isa: str, tries: int) -> list[float]:
             layer |= {"weights": zeros, "bias": zeros, "scales": ffi.cast("float *", zeros)}
             params = ffi.new("armnb_convolution *", layer | {"output": {"type": lib.ARMNB_INT8}})
             work, each = {"params": params, "inputs": [zeros], "output": output}, gemm.rows * gemm.columns * depth
-            rates += _rates(kernel, work, MULTIPLY_ADDS // each, 2 * each, tries)
-    return rates
+            loops.append(Loop(kernel, work, MULTIPLY_ADDS // each, 2 * each, bursts=2))
+    return loops
 
 
-def reading_rates(isa: str, size: int, tries: int) -> list[float]:
-    """Bytes a second, in reading `size` bytes over and over."""
-    (kernel,) = kernels_for(isa)["peak_reading"]
-    memory, output = c_array(np.broadcast_to(np.int32(1), size // 4)), ffi.new("int32_t[]", kernel.rows * kernel.lanes)
-    params = ffi.new("armnb_rows *", {"length": size // 4 // len(output) * len(output)})
-    work = {"params": params, "inputs": [memory], "output": output}
-    return _rates(kernel, work, max(1, BYTES_READ // size), 4 * params.length, tries)
-
-
-def _rates(kernel: Kernel, fields: dict[str, Any], rounds: int, each: int, tries: int) -> list[float]:
-    work, rates = ffi.new("armnb_work *", fields), []
-    for _ in range(tries):
-        start = lib.armnb_now()
-        kernel.run(work, 0, rounds)
-        rates.append(1e9 * rounds * each / (lib.armnb_now() - start))
-    return rates
+def reading_loops(isa: str, size: int) -> list[Loop]:
+    """A loop that reads `size` bytes over and over, for each order of reading them."""
+    memory, loops = c_array(np.broadcast_to(np.int32(1), size // 4)), []
+    for kernel in kernels_for(isa)["peak_reading"]:
+        output = ffi.new("int32_t[]", kernel.rows * kernel.lanes)
+        params = ffi.new("armnb_rows *", {"length": size // 4 // len(output) * len(output)})
+        work = {"params": params, "inputs": [memory], "output": output}
+        bursts = 1 if size > BYTES_READ else 3  # only a size that fits a cache gains from an earlier burst
+        loops.append(Loop(kernel, work, max(1, BYTES_READ // size), 4 * params.length, bursts))
+    return loops

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from armnb.display.text import counted, shorten
 from armnb.errors import FileError
 from armnb.graph import Array
 from armnb.profiling.trace import Trace, table, table_of_rows
@@ -23,9 +24,10 @@ START = re.compile(r'\{\s*"ArmNN"\s*:')
 LOG_LINE = re.compile(r"^(Trace|Debug|Info|Warning|Error|Fatal): .*", re.MULTILINE)
 NUMBER = re.compile(r"_#\d+$")
 WORKLOAD = re.compile(r"(?:(.*)_)?(?:(Ref|Neon|Cl)([A-Za-z\d]+?)Workload|([A-Za-z]+)Generic)_Execute", re.DOTALL)
-KERNEL = re.compile(r"\w+KernelTimer/\d+: (.*)", re.DOTALL)
+KERNEL = re.compile(r"[^/]*/\d+: (.*)", re.DOTALL)
 FUSED = re.compile(r"fused-(.+)-into-(.+)", re.DOTALL)
-FROM_TFLITE = re.compile(r"\w+:0:(\d+)")
+# The TFLite parser names a layer "Conv2D:0:5", with 0 for the main subgraph. The delegate names it "Convolution2d:5".
+FROM_TFLITE = re.compile(r"(?:(?:[A-Za-z]\w*:)+0|[A-Z][A-Za-z\d]*):(\d+)(?::[A-Za-z]\w*)?")
 TENSOR = re.compile(r"(Input|Output|Weights|Bias) \d+")
 BACKENDS = {"Ref": "CpuRef", "Neon": "CpuAcc", "Cl": "GpuAcc"}
 NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6}
@@ -51,31 +53,47 @@ def _child(event: Event, *names: str) -> Event:
     return next((child for _, name, child in _children(event) if name in names), {})
 
 
-def _values(measurement: Event) -> Array:
-    return np.rint(np.array(measurement["raw"], float) * NANOSECONDS[measurement["unit"]])
+def _values(measurement: Event, owner: str) -> Array:
+    values = np.array(measurement["raw"], float)
+    if not np.isfinite(values).all():
+        raise _damaged(owner, "has a time that is no number")
+    return np.rint(values * NANOSECONDS[measurement["unit"]])
 
 
-def _spans(event: Event) -> pd.DataFrame:
-    durations, start = _values(_child(event, "Wall clock time") or event), _child(event, "Wall clock time (Start)")
-    starts = _values(start) if start else np.nan
+def _damaged(event: str, fault: str) -> FileError:
+    return FileError(f"the profile is damaged: {shorten(event, 80)!r} {fault}")
+
+
+def _spans(event: Event, key: str) -> pd.DataFrame:
+    clock, start = _child(event, "Wall clock time") or event, _child(event, "Wall clock time (Start)")
+    if "raw" not in clock or (_child(event, "Wall clock time (Stop)") and not start):
+        raise _damaged(key, "lacks one of its wall clock times")
+    durations = _values(clock, key)
+    if not len(durations) or (durations < 0).any():
+        raise _damaged(key, "has no duration, or a negative one")
+    starts = _values(start, key) if start else np.nan
     return pd.DataFrame({"inference": np.arange(len(durations)), "start": starts, "duration": durations})
+
+
+def _workload_events(inference: Event) -> Iterator[tuple[str, str, Event]]:
+    for key, title, event in _children(_child(inference, "Execute", "layer_measurements")):
+        if (kind := event.get("type", "Event")) not in ("Event", "Measurement"):
+            raise _damaged(key, f"has the unknown type {kind!r:.40}")
+        if kind == "Event" and title != "Working Memory Allocation":
+            yield key, title, event
 
 
 def read_trace(document: Event, name: str) -> Trace:
     inference = _child(document, "inference_measurements")
-    events = [
-        (key, title, event)
-        for key, title, event in _children(_child(inference, "Execute", "layer_measurements"))
-        if event.get("type", "Event") == "Event" and title != "Working Memory Allocation"
-    ]
+    events = list(_workload_events(inference))
     if not events:
         raise FileError(
             "Arm NN timed no inference in it; run ExecuteNetwork with -e, or enable profiling before the run"
         )
     details = {item.get("GUID"): item for item in document.get("Graph", ())}
     phases = [
-        [(found[1], _values(timer)) for _, title, timer in _children(event) if (found := KERNEL.fullmatch(title))]
-        for _, _, event in events
+        [(found[1], _values(timer, key)) for _, title, timer in _children(event) if (found := KERNEL.fullmatch(title))]
+        for key, _, event in events
     ]
     workloads = [
         _identity(key, title)
@@ -84,8 +102,14 @@ def read_trace(document: Event, name: str) -> Trace:
         for (key, title, event), timers in zip(events, phases, strict=True)
     ]
 
-    runs = _spans(inference)
-    executions = pd.concat([_spans(event).assign(workload=number) for number, (_, _, event) in enumerate(events)])
+    runs = _spans(inference, "inference_measurements")
+    spans = [_spans(event, key).assign(workload=number) for number, (key, _, event) in enumerate(events)]
+    executions = pd.concat(spans)
+    omissions = []
+    if extra := int((executions.inference >= len(runs)).sum()):
+        omissions.append(f"The file has {counted(extra, 'time')} beyond its last inference. They are left out.")
+    if short := sum(len(each) < len(runs) for each in spans):
+        omissions.append(f"The file lacks the times of {counted(short, 'workload')} in some inferences.")
     executions = executions[executions.inference < len(runs)].sort_values("inference", kind="stable", ignore_index=True)
     runs, origin = runs[runs.inference <= executions.inference.max()], runs.start[0]
     kernels = (
@@ -101,6 +125,7 @@ def read_trace(document: Event, name: str) -> Trace:
         table("inferences", dict(runs.assign(start=runs.start - origin))),
         table("executions", dict(executions.assign(start=executions.start - origin))),
         kernels=table_of_rows("kernels", kernels),
+        omissions=tuple(omissions),
     )
 
 

@@ -1,16 +1,22 @@
 """ONNX Runtime's profile: a list of trace events, in whole microseconds."""
 
+import math
 import re
 from bisect import bisect_right
+from collections.abc import Iterator
 from typing import Any
 
+from armnb.display.text import counted, shorten
 from armnb.errors import FileError
 from armnb.profiling.trace import Trace, table_of_rows
 
 Event = dict[str, Any]
 
 SUFFIX = "_kernel_time"
-RENAMED = re.compile(r"^fused |(_bn|_mul)?_nchwc$|_token_\d+$|/\w+Fusion/?$")  # what its optimizer adds to a name
+FENCES = ("_fence_before", "_fence_after")  # older releases put these around each node
+# What its optimizer adds to a name. One pass after another can add its own.
+RENAMED = re.compile(r"^fused |(_bn|_mul)?_nchwc$|_token_\d+$|/\w+Fusion/?$|/duplicated$")
+CONTROL_FLOW = ("If", "Loop", "Scan")
 SIZES = ("activation_size", "parameter_size", "output_size")
 
 
@@ -19,9 +25,12 @@ def is_theirs(content: Any) -> bool:
 
 
 def read_trace(events: list[Event], name: str) -> Trace:
+    for event in events:
+        _check(event)
     runs = sorted((event for event in events if event.get("name") == "model_run"), key=lambda event: event["ts"])
-    nodes = [event for event in events if event.get("cat") == "Node" and event["name"].endswith(SUFFIX)]
-    owned = _by_run(runs, sorted(nodes, key=lambda event: event["ts"]))
+    every = [event for event in events if event.get("cat") == "Node" and event["name"].endswith(SUFFIX)]
+    nodes = list(_outermost(sorted(every, key=lambda event: event["ts"])))
+    owned = _by_run(runs, nodes)
     if not owned:
         raise FileError("ONNX Runtime timed no node in it; call run() before end_profiling()")
 
@@ -40,13 +49,40 @@ def read_trace(events: list[Event], name: str) -> Trace:
             key = node["name"], str(node["args"].get("input_type_shape"))
             workload, _ = workloads.setdefault(key, (len(workloads), node))
             executions.append({"inference": number, "workload": workload} | span(node))
+    omissions = []
+    if inner := len(every) - len(nodes):
+        omissions.append(f"The time of {counted(inner, 'execution')} inside an If, Loop or Scan counts for that node.")
+    if stray := len(nodes) - len(executions):
+        omissions.append(f"The file has {counted(stray, 'execution')} outside any model_run event. They are left out.")
     return Trace(
         name,
         "ONNX Runtime",
         table_of_rows("workloads", (_describe(node) for _, node in workloads.values())),
         table_of_rows("inferences", inferences),
         table_of_rows("executions", executions),
+        omissions=tuple(omissions),
     )
+
+
+def _check(event: Event) -> None:
+    """Refuse a node or a run that could not be counted."""
+    name, is_node = str(event.get("name")), event.get("cat") == "Node"
+    if is_node != name.endswith((SUFFIX, *FENCES)):
+        raise FileError(f"the profile is damaged: the name {shorten(name, 80)!r} does not fit its event's category")
+    times = event.get("ts"), event.get("dur")
+    has_times = all(isinstance(time, int | float) and 0 <= time < math.inf for time in times)
+    if (is_node or name == "model_run") and not has_times:
+        raise FileError(f"the profile is damaged: the event {shorten(name, 80)!r} has no valid time")
+
+
+def _outermost(nodes: list[Event]) -> Iterator[Event]:
+    """Of nodes in the order of their starts, those that did not run inside the body of an If, Loop or Scan."""
+    busy_until: dict[int, float] = {}
+    for node in nodes:
+        if node["ts"] >= busy_until.get(node["tid"], 0):
+            if node["args"].get("op_name") in CONTROL_FLOW:
+                busy_until[node["tid"]] = node["ts"] + node["dur"]
+            yield node
 
 
 def _by_run(runs: list[Event], nodes: list[Event]) -> dict[int, list[Event]]:
@@ -81,5 +117,11 @@ def _describe(node: Event) -> dict[str, Any]:
         "output_shapes": shapes("output_type_shape"),
         "dtype": next((dtype for tensor in details.get("input_type_shape", ()) for dtype in tensor), None),
         "bytes": sum(int(details[key]) for key in SIZES) if details.keys() >= set(SIZES) else None,
-        "sources": (RENAMED.sub("", name),),
+        "sources": tuple(_earlier_names(name)) or (name,),
     }
+
+
+def _earlier_names(name: str) -> Iterator[str]:
+    """The name with one suffix less each time. Any of these may be the file's own, which can end like a suffix."""
+    while (shorter := RENAMED.sub("", name, count=1)) not in (name, ""):
+        yield (name := shorter)

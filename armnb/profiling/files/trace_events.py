@@ -1,6 +1,7 @@
 """armnb's own profile: Trace Event JSON for viewers, and in its metadata the whole Trace."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain
@@ -9,17 +10,33 @@ from typing import Any
 import pandas as pd
 
 from armnb.errors import FileError
-from armnb.files import PathLike, replacing
+from armnb.files import PathLike, as_path, replacing
 from armnb.profiling.conditions import Conditions
 from armnb.profiling.machine import Machine
 from armnb.profiling.spans import callers
 from armnb.profiling.trace import COLUMNS, Trace, table
 
 VERSION = 1
+ADDED_COLUMNS = ["subnormals"]  # older files lack them
+OTHER_FORMATS = {
+    ".png .svg .pdf .jpg .jpeg": "for a picture, use profile.plot().savefig(path)",
+    ".html .htm": "for a table, use profile.summary().to_html(path)",
+    ".csv .tsv .xlsx .parquet .md": "for a table, use a frame's own method, such as profile.summary().to_csv(path)",
+    ".armnb .onnx .tflite": "that name is a model's, and saving would replace the model",
+    ".gz .zip .pkl .pickle .npz .ipynb": "armnb writes a profile in no other form",
+}
 WORK_TRACKS = 10_000  # a thread's own part of a workload need not nest with that workload's kernels
 
 
+def require_json_name(path: PathLike) -> None:
+    """Refuse a name that promises another format. Any other name will do."""
+    for suffixes, advice in OTHER_FORMATS.items():
+        if as_path(path).suffix.lower() in suffixes.split():
+            raise FileError(f"cannot write {path}: a profile is saved as JSON, so name it *.json; {advice}")
+
+
 def write_trace(trace: Trace, path: PathLike) -> None:
+    require_json_name(path)
     content = {
         "version": VERSION,
         "name": trace.name,
@@ -27,6 +44,8 @@ def write_trace(trace: Trace, path: PathLike) -> None:
         "thread_count": trace.thread_count,
         "machine": trace.machine and asdict(trace.machine),
         "conditions": trace.conditions and asdict(trace.conditions),
+        "subnormal_slowdown": trace.subnormal_slowdown,
+        "omissions": trace.omissions,
     } | {name: _columns(getattr(trace, name), name) for name in COLUMNS}
     with replacing(path) as file:
         file.write(b'{"traceEvents": [\n')
@@ -78,13 +97,7 @@ def read_trace(document: dict[str, Any]) -> Trace:
         raise FileError(
             f"the profile has format version {content['version']}, and this armnb reads up to {VERSION}; upgrade it"
         )
-    tables = {
-        name: table(
-            name,
-            {key: _tuples(content[name][key]) if kind is object else content[name][key] for key, kind in kinds.items()},
-        )
-        for name, kinds in COLUMNS.items()
-    }
+    tables = {name: _table(name, content[name]) for name in COLUMNS}
     machine, conditions = content["machine"], content["conditions"]
     trace = Trace(
         content["name"],
@@ -92,10 +105,26 @@ def read_trace(document: dict[str, Any]) -> Trace:
         **tables,
         thread_count=content["thread_count"],
         machine=machine and _machine(**machine),
-        conditions=conditions and Conditions(**conditions),
+        conditions=conditions and Conditions(**{key: _figure(value) for key, value in conditions.items()}),
+        subnormal_slowdown=content.get("subnormal_slowdown") and _figure(content["subnormal_slowdown"]),
+        omissions=tuple(map(str, content.get("omissions", ()))),
     )
     _check_references(trace)
+    _check_values(trace)
     return trace
+
+
+def _table(name: str, columns: dict[str, Any]) -> pd.DataFrame:
+    kinds = {key: kind for key, kind in COLUMNS[name].items() if key in columns or key not in ADDED_COLUMNS}
+    if len({len(columns[key]) for key in kinds}) > 1:
+        raise FileError(f"the profile is damaged: the columns of its {name} differ in length")
+    return table(name, {key: _tuples(columns[key]) if kind is object else columns[key] for key, kind in kinds.items()})
+
+
+def _figure(value: Any) -> Any:
+    if not 0 <= value < math.inf:
+        raise ValueError(f"{value} is no time or count")
+    return value
 
 
 def _machine(float_gops: float, quantized_gops: float, reading: list[list[float]], **described: Any) -> Machine:
@@ -128,3 +157,14 @@ def _check_references(trace: Trace) -> None:
     )
     if not (is_ordered and all(rows.isin(targets).all() for rows, targets in references)):
         raise FileError("the profile is damaged: its tables do not fit each other")
+
+
+def _check_values(trace: Trace) -> None:
+    """A missing time or name would drop its row from every sum. Only an imported profile can lack starts."""
+    if trace.workloads.workload.isna().any():
+        raise FileError("the profile is damaged: a workload has no name")
+    for name in "inferences", "executions", "threads", "kernels":
+        spans = getattr(trace, name)
+        is_whole = spans.duration.between(0, math.inf, "left") & (spans.start.notna() | (trace.runtime != "armnb"))
+        if not is_whole.all():
+            raise FileError(f"the profile is damaged: row {is_whole.idxmin()} of its {name} has no valid time")

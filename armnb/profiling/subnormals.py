@@ -1,0 +1,71 @@
+"""Finds subnormal floats: those too small for a full exponent. Many CPUs compute with them dozens of times slower."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from armnb.backends import Workload
+from armnb.backends.native.cpu import choose_isa
+from armnb.backends.native.peak import subnormal_slowdown
+from armnb.errors import LimitError
+from armnb.graph import Array
+from armnb.profiling.statistics import statistics
+from armnb.profiling.trace import Trace
+from armnb.runtime import Model
+
+CHUNK = 2**16  # elements, so that the temporary arrays stay in a cache
+SUSPECT_OF_LIMIT = 0.1
+SUSPECT_SHARE = 0.01
+
+
+def count_subnormals(array: Array) -> int:
+    """Only float32 and float64 count, since the smaller floats are widened before any arithmetic."""
+    if array.dtype.name not in ("float32", "float64"):
+        return 0
+    values, least, count = array.reshape(-1), np.finfo(array.dtype).smallest_normal, 0
+    for start in range(0, len(values), CHUNK):
+        sizes = np.abs(values[start : start + CHUNK])
+        count += int(np.count_nonzero((sizes < least) & (sizes > 0)))
+    return count
+
+
+def subnormals_of(workload: Workload, values: Mapping[str, Array]) -> int:
+    """The count in the workload's weights, and in those of its operands and results that `values` has by name."""
+    if workload.is_view or not workload.executed_operations:  # moving a subnormal number costs nothing extra
+        return 0
+    tensors = {tensor for node in workload.nodes for tensor in (*node.inputs, *node.outputs)}
+    arrays = (values.get(tensor.name) if tensor.value is None else tensor.value for tensor in tensors)
+    return sum(count_subnormals(array) for array in arrays if array is not None)
+
+
+def with_subnormals_in_data(trace: Trace, model: Model, workloads: list[Workload], inputs: list[Array]) -> Trace:
+    """The trace, with the subnormal numbers in the inputs counted too.
+
+    Seeing the inner tensors takes another run, so that happens only if some native workload is slow for no clear reason.
+    """
+    values = {tensor.name: array for tensor, array in zip(model.network.inputs, inputs, strict=True)}
+    if _has_suspect(trace):
+        with suppress(LimitError):  # keeping every tensor can take more memory than the run itself
+            computed = model._inner_tensors(inputs)[: -len(model.network.outputs)]
+            values |= {inner.tensor.name: inner.value for inner in computed}
+    if not any(map(count_subnormals, values.values())):
+        return trace
+    counts = [subnormals_of(workload, values) for workload in workloads]
+    return with_slowdown(replace(trace, workloads=trace.workloads.assign(subnormals=counts)))
+
+
+def with_slowdown(trace: Trace) -> Trace:
+    """The trace, with this CPU's cost of subnormal numbers if any workload has some."""
+    if not trace.workloads.subnormals.any():
+        return trace
+    workloads = trace.workloads.astype({"subnormals": "Int64"})
+    return replace(trace, workloads=workloads, subnormal_slowdown=subnormal_slowdown(choose_isa()))
+
+
+def _has_suspect(trace: Trace) -> bool:
+    workloads = trace.workloads
+    measured = statistics(workloads, trace.timed, np.arange(len(workloads)), trace.machine)
+    is_native_float = (workloads.backend == "CpuAcc") & (workloads["dtype"] == "float32")
+    return bool((is_native_float & (measured.of_limit < SUSPECT_OF_LIMIT) & (measured.share > SUSPECT_SHARE)).any())
