@@ -10,10 +10,13 @@ import armnb
 from armnb import lab
 from armnb.display.tables import readable
 from armnb.display.text import shorten
+from armnb.lab.handout import write_course
 from armnb.layertests.table import support_page
+from armnb.profiling.files.trace_events import require_json_name
 from armnb.profiling.profile import SHOWN
 
 MOST_RESULTS_SHOWN = 40
+PLAIN_SIGNS = {"µ": "u", "…": "~"}  # one character each, so that the columns stay aligned
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -24,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments.flags = others
     try:
         text, status = arguments.run(arguments)
-        print(text, flush=True)
+        print(_printable(text, sys.stdout.encoding), flush=True)
         return status
     except BrokenPipeError:  # `| head` has seen enough
         sys.stdout = None
@@ -34,6 +37,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _printable(text: str, encoding: str | None) -> str:
+    """The text for a terminal or a file that may not take UTF-8. A letter that it lacks is written as an escape."""
+    encoding = encoding or "utf-8"
+    for sign, plain in PLAIN_SIGNS.items():
+        if not sign.encode(encoding, "ignore"):
+            text = text.replace(sign, plain)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -66,7 +78,19 @@ def _parser() -> argparse.ArgumentParser:
     notebooks.add_argument("model", nargs="?", help="a model file, to open in a Workbench")
     notebooks.add_argument("--folder", default="armnb-lab", help="to work in (default: %(default)s)")
     notebooks.set_defaults(run=_lab)
+
+    about = "copy the course's notebooks to a folder, to hand them to a class"
+    course = commands.add_parser("course", help=about, description=about)
+    course.add_argument("folder", help="it is made if it is not there; no file in it is ever replaced")
+    course.add_argument("--no-solutions", dest="solutions", action="store_false", help="leave the solutions out")
+    course.set_defaults(run=_course)
     return parser
+
+
+def _course(arguments: argparse.Namespace) -> tuple[str, int]:
+    paths = write_course(arguments.folder, arguments.solutions)
+    which = "with" if arguments.solutions else "without"
+    return f"{paths[0].parent} has the {len(paths)} notebooks, {which} their solutions", 0
 
 
 def _lab(arguments: argparse.Namespace) -> NoReturn:
@@ -94,6 +118,8 @@ def _layertests(arguments: argparse.Namespace) -> tuple[str, int]:
 
 
 def _profile(arguments: argparse.Namespace) -> tuple[str, int]:
+    if arguments.save:
+        require_json_name(arguments.save)  # before the measurement, which may be long
     model = armnb.compile(armnb.load(arguments.model), _backends(arguments), arguments.threads, arguments.optimize)
     profile, cpu = model.profile(runs=arguments.runs), armnb.cpu()
     if arguments.plot:

@@ -1,6 +1,12 @@
+import io
+import sys
+
+import nbformat
 import pytest
 
+import armnb
 from armnb.cli import main
+from support import ROOT
 from support.tflite_files import small_model
 
 
@@ -24,6 +30,7 @@ def test_profile_says_why_a_layer_fell_back(tmp_path, capsys):
     [
         (["--threads", "0"], "threads"),
         (["--backends", "GpuAcc"], "no backend"),
+        (["--save", "t.html"], "saved as JSON"),
         (["--plot", "t.doc"], "cannot save"),
         (["--plot", "absent/t.png"], "cannot save"),
     ],
@@ -32,3 +39,35 @@ def test_an_error_is_one_line(tmp_path, capsys, flags, message):
     assert main(["profile", str(small_model().save(tmp_path)), *flags]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+@pytest.mark.parametrize(
+    ("encoding", "unit", "name"),
+    [("ascii", "us", r"\xe9\u5c64"), ("latin-1", "µs", r"é\u5c64"), ("utf-8", "µs", "é層")],
+)
+def test_profile_prints_in_any_encoding(tmp_path, monkeypatch, encoding, unit, name):
+    net = armnb.Network()
+    net.output(net.add(armnb.layers.Softmax(), net.input("x", (4,)), name="é層" + "x" * 90))
+    net.save(tmp_path / "net.armnb")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(printed := io.BytesIO(), encoding))
+    assert main(["profile", str(tmp_path / "net.armnb")]) == 0
+    assert f" {unit} an inference" in printed.getvalue().decode(encoding)
+    assert name in printed.getvalue().decode(encoding)
+
+
+def test_the_course_is_handed_out_without_its_solutions(tmp_path):
+    assert [main(["course", str(tmp_path / "class"), "--no-solutions"]) for _ in range(2)] == [0, 0]
+    originals = sorted(ROOT.glob("notebooks/*.ipynb"))
+    assert sorted(path.name for path in (tmp_path / "class").iterdir()) == [path.name for path in originals]
+    for path in originals:
+        whole, handed_out = nbformat.read(path, 4), nbformat.read(tmp_path / "class" / path.name, 4)
+        nbformat.validate(handed_out)
+        assert handed_out.cells == [cell for cell in whole.cells if "# A solution" not in cell.source]
+        assert not any("✓" in output.get("text", "") for cell in handed_out.cells for output in cell.get("outputs", ()))
+
+
+def test_a_folder_that_holds_the_solutions_is_refused_and_left_as_it_is(tmp_path, capsys):
+    assert main(["course", str(tmp_path)]) == 0
+    assert main(["course", str(tmp_path), "--no-solutions"]) == 1
+    assert "already there" in capsys.readouterr().err
+    assert all((tmp_path / path.name).read_bytes() == path.read_bytes() for path in ROOT.glob("notebooks/*.ipynb"))
