@@ -8,6 +8,7 @@ import nbformat
 from nbclient import NotebookClient
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
+RECORD_SCRIPT = re.compile(r' data-states="[^"]*"|<script>// Draws a widget.*', re.DOTALL)
 
 
 def run(path: Path) -> None:
@@ -16,10 +17,11 @@ def run(path: Path) -> None:
     NotebookClient(notebook, store_widget_state=False, record_timing=False, resources=place).execute()
     notebook.metadata.language_info = {"name": "python"}
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ()) if "data" in output):
-        # Without the widget its own picture shows, so the second one is not needed either.
+        # A reader of the course sees each widget's picture. The state and the script would only fill the file.
         output.data.pop(WIDGET, None)
         if "text/html" in output.data:
-            output.data["text/html"] = re.sub(r'(?<=<div class="armnb-still") [^>]*', "", output.data["text/html"])
+            output.data["text/html"] = re.sub(RECORD_SCRIPT, "", output.data["text/html"])
+        output.metadata.pop("armnb", None)
     nbformat.write(notebook, path)
 
 

@@ -1,29 +1,41 @@
-"""What the widgets share: their scripts, messages from the browser, and errors."""
+"""What the widgets share: their scripts, messages from the browser, background work, and errors."""
 
+import json
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib.resources import files
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
+from uuid import uuid4
 
 import anywidget
 import numpy as np
 import pandas as pd
-from traitlets import Unicode
+from traitlets import Dict, Unicode
 
-from armnb.errors import Error
-from armnb.widgets.stills import Pictured
+from armnb.errors import Cancelled, Error
+from armnb.widgets.jobs import Job
+from armnb.widgets.record import STATIC, Recorded, recorder
 
-STATIC = files("armnb.widgets") / "static"
+LOCK = threading.RLock()
+"""Held while a widget changes. Cells, the browser's messages and background work each have a thread of their own."""
+
+Work = Callable[[Job], Callable[[], object]]
+"""Does the slow part of a task without changing any widget, and returns the function that shows the result."""
 
 
 def script(*names: str) -> str:
-    """A widget's module is loaded from a blob, where it cannot import its siblings. So they are joined here."""
-    return "\n".join((STATIC / f"{name}.js").read_text(encoding="utf-8") for name in ("common", *names))
+    """One module of these scripts and the styles of the same names. A widget's module cannot import its siblings."""
+
+    def joined(suffix: str) -> str:
+        paths = (STATIC / f"{name}.{suffix}" for name in ("common", "connection", "shell", *names))
+        return "\n".join(path.read_text(encoding="utf-8") for path in paths if path.is_file())
+
+    return f"const STYLE = {json.dumps(joined('css'))};\n{joined('js')}"
 
 
 def plain(value: Any) -> Any:
-    """As JSON can hold it: what is missing or not finite is None."""
+    """The value as JSON can hold it: what is missing or not finite becomes None."""
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -33,32 +45,82 @@ def plain(value: Any) -> Any:
     return None if value is pd.NA or (isinstance(value, float) and not math.isfinite(value)) else value
 
 
-class Widget(Pictured, anywidget.AnyWidget):
+class Widget(Recorded, anywidget.AnyWidget):
     """A message {"action": "add", ...} from the browser calls the method `_on_add(...)`.
 
-    All that is drawn is in traits, so a saved notebook draws it again without a kernel.
+    A widget keeps its state in Python, and derives from it the traits that the browser draws.
     """
 
-    _css = (STATIC / "style.css").read_text(encoding="utf-8")
     error = Unicode().tag(sync=True)
     """What went wrong in the latest action, as the widget shows it."""
+    _id = Unicode().tag(sync=True)
+    _work = Dict().tag(sync=True)
+    """The progress of the background work, if there is any."""
+    _view = Dict().tag(sync=True)
+    """How the browser has panned and zoomed. Only the browser reads it, after a reload or in the record."""
 
     def __init__(self) -> None:
-        super().__init__()
+        identity = uuid4().hex  # the script needs it from the start, to ask Jupyter about its own connection
+        super().__init__(model_id=identity, _id=identity)
+        self._job: Job | None = None
+        self._thread: threading.Thread | None = None
         self.on_msg(self._receive)
 
+    def wait(self) -> None:
+        """Wait for the work that a button began in the background."""
+        if self._thread:
+            self._thread.join()
+
     def _receive(self, widget: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
-        self.error = ""
-        with self.reporting():
-            arguments = {key: value for key, value in message.items() if key != "action"}
-            getattr(self, f"_on_{message['action']}")(**arguments, **({"data": bytes(buffers[0])} if buffers else {}))
+        arguments = dict(message) | ({"data": bytes(buffers[0])} if buffers else {})
+        action = arguments.pop("action")
+        with LOCK, self._reporting():
+            if action == "record":
+                recorder().update()
+                return
+            self.error = ""
+            getattr(self, f"_on_{action}")(**arguments)
 
     @contextmanager
-    def reporting(self) -> Iterator[None]:
-        """Jupyter would put a callback's exception into a log that no one looks at."""
+    def _reporting(self) -> Iterator[None]:
+        """Show an exception in the widget. Jupyter would put it into a log that no one looks at."""
         try:
             yield
         except Error as error:
             self.error = str(error)
         except (Exception, KeyboardInterrupt) as error:
             self.error = f"{type(error).__name__}: {error}"
+
+    def _start(self, title: str, work: Work) -> None:
+        """Do the work on a thread of its own, or the Stop button's message would wait for the end."""
+        if self._job:
+            raise Error(f"wait for the work that is going on ({self._work['text']}), or press Stop")
+
+        def report(text: str, done: int, total: int) -> None:
+            with LOCK:
+                if self._job is job:
+                    self._work = {"text": text, "done": done, "total": total}
+
+        def run() -> None:
+            if previous:
+                previous.join()  # stopped work may need a moment to end, and would disturb a measurement
+            try:
+                with self._reporting(), suppress(Cancelled):
+                    show = work(job)
+                    with LOCK:
+                        if not job.is_stopped:
+                            show()
+            finally:
+                with LOCK:
+                    if self._job is job:
+                        self._job, self._work = None, {}
+
+        self._job = job = Job(report)
+        job.step(title)
+        previous, self._thread = self._thread, threading.Thread(target=run, daemon=True)
+        self._thread.start()
+
+    def _on_stop(self) -> None:
+        if self._job:
+            self._job.stop()
+        self._job, self._work = None, {}

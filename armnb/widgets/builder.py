@@ -45,7 +45,7 @@ class GraphBuilder(Widget):
     height = Int(520).tag(sync=True)
     """Of the drawing, in pixels."""
     _palette = List[Any]().tag(sync=True)
-    _scene = Dict().tag(sync=True)
+    _scene = Dict().tag(sync=True, pictured=True)
     _form = Dict().tag(sync=True)
     _status = Dict().tag(sync=True)
 
@@ -55,7 +55,7 @@ class GraphBuilder(Widget):
         self.inputs = inputs
         self.backends: Sequence[BackendSpec] = ("CpuAcc", "CpuRef")
         """For colouring by backend and by time."""
-        self._sketch, self._upload, self._overwriting = sketch, bytearray(), ""
+        self._sketch, self._upload = sketch, bytearray()
         self._is_optimized, self._colour, self._opened, self._edits = False, BY_TYPE, 0, 0
         self._own_colourings: dict[str, Colouring] = {}
         self._palette = plain(list(palette()))
@@ -159,7 +159,7 @@ class GraphBuilder(Widget):
 
     @observe("selected")
     def _reveal(self, change: object) -> None:
-        with self.reporting():
+        with self._reporting():
             if hiding := {group.key for group in folding.around(self._tree, self.selected)} - self._unfolded:
                 self._unfolded |= hiding
                 self._draw()
@@ -228,14 +228,14 @@ class GraphBuilder(Widget):
             except Error as error:
                 raise Error(str(error).replace(f"{folder}/", "")) from None
 
-    def _on_save(self, path: str) -> None:
+    def _on_save(self, path: str, replace: bool = False) -> None:
         if self._sketch.problems:
             self._whole()
         file = as_path(path.strip() or self.network.name)
         file = file if file.suffix.lower() == ".armnb" else file.with_name(f"{file.name}.armnb")
-        is_confirmed, self._overwriting = self._overwriting == str(file), str(file)
-        if file.exists() and not is_confirmed:
-            raise Error(f"{file} exists; press Save again to replace it")
+        if file.exists() and not replace:
+            self.send({"exists": str(file)})
+            return
         self.network.save(file)
         self.send({"notice": f"Saved {file}"})
 

@@ -36,7 +36,7 @@ class LayerTests(Widget):
     """The filter by name: a word, or a pattern such as "Less*Uint8*"."""
     _cases = List[Any]().tag(sync=True)
     _backend_names = List[str]().tag(sync=True)
-    _progress = Dict().tag(sync=True)
+    _progress = Dict().tag(sync=True, pictured=True)
     _detail = Dict().tag(sync=True)
 
     def __init__(self, pattern: str = "", backends: Backends = BOTH) -> None:
@@ -125,7 +125,7 @@ class LayerTests(Widget):
         """On a thread of its own, or the Stop button's message would wait for the end."""
 
         def run() -> None:
-            with self.reporting():
+            with self._reporting():
                 self._run(names, chosen)
 
         chosen = self._named(backends)

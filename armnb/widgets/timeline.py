@@ -27,7 +27,7 @@ class Timeline(Widget):
     _esm = script("spans", "details", "timeline")
     height = Int(360).tag(sync=True)
     """The most that the lanes take, in pixels."""
-    _chart = Dict().tag(sync=True)
+    _chart = Dict().tag(sync=True, pictured=True)
     _chosen = Dict().tag(sync=True)
     """A `lane`; or `spans`, a start and an end in microseconds for each profile."""
 

@@ -21,7 +21,7 @@ from armnb.runtime.inputs import Inputs
 from armnb.widgets.base import Widget, script
 from armnb.widgets.builder import GraphBuilder
 from armnb.widgets.colouring import Colouring
-from armnb.widgets.stills import Pictured
+from armnb.widgets.record import Recorded
 from armnb.widgets.tests import LayerTests
 from armnb.widgets.timeline import Timeline
 
@@ -56,7 +56,7 @@ class Controls(Widget):
             self.send({"finished": True})
 
 
-class Workbench(Pictured, ipywidgets.VBox):  # type: ignore[misc]
+class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
     """Choose a model, backends and threads, and press Run. A layer chosen in the graph or the timeline shows in both.
 
     `net` is a Network or the path of a model, `inputs` replace the noise, and `backends` adds your own to the choice.
@@ -109,14 +109,18 @@ class Workbench(Pictured, ipywidgets.VBox):  # type: ignore[misc]
         return self
 
     def _mark_in_timeline(self, change: object) -> None:
-        with self._controls.reporting():
+        with self._controls._reporting():
             lane = self.timeline._lane_of(self.builder.selected)
             self.timeline._chosen = {} if lane is None else {"lane": lane}
 
     def _mark_in_graph(self, change: object) -> None:
-        with self._controls.reporting():
+        with self._controls._reporting():
             if self.timeline._chosen.get("lane") not in (None, self.timeline._lane_of(self.builder.selected)):
                 self.builder.selected = self.timeline.selection.layer.iloc[0]
+
+    def parts(self) -> list[Widget]:
+        """The widgets that make up the Workbench, from top to bottom."""
+        return [self._controls, self.builder, self.timeline, self.tests]
 
     def picture(self) -> Figure:
         """The timeline, or before a run the graph, as a notebook shows them where the widget cannot run."""

@@ -1,16 +1,20 @@
-"""A real JupyterLab, started as `armnb lab` starts it, in a real Chromium."""
+"""A real JupyterLab, started as `armnb lab` starts it, in a real Chromium or Firefox."""
 
+import base64
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import time
+import zlib
 from contextlib import contextmanager
 from itertools import count
 from urllib.parse import urlsplit
 
 import nbformat
+import pytest
 from nbformat.sign import NotebookNotary
 from playwright.sync_api import expect, sync_playwright
 
@@ -20,9 +24,23 @@ ERRORS = "[data-mime-type*=stderr], [data-mime-type*=error]"
 _numbers = count()
 
 
+def chosen_browser():
+    """The program that the tests drive: "chromium", or "firefox-esr" if ARMNB_BROWSER says so."""
+    name = os.environ.get("ARMNB_BROWSER", "chromium")
+    if not shutil.which(name):
+        pytest.skip(f"needs the browser {name}")
+    return name
+
+
+def _launch(playwright, name):
+    if "firefox" in name:  # this channel drives an ordinary Firefox, through WebDriver BiDi
+        return playwright.firefox.launch(channel="moz-firefox", executable_path=shutil.which(name))
+    return playwright.chromium.launch(executable_path=shutil.which(name), args=QUIET)
+
+
 @contextmanager
-def jupyterlab(folder):
-    """Gives `open_notebook(*cells)`. All of Jupyter's own files stay in `folder`."""
+def jupyterlab(folder, browser="chromium"):
+    """Gives a Lab. All of Jupyter's own files stay in `folder`."""
     homes = {
         name: str(folder / name)
         for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
@@ -40,8 +58,7 @@ def jupyterlab(folder):
             while not (info.exists() and info.read_text().endswith("}")):
                 assert server.poll() is None, (folder / "server.log").read_text()
                 time.sleep(0.1)
-            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
-            yield Lab(browser, json.loads(info.read_text()), folder / "work")
+            yield Lab(_launch(playwright, browser), json.loads(info.read_text()), folder / "work")
         finally:
             server.terminate()
 
@@ -51,10 +68,7 @@ class Lab:
 
     def __init__(self, browser, server, folder):
         self.folder, self.complaints = folder, []
-        context = browser.new_context(
-            viewport={"width": 1250, "height": 1400}, permissions=["clipboard-read", "clipboard-write"]
-        )
-        self.page = page = context.new_page()
+        self.page = page = browser.new_context(viewport={"width": 1250, "height": 1400}).new_page()
         page.set_default_timeout(TIMEOUT_MS)
         page.on("console", lambda message: message.type == "error" and self.complaints.append(message.text))
         page.on("pageerror", lambda error: self.complaints.append(error.stack))
@@ -112,7 +126,7 @@ class Lab:
             }""",
             code,
         )
-        expect(self.output.locator(f".armnb, {ERRORS}").first).to_be_visible()
+        expect(self.output.locator(f".armnb-view, {ERRORS}").first).to_be_visible()
         assert not (errors := self.output.locator(ERRORS).all_inner_texts()), errors[0]
         return self.output
 
@@ -130,6 +144,56 @@ class Lab:
         )
         assert reply["status"] == "ok", reply["evalue"]
         return reply["data"]["application/json"][0]
+
+    def restart(self):
+        self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel().then(() => {})")
+
+    def reload(self):
+        self.page.reload()
+        self.wait_for_start()
+
+    def saved(self, name):
+        """The notebook as it is on disk, after a save."""
+        self.command("docmanager:save")
+        return nbformat.read(self.folder / name, 4)
+
+    def autosaved(self, name):
+        """The notebook as it is on disk, after a change that JupyterLab has saved by itself."""
+        interval = """seconds => jupyterapp.resolveRequiredService(
+            jupyterapp.pluginRegistry._plugins.get("@jupyterlab/docmanager-extension:manager").provides
+        ).then(manager => { manager.autosaveInterval = seconds; })"""
+        mark = next(_numbers)
+        self.page.evaluate(interval, 1)
+        self.open(name)  # a document reads the interval when it is opened
+        self.page.evaluate("mark => jupyterapp.shell.currentWidget.model.setMetadata('mark', mark)", mark)
+        self.wait_until(lambda: f'"mark": {mark}' in (self.folder / name).read_text(encoding="utf-8"))
+        self.page.wait_for_function("!jupyterapp.shell.currentWidget.model.dirty")
+        self.page.evaluate(interval, 120)
+        return nbformat.read(self.folder / name, 4)
+
+    def wait_for_record(self, text):
+        """Wait until the state in the last cell's record holds this text."""
+
+        def state():
+            outputs = self.page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells.at(-1).outputs")
+            packed = re.search('data-states="(.*?)"', "".join(outputs[-1]["data"]["text/html"]))[1]
+            return zlib.decompress(base64.b64decode(packed)).decode()
+
+        self.wait_until(lambda: text in state())
+
+    def wait_until(self, condition):
+        deadline = time.monotonic() + TIMEOUT_MS / 1000
+        while not condition():
+            assert time.monotonic() < deadline, "waited in vain"
+            self.page.wait_for_timeout(100)
+
+    @contextmanager
+    def offline_page(self, path):
+        """A file in a page of its own, in which every request to a server fails."""
+        with self.page.context.new_page() as page:
+            page.route(re.compile("^http"), lambda route: route.abort())
+            page.goto(path.as_uri())
+            yield page
 
     def theme(self, name):
         self.command("apputils:change-theme", theme=f"JupyterLab {name}")

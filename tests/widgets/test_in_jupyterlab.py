@@ -1,15 +1,13 @@
 """The widgets as a user meets them: in JupyterLab, in Chromium, by pointer and by keys."""
 
 import re
-import shutil
 
-import nbformat
 import pytest
 from playwright.sync_api import expect
 
 import armnb
 from support import shared
-from support.browser import jupyterlab
+from support.browser import chosen_browser, jupyterlab
 from support.profiles import HOSTILE
 
 PRELUDE = "import time, armnb, numpy as np\nfrom armnb.widgets import *\ndigits = armnb.examples.digits()"
@@ -18,9 +16,7 @@ CASES = "*{Simple,Broadcast1Element,Broadcast1dVector}{,Float16,Uint8}Test"
 
 @pytest.fixture(scope="module")
 def started(tmp_path_factory):
-    if not shutil.which("chromium"):
-        pytest.skip("needs the Chromium browser")
-    with jupyterlab(tmp_path_factory.mktemp("lab")) as lab:
+    with jupyterlab(tmp_path_factory.mktemp("lab"), chosen_browser()) as lab:
         lab.new(PRELUDE, "pass")
         yield lab
 
@@ -104,8 +100,8 @@ def test_edit_mend_insert_delete_and_undo(lab):
     expect(builder.get_by_label("bias", exact=True)).to_have_value("given constant")
     assert lab.python("builder.network.nodes[-3].inputs[2].value.tolist()") == list(range(10))
     press(builder, "Copy as Python")
-    expect(builder.get_by_role("status")).to_have_text("Copied")
-    code = lab.page.evaluate("navigator.clipboard.readText()")
+    expect(builder.get_by_role("status")).to_have_text(re.compile("Copied|Ctrl.C"))
+    code = builder.get_by_label("Python").input_value()
     assert lab.python(f"(exec({code!r}, made := {{}}), made['net'].summary().equals(builder.network.summary()))[1]")
 
 
@@ -240,28 +236,4 @@ def test_names_stay_text(lab):
     bench.get_by_label("Name", exact=True).fill("<img")
     bench.locator(".matrix button").first.click()
     expect(bench.locator(".case h3")).to_contain_text(HOSTILE[0])
-    expect(bench.locator(".armnb img, mjx-container")).to_have_count(0)
-
-
-def test_a_saved_notebook_shows_its_widgets_or_their_pictures(lab):
-    name = lab.new(PRELUDE, "GraphBuilder(digits)", "Timeline(armnb.compile(digits).profile())")
-    outputs = lab.page.locator(".jp-NotebookPanel:visible .jp-OutputArea-output")
-    expect(outputs.locator(".lanes")).to_be_visible()
-    expect(outputs.locator(".armnb-still:visible")).to_have_count(0)
-    lab.command("docmanager:save")
-    saved = nbformat.read(lab.folder / name, 4)
-    assert lab.complaints == []
-
-    def assert_shown(copy, selector, is_trusted=True, has_kernel=True):
-        lab.save(saved, copy, is_trusted)
-        lab.open(copy, has_kernel)
-        expect(outputs.locator(selector).filter(visible=True)).to_have_count(2)
-        expect(outputs.locator("img, .armnb, .armnb-still").filter(visible=True)).to_have_count(2)
-        expect(lab.page.get_by_text(re.compile("model not found|Loading widget")).filter(visible=True)).to_have_count(0)
-
-    assert_shown("new-kernel.ipynb", ".lanes, .graph:has(.box)")
-    assert_shown("untrusted.ipynb", "img", is_trusted=False)
-    assert_shown("no-kernel.ipynb", ".armnb-still", has_kernel=False)
-    del saved.metadata["widgets"]
-    assert_shown("no-state.ipynb", ".armnb-still")
-    lab.complaints.clear()  # those of ipywidgets, about the missing kernel and state
+    expect(bench.locator(".armnb-view img, mjx-container")).to_have_count(0)

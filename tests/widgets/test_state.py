@@ -85,9 +85,14 @@ def test_the_optimized_graph_is_only_shown():
 def test_saving_asks_before_it_replaces_and_never_drops_a_layer(tmp_path):
     builder, save = GraphBuilder(conv_abs()[0]), {"action": "save", "path": str(tmp_path / "mine")}
     (tmp_path / "mine.armnb").write_text("precious")
-    builder._receive(None, save, [])
-    assert (tmp_path / "mine.armnb").read_text() == "precious"
-    builder._receive(None, save, [])
+    for _ in range(2):
+        for _ in range(2):
+            builder._receive(None, save, [])
+        assert (tmp_path / "mine.armnb").read_text() == "precious"
+        builder._receive(None, save | {"replace": True}, [])
+        assert len(armnb.load(tmp_path / "mine.armnb").nodes) == 6
+        (tmp_path / "mine.armnb").write_text("precious")
+    builder._receive(None, save | {"replace": True}, [])
     builder._on_edit("set", layer="Conv2d", field="groups", text="5")
     builder._receive(None, save, [])
     assert "first mend or delete layer 'Conv2d'" in builder.error

@@ -116,6 +116,10 @@ export default widget("builder", ({ model, root, alert, listen, watch, observe, 
   watch("height", (height) => root.style.setProperty("--height", `${height}px`));
   observe(new ResizeObserver(() => graph.resized()), graph.element);
   listen("msg:custom", async (message) => {
+    if (message.exists) {
+      const replace = () => (refill(notice), send("save", { path: message.exists, replace: true }));
+      return refill(notice, `${message.exists} exists. `, button("Replace", replace));
+    }
     if (!message.code) return (notice.textContent = message.notice);
     Object.assign(code, { value: message.code, hidden: false }).select();
     const isCopied = await navigator.clipboard?.writeText(message.code).then(

@@ -2,7 +2,8 @@
 
 function fill(node, properties, children) {
   for (const [key, value] of Object.entries(properties ?? {})) {
-    if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
+    // A handler's result is dropped, because `false` would cancel the event.
+    if (key.startsWith("on")) node[key] = (node.handlers ??= {})[key] = (event) => void value(event);
     else if (value !== false && value != null) node.setAttribute(key, value === true ? "" : value);
   }
   for (const child of children.flat(Infinity)) if (child || child === 0) node.append(child);
@@ -17,6 +18,62 @@ function refill(node, ...children) {
   node.replaceChildren();
   return fill(node, {}, children);
 }
+
+// Like `refill`, but it keeps the nodes that have the same tag and `data-key` as a new one, and only changes them.
+// So the focus, a selected text and a click that has begun all survive an update from Python.
+function update(node, ...children) {
+  const keyOf = (child) => `${child.nodeName} ${child.dataset?.key ?? ""}`;
+  const spare = Map.groupBy([...node.childNodes].reverse(), keyOf);
+  const fresh = [...fill(new DocumentFragment(), {}, children).childNodes];
+  const wanted = fresh.map((child) => {
+    const old = spare.get(keyOf(child))?.pop();
+    return old ? copyInto(old, child) : child;
+  });
+  for (const unused of [...spare.values()].flat()) unused.remove();
+  let next = node.firstChild;
+  for (const child of wanted) {
+    if (child === next) next = next.nextSibling;
+    else node.insertBefore(child, next);
+  }
+}
+
+function copyInto(old, fresh) {
+  if (old instanceof Text) return old.data === fresh.data ? old : Object.assign(old, { data: fresh.data });
+  const { value, checked } = fresh;
+  const wasAllSelected = old === document.activeElement && old.selectionEnd - old.selectionStart === old.value?.length;
+  for (const { name } of [...old.attributes]) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  for (const key in { ...old.handlers, ...fresh.handlers }) old[key] = fresh[key];
+  old.handlers = fresh.handlers;
+  update(old, [...fresh.childNodes]);
+  if (old.type === "checkbox") old.checked = checked;
+  else if (old.matches("input, select") && !old.isBeingTyped) {
+    if (old.value !== value) old.value = value;
+    if (wasAllSelected) old.select();
+  }
+  return old;
+}
+
+// A field that shows the value in force, except while it is being typed in. Enter, or leaving it, commits the text.
+function textField(label, text, commit, properties) {
+  const finish = ({ target }) => {
+    if (!target.isBeingTyped) return;
+    target.isBeingTyped = false;
+    commit(target.value, target);
+  };
+  return html("input", {
+    "aria-label": label,
+    value: text ?? "",
+    spellcheck: "false",
+    oninput: ({ target }) => (target.isBeingTyped = true),
+    onchange: finish,
+    onblur: finish,
+    onkeydown: (event) => (event.key === "Enter" || isSaveKey(event)) && finish(event),
+    ...properties,
+  });
+}
+
+const isSaveKey = (event) => (event.ctrlKey || event.metaKey) && event.key.toLowerCase() === "s";
 
 const button = (text, onclick, properties) => html("button", { type: "button", onclick, ...properties }, text);
 const labelled = (text, control) => html("label", {}, html("span", {}, text), control);
@@ -66,35 +123,11 @@ function follow(target, down, move, end) {
   listen("pointercancel", () => over.abort());
 }
 
-// Makes a widget's module of `build(tools)`, which returns its elements. All that it watches ends with the view.
-function widget(name, build) {
-  const render = ({ model, el }) => {
-    const endings = [];
-    const alert = html("div", { class: "alert", role: "alert", hidden: true });
-    const complain = (text) => Object.assign(alert, { textContent: text, hidden: !text });
-    const listen = (event, listener) => {
-      model.on(event, listener);
-      endings.push(() => model.off(event, listener));
-    };
-    const watch = (trait, show) => {
-      listen(`change:${trait}`, () => show(model.get(trait)));
-      show(model.get(trait));
-    };
-    const observe = (observer, ...target) => {
-      observer.observe(...target);
-      endings.push(() => observer.disconnect());
-    };
-    const send = (action, fields = {}, buffers = []) => model.send({ action, ...fields }, undefined, buffers);
-    const choose = (trait, value) => {
-      model.set(trait, value);
-      model.save_changes();
-    };
-    // The attribute keeps JupyterLab's own shortcuts, such as "d d" for deleting the cell, away from these keys.
-    const root = html("div", { class: `armnb armnb-${name} mathjax_ignore`, "data-lm-suppress-shortcuts": "true" });
-    el.append(root);
-    watch("error", complain);
-    refill(root, build({ model, root, alert, complain, listen, watch, observe, send, choose }));
-    return () => endings.forEach((end) => end());
+// Calls `action` once the calls to the returned function have paused.
+function debounced(milliseconds, action) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, milliseconds);
   };
-  return { render };
 }

@@ -1,0 +1,43 @@
+"""Long work that a widget does in the background, with progress and a way to stop it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from armnb.errors import Cancelled
+from armnb.runtime import Model
+
+CANCEL_AGAIN_S = 0.05
+
+
+class Job:
+    """One piece of work. It calls `report(text, done, total)` before each step."""
+
+    def __init__(self, report: Callable[[str, int, int], None] | None = None) -> None:
+        self.is_stopped = False
+        self._report = report
+        self._running_model: Model | None = None
+
+    def step(self, text: str, done: int = 0, total: int = 0) -> None:
+        """Say what happens next. This raises Cancelled if the job was stopped."""
+        if self.is_stopped:
+            raise Cancelled("stopped")
+        if self._report:
+            self._report(text, done, total)
+
+    @contextmanager
+    def running(self, model: Model) -> Iterator[None]:
+        """Let `stop` interrupt the calls of this model in the block."""
+        self._running_model = model
+        try:
+            yield
+        finally:
+            self._running_model = None
+
+    def stop(self) -> None:
+        """End the work at its next step, or after the running model's current workload."""
+        self.is_stopped = True
+        if model := self._running_model:
+            model.cancel()
+            # `cancel` misses a call that is just about to begin.
+            threading.Timer(CANCEL_AGAIN_S, self.stop).start()

@@ -1,0 +1,39 @@
+// Draws a widget from the state in its record, without Jupyter. It waits until the record comes into sight.
+(() => {
+  const bytesOf = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+
+  function savedModel(state) {
+    const listeners = new EventTarget();
+    return {
+      isRecord: true,
+      get: (trait) => state[trait],
+      set: (trait, value) => {
+        state[trait] = value;
+        listeners.dispatchEvent(new Event(`change:${trait}`));
+      },
+      on: (event, listener) => listeners.addEventListener(event, listener),
+      off: (event, listener) => listeners.removeEventListener(event, listener),
+    };
+  }
+
+  async function draw(record) {
+    const unpacked = new Blob([bytesOf(record.dataset.states)]).stream().pipeThrough(new DecompressionStream("deflate"));
+    const revive = (key, value) => (value?.$bytes === undefined ? value : new DataView(bytesOf(value.$bytes).buffer));
+    const page = document.createElement("div");
+    for (const state of JSON.parse(await new Response(unpacked).text(), revive)) {
+      const module = await import(`data:text/javascript,${encodeURIComponent(state._esm)}`);
+      module.default.render({ model: savedModel(state), el: page });
+    }
+    record.replaceChildren(page);
+  }
+
+  for (const record of document.querySelectorAll(".armnb-record[data-states]")) {
+    if (record.observer) continue;
+    record.observer = new ResizeObserver(() => {
+      clearTimeout(record.timer);
+      // A live widget takes a moment to load, and then hides its record.
+      record.timer = setTimeout(() => record.clientWidth && (record.observer.disconnect(), draw(record)), 400);
+    });
+    record.observer.observe(record);
+  }
+})();
