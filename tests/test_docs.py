@@ -32,7 +32,9 @@ def test_the_tflite_table_is_complete():
 
 
 def test_the_onnx_table_is_complete():
-    rows = re.findall(r"^\| (.*) \| (.*) \|", PAGES["onnx.md"].split("## ")[1], re.MULTILINE)[1:]
+    rows = re.findall(r"^\| (.*) \| (.*) \|", PAGES["onnx.md"].split("## Operators")[1].split("## ")[0], re.MULTILINE)[
+        1:
+    ]
     listed = {f"{kind}.{name}" if "." in kind else name for kind, names in rows for name in names.split(", ")}
     assert listed == set(onnx.site.CONVERTERS)
 

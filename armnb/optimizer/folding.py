@@ -11,7 +11,7 @@ from armnb.layers.weighted import WeightedLayer
 from armnb.optimizer.editor import Editor
 
 LARGEST_SCALE = 2**24
-"""A larger factor, such as a mask's, could overflow in the terms of a sum although the sum times the factor does not."""
+"""A larger factor, such as a mask's, could overflow in a sum's terms although the sum times the factor does not."""
 
 
 def fold_batch_norm(graph: Editor) -> None:

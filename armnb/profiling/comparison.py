@@ -144,9 +144,9 @@ class Comparison:
             notes.append("An imported profile tells neither its machine nor how busy that was.")
         elif not self._rounds:
             notes.append("The profiles were taken at different times. Two models, which run in turns, compare better.")
-        for side, name, other in ("a_us", "a", "b"), ("b_us", "b", "a"):
+        for column, name, other in ("a_us", "a", "b"), ("b_us", "b", "a"):
             if len(alone := self.layers[self.layers.match == f"only {name}"]):
-                cost = f"{counted(len(alone), 'workload')} of {name}, with {duration(alone[side].sum())}"
+                cost = f"{counted(len(alone), 'workload')} of {name}, with {duration(alone[column].sum())}"
                 notes.append(f"Nothing in {other} matches {cost}.")
         return notes
 

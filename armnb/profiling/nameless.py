@@ -83,7 +83,7 @@ def _their_numbers(kinds: dict[int, str | None], their_nodes: Collection[tuple[s
 
 
 def pairs_by_kind(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> Iterator[Pair]:
-    """A fusion may keep no name at all. If both sides have equally many such of one kind and size, they pair in order."""
+    """Pairs fusions that kept no name, in order, if both sides have equally many of one kind and size."""
     sides = []
     for side, trace in enumerate((theirs, ours)):
         taken, rows = {pair[side] for pair in paired}, defaultdict(list)
@@ -93,9 +93,9 @@ def pairs_by_kind(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> Itera
                     KIND_OF[kind], _size(trace.workloads.input_shapes[row]), _size(trace.workloads.output_shapes[row])
                 ].append(row)
         sides.append(rows)
-    for key, rows in sides[0].items():
-        if len(rows) == len(sides[1][key]):
-            yield from zip(rows, sides[1][key], strict=True)
+    for key, their_rows in sides[0].items():
+        if len(their_rows) == len(sides[1][key]):
+            yield from zip(their_rows, sides[1][key], strict=True)
 
 
 def pairs_by_neighbour(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> Iterator[Pair]:

@@ -43,7 +43,7 @@ def subnormals_of(workload: Workload, values: Mapping[str, Array]) -> int:
 def with_subnormals_in_data(trace: Trace, model: Model, workloads: list[Workload], inputs: list[Array]) -> Trace:
     """The trace, with the subnormal numbers in the inputs counted too.
 
-    Seeing the inner tensors takes another run, so that happens only if some native workload is slow for no clear reason.
+    Seeing the inner tensors takes another run, which is made only if a native workload is slow for no clear reason.
     """
     values = {tensor.name: array for tensor, array in zip(model.network.inputs, inputs, strict=True)}
     if _has_suspect(trace):

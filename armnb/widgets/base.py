@@ -73,7 +73,7 @@ class Widget(Recorded, anywidget.AnyWidget):
 
     def _receive(self, widget: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
         arguments = dict(message) | ({"data": bytes(buffers[0])} if buffers else {})
-        action = arguments.pop("action")
+        action = str(arguments.pop("action"))
         with LOCK, self._reporting():
             if action == "record":
                 recorder().update()

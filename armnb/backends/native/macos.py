@@ -24,7 +24,7 @@ def cpu_name() -> str | None:
 
 
 def caches() -> dict[str, int]:
-    """The bytes in the caches of the fastest cores. On Apple silicon, plain `hw.l2cachesize` is an efficiency core's."""
+    """The bytes in the caches of the fastest cores. On Apple silicon, `hw.l2cachesize` is an efficiency core's."""
     answers = _answers()
     prefix = "hw.perflevel0" if "hw.perflevel0.l1dcachesize" in answers else "hw"
     sizes = {level: int(answers.get(f"{prefix}.{key}", 0)) for level, key in CACHES.items()}

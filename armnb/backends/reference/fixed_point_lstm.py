@@ -107,7 +107,7 @@ class FixedPointLstm:
         state = self._tensors["hidden"].quantization
         assert state is not None
         # LiteRT clips the stored values, and so ignores the zero point.
-        limit = int(min(self.layer.projection_clip / state.scales(), 127))
+        limit = int(np.minimum(self.layer.projection_clip / state.scales(), 127))
         return np.clip(steps + state.zero_points(), *((-limit, limit) if limit else (-128, 127)))
 
     def _scale(self, name: str) -> Array:
