@@ -4,8 +4,10 @@ BIN := .venv/bin
 SOURCES := pyproject.toml CMakeLists.txt $(shell find native -type f)
 MODELS ?= ../shared/models
 FUZZ_CASES ?= 20000
+RANDOM_FILES ?= 5000
 
-.PHONY: lab test test-arm test-arm-all test-avx512 test-sanitizers fuzz lint clean
+.PHONY: lab test test-arm test-arm-all test-avx512 test-sanitizers test-ends compile-macos
+.PHONY: fuzz fuzz-damaged fuzz-random lint clean
 .PHONY: race limits profiler roofline widgets screenshots neon-model
 
 lab: .venv/lab.installed
@@ -26,8 +28,19 @@ test-avx512: .venv/dev.installed
 test-sanitizers: .venv/dev.installed
 	PATH="$(abspath $(BIN)):$$PATH" scripts/test-sanitizers
 
-fuzz: .venv/dev.installed
+test-ends: .venv/dev.installed .venv/tools.ready
+	PATH="$(abspath $(BIN)):$$PATH" scripts/test-ends
+
+compile-macos: .venv/dev.installed .venv/tools.ready
+	PATH="$(abspath $(BIN)):$$PATH" scripts/compile-macos
+
+fuzz: fuzz-damaged fuzz-random
+
+fuzz-damaged: .venv/dev.installed
 	$(BIN)/python scripts/fuzz $(FUZZ_CASES) $(FUZZ_FLAGS)
+
+fuzz-random: .venv/dev.installed
+	ARMNB_RANDOM_FILES=$(RANDOM_FILES) $(BIN)/pytest -q tests/formats/test_random_files.py
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
@@ -61,6 +74,11 @@ clean:
 .venv/%.installed: $(SOURCES) | $(BIN)/pip
 	$(BIN)/pip install --editable ".$(if $(filter dev,$*),[dev])"
 	scripts/fetch-simde .venv
+	touch $@
+
+# These are large, and only two targets need them.
+.venv/tools.ready: | $(BIN)/pip
+	$(BIN)/pip install --quiet uv ziglang
 	touch $@
 
 $(BIN)/pip:

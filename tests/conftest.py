@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import armnb
+from support import NEEDS_SHARED, SHARED
 
 
 def pytest_addoption(parser):
@@ -15,8 +16,11 @@ def pytest_addoption(parser):
 
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("CI") and reporter.stats.get("skipped"):
-        reporter.write_line("\nIn CI everything that a test needs is there, so a skip is a failure.", red=True)
+    skipped = reporter.stats.get("skipped", [])
+    if not SHARED.exists():  # a clone does not have the real models
+        skipped = [report for report in skipped if NEEDS_SHARED not in str(report.longrepr)]
+    if os.environ.get("CI") and skipped:
+        reporter.write_line("\nCI installs what the tests need, so a skip is a failure.", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
 

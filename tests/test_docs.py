@@ -15,7 +15,7 @@ from armnb.layertests import catalog
 from armnb.layertests.table import support_page
 from support import ROOT
 
-PAGES = {path.name: path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+PAGES = {path.name: path.read_text(encoding="utf-8") for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 
 
 @pytest.mark.parametrize("page", sorted(name for name, text in PAGES.items() if "```python" in text))
@@ -81,7 +81,7 @@ def test_every_public_name_has_a_docstring():
 def test_links_lead_somewhere():
     for page, text in PAGES.items():
         for target, heading in re.findall(r'(?:\]\(|src(?:set)?=")(?!http)([\w./-]*)(?:#([\w-]+))?[)"]', text):
-            path = ROOT / ("" if page == "README.md" else "docs") / (target or page)
+            path = ROOT / ("" if (ROOT / page).exists() else "docs") / (target or page)
             assert path.exists(), f"{page}: {target}"
             titles = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE) if heading else ()
             assert not heading or heading in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles], page

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import armnb
-from support import ROOT, shared
+from support import SHARED, shared
 from support.peer import Judge, pixels
 
 SMALL = [
@@ -20,7 +20,7 @@ SMALL = [
 LARGE = ["deeplabv3_513_uint8", "hand_landmark_float16", "mobilenet_v2_224_int8", "mobilenet_v2_224_uint8"]
 LARGE += ["squeezenet_qdq_int8", "ultraface_rfb_320_float32"]
 MODELS = [*SMALL, *(pytest.param(name, marks=pytest.mark.large) for name in LARGE)]
-CASES = sorted(path.name for path in ROOT.parent.glob("shared/cases/*") if path.suffix in (".onnx", ".tflite"))
+CASES = sorted(path.name for path in SHARED.glob("cases/*") if path.suffix in (".onnx", ".tflite"))
 CASES += [
     "more/cast_saturates_to_uint8.tflite",
     "more/one_huge_pixel.onnx",

@@ -11,12 +11,14 @@ import armnb
 from armnb.layers import Convolution2d, ElementwiseUnary
 
 ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+NEEDS_SHARED = "needs the real models and cases in ../shared"
 
 
 def shared(path):
     """A file of the real models and cases, which are kept beside the checkout and not in it."""
-    if not (found := ROOT.parent / "shared" / path).exists():
-        pytest.skip("needs the real models and cases in ../shared")
+    if not (found := SHARED / path).exists():
+        pytest.skip(NEEDS_SHARED)
     return found
 
 
