@@ -8,6 +8,8 @@ import pytest
 import armnb
 from support import NEEDS_SHARED, SHARED
 
+collect_ignore_glob = ["promises/*/*.ipynb"]  # its outputs are an old release's; test_saved_notebook.py opens it
+
 
 def pytest_addoption(parser):
     parser.addoption("--record", type=Path, help="folder in which to save the expected values of portable tests")

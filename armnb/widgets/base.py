@@ -74,7 +74,7 @@ class Widget(Recorded, anywidget.AnyWidget):
     def _receive(self, widget: object, message: dict[str, Any], buffers: list[memoryview]) -> None:
         arguments = dict(message) | ({"data": bytes(buffers[0])} if buffers else {})
         action = str(arguments.pop("action"))
-        with LOCK, self._reporting():
+        with LOCK, self.reporting():
             if action == "record":
                 recorder().update()
                 return
@@ -82,7 +82,7 @@ class Widget(Recorded, anywidget.AnyWidget):
             getattr(self, f"_on_{action}")(**arguments)
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def reporting(self) -> Iterator[None]:
         """Show an exception in the widget. Jupyter would put it into a log that no one looks at."""
         try:
             yield
@@ -105,7 +105,7 @@ class Widget(Recorded, anywidget.AnyWidget):
             if previous:
                 previous.join()  # stopped work may need a moment to end, and would disturb a measurement
             try:
-                with self._reporting(), suppress(Cancelled):
+                with self.reporting(), suppress(Cancelled):
                     show = work(job)
                     with LOCK:
                         if not job.is_stopped:

@@ -159,7 +159,7 @@ class GraphBuilder(Widget):
 
     @observe("selected")
     def _reveal(self, change: object) -> None:
-        with self._reporting():
+        with self.reporting():
             if hiding := {group.key for group in folding.around(self._tree, self.selected)} - self._unfolded:
                 self._unfolded |= hiding
                 self._draw()

@@ -125,7 +125,7 @@ class LayerTests(Widget):
         """On a thread of its own, or the Stop button's message would wait for the end."""
 
         def run() -> None:
-            with self._reporting():
+            with self.reporting():
                 self._run(names, chosen)
 
         chosen = self._named(backends)

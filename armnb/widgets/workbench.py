@@ -109,12 +109,12 @@ class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
         return self
 
     def _mark_in_timeline(self, change: object) -> None:
-        with self._controls._reporting():
+        with self._controls.reporting():
             lane = self.timeline._lane_of(self.builder.selected)
             self.timeline._chosen = {} if lane is None else {"lane": lane}
 
     def _mark_in_graph(self, change: object) -> None:
-        with self._controls._reporting():
+        with self._controls.reporting():
             if self.timeline._chosen.get("lane") not in (None, self.timeline._lane_of(self.builder.selected)):
                 self.builder.selected = self.timeline.selection.layer.iloc[0]
 

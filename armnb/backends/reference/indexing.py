@@ -53,10 +53,13 @@ def scatter(layer: ScatterNd | ScatterElements, x: Array, indices: Array, update
     if layer.function == "Update":
         result[places] = updates
     elif layer.function == "Mean":
-        totals, counts = x.astype(np.float64), np.ones(x.shape)
-        np.add.at(totals, places, updates)
+        is_integer = np.issubdtype(x.dtype, np.integer)
+        totals = x.astype(object if is_integer else np.float64)  # Python's integers neither overflow nor round
+        counts = np.ones(x.shape, np.int64)
+        np.add.at(totals, places, updates.astype(totals.dtype))
         np.add.at(counts, places, 1)
-        return np.where(counts > 1, (totals / counts).astype(x.dtype), x)
+        means = totals // counts if is_integer else totals / counts
+        return np.where(counts > 1, means.astype(x.dtype), x)
     else:
         SCATTERS[layer.function].at(result, places, updates)
     return result
