@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from armnb.errors import Error, blaming
-from armnb.graph import Array, Layer, Node, Tensor
+from armnb.graph import Array, Layer, Node, Tensor, shapes
 from armnb.layers import Transpose
 
 Cache = dict[Any, Any]
@@ -143,7 +143,7 @@ def checked_results(node: Node, returned: Any) -> list[Array]:
     with blaming(node):
         results = as_results(node, returned)
         for tensor, result in zip(node.outputs, results, strict=True):
-            if result.shape != tensor.shape or (result.dtype.kind == "f" and tensor.dtype.kind in "iub"):
+            if not shapes.fits(tensor.shape, result.shape) or (result.dtype.kind == "f" and tensor.dtype.kind in "iub"):
                 raise Error(f"the function returned {result.dtype} {list(result.shape)}, but the output is {tensor}")
     return results
 

@@ -6,29 +6,26 @@ from typing import Any
 
 from armnb import layers
 from armnb.errors import FileError, UnsupportedError
-from armnb.formats.known import Known
 from armnb.graph import Layer, Tensor, TensorInfo, dtypes, shapes
 from armnb.layers import Deferred
 from armnb.layers.checks import listed
 from armnb.layers.reshaping import remaining_size
+from armnb.optimizer.values import Values
 
 Call = tuple[Any, ...]
 """A layer, and then its operands."""
 
 
 def settle(
-    known: Known, layer: Layer, operands: Sequence[Tensor], meanwhile: Callable[[], Any], **fields: Tensor
+    known: Values, layer: Layer, operands: Sequence[Tensor], meanwhile: Callable[[], Any], **fields: Tensor
 ) -> Call:
     """`layer` with the values of `fields`. While those are open, `meanwhile` describes its output or outputs."""
     values = {name: known.value(tensor) for name, tensor in fields.items()}
     if all(value is not None for value in values.values()):
         return replace(layer, **{name: listed(value) for name, value in values.items() if value is not None}), *operands
     for name, tensor in fields.items():
-        if not known.is_static(tensor) or not shapes.is_fixed(tensor.shape):
-            raise UnsupportedError(
-                f"its {name.replace('_', ' ')} is computed at run time, from the values of an input; "
-                "armnb plans memory from input shapes alone, so export the model with it fixed"
-            )
+        if not shapes.is_fixed(tensor.shape):
+            raise UnsupportedError(f"the number of values in its {name.replace('_', ' ')} is free, as in {tensor}")
     outputs = meanwhile()
     infos = tuple(
         TensorInfo(t.shape, t.dtype, t.quantization) for t in (outputs if isinstance(outputs, tuple) else [outputs])
@@ -36,13 +33,13 @@ def settle(
     return Deferred(layer, tuple(fields), infos), *operands, *fields.values()
 
 
-def dims(known: Known, vector: Tensor) -> shapes.Shape:
+def dims(known: Values, vector: Tensor) -> shapes.Shape:
     if vector.rank != 1 or vector.dtype.kind not in "iu":
         raise FileError(f"a shape is a vector of integers, not {vector}")
     return tuple(known.entries(vector).tolist())
 
 
-def reshape(known: Known, x: Tensor, shape: Tensor, copy_zeros: bool = False) -> Call:
+def reshape(known: Values, x: Tensor, shape: Tensor, copy_zeros: bool = False) -> Call:
     def meanwhile() -> TensorInfo:
         copied = [axis for axis, dim in enumerate(dims(known, shape)[: x.rank]) if dim == 0 and copy_zeros]
         new = tuple(x.shape[axis] if axis in copied else dim for axis, dim in enumerate(dims(known, shape)))
@@ -55,14 +52,14 @@ def reshape(known: Known, x: Tensor, shape: Tensor, copy_zeros: bool = False) ->
     return settle(known, layers.Reshape((), copy_zeros), [x], meanwhile, shape=shape)
 
 
-def broadcast(known: Known, x: Tensor, shape: Tensor) -> Call:
+def broadcast(known: Values, x: Tensor, shape: Tensor) -> Call:
     def meanwhile() -> TensorInfo:
         return x.reshaped(shapes.broadcast(x.shape, dims(known, shape)))
 
     return settle(known, layers.BroadcastTo(()), [x], meanwhile, shape=shape)
 
 
-def tile(known: Known, x: Tensor, multiples: Tensor) -> Call:
+def tile(known: Values, x: Tensor, multiples: Tensor) -> Call:
     def size(dim: shapes.Dim, times: shapes.Dim) -> shapes.Dim:
         return shapes.scaled(dim, times) if isinstance(times, int) else times if dim == 1 else None
 
@@ -72,12 +69,12 @@ def tile(known: Known, x: Tensor, multiples: Tensor) -> Call:
     return settle(known, layers.Tile(()), [x], meanwhile, multiples=multiples)
 
 
-def fill(known: Known, shape: Tensor, value: Any, dtype: dtypes.DType) -> Call:
+def fill(known: Values, shape: Tensor, value: Any, dtype: dtypes.DType) -> Call:
     layer = layers.Fill((), value, dtype.name)
     return settle(known, layer, [], lambda: TensorInfo(dims(known, shape), dtype), shape=shape)
 
 
-def count(known: Known, start: Tensor, limit: Tensor, step: Tensor) -> Call:
+def count(known: Values, start: Tensor, limit: Tensor, step: Tensor) -> Call:
     """The operands are scalars."""
 
     def meanwhile() -> TensorInfo:
@@ -87,7 +84,7 @@ def count(known: Known, start: Tensor, limit: Tensor, step: Tensor) -> Call:
     return settle(known, layers.Range(0, 0, 1, start.dtype.name), [], meanwhile, start=start, limit=limit, step=step)
 
 
-def pad(known: Known, layer: layers.Pad, x: Tensor, widths: Tensor) -> Call:
+def pad(known: Values, layer: layers.Pad, x: Tensor, widths: Tensor) -> Call:
     """`widths` is [rank, 2]."""
 
     def size(dim: Any, pair: list[Any]) -> shapes.Dim:
@@ -99,7 +96,7 @@ def pad(known: Known, layer: layers.Pad, x: Tensor, widths: Tensor) -> Call:
     return settle(known, layer, [x], meanwhile, widths=widths)
 
 
-def split(known: Known, x: Tensor, sizes: Tensor, axis: int) -> Call:
+def split(known: Values, x: Tensor, sizes: Tensor, axis: int) -> Call:
     def meanwhile() -> tuple[TensorInfo, ...]:
         position = shapes.resolve_axis(axis, x.rank)
         return tuple(x.reshaped(shapes.with_dim(x.shape, position, None if n == -1 else n)) for n in dims(known, sizes))
@@ -107,7 +104,7 @@ def split(known: Known, x: Tensor, sizes: Tensor, axis: int) -> Call:
     return settle(known, layers.Splitter(1, axis), [x], meanwhile, parts=sizes)
 
 
-def top_k(known: Known, layer: layers.TopK, x: Tensor, k: Tensor) -> Call:
+def top_k(known: Values, layer: layers.TopK, x: Tensor, k: Tensor) -> Call:
     """`k` is a scalar."""
 
     def meanwhile() -> tuple[TensorInfo, ...]:

@@ -14,10 +14,13 @@ class Layer:
 
     per_channel_operands: ClassVar[tuple[int, ...]] = ()
     """Positions of the operands that may be quantized per channel."""
+    runs_every_time: ClassVar[bool] = False
+    """Whether passes must neither compute it in advance nor merge it with an equal one, as for a random layer."""
 
     def infer(self, *operands: Any, **unused: Any) -> TensorInfo | tuple[TensorInfo, ...]:
         """Describe the outputs, or raise GraphError. An override's parameters name the layer's operands.
 
+        A dimension that depends on the operands' values is None.
         A quantized output whose range cannot be derived has no quantization here: `Network.add` asks for it.
         """
         raise GraphError(f"{self.type} has no shape rule; give it a method infer(self, x) that describes its output")

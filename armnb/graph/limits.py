@@ -88,7 +88,7 @@ def require_tensor(tensor: TensorInfo) -> None:
         raise _beyond("rank", f"a tensor has rank {tensor.rank}")
     size = tensor.dtype.itemsize
     for dim in tensor.shape:
-        if dim and isinstance(dim, int):
+        if isinstance(dim, int) and dim:
             size *= dim
     if size > limits.tensor_bytes:
         raise _beyond("tensor_bytes", f"the tensor {tensor} needs {_bytes(size)}")
@@ -104,11 +104,17 @@ def require_operations(count: int) -> None:
         raise _beyond("operations", f"it takes {count:,} operations")
 
 
-def require_memory(size: int, user: str) -> None:
-    """For memory that is given back at once. Inside `budget`, it has to fit beside what is spent."""
-    before = (_spent.get() or [0])[0]
+def spent_bytes() -> int:
+    """Return what was spent inside the present `budget`, or 0 outside one."""
+    return (_spent.get() or [0])[0]
+
+
+def require_memory(size: int, user: str, beside: int = 0) -> None:
+    """For memory that is given back at once. It has to fit `beside` other memory, and what a `budget` has spent."""
+    before = max(beside, spent_bytes())
     if before + size > limits.total_bytes:
-        raise _beyond("total_bytes", f"{user} needs {_bytes(size)}" + f" beside {_bytes(before)}" * bool(before))
+        other = f" beside {_bytes(before)}" if before else ""
+        raise _beyond("total_bytes", f"{user} needs {_bytes(size)}{other}")
 
 
 def spend(size: int, user: str) -> None:

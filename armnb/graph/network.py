@@ -54,6 +54,12 @@ class Network:
         return [node.output for node in results if not isinstance(node.layer, Assign)]
 
     @property
+    def sizes(self) -> list[str]:
+        """The names of the inputs' free dimensions. One without a name of its own is called "input[axis]"."""
+        names = (name for tensor in self.inputs for name in tensor.size_names if name is not None)
+        return list(dict.fromkeys(names))
+
+    @property
     def variables(self) -> list[Tensor]:
         """The state that a model of this network keeps between runs."""
         return list(self._variables.values())

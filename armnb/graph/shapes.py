@@ -1,12 +1,17 @@
-"""Shapes. A dimension is a size, or free: `None`, or a name such as "batch"."""
+"""Shapes. A dimension is a size, or free: `None`, or a name such as "batch".
+
+While a model is compiled, its free dimensions become symbolic sizes, which count as known. They are typed as `int`,
+since shape rules compute with both alike.
+"""
 
 import math
 from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from numbers import Integral
-from typing import Any, cast
+from typing import Any, TypeGuard, cast
 
 from armnb.errors import GraphError, InputError
+from armnb.graph.sizes import Size, differ, divide_up, maximum, minimum, never_negative
 
 Dim = int | str | None
 Shape = tuple[Dim, ...]
@@ -30,22 +35,33 @@ def _as_dim(dim: Any) -> Dim:
     return None if dim == -1 else int(dim)
 
 
-def fixed_sizes(shape: Iterable[Dim]) -> tuple[int, ...]:
-    return tuple(dim for dim in shape if isinstance(dim, int))
+def is_known(dim: Any) -> TypeGuard[int]:
+    """Whether a dimension is a number or a symbolic size, and so not free."""
+    return isinstance(dim, int | Size)
+
+
+def all_known(shape: Shape) -> bool:
+    """Whether no dimension is free."""
+    return set(map(type, shape)) <= {int, Size}
+
+
+def known_sizes(shape: Iterable[Dim]) -> tuple[int, ...]:
+    return tuple(dim for dim in shape if is_known(dim))
 
 
 def sizes(shape: Shape) -> tuple[int, ...]:
-    if not is_fixed(shape):
+    if not all_known(shape):
         raise GraphError(f"shape {show(shape)} must not have a free dimension here")
     return cast("tuple[int, ...]", shape)
 
 
 def is_fixed(shape: Shape) -> bool:
+    """Whether every dimension is a plain number."""
     return set(map(type, shape)) <= {int}
 
 
 def element_count(shape: Shape) -> int | None:
-    return math.prod(fixed_sizes(shape)) if is_fixed(shape) else None
+    return math.prod(known_sizes(shape)) if all_known(shape) else None
 
 
 def show(shape: Shape) -> str:
@@ -54,19 +70,21 @@ def show(shape: Shape) -> str:
 
 def conflict(a: Dim, b: Dim) -> bool:
     """Whether the two can never be equal. A free dimension is checked again once it has a size."""
-    return isinstance(a, int) and isinstance(b, int) and a != b
+    return a != b and is_known(a) and is_known(b) and differ(a, b)
 
 
 def common(a: Dim, b: Dim) -> Dim:
     """What is known of a dimension that must equal both."""
-    return b if isinstance(b, int) or a is None else a
+    if isinstance(a, Size) and isinstance(b, Size):
+        return b if len(b.key) < len(a.key) else a
+    return b if isinstance(b, int) or (is_known(b) and not is_known(a)) or a is None else a
 
 
 def scaled(dim: Dim, times: int = 1, over: int = 1) -> Dim:
     """`dim * times / over`, which has to be whole."""
-    if not isinstance(dim, int):
+    if not is_known(dim):
         return dim if times == over else None
-    if dim * times % over:
+    if conflict(dim * times % over, 0):
         raise GraphError(f"a size of {dim * times} does not divide by {over}")
     return dim * times // over
 
@@ -83,8 +101,29 @@ def broadcast(first: Shape, second: Shape) -> Shape:
                 f"counting from the end, sizes must be equal or 1, but {a} meets {b}"
             )
         else:
-            result.append(common(a, b) if a == b or isinstance(a, int) or isinstance(b, int) else None)
+            result.append(common(a, b) if a == b or is_known(a) or is_known(b) else None)
     return tuple(reversed(result))
+
+
+def slice_range(size: int, cut: slice) -> tuple[int, int]:
+    """Return the first index and the number of indices that a slice picks from an axis, by Python's rules."""
+    if not any(isinstance(part, Size) for part in (size, cut.start, cut.stop, cut.step)):
+        picked = range(size)[cut]
+        return picked.start, len(picked)
+    step = 1 if cut.step is None else cut.step
+    lowest, highest = (-1, size - 1) if step < 0 else (0, size)
+
+    def index(bound: Any, default: int) -> Any:
+        if bound is None:
+            return default
+        counts_from_end = bool(bound) if never_negative(-bound) else bound < 0
+        return maximum(bound + size, lowest) if counts_from_end else minimum(bound, highest)
+
+    if step < 0:
+        start = index(cut.start, highest)
+        return start, maximum(divide_up(start - index(cut.stop, lowest), -step), 0)
+    start = index(cut.start, lowest)
+    return start, maximum(divide_up(index(cut.stop, highest) - start, step), 0)
 
 
 def resolve_axis(axis: int, rank: int) -> int:

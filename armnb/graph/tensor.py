@@ -105,5 +105,11 @@ class Tensor(TensorInfo):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state if state["value"] is None else state | {"value": frozen(state["value"])})
 
+    @property
+    def size_names(self) -> tuple[str | None, ...]:
+        """For each axis, the name by which `sizes=` sets its size, or None if it is not free."""
+        unnamed = (f"{self.name}[{axis}]" if dim is None else dim for axis, dim in enumerate(self.shape))
+        return tuple(name if isinstance(name, str) else None for name in unnamed)
+
     def __repr__(self) -> str:
         return f"<Tensor {self.name!r}: {self}{f', {self.quantization}' if self.quantization else ''}>"

@@ -1,6 +1,7 @@
 """The layers, with Arm NN's families and spellings. Each is a frozen dataclass of its parameters."""
 
 from armnb.graph import Assign, Constant, Input, Layer, Output, Variable
+from armnb.layers.control import If, Loop
 from armnb.layers.conversion import Cast, ConvertFp16ToFp32, ConvertFp32ToFp16, Dequantize, Quantize, Reinterpret
 from armnb.layers.convolution import (
     Convolution1d,
@@ -87,6 +88,7 @@ __all__ = [
     "GatherNd",
     "GridSample",
     "Gru",
+    "If",
     "Input",
     "InstanceNormalization",
     "Interpolate",
@@ -95,6 +97,7 @@ __all__ = [
     "LayerNormalization",
     "LogSoftmax",
     "LogicalBinary",
+    "Loop",
     "Lstm",
     "Mean",
     "Normalization",

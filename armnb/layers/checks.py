@@ -10,6 +10,7 @@ import numpy as np
 from armnb.errors import GraphError
 from armnb.graph import Array, TensorInfo, dtypes, shapes
 from armnb.graph.limits import require_count
+from armnb.graph.sizes import Size
 
 LARGEST_EXTENT = 2**24
 """Of a window, stride or padding. It keeps the kernels' index arithmetic far from overflowing."""
@@ -25,6 +26,10 @@ def choice(what: str, value: Any, options: Any) -> str:
 
 
 def integer(what: str, value: Any, least: int | None = None) -> int:
+    if isinstance(value, Size):  # a size is never the -1 that some layers take for "the rest"
+        if least is not None and value < max(least, 0):
+            raise GraphError(f"{what} must be at least {max(least, 0)}, not {value}")
+        return cast(int, value)
     if not (type(value) is int or isinstance(value, Integral)) or (least is not None and int(value) < least):
         raise GraphError(f"{what} must be an integer{'' if least is None else f' of at least {least}'}, not {value!r}")
     return int(value)
@@ -52,7 +57,7 @@ def extents(what: str, value: Any, count: int, least: int = 1) -> tuple[int, ...
     values = integers(what, value, least)
     if len(values) not in (1, count):
         raise GraphError(f"{what} is one integer{['', ' or two', ' or three'][min(count, 3) - 1]}, not {value!r}")
-    if max(values) > LARGEST_EXTENT:
+    if any(extent > LARGEST_EXTENT for extent in values):
         raise GraphError(f"{what} can be at most {LARGEST_EXTENT}, not {value!r}")
     return values * (count // len(values))
 

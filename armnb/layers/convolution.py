@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from armnb.errors import GraphError
 from armnb.graph import TensorInfo, shapes
+from armnb.graph.sizes import maximum
 from armnb.layers import checks
 from armnb.layers.weighted import WeightedLayer
 from armnb.layers.window import AXES, Extents, Padding, Sweep, Window, as_padding, halves, image_axes
@@ -120,7 +121,8 @@ class DepthwiseConvolution2d(SlidingLayer):
         checks.require_rank("the input", x, *image_axes(2))
         checks.require_rank("the weights", weights, "1", "height", "width", "channels * multiplier")
         channels = x.shape[3]
-        if weights.shape[0] != 1 or (isinstance(channels, int) and (not channels or weights.sizes[3] % channels)):
+        is_uneven = shapes.is_known(channels) and (not channels or shapes.conflict(weights.sizes[3] % channels, 0))
+        if weights.shape[0] != 1 or is_uneven:
             raise GraphError(f"the weights must be [1, height, width, a multiple of {channels}], not {weights}")
         return self._output(x, weights, bias)
 
@@ -151,7 +153,7 @@ class TransposeConvolution2d(GroupedConvolution):
         given = self.output_size and checks.items(self.output_size)[axis]
         if self.padding in ("same", "same_lower"):
             count = given or size * stride
-            before = halves(max(0, covered - count), self.padding)[0]
+            before = halves(maximum(0, covered - count), self.padding)[0]
         else:
             before, after = (0, 0) if self.padding == "valid" else checks.items(self.padding)[axis]
             count = given or covered - before - after
@@ -172,7 +174,7 @@ class TransposeConvolution2d(GroupedConvolution):
         channels = self._check_operands(x, weights, bias)
         given = checks.items(self.output_size or (None, None))
         sizes = (
-            self.crop(axis, size, weights.sizes[1 + axis])[1] if isinstance(size, int) else given[axis]
+            self.crop(axis, size, weights.sizes[1 + axis])[1] if shapes.is_known(size) else given[axis]
             for axis, size in enumerate(x.shape[1:3])
         )
         return TensorInfo((x.shape[0], *sizes, channels), x.dtype)

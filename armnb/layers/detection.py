@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnb.errors import GraphError
-from armnb.graph import Layer, TensorInfo
+from armnb.graph import Layer, TensorInfo, shapes
 from armnb.layers import checks
 
 
@@ -47,9 +47,9 @@ class DetectionPostProcess(Layer):
         checks.require_shape("the anchors", anchors, (None, 4))
         checks.require_shape("the encodings", encodings, (1, anchors.shape[0], None))
         checks.require_shape("the scores", scores, (1, anchors.shape[0], None))
-        if isinstance(encodings.shape[2], int) and encodings.shape[2] < 4:
+        if shapes.is_known(encodings.shape[2]) and encodings.shape[2] < 4:
             raise GraphError(f"a box is encoded in 4 values, which {encodings} lacks")
-        if isinstance(scores.shape[2], int) and scores.shape[2] - self.num_classes not in (0, 1):
+        if shapes.is_known(scores.shape[2]) and scores.shape[2] - self.num_classes not in (0, 1):
             raise GraphError(f"the scores {scores} are not for {self.num_classes} classes, with or without background")
         places = self.max_detections * self.max_classes_per_detection
         return tuple(

@@ -73,7 +73,7 @@ class GatherElements(Layer):
         checks.require_indices(indices)
         axis = shapes.resolve_axis(self.axis, x.rank)
         others = zip(shapes.with_dim(x.shape, axis), shapes.with_dim(indices.shape, axis), strict=False)
-        if indices.rank != x.rank or any(isinstance(a, int) and isinstance(b, int) and b > a for a, b in others):
+        if indices.rank != x.rank or any(shapes.is_known(a) and shapes.is_known(b) and b > a for a, b in others):
             raise GraphError(f"the indices {indices} must have the rank of {x}, and be larger only on axis {axis}")
         return x.reshaped(indices.shape)
 

@@ -10,6 +10,7 @@ import numpy as np
 from armnb.errors import GraphError
 from armnb.graph import Array, Layer, TensorInfo, shapes
 from armnb.graph.limits import require_memory
+from armnb.graph.sizes import Size
 from armnb.layers import checks
 from armnb.layers.window import image_axes
 
@@ -21,6 +22,7 @@ NearestMode = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"
 Border = Literal["Zeros", "Border", "Reflection"]
 
 RADIUS = {"Linear": 1, "Cubic": 2}
+LARGEST_EXACT_NUMERATOR = 256
 TAP_BYTES = 64  # while its place and weight are worked out
 
 
@@ -62,7 +64,9 @@ class Interpolate(Layer):
             cubic_a=checks.number("cubic_a", self.cubic_a),
         )
         given = [values for values in (self.sizes, self.scales) if values is not None]
-        is_in_range = all(0 < scale < 2**31 for scale in self.scales or ()) and max(self.sizes or [0]) < 2**31
+        is_in_range = all(0 < scale < 2**31 for scale in self.scales or ()) and all(
+            size <= 2**31 - 1 for size in self.sizes or ()
+        )
         if not given or not is_in_range or any(len(values) != len(self.axes) for values in given):
             raise GraphError("Interpolate needs a positive size or scale for each of its axes")
 
@@ -75,6 +79,10 @@ class Interpolate(Layer):
         if self.sizes is not None:
             return self.sizes[position]
         assert self.scales is not None
+        if isinstance(size, Size):
+            times, over = float(np.float32(self.scales[position])).as_integer_ratio()
+            if times <= LARGEST_EXACT_NUMERATOR and size * times <= 2**24:  # then float32 multiplies exactly
+                return size * times // over
         return math.floor(np.float32(size) * np.float32(self.scales[position]))
 
     def changed_axes(self, shape: tuple[int, ...]) -> dict[int, int]:
@@ -93,11 +101,10 @@ class Interpolate(Layer):
         for position, axis in enumerate(checks.distinct_axes(self.axes, x.rank)):
             if (size := shape[axis]) == 0 and self.count(position, 0):
                 raise GraphError(f"cannot resample the empty axis {axis} of {x}")
-            shape[axis] = (
-                self.count(position, size if isinstance(size, int) else 0)
-                if self.sizes or isinstance(size, int)
-                else None
-            )
+            if shapes.is_known(size):
+                shape[axis] = self.count(position, size)
+            else:
+                shape[axis] = self.sizes[position] if self.sizes else None
         return x.reshaped(tuple(shape))
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:

@@ -6,6 +6,7 @@ from typing import Literal
 from armnb.errors import GraphError
 from armnb.graph import Layer, TensorInfo, shapes
 from armnb.graph.limits import require_count
+from armnb.graph.sizes import maximum
 from armnb.layers import checks
 from armnb.layers.window import Pair
 
@@ -30,7 +31,7 @@ class Concat(Layer):
                 raise GraphError(f"{first} and {other} may differ only on axis {self.axis}")
             shape = shapes.with_dim(tuple(map(shapes.common, shape, other.shape)), axis, None)
         parts = tuple(tensor.shape[axis] for tensor in (first, *others))
-        total = sum(shapes.fixed_sizes(parts)) if shapes.is_fixed(parts) else None
+        total = sum(shapes.known_sizes(parts)) if shapes.all_known(parts) else None
         return first.reshaped(shapes.with_dim(shape, axis, total))
 
 
@@ -71,10 +72,10 @@ class Splitter(Layer):
         axis = shapes.resolve_axis(self.axis, x.rank)
         sizes = [-1] * self.parts if isinstance(self.parts, int) else list(self.parts)
         total, rest = x.shape[axis], None
-        if isinstance(total, int):
+        if shapes.is_known(total):
             left = total - sum(size for size in sizes if size != -1)
             rest = left // max(1, sizes.count(-1))
-            if left < 0 or rest * sizes.count(-1) != left:
+            if left < 0 or shapes.conflict(rest * sizes.count(-1), left):
                 raise GraphError(f"axis {self.axis} of {x} does not split into {self.parts}")
         return tuple(x.reshaped(shapes.with_dim(x.shape, axis, rest if size == -1 else size)) for size in sizes)
 
@@ -107,11 +108,14 @@ class Pad(Layer):
             checks.require_holds(x.dtype, self.value)
         shape: list[shapes.Dim] = []
         for dim, pair in zip(x.shape, self.pairs, strict=True):
-            if not isinstance(dim, int):
-                shape.append(None if any(pair) else dim)
-            elif self.mode in ("Reflect", "Symmetric") and any(pair) and max(pair) > dim - (self.mode == "Reflect"):
-                raise GraphError(f"an axis of size {dim} is too short to mirror {max(pair)} elements")
-            elif self.mode != "Constant" and any(pair) and not dim:
+            widest = maximum(*pair)
+            if widest == 0:
+                shape.append(dim)
+            elif not shapes.is_known(dim):
+                shape.append(None)
+            elif self.mode in ("Reflect", "Symmetric") and widest > dim - (self.mode == "Reflect"):
+                raise GraphError(f"an axis of size {dim} is too short to mirror {widest} elements")
+            elif self.mode != "Constant" and not dim:
                 raise GraphError("an empty axis has no elements to pad with")
             else:
                 shape.append(dim + sum(pair))

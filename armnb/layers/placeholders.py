@@ -34,9 +34,10 @@ class StandIn(Layer):
 
 @dataclass(frozen=True)
 class Deferred(Layer):
-    """`layer`, waiting for parameters that follow from free dimensions, such as the shape of a Reshape.
+    """`layer`, waiting for parameters that other layers compute, such as the shape of a Reshape.
 
-    Its last operands compute those `fields`. Once the input shapes are known, the plain layer takes its place.
+    Its last operands are those `fields`. If they follow from the input shapes, compiling puts the plain layer in its
+    place. If they follow from the inputs' values, that happens during each run.
     """
 
     per_channel_operands = ANY_OPERAND
@@ -68,3 +69,27 @@ class Deferred(Layer):
     def settled(self, values: Sequence[Array]) -> Layer:
         """The plain layer, with these values in its `fields`."""
         return replace(self.layer, **dict(zip(self.fields, map(checks.listed, values), strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamic(Layer):
+    """Compiling wraps this around a `layer` whose outputs can be sized only by running it.
+
+    The `outputs` have a new symbol for each size that is open until then. No pass looks inside.
+    """
+
+    per_channel_operands = ANY_OPERAND
+    runs_every_time = True
+
+    layer: Layer
+    outputs: tuple[TensorInfo, ...] = dataclasses.field(repr=False)
+
+    @property
+    def type(self) -> str:
+        return self.layer.type
+
+    def needs_quantization(self, inputs: Sequence[TensorInfo]) -> bool:
+        return False
+
+    def infer(self, *operands: TensorInfo) -> tuple[TensorInfo, ...]:
+        return self.outputs

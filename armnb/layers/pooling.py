@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from armnb.graph import Layer, TensorInfo
+from armnb.graph import Layer, TensorInfo, shapes
 from armnb.layers import checks
 from armnb.layers.window import Extents, Padding, Window, as_padding, image_axes
 
@@ -51,7 +51,7 @@ class PoolingLayer(Layer):
     def infer(self, x: TensorInfo) -> TensorInfo:
         checks.require_rank("the input", x, *image_axes(self.dimensions))
         checks.require_real(x)
-        sizes = tuple(dim if isinstance(dim, int) else 1 for dim in x.shape)
+        sizes = tuple(dim if shapes.is_known(dim) else 1 for dim in x.shape)
         image = (x.shape[0], *sizes[1:]) if self.size is None else x.shape
         return x.reshaped(self.window(sizes).output_shape(image, x.shape[-1]))
 

@@ -87,4 +87,4 @@ class Einsum(Layer):
         return TensorInfo(tuple(sizes[letter] for letter in self.terms([first, *others])[1]), first.dtype)
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
-        return len(inputs) * math.prod(shapes.fixed_sizes(self._sizes(inputs).values()))
+        return len(inputs) * math.prod(shapes.known_sizes(self._sizes(inputs).values()))

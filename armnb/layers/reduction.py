@@ -108,7 +108,7 @@ class TopK(AxisLayer):
     def infer(self, x: TensorInfo) -> tuple[TensorInfo, TensorInfo]:
         checks.require_number(x)
         axis = shapes.resolve_axis(self.axis, x.rank)
-        if isinstance(size := x.shape[axis], int) and size < self.k:
+        if shapes.is_known(size := x.shape[axis]) and size < self.k:
             raise GraphError(f"axis {self.axis} of {x} has fewer than {self.k} values")
         shape = shapes.with_dim(x.shape, axis, self.k)
         return x.reshaped(shape), TensorInfo(shape, np.dtype(self.dtype))

@@ -30,20 +30,28 @@ class Reshape(ShapeChange):
             raise GraphError(f"Reshape can work out one size, but {list(self.shape)} leaves several open")
 
     def infer(self, x: TensorInfo) -> TensorInfo:
-        copied = [axis for axis, size in enumerate(self.shape[: x.rank]) if size == 0 and self.copy_zeros]
+        copied = [axis for axis, size in enumerate(x.shape[: len(self.shape)]) if self._copies(axis, size)]
         old = tuple(dim for axis, dim in enumerate(x.shape) if axis not in copied)
         others = tuple(size for axis, size in enumerate(self.shape) if axis not in copied and size != -1)
-        have, want = math.prod(shapes.fixed_sizes(old)), math.prod(others)
+        have, want = math.prod(shapes.known_sizes(old)), math.prod(others)
         if -1 in self.shape:
-            fits = want > 0 and (have % want == 0 or not shapes.is_fixed(old))
+            fits = bool(want) and not (shapes.all_known(old) and shapes.conflict(have % want, 0))
+        elif shapes.all_known(old):
+            fits = not shapes.conflict(have, want)
         else:
-            fits = have == want or bool(not shapes.is_fixed(old) and have and want % have == 0)
+            fits = have == want or bool(have and want % have == 0)
         if not fits and not (any(x.shape[axis] == 0 for axis in copied) and -1 not in self.shape):
             raise GraphError(f"the elements of {x} do not fill the shape {list(self.shape)}")
         rest = remaining_size(old, others)
         return x.reshaped(
             tuple(x.shape[i] if i in copied else rest if n == -1 else n for i, n in enumerate(self.shape))
         )
+
+    def _copies(self, axis: int, size: shapes.Dim) -> bool:
+        """Whether the output keeps the input's `size` on this axis, by a 0 in `shape`."""
+        wanted = self.shape[axis]
+        # Where the two sizes are equal, it makes no difference, and so needs no guard.
+        return self.copy_zeros and (wanted == 0 or (wanted != size and not wanted))
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,7 @@ class Squeeze(ShapeChange):
     def infer(self, x: TensorInfo) -> TensorInfo:
         axes = {shapes.resolve_axis(axis, x.rank) for axis in checks.items(self.axes)}
         if not axes:
-            axes = {axis for axis, size in enumerate(x.shape) if size == 1}
+            axes = {axis for axis, size in enumerate(x.shape) if shapes.is_known(size) and not size - 1}
         if any(shapes.conflict(x.shape[axis], 1) for axis in axes):
             raise GraphError(f"axes {sorted(axes)} of {x} do not all have size 1")
         return x.reshaped(tuple(dim for axis, dim in enumerate(x.shape) if axis not in axes))
@@ -95,8 +103,8 @@ class Flatten(ShapeChange):
 
 def remaining_size(old: shapes.Shape, others: shapes.Shape) -> shapes.Dim:
     """The size that, with `others`, holds the elements of `old`; None if free dimensions leave that open."""
-    have, want = math.prod(shapes.fixed_sizes(old)), math.prod(shapes.fixed_sizes(others))
-    free, taken = (Counter(dim for dim in shape if not isinstance(dim, int)) for shape in (old, others))
+    have, want = math.prod(shapes.known_sizes(old)), math.prod(shapes.known_sizes(others))
+    free, taken = (Counter(dim for dim in shape if not shapes.is_known(dim)) for shape in (old, others))
     if None in taken or taken - free or not want:
         return None
     left = list((free - taken).elements())

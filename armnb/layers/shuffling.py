@@ -210,7 +210,7 @@ class BatchToSpaceNd(Layer):
     def infer(self, x: TensorInfo) -> TensorInfo:
         shape: list[shapes.Dim] = []
         for crop, dim in zip(_on_all_axes(self.crops, x.rank), self.uncropped(x.shape), strict=True):
-            if isinstance(dim, int) and sum(crop) > dim:
+            if shapes.is_known(dim) and sum(crop) > dim:
                 raise GraphError(f"an axis of size {dim} is too short for the crops {list(crop)}")
-            shape.append(dim - sum(crop) if isinstance(dim, int) else None if any(crop) else dim)
+            shape.append(dim - sum(crop) if shapes.is_known(dim) else None if any(crop) else dim)
         return x.reshaped(tuple(shape))

@@ -17,8 +17,8 @@ class SlicingLayer(Layer):
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         def length(dim: shapes.Dim, cut: slice) -> shapes.Dim:
-            if isinstance(dim, int):
-                return len(range(dim)[cut])
+            if shapes.is_known(dim):
+                return shapes.slice_range(dim, cut)[1]
             return dim if cut in (WHOLE, slice(0, None, 1), slice(None, None, -1)) else None
 
         return x.reshaped(tuple(map(length, x.shape, self.slices(x.rank))))
@@ -71,7 +71,7 @@ class Slice(SlicingLayer):
     def infer(self, x: TensorInfo) -> TensorInfo:
         rests = super().infer(x).shape
         for dim, first, size in zip(x.shape, self.begin, self.size, strict=True):
-            if isinstance(dim, int) and first + max(size, 0) > dim:
+            if shapes.is_known(dim) and first + (0 if size == -1 else size) > dim:
                 raise GraphError(f"the block of {list(self.size)} from {list(self.begin)} does not lie inside {x}")
         return x.reshaped(tuple(rest if size == -1 else size for rest, size in zip(rests, self.size, strict=True)))
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from armnb.errors import GraphError
 from armnb.graph import Layer, TensorInfo, dtypes
+from armnb.graph.sizes import Size, divide_up, maximum
 from armnb.layers import checks
 
 
@@ -37,6 +38,11 @@ class Range(Layer):
 
     def __post_init__(self) -> None:
         self._set(dtype=dtypes.as_dtype(self.dtype).name)
+        if self.is_symbolic:
+            checks.integers("a bound", (self.start, self.limit))
+            if type(self.step) is not int or not self.step or self.dtype not in ("int32", "int64"):
+                raise GraphError("a Range between symbolic sizes counts in int32 or int64, by a whole step")
+            return
         for name in "start", "limit", "step":
             if not math.isfinite(checks.number(name, getattr(self, name))) or self.step == 0:
                 raise GraphError("Range needs finite bounds, and a step other than 0")
@@ -44,8 +50,28 @@ class Range(Layer):
         if not abs((self.limit - self.start) / self.step) < 2**63:
             raise GraphError(f"no tensor holds the steps of {self.step} from {self.start} to {self.limit}")
 
+    @property
+    def is_symbolic(self) -> bool:
+        """Whether a bound depends on the sizes of a call."""
+        return isinstance(self.start, Size) or isinstance(self.limit, Size)
+
     def infer(self) -> TensorInfo:
+        if self.is_symbolic:
+            span = self.limit - self.start if self.step > 0 else self.start - self.limit
+            return TensorInfo((maximum(divide_up(span, abs(self.step)), 0),), np.dtype(self.dtype))
         return TensorInfo((max(0, math.ceil((self.limit - self.start) / self.step)),), dtypes.as_dtype(self.dtype))
+
+
+@dataclass(frozen=True)
+class Sizes(Layer):
+    """A small tensor of symbolic sizes. The optimizer puts it in the place of the layers that compute the tensor."""
+
+    values: tuple[int, ...]
+    shape: tuple[int, ...]
+    dtype: str
+
+    def infer(self) -> TensorInfo:
+        return TensorInfo(self.shape, np.dtype(self.dtype))
 
 
 @dataclass(frozen=True)

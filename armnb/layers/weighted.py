@@ -93,4 +93,5 @@ class FullyConnected(WeightedLayer):
     def takes(self, shape: shapes.Shape, depth: int) -> bool:
         """Whether the last axes of an input of this shape can make up rows of `depth` values."""
         endings = [shape[axis:] for axis in range(len(shape))]
-        return any(shapes.element_count(ending) in (depth, None) for ending in endings[-1 if self.keep_dims else 0 :])
+        counts = [shapes.element_count(ending) for ending in endings[-1 if self.keep_dims else 0 :]]
+        return depth in counts or any(not shapes.conflict(count, depth) for count in reversed(counts))

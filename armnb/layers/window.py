@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from armnb.errors import GraphError
-from armnb.graph.shapes import Dim, Shape
+from armnb.graph.shapes import Dim, Shape, is_known
+from armnb.graph.sizes import at_least, divide_up, maximum
 from armnb.layers import checks
 
 Pair = int | tuple[int, int]
@@ -73,14 +74,17 @@ class Window:
     def sweep(self, axis: int, size: int) -> Sweep:
         """The path along one of the window's axes: in an image, down (`axis` 0) or across (1)."""
         dimensions = len(self.kernel)
-        if size == 0:
+        if not size:
             raise GraphError(f"the input is empty: its {AXES[axis - dimensions]} is 0")
         kernel, stride, dilation = (
             checks.extents("window", part, dimensions)[axis] for part in (self.kernel, self.stride, self.dilation)
         )
         span = (kernel - 1) * dilation + 1
         if self.padding in ("same", "same_lower"):
-            before, after = halves(max(0, (-(-size // stride) - 1) * stride + span - size), self.padding)
+            count = divide_up(size, stride)
+            before, after = halves(maximum(0, (count - 1) * stride + span - size), self.padding)
+            if not self.round_up:
+                return Sweep(size, kernel, stride, dilation, before, after, count)
         else:
             before, after = (0, 0) if self.padding == "valid" else checks.items(self.padding)[axis]
         room = size + before + after - span
@@ -90,15 +94,13 @@ class Window:
                 "with its padding; use a smaller window, a larger input or padding='same'"
             )
         count = room // stride + 1
-        if self.round_up and room % stride and count * stride < before + size:
-            count += 1
+        if self.round_up:  # one more window, if some cells are left over and that window starts before the padding
+            count += at_least(room % stride, 1) * at_least(before + size - 1, count * stride)
         return Sweep(size, kernel, stride, dilation, before, after, count)
 
     def sweeps(self, image: tuple[int, ...]) -> tuple[Sweep, ...]:
         return tuple(self.sweep(axis, image[1 + axis]) for axis in range(len(self.kernel)))
 
     def output_shape(self, image: Shape, channels: Dim) -> Shape:
-        sizes = (
-            self.sweep(axis, size).count if isinstance(size, int) else None for axis, size in enumerate(image[1:-1])
-        )
+        sizes = (self.sweep(axis, size).count if is_known(size) else None for axis, size in enumerate(image[1:-1]))
         return image[0], *sizes, channels

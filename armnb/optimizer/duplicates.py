@@ -14,7 +14,8 @@ def merge_duplicates(graph: Editor) -> None:
     """Keeps one of several layers that have equal parameters and operands."""
     first: dict[Hashable, Node] = {}
     for node in graph.walk():
-        if isinstance(node.layer, Input | Constant | Output | StandIn) or not node.layer.is_built_in:
+        layer = node.layer
+        if isinstance(layer, Input | Constant | Output | StandIn) or layer.runs_every_time or not layer.is_built_in:
             continue
         encodings = tuple((tensor.dtype, tensor.quantization) for tensor in node.outputs)
         original = first.setdefault((repr(node.layer), *map(_identity, node.inputs), encodings), node)

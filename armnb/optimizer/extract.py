@@ -5,7 +5,9 @@ import difflib
 from armnb.errors import GraphError
 from armnb.graph import Input, Network, Node, Output, Tensor
 from armnb.graph.names import Names
-from armnb.optimizer.specialize import shape_arithmetic
+from armnb.layers import Deferred
+from armnb.layers.sources import MeasuringLayer
+from armnb.optimizer.values import Values
 
 
 def extract(net: Network, first: str, last: str) -> Network:
@@ -23,7 +25,7 @@ def extract(net: Network, first: str, last: str) -> Network:
         raise GraphError(f"layer {last!r} does not depend on layer {first!r}; name the earlier one first")
 
     kept = _with_ancestors(nodes, set(ends), after)
-    kept |= shape_arithmetic(nodes, kept)
+    kept |= _shape_arithmetic(nodes, kept)
     kept = _with_ancestors(nodes, kept, {node for node in nodes if node.output in fixed})
 
     part = Network(f"{net.name}[{first}]" if first == last else f"{net.name}[{first}:{last}]")
@@ -62,3 +64,18 @@ def _with_ancestors(nodes: tuple[Node, ...], kept: set[Node], allowed: set[Node]
             kept.add(node)
             needed.update(node.inputs)
     return kept
+
+
+def _shape_arithmetic(nodes: tuple[Node, ...], among: set[Node]) -> set[Node]:
+    """Return the layers that compute, from shapes and constants, the parameters of the deferred layers in `among`."""
+    needed = {t for node in among if isinstance(node.layer, Deferred) for t in node.inputs[-len(node.layer.fields) :]}
+    if not needed:
+        return set()
+    values, found = Values(), set()
+    for node in nodes:
+        values.note(node)
+    for node in reversed(nodes):
+        if not needed.isdisjoint(node.outputs) and values.is_static(node.output):
+            found.add(node)
+            needed.update(() if isinstance(node.layer, MeasuringLayer) else node.inputs)
+    return found

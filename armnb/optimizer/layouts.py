@@ -7,6 +7,7 @@ from typing import Any
 
 from armnb import layers
 from armnb.graph import Layer, Node
+from armnb.graph.sizes import LARGEST, Size
 from armnb.layers.elementwise import ElementwiseLayer
 from armnb.layers.reduction import SoftmaxLayer
 from armnb.layers.shuffling import inverse
@@ -66,8 +67,11 @@ def common_factors(
     def cuts(shape: tuple[int, ...]) -> list[int]:
         return list(accumulate(shape, operator.mul, initial=1))
 
-    marks = sorted({*cuts(old), *cuts(new)})
-    if marks[0] == 0 or any(after % before for before, after in pairwise(marks)):
+    def magnitude(mark: Any) -> int:
+        return mark.at(dict.fromkeys(mark.symbols(), LARGEST)) if isinstance(mark, Size) else mark
+
+    marks = sorted({*cuts(old), *cuts(new)}, key=magnitude)
+    if marks[0] == 0 or any(after % before != 0 for before, after in pairwise(marks)):
         return None
     old_runs, new_runs = (
         [list(range(marks.index(start), marks.index(end))) for start, end in pairwise(cuts(shape))]

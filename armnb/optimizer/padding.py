@@ -25,7 +25,7 @@ def fold_padding(graph: Editor) -> None:
             continue
         source, own = graph.source(padded), _own_padding(layer, node.inputs)
         batch, *added, channels = [pad.pairs[axis] for axis in turn.permutation] if turn else pad.pairs
-        if own is None or any(batch + channels) or 0 in source.shape or not source.same_encoding(x):
+        if own is None or (batch, channels) != ((0, 0), (0, 0)) or 0 in source.shape or not source.same_encoding(x):
             continue
         total = [(a + c, b + d) for (a, b), (c, d) in zip(own, added, strict=True)]
         if isinstance(layer, PoolingLayer):

@@ -10,7 +10,7 @@ def merge_reshapes(graph: Editor) -> None:
     """Makes one Reshape of consecutive ones, and removes those that leave the shape as it is."""
     for node in graph.walk(ShapeChange):
         (x,), y = node.inputs, node.output
-        if not (shapes.is_fixed(x.shape) and x.same_encoding(y)):
+        if not (shapes.all_known(x.shape) and x.same_encoding(y)):
             continue
         if graph.layer_of(x, ShapeChange) and _is_plain(source := graph.source(x), y):
             chain = [graph.producer(x), node] if graph.is_private(x) else [node]
@@ -26,4 +26,4 @@ def merge_reshapes(graph: Editor) -> None:
 
 
 def _is_plain(source: Tensor, result: Tensor) -> bool:
-    return shapes.is_fixed(source.shape) and source.same_encoding(result)
+    return shapes.all_known(source.shape) and source.same_encoding(result)

@@ -25,7 +25,7 @@ def remove_transposes(graph: Editor) -> None:
             mover.visit(node)
     for node in graph.walk(Transpose):
         order = _order(graph, node.output)
-        if order and shapes.is_fixed(node.inputs[0].shape) and is_in_order(node.inputs[0].shape, order):
+        if order and shapes.all_known(node.inputs[0].shape) and is_in_order(node.inputs[0].shape, order):
             graph.record([node], "became a Reshape: it moves no element")
             graph.replace(node, Reshape(node.output.sizes), node.inputs)
 
@@ -147,7 +147,7 @@ class _Mover:
         graph, (x,), y = self.graph, node.inputs, node.output
         order, wish = _order(graph, x), self.wishes.get(y)
         if not (
-            order and shapes.is_fixed(x.shape) and x.same_encoding(y) and (found := common_factors(x.sizes, y.sizes))
+            order and shapes.all_known(x.shape) and x.same_encoding(y) and (found := common_factors(x.sizes, y.sizes))
         ):
             return
         factors, old_runs, new_runs = found

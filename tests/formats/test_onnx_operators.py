@@ -163,7 +163,7 @@ def test_a_function_of_the_model(f):
 
 
 @pytest.mark.parametrize("size", [1, 2])
-def test_an_if_that_fixed_sizes_decide(f, size):
+def test_an_if_that_known_sizes_decide(f, size):
     x, axes = f.input("n", size, 1), f.constant([size])
 
     def branch(code, *operands):

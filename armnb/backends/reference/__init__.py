@@ -5,6 +5,7 @@ from functools import partial
 
 from armnb.backends.base import Backend, Cache, Workload, entry_for
 from armnb.backends.reference import (  # noqa: F401 (each fills in the table)
+    control,
     detection,
     elementwise,
     indexing,

@@ -10,6 +10,7 @@ from armnb.graph import Array, Node
 from armnb.layers.reshaping import ShapeChange
 from armnb.layers.shuffling import Pattern, ShuffleLayer
 from armnb.layers.slicing import SlicingLayer
+from armnb.layers.sources import Sizes
 
 
 @on_stored_values(layers.Input, layers.Constant, layers.Output, ShapeChange)
@@ -103,6 +104,12 @@ def count(node: Node) -> Array:
             node.output.dtype
         )
     return (float(start) + np.arange(node.output.size) * float(step)).astype(node.output.dtype)
+
+
+@on_stored_values(Sizes)
+def sizes(node: Node) -> Array:
+    assert isinstance(node.layer, Sizes)
+    return np.array(node.layer.values, node.output.dtype).reshape(node.layer.shape)
 
 
 @on_stored_values(layers.Shape, layers.Rank)

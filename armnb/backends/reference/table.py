@@ -8,7 +8,7 @@ import numpy as np
 
 from armnb.backends.base import as_results, checked_results, entry_for
 from armnb.errors import Error, blaming
-from armnb.graph import Array, Layer, Node, TensorInfo, dtypes
+from armnb.graph import Array, Layer, Node, TensorInfo, dtypes, shapes
 from armnb.graph.limits import require_memory, require_operations, spend
 from armnb.layers.sources import MeasuringLayer
 from armnb.layers.weighted import sum_scales
@@ -23,7 +23,7 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> list[Array]:
     """A layer's outputs for these inputs, all as they are stored."""
     function = entry_for(node.layer, FUNCTIONS)
     assert function is not None
-    if node.layer.is_built_in and all(0 in tensor.shape for tensor in node.outputs):
+    if node.layer.is_built_in and all(0 in t.shape and shapes.is_fixed(t.shape) for t in node.outputs):
         return [np.empty(tensor.sizes, tensor.dtype) for tensor in node.outputs]  # no operand is read, as on CpuAcc
     with blaming(node), np.errstate(all="ignore"):
         results = function(node, *arrays)

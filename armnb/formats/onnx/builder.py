@@ -8,7 +8,6 @@ from typing import Any
 import onnx
 
 from armnb.errors import FileError, blaming
-from armnb.formats.known import Known
 from armnb.formats.onnx.draft import Draft
 from armnb.formats.onnx.schema import Operator, array_of, text
 from armnb.graph import Constant, Input, Layout, Network, Node, Origin, Output, Tensor, TensorInfo
@@ -17,6 +16,7 @@ from armnb.graph.names import Names
 from armnb.graph.node import infer_outputs
 from armnb.layers import Transpose
 from armnb.layers.shuffling import inverse
+from armnb.optimizer.values import Values
 
 LONGEST_NAME = 100
 
@@ -25,7 +25,7 @@ class Builder:
     """A layer has its node's name. Those that serve it add their kind to that, as in "conv1:transpose"."""
 
     def __init__(self, graph: onnx.GraphProto, operators: list[Operator], path: Path) -> None:
-        self.known, self._path = Known(), path
+        self.known, self._path = Values(), path
         self._initializers: dict[str, Any] = {text(tensor.name): tensor for tensor in graph.initializer}
         self._initializers |= {text(tensor.values.name): tensor for tensor in graph.sparse_initializer}
         self._tensors: dict[str, Tensor] = {}

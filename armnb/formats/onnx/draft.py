@@ -9,19 +9,19 @@ from numpy.typing import ArrayLike
 from armnb import layers
 from armnb.backends import reference
 from armnb.formats import sized
-from armnb.formats.known import Known
 from armnb.graph import Array, Layer, Node, Quantization, Tensor, TensorInfo, dtypes
 from armnb.graph.limits import require_count, spend
 from armnb.graph.node import infer_outputs
-from armnb.layers import Deferred, Dequantize, Transpose
+from armnb.layers import Dequantize, Transpose
 from armnb.layers.shuffling import inverse
+from armnb.optimizer.values import Values, can_compute
 
 LARGEST_GROWTH = 2**24
 """A constant that would grow by more bytes than this stays a layer, which `compile` computes if an output needs it."""
 
 
 class Draft:
-    def __init__(self, known: Known, producers: dict[Tensor, Node]) -> None:
+    def __init__(self, known: Values, producers: dict[Tensor, Node]) -> None:
         self.known, self.producers = known, producers
         self.nodes: list[Node] = []
         self.main: Node | None = None
@@ -140,7 +140,7 @@ class Draft:
 
 
 def _can_fold(node: Node) -> bool:
-    if isinstance(node.layer, Deferred | layers.StandIn) or any(tensor.value is None for tensor in node.inputs):
+    if any(tensor.value is None for tensor in node.inputs) or not can_compute(node):
         return False
     if isinstance(node.layer, Dequantize) and node.inputs[0].quantization:
         return False  # the layer that reads it may yet run on the integers

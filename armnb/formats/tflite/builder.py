@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from armnb.errors import FileError
-from armnb.formats.known import Known
 from armnb.formats.tflite.schema import File
 from armnb.graph import Array, Constant, Input, Layer, Network, Origin, Output, Tensor, TensorInfo, Variable
 from armnb.graph.limits import require_memory, require_tensor, spend
 from armnb.graph.names import Names
 from armnb.layers import Reinterpret
+from armnb.optimizer.values import Values
 
 LONGEST_NAME = 32
 
@@ -22,7 +22,7 @@ class Builder:
         self.tensors: dict[int, Tensor] = {}
         self.decoded: dict[int, Array] = {}
         """Constants that the file stores in a smaller type and converts when it runs."""
-        self.known = Known()
+        self.known = Values()
         self.handles: dict[int, str] = {}
         """The resource variable that each handle stands for."""
         self.variables: dict[int | str, Tensor] = {}

@@ -1,0 +1,105 @@
+"""If and Loop, and the plain interpreter that runs their child networks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from armnb.backends.reference.table import evaluate, on_stored_values
+from armnb.errors import InputError, blaming
+from armnb.graph import Array, Constant, Network, Node, Tensor
+from armnb.graph.limits import require_tensor
+from armnb.graph.node import infer_outputs
+from armnb.layers import Deferred, If, Loop
+
+
+def sized_for(node: Node, arrays: Sequence[Array]) -> Node:
+    """Return the node as it is for these operands: with their shapes, and with any deferred parameters settled."""
+    layer = node.layer
+    inputs = tuple(
+        tensor if tensor.shape == array.shape else replace(tensor, shape=array.shape)
+        for tensor, array in zip(node.inputs, arrays, strict=True)
+    )
+    with blaming(node):
+        if isinstance(layer, Deferred):
+            count = len(inputs) - len(layer.fields)
+            layer, inputs = layer.settled(arrays[count:]), inputs[:count]
+        infos = infer_outputs(layer, inputs, like=node.outputs)
+    outputs = tuple(replace(tensor, shape=info.shape) for tensor, info in zip(node.outputs, infos, strict=True))
+    return replace(node, layer=layer, inputs=inputs, outputs=outputs)
+
+
+def interpret(net: Network, arrays: Sequence[Array]) -> list[Array]:
+    """Return a network's outputs, computed one layer after another."""
+    values: dict[Tensor, Array] = dict(zip(net.inputs, arrays, strict=True))
+    for node in net.nodes:
+        if isinstance(node.layer, Constant):
+            values[node.output] = node.layer.value
+        elif node.output not in values:
+            operands = [values[tensor] for tensor in node.inputs]
+            sized = sized_for(node, operands)
+            values.update(zip(node.outputs, evaluate(sized, operands[: len(sized.inputs)]), strict=True))
+    return [values[tensor] for tensor in net.outputs]
+
+
+def is_true(condition: Array) -> bool:
+    """Return the one value of a condition."""
+    return bool(_only_value("the condition", condition))
+
+
+def _only_value(what: str, array: Array) -> int:
+    if array.size != 1:
+        raise InputError(f"{what} must hold one value, but has the shape {list(array.shape)}")
+    return int(array.item())
+
+
+def iterate(layer: Loop, operands: Sequence[Array], run_body: Callable[[list[Array]], list[Array]]) -> list[Array]:
+    """Return a Loop's outputs. `run_body` gives the body's outputs for its inputs."""
+    trip_count, condition, *values = operands
+    carried, captured = values[: layer.carried], values[layer.carried :]
+    counter, flag = layer.body.inputs[:2]
+    scanned = [_Stack(tensor) for tensor in layer.body.outputs[1 + layer.carried :]]
+    still_true = np.ones((1,) * flag.rank, bool)
+    for iteration in range(_only_value("trip_count", trip_count)):
+        if not is_true(condition):
+            break
+        number = np.array(iteration, counter.dtype, ndmin=counter.rank)
+        condition, *results = run_body([number, still_true, *carried, *captured])
+        carried = results[: layer.carried]
+        for stack, value in zip(scanned, results[layer.carried :], strict=True):
+            stack.push(value)
+    return [*carried, *(stack.array() for stack in scanned)]
+
+
+class _Stack:
+    """The values that one scanned output of a body has had so far."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor, self.count, self.data = tensor, 0, bytearray()
+        self.shape = tuple(dim if isinstance(dim, int) else 0 for dim in tensor.shape)
+
+    def push(self, value: Array) -> None:
+        if self.count and value.shape != self.shape:
+            raise InputError(
+                f"the scanned value {self.tensor.name!r} must keep its shape, "
+                f"but went from {list(self.shape)} to {list(value.shape)}"
+            )
+        self.shape, self.count = value.shape, self.count + 1
+        require_tensor(self.tensor.reshaped((self.count, *self.shape)))
+        self.data += value.tobytes()
+
+    def array(self) -> Array:
+        return np.frombuffer(self.data, self.tensor.dtype).reshape(self.count, *self.shape)
+
+
+@on_stored_values(If)
+def branch(node: Node, condition: Array, *values: Array) -> list[Array]:
+    assert isinstance(node.layer, If)
+    return interpret(node.layer.then_branch if is_true(condition) else node.layer.else_branch, values)
+
+
+@on_stored_values(Loop)
+def loop(node: Node, *operands: Array) -> list[Array]:
+    layer = node.layer
+    assert isinstance(layer, Loop)
+    return iterate(layer, operands, lambda arrays: interpret(layer.body, arrays))

@@ -1,0 +1,59 @@
+"""Guards: what a program assumes about sizes that it does not know yet. Every plan checks them."""
+
+import operator
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any
+
+RELATIONS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
+
+
+class NeedsSizes(TypeError):
+    """Code met a symbolic size where only a number will do. The caller tries again when the number is known."""
+
+
+@dataclass(frozen=True)
+class Guard:
+    """A guard says that the symbolic size `value` is equal to 0, unequal to 0, or at least 0."""
+
+    value: Any
+    relation: str
+
+    def __str__(self) -> str:
+        return f"{self.value} {self.relation} 0"
+
+
+Guards = dict[Guard, None]
+"""A set that keeps its order."""
+
+_recorded: ContextVar[Guards | None] = ContextVar("guards", default=None)
+
+
+def assume(value: Any, relation: str) -> None:
+    """Go on as if `value` stood in this relation to 0, and have that checked once the sizes are known."""
+    recorded = _recorded.get()
+    if recorded is None:
+        raise NeedsSizes(f"whether {Guard(value, relation)} depends on the sizes of a call")
+    recorded[Guard(value, relation)] = None
+
+
+@contextmanager
+def recording() -> Iterator[Guards]:
+    """Collect the guards that are assumed inside the block."""
+    guards: Guards = {}
+    outer = _recorded.set(guards)
+    try:
+        yield guards
+    finally:
+        _recorded.reset(outer)
+
+
+@contextmanager
+def attempt() -> Iterator[None]:
+    """Keep the guards that are assumed inside the block only if the block ends without an exception."""
+    with recording() as guards:
+        yield
+    for guard in guards:
+        assume(guard.value, guard.relation)
