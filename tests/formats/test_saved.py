@@ -14,16 +14,16 @@ from armnb import layers
 from armnb.formats.saved.container import VERSION
 from armnb.graph import Layout, Origin
 from armnb.runtime.inputs import sample_inputs
-from support import ROOT, conv_abs, shared, single
+from support import SHARED, conv_abs, shared, single
 from support.saved_files import contents, put_together, taken_apart
 
 KEPT = Path(__file__).with_name("saved")
 REAL = sorted(
     f"{path.parent.name}/{path.name}"
     for folder in ("models", "cases")
-    for path in ROOT.parent.glob(f"shared/{folder}/*")
+    for path in SHARED.glob(f"{folder}/*")
     if path.suffix in (".onnx", ".tflite")
-)
+) or ["models"]  # without the folder, this one case skips and says why
 
 
 @pytest.fixture

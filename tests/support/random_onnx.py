@@ -127,10 +127,13 @@ def transposed_convolution(g, x):
 
 @operator
 def pooling(g, x):
-    g.image(x)
+    sizes = g.image(x)[2:]
     side, options = g.integer(1, 3), {"count_include_pad": int(g.chance())} if g.chance() else {}
     pool = g.f.AveragePool if options else g.f.MaxPool
-    return g.rounded(pool(x, kernel_shape=[side, side], **window(g, side), **options))
+    options |= window(g, side)
+    if any(size + sum(options["pads"][axis::2]) < side for axis, size in enumerate(sizes)):
+        raise Unfit  # ONNX Runtime takes some of these windows, and armnb refuses them, as docs/onnx.md says
+    return g.rounded(pool(x, kernel_shape=[side, side], **options))
 
 
 @operator
