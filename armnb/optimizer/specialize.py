@@ -33,6 +33,14 @@ def is_deferred(node: Node) -> bool:
     return isinstance(node.layer, Deferred)
 
 
+def _require_as_declared(deferred: Node, settled: Node) -> None:
+    """An importer has computed with the declared sizes. A size of 0 can overturn them: to a Reshape it means "copy"."""
+    for declared, actual in zip(deferred.outputs, settled.outputs, strict=True):
+        pairs = zip(declared.shape, actual.shape, strict=False)
+        if any(isinstance(found, int) and shapes.conflict(expected, found) for expected, found in pairs):
+            raise GraphError(f"{deferred}: for these sizes it gives {actual}, but the model counts on {declared}")
+
+
 class Sizer:
     """Builds a network again, layer by layer, for other input shapes. Each shape rule is applied anew."""
 
@@ -52,6 +60,8 @@ class Sizer:
         """Add the counterpart of `node`, with these operands, and return its outputs."""
         added = self.result.attach_like(node, *self.settled(node, inputs))
         self.values.note(added)
+        if is_deferred(node):
+            _require_as_declared(node, added)
         return added.outputs
 
     def settled(self, node: Node, inputs: list[Tensor]) -> tuple[Layer, list[Tensor]]:

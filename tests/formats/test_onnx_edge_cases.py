@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import armnb
+from support.onnx_files import OnnxFile
 
 
 def all_models(path):
@@ -129,3 +130,13 @@ def test_external_data_in_a_download_cache(f, tmp_path):
     (tmp_path / "blobs/b2").symlink_to("../elsewhere")
     with pytest.raises(armnb.FileError, match="outside the model's folder"):
         armnb.load(snapshot / "model.onnx")
+
+
+def test_a_size_of_zero_that_a_reshape_reads_as_copy_is_refused(tmp_path):
+    """The loaded model counts on [4, n], but for n = 0 the standard gives [0, 1]."""
+    f = OnnxFile(tmp_path)
+    x = f.input(4, 1, "n")
+    y = f.Reshape(x, f.Concat([-1], f.Gather(f.Shape(x), [2]), axis=0))
+    model = f.check(f.Shape(y), y, feeds=[{"n": 3}])
+    with pytest.raises(armnb.InputError, match="the model counts on"):
+        model(np.zeros((4, 1, 0), np.float32))

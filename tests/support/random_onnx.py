@@ -10,7 +10,7 @@ from support.onnx_files import OnnxFile
 from support.peer import onnxruntime
 from support.peer_graphs import RandomFile, Unfit
 
-FUNCTIONS = ["Relu", "Sigmoid", "Tanh", "Abs", "Neg", "Erf", "HardSwish", "LeakyRelu", "Softplus", "Elu", "Floor"]
+FUNCTIONS = ["Relu", "Sigmoid", "Tanh", "Abs", "Neg", "Erf", "HardSwish", "LeakyRelu", "Softplus", "Elu"]
 OPERATORS = []
 
 
@@ -90,6 +90,12 @@ def function(g, x):
 
 
 @operator
+def floor(g, x):
+    """The shift keeps the step away from 0 and 1, where other functions saturate and the last bit would decide."""
+    return g.f.Floor(g.f.Add(x, g.real(low=0.1)))
+
+
+@operator
 def clip(g, x):
     return g.rounded(g.f.Clip(x, g.choice([0.0, -0.5]), g.choice([6.0, 0.7])))
 
@@ -148,6 +154,7 @@ def product(g, x):
 @operator
 def normalization(g, x):
     if g.chance() or len(g.shapes[x]) < 2:
+        x = g.f.Clip(x, -1e18, 1e18) if g.kind == "extreme" else x  # beyond that, float32 cannot hold the squares
         return g.f.LayerNormalization(x, g.real(g.shapes[x][-1]), g.real(g.shapes[x][-1]))
     channels = g.shapes[x][1]
     return g.f.BatchNormalization(x, g.real(channels), g.real(channels), g.real(channels), g.real(channels, low=0.2))
