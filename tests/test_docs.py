@@ -28,7 +28,7 @@ def test_code_runs(page, tmp_path, monkeypatch):
 def test_the_tflite_table_is_complete():
     table = "".join(re.findall(r"^\| \w.*", PAGES["tflite.md"], re.MULTILINE)[1:])
     custom = {f"custom operator {name!r}" for name in re.findall(r"`(\w+)`", table)}
-    assert set(re.findall(r"\b[A-Z][A-Z\d_]+\b", table)) | custom == set(tflite.site.CONVERTERS)
+    assert set(re.findall(r"\b[A-Z][A-Z\d_]+\b", table)) | custom == set(tflite.context.CONVERTERS)
 
 
 def test_the_onnx_table_is_complete():
@@ -36,7 +36,7 @@ def test_the_onnx_table_is_complete():
         1:
     ]
     listed = {f"{kind}.{name}" if "." in kind else name for kind, names in rows for name in names.split(", ")}
-    assert listed == set(onnx.site.CONVERTERS)
+    assert listed == set(onnx.context.CONVERTERS)
 
 
 def test_the_layer_table_is_complete():

@@ -67,7 +67,8 @@ def _read(file: Path, size: int = -1) -> Array:
         if not stat.S_ISREG((status := file.stat()).st_mode):
             raise FileError(f"cannot read {file}: it is a folder, a pipe or a device; give the name of a file")
         with blaming(file):
-            require_memory(2 * status.st_size * (size < 0), "reading it")
+            if size < 0:  # parsing makes a second copy
+                require_memory(2 * status.st_size, "reading it")
             return np.fromfile(file, np.uint8, size)
     except OSError as error:
         raise FileError(f"cannot read {file}: {error.strerror}") from None

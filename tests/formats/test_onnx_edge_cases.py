@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import armnb
-from support.onnx_files import OnnxFile
 
 
 def all_models(path):
@@ -132,9 +131,8 @@ def test_external_data_in_a_download_cache(f, tmp_path):
         armnb.load(snapshot / "model.onnx")
 
 
-def test_a_size_of_zero_that_a_reshape_reads_as_copy_is_refused(tmp_path):
+def test_a_size_of_zero_that_a_reshape_reads_as_copy_is_refused(f):
     """The loaded model counts on [4, n], but for n = 0 the standard gives [0, 1]."""
-    f = OnnxFile(tmp_path)
     x = f.input(4, 1, "n")
     y = f.Reshape(x, f.Concat([-1], f.Gather(f.Shape(x), [2]), axis=0))
     model = f.check(f.Shape(y), y, feeds=[{"n": 3}])

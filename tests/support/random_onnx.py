@@ -154,8 +154,8 @@ def product(g, x):
 @operator
 def normalization(g, x):
     if g.chance() or len(g.shapes[x]) < 2:
-        x = g.f.Clip(x, -1e18, 1e18) if g.kind == "extreme" else x  # beyond that, float32 cannot hold the squares
-        return g.f.LayerNormalization(x, g.real(g.shapes[x][-1]), g.real(g.shapes[x][-1]))
+        held = g.f.Clip(x, -1e18, 1e18) if g.kind == "extreme" else x  # beyond that, float32 cannot hold the squares
+        return g.f.LayerNormalization(held, g.real(g.shapes[x][-1]), g.real(g.shapes[x][-1]))
     channels = g.shapes[x][1]
     return g.f.BatchNormalization(x, g.real(channels), g.real(channels), g.real(channels), g.real(channels, low=0.2))
 

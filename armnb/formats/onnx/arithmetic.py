@@ -9,9 +9,9 @@ import numpy as np
 from armnb import layers
 from armnb.errors import UnsupportedError
 from armnb.formats import sized
-from armnb.formats.onnx.draft import Draft
+from armnb.formats.onnx.context import OperatorContext, converts
+from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.schema import as_dtype
-from armnb.formats.onnx.site import Site, converts
 from armnb.graph import Layer, Tensor, dtypes
 from armnb.layers import Activation, Comparison, ElementwiseBinary, ElementwiseUnary
 
@@ -49,109 +49,109 @@ OF_SEVERAL = {"Sum": "Add", "Mean": "Add", "Max": "Maximum", "Min": "Minimum"}
 
 
 @converts(*WITHOUT_ATTRIBUTES)
-def plain(site: Site, draft: Draft) -> Tensor:
-    return draft.add(WITHOUT_ATTRIBUTES[site.code], *site.operands())
+def plain(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.add(WITHOUT_ATTRIBUTES[op.code], *op.operands())
 
 
 @converts(*WITH_ALPHA)
-def with_alpha(site: Site, draft: Draft) -> Tensor:
-    function, alpha = WITH_ALPHA[site.code]
-    return draft.add(Activation(function, site.attribute("alpha", alpha)), site.operand(0))
+def with_alpha(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    function, alpha = WITH_ALPHA[op.code]
+    return emit.add(Activation(function, op.attribute("alpha", alpha)), op.operand(0))
 
 
 @converts("HardSigmoid")
-def hard_sigmoid(site: Site, draft: Draft) -> Tensor:
-    layer = Activation("HardSigmoid", site.attribute("alpha", 0.2), site.attribute("beta", 0.5))
-    return draft.add(layer, site.operand(0))
+def hard_sigmoid(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    layer = Activation("HardSigmoid", op.attribute("alpha", 0.2), op.attribute("beta", 0.5))
+    return emit.add(layer, op.operand(0))
 
 
 @converts("Gelu")
-def gelu(site: Site, draft: Draft) -> Tensor:
-    by_tanh = site.require("approximate", "none", "tanh") == "tanh"
-    return draft.add(Activation("GeluTanh" if by_tanh else "Gelu"), site.operand(0))
+def gelu(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    by_tanh = op.require("approximate", "none", "tanh") == "tanh"
+    return emit.add(Activation("GeluTanh" if by_tanh else "Gelu"), op.operand(0))
 
 
 @converts("com.microsoft.BiasGelu", "com.microsoft.FastGelu")
-def biased_gelu(site: Site, draft: Draft) -> Tensor:
-    x = draft.binary("Add", *site.operands()) if site.has(1) else site.operand(0)
-    return draft.add(Activation("GeluTanh" if "Fast" in site.code else "Gelu"), x)
+def biased_gelu(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x = emit.binary("Add", *op.operands()) if op.has(1) else op.operand(0)
+    return emit.add(Activation("GeluTanh" if "Fast" in op.code else "Gelu"), x)
 
 
 @converts("Selu")
-def selu(site: Site, draft: Draft) -> Tensor:
-    x = draft.add(Activation("Elu", site.attribute("alpha", 1.67326319)), site.operand(0))
-    return draft.binary("Mul", x, site.attribute("gamma", 1.05070102))
+def selu(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x = emit.add(Activation("Elu", op.attribute("alpha", 1.67326319)), op.operand(0))
+    return emit.binary("Mul", x, op.attribute("gamma", 1.05070102))
 
 
 @converts("Softsign")
-def softsign(site: Site, draft: Draft) -> Tensor:
-    x = site.operand(0)
-    return draft.binary("Div", x, draft.binary("Add", draft.unary("Abs", x), 1))
+def softsign(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x = op.operand(0)
+    return emit.binary("Div", x, emit.binary("Add", emit.unary("Abs", x), 1))
 
 
 @converts("Clip")
-def clip(site: Site, draft: Draft) -> Tensor:
-    x, bounds = site.operand(0), [site.operand(position) if site.has(position) else None for position in (1, 2)]
+def clip(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, bounds = op.operand(0), [op.operand(position) if op.has(position) else None for position in (1, 2)]
     if dtypes.is_float(x.dtype) and all(bound is None or bound.value is not None for bound in bounds):
         low, high = (
-            float(np.asarray(site.setting(name, position, default)).item())
+            float(np.asarray(op.setting(name, position, default)).item())
             for name, position, default in (("min", 1, -math.inf), ("max", 2, math.inf))
         )
         is_relu = (low, high) == (0, math.inf)
-        return draft.add(Activation("ReLu") if is_relu else Activation("BoundedReLu", high, min(low, high)), x)
+        return emit.add(Activation("ReLu") if is_relu else Activation("BoundedReLu", high, min(low, high)), x)
     for operation, bound in zip(("Maximum", "Minimum"), bounds, strict=True):
-        x = draft.binary(operation, x, draft.scalar(bound)) if bound else x
+        x = emit.binary(operation, x, emit.scalar(bound)) if bound else x
     return x
 
 
 @converts(*OF_SEVERAL)
-def of_several(site: Site, draft: Draft) -> Tensor:
-    total = reduce(lambda a, b: draft.binary(OF_SEVERAL[site.code], a, b), site.operands())
-    return draft.binary("Div", total, site.count) if site.code == "Mean" else total
+def of_several(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    total = reduce(lambda a, b: emit.binary(OF_SEVERAL[op.code], a, b), op.operands())
+    return emit.binary("Div", total, op.count) if op.code == "Mean" else total
 
 
 @converts("Pow")
-def power(site: Site, draft: Draft) -> Tensor:
-    x, exponent = site.operand(0), site.operand(1)
+def power(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, exponent = op.operand(0), op.operand(1)
     common = "float64" if dtypes.is_float(exponent.dtype) and not dtypes.is_float(x.dtype) else x.dtype
-    return draft.cast(draft.binary("Power", draft.cast(x, common), draft.cast(exponent, common)), x.dtype)
+    return emit.cast(emit.binary("Power", emit.cast(x, common), emit.cast(exponent, common)), x.dtype)
 
 
 @converts("Mod")
-def modulo(site: Site, draft: Draft) -> Tensor:
-    return draft.binary("TruncMod" if site.attribute("fmod", 0) else "FloorMod", *site.operands())
+def modulo(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.binary("TruncMod" if op.attribute("fmod", 0) else "FloorMod", *op.operands())
 
 
 @converts("IsNaN")
-def is_nan(site: Site, draft: Draft) -> Tensor:
-    return draft.compare("NotEqual", site.operand(0), site.operand(0))
+def is_nan(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.compare("NotEqual", op.operand(0), op.operand(0))
 
 
 @converts("IsInf")
-def is_infinite(site: Site, draft: Draft) -> Tensor:
-    x, negative, positive = site.operand(0), site.attribute("detect_negative", 1), site.attribute("detect_positive", 1)
+def is_infinite(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, negative, positive = op.operand(0), op.attribute("detect_negative", 1), op.attribute("detect_positive", 1)
     if negative and positive:
-        return draft.compare("Equal", draft.unary("Abs", x), math.inf)
-    return draft.compare("Equal", x, math.inf if positive else -math.inf if negative else math.nan)
+        return emit.compare("Equal", emit.unary("Abs", x), math.inf)
+    return emit.compare("Equal", x, math.inf if positive else -math.inf if negative else math.nan)
 
 
 @converts("Cast", "CastLike")
-def cast(site: Site, draft: Draft) -> Tensor:
-    site.ignore("saturate", "round_mode")  # they are for 8-bit floats
-    return draft.cast(site.operand(0), site.stored(1).dtype if site.has(1) else as_dtype(site.attribute("to")))
+def cast(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    op.ignore("saturate", "round_mode")  # they are for 8-bit floats
+    return emit.cast(op.operand(0), op.stored(1).dtype if op.has(1) else as_dtype(op.attribute("to")))
 
 
 @converts("Identity")
-def identity(site: Site, draft: Draft) -> Tensor:
-    return site.stored(0)
+def identity(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return op.stored(0)
 
 
 @converts("Dropout")
-def dropout(site: Site, draft: Draft) -> list[Tensor]:
-    site.ignore("ratio", "seed")
-    if site.has(2) and site.value(2, "training_mode").any():
+def dropout(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
+    op.ignore("ratio", "seed")
+    if op.has(2) and op.value(2, "training_mode").any():
         raise UnsupportedError("it is in training mode; export the model for inference")
-    x = site.operand(0)
-    if not site.wants(1):
+    x = op.operand(0)
+    if not op.wants(1):
         return [x]
-    return [x, draft.add(*sized.fill(draft.known, draft.sizes(x), 1, np.dtype(bool) if site.opset >= 10 else x.dtype))]
+    return [x, emit.add(*sized.fill(emit.values, emit.sizes(x), 1, np.dtype(bool) if op.opset >= 10 else x.dtype))]

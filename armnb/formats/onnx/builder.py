@@ -8,7 +8,7 @@ from typing import Any
 import onnx
 
 from armnb.errors import FileError, blaming
-from armnb.formats.onnx.draft import Draft
+from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.schema import Operator, array_of, text
 from armnb.graph import Constant, Input, Layout, Network, Node, Origin, Output, Tensor, TensorInfo
 from armnb.graph.limits import require_count
@@ -25,7 +25,7 @@ class Builder:
     """A layer has its node's name. Those that serve it add their kind to that, as in "conv1:transpose"."""
 
     def __init__(self, graph: onnx.GraphProto, operators: list[Operator], path: Path) -> None:
-        self.known, self._path = Values(), path
+        self.values, self._path = Values(), path
         self._initializers: dict[str, Any] = {text(tensor.name): tensor for tensor in graph.initializer}
         self._initializers |= {text(tensor.values.name): tensor for tensor in graph.sparse_initializer}
         self._tensors: dict[str, Tensor] = {}
@@ -41,8 +41,8 @@ class Builder:
     def has(self, name: str) -> bool:
         return name in self._tensors or name in self._initializers
 
-    def draft(self) -> Draft:
-        return Draft(self.known, self._producers)
+    def emitter(self) -> OnnxEmitter:
+        return OnnxEmitter(self.values, self._producers)
 
     def tensor(self, name: str, widen: bool = False) -> Tensor:
         """`widen` takes 4-bit integers as 8-bit ones."""
@@ -52,8 +52,8 @@ class Builder:
             with blaming(f"tensor {name!r}"):
                 value = array_of(self._initializers[name], self._path)
                 if widen and value.dtype.name.endswith("int4"):
-                    return self.draft().constant(value.astype(value.dtype.name.replace("4", "8")), name=name)
-                self._tensors[name] = self.draft().constant(value, name=name)
+                    return self.emitter().constant(value.astype(value.dtype.name.replace("4", "8")), name=name)
+                self._tensors[name] = self.emitter().constant(value, name=name)
         return self._tensors[name]
 
     def add_input(self, name: str, info: TensorInfo) -> None:
@@ -68,15 +68,15 @@ class Builder:
         output = Tensor(x.shape, x.dtype, x.quantization, name=self._output_names.claim(name))
         self._nodes.append(Node(self._layer_names.claim(layer_name), Output(), (x,), (output,), Origin((name,))))
 
-    def add_operator(self, index: int, operator: Operator, draft: Draft, results: Sequence[Tensor]) -> None:
+    def add_operator(self, index: int, operator: Operator, emit: OnnxEmitter, results: Sequence[Tensor]) -> None:
         named = [(name, tensor) for name, tensor in zip(operator.outputs, results, strict=False) if name]
         if taken := [name for name, _ in named if self.has(name)]:
             raise FileError(f"tensor {taken[0]!r} is written twice")
         file_names = {tensor: name for name, tensor in reversed(named)}
-        own, main = self._names[index], draft.main or next(reversed(draft.nodes), None)
+        own, main = self._names[index], emit.main or next(reversed(emit.nodes), None)
         renamed: dict[Tensor, Tensor] = {}
-        layouts = _layouts(draft.nodes, file_names)
-        for node in draft.nodes:
+        layouts = _layouts(emit.nodes, file_names)
+        for node in emit.nodes:
             name = (
                 own
                 if node is main
@@ -100,7 +100,7 @@ class Builder:
         needed: set[Tensor] = set()
         kept = []
         for node in reversed(self._nodes):
-            is_spare = self.known.is_static(node.output) or (node.origin and node.origin.part_of)
+            is_spare = self.values.is_static(node.output) or (node.origin and node.origin.part_of)
             if not is_spare or not needed.isdisjoint(node.outputs):
                 kept.append(node)
                 needed.update(node.inputs)
@@ -110,7 +110,7 @@ class Builder:
         require_count(len(self._nodes) + 1, "layers")
         self._nodes.append(node)
         self._producers.update(dict.fromkeys(node.outputs, node))
-        self.known.note(node)
+        self.values.note(node)
 
     def _place(self, tensor: Tensor, reader: str) -> Tensor:
         """A constant gets its layer when it is first read."""

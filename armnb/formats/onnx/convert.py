@@ -21,9 +21,9 @@ from armnb.formats.onnx import (  # noqa: F401 (each fills in the table)
     signal,
     windowed,
 )
-from armnb.formats.onnx.draft import Draft
+from armnb.formats.onnx.context import CONVERTERS, OperatorContext
+from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.schema import Operator, array_of, domain_of, opsets_of, type_proto
-from armnb.formats.onnx.site import CONVERTERS, Site
 from armnb.graph import Tensor
 from armnb.graph.limits import require_count
 
@@ -86,7 +86,7 @@ class Conversion:
         elif operator.code not in CONVERTERS and not _defined_by_function(operator):
             yield operator.code
 
-    def convert(self, operator: Operator, scope: Scope, draft: Draft) -> list[Tensor]:
+    def convert(self, operator: Operator, scope: Scope, emit: OnnxEmitter) -> list[Tensor]:
         if scope.depth > DEEPEST_CALL:
             raise FileError("its functions call each other without end")
         self._converted += 1  # functions that each call the next one twice make a short file endless
@@ -95,14 +95,14 @@ class Conversion:
             raise UnsupportedError(f"armnb lacks the operator {lacking}")
         operands = [scope.tensor(name) if name else None for name in operator.inputs]
         if operator.code == "If":
-            results = self._branch(operator, operands[0], scope, draft)
+            results = self._branch(operator, operands[0], scope, emit)
         elif self._own_function(operator) or operator.code not in CONVERTERS:
-            results = self._call(operator, operands, scope, draft)
+            results = self._call(operator, operands, scope, emit)
         else:
-            site = Site(operator, operands, draft, self._path)
-            result = CONVERTERS[operator.code](site, draft)
-            if site.unread:
-                raise UnsupportedError(f"armnb does not know its attribute {min(site.unread)!r}")
+            op = OperatorContext(operator, operands, emit, self._path)
+            result = CONVERTERS[operator.code](op, emit)
+            if op.unread:
+                raise UnsupportedError(f"armnb does not know its attribute {min(op.unread)!r}")
             results = [result] if isinstance(result, Tensor) else list(result)
         if any(operator.outputs[len(results) :]):
             raise UnsupportedError(f"armnb gives only {len(results)} of its {len(operator.outputs)} outputs")
@@ -111,7 +111,9 @@ class Conversion:
     def _own_function(self, operator: Operator) -> onnx.FunctionProto | None:
         return self._functions.get((domain_of(operator.proto), operator.proto.op_type, operator.proto.overload))
 
-    def _call(self, operator: Operator, operands: Sequence[Tensor | None], outer: Scope, draft: Draft) -> list[Tensor]:
+    def _call(
+        self, operator: Operator, operands: Sequence[Tensor | None], outer: Scope, emit: OnnxEmitter
+    ) -> list[Tensor]:
         function = self._own_function(operator) or _standard_function(operator, operands)
         arguments = {attribute.name: attribute for attribute in function.attribute_proto} | operator.attributes
         local = dict(zip(function.input, operands, strict=False))
@@ -119,25 +121,25 @@ class Conversion:
             function.node,
             local,
             Scope(local.get, outer.opsets | opsets_of(function), arguments, outer.depth + 1),
-            draft,
+            emit,
         )
-        draft.main = None
+        emit.main = None
         outputs = [local.get(name) for name in function.output]
         if any(name and tensor is None for name, tensor in zip(operator.outputs, outputs, strict=False)):
             raise FileError("its function does not write all of its outputs")
-        return [tensor or draft.constant(0) for tensor in outputs]
+        return [tensor or emit.constant(0) for tensor in outputs]
 
-    def _branch(self, operator: Operator, condition: Tensor | None, outer: Scope, draft: Draft) -> list[Tensor]:
+    def _branch(self, operator: Operator, condition: Tensor | None, outer: Scope, emit: OnnxEmitter) -> list[Tensor]:
         if condition is None or condition.value is None:
             raise UnsupportedError("armnb lacks control flow, and the file's fixed sizes do not decide this If")
         graph = operator.attributes["then_branch" if condition.value.item() else "else_branch"].g
-        local: dict[str, Tensor | None] = {t.name: draft.constant(array_of(t, self._path)) for t in graph.initializer}
+        local: dict[str, Tensor | None] = {t.name: emit.constant(array_of(t, self._path)) for t in graph.initializer}
         scope = replace(outer, tensor=lambda name: local.get(name) or outer.tensor(name), depth=outer.depth + 1)
-        self._run(graph.node, local, scope, draft)
+        self._run(graph.node, local, scope, emit)
         return [tensor for value in graph.output if (tensor := scope.tensor(value.name))]
 
     def _run(
-        self, nodes: Iterable[onnx.NodeProto], local: dict[str, Tensor | None], scope: Scope, draft: Draft
+        self, nodes: Iterable[onnx.NodeProto], local: dict[str, Tensor | None], scope: Scope, emit: OnnxEmitter
     ) -> None:
         for node in nodes:
             inner = Operator.of(node, scope.opsets)
@@ -146,7 +148,7 @@ class Conversion:
                 for key, a in inner.attributes.items()
             }
             inner = replace(inner, attributes={key: value for key, value in bound.items() if value is not None})
-            local.update(zip(inner.outputs, self.convert(inner, scope, draft), strict=False))
+            local.update(zip(inner.outputs, self.convert(inner, scope, emit), strict=False))
 
 
 def _defined_by_function(operator: Operator) -> Any:

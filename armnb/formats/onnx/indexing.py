@@ -2,35 +2,35 @@
 
 from armnb import layers
 from armnb.formats import sized
-from armnb.formats.onnx.draft import Draft
-from armnb.formats.onnx.site import Site, converts
+from armnb.formats.onnx.context import OperatorContext, converts
+from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.graph import Tensor, shapes
 
 
 @converts("Gather", "GatherElements")
-def gather(site: Site, draft: Draft) -> Tensor:
-    return draft.add(getattr(layers, site.code)(site.attribute("axis", 0)), site.stored(0), site.operand(1))
+def gather(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.add(getattr(layers, op.code)(op.attribute("axis", 0)), op.stored(0), op.operand(1))
 
 
 @converts("GatherND")
-def gather_nd(site: Site, draft: Draft) -> Tensor:
-    return draft.add(layers.GatherNd(site.attribute("batch_dims", 0)), site.stored(0), site.operand(1))
+def gather_nd(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.add(layers.GatherNd(op.attribute("batch_dims", 0)), op.stored(0), op.operand(1))
 
 
 @converts("Scatter", "ScatterElements", "ScatterND")
-def scatter(site: Site, draft: Draft) -> Tensor:
-    function = site.attribute("reduction", "none").replace("none", "Update")
-    if site.code == "ScatterND":
-        return draft.add(layers.ScatterNd(function), *site.operands())
-    return draft.add(layers.ScatterElements(function, site.attribute("axis", 0)), *site.operands())
+def scatter(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    function = op.attribute("reduction", "none").replace("none", "Update")
+    if op.code == "ScatterND":
+        return emit.add(layers.ScatterNd(function), *op.operands())
+    return emit.add(layers.ScatterElements(function, op.attribute("axis", 0)), *op.operands())
 
 
 @converts("OneHot")
-def one_hot(site: Site, draft: Draft) -> Tensor:
-    indices, depth = draft.cast(site.operand(0), "int64"), draft.scalar(draft.cast(site.operand(1), "int64"))
-    axis = shapes.resolve_axis(site.attribute("axis", -1), indices.rank + 1)
-    indices = draft.select(draft.compare("Less", indices, 0), draft.binary("Add", indices, depth), indices)
-    classes = draft.add(*sized.count(draft.known, draft.constant(0, "int64"), depth, draft.constant(1, "int64")))
-    classes = draft.reshape(classes, 0, *[1] * (indices.rank - axis))
-    off, on = (draft.add(layers.Gather(), site.operand(2), draft.constant(position)) for position in (0, 1))
-    return draft.select(draft.compare("Equal", draft.add(layers.ExpandDims(axis), indices), classes), on, off)
+def one_hot(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    indices, depth = emit.cast(op.operand(0), "int64"), emit.scalar(emit.cast(op.operand(1), "int64"))
+    axis = shapes.resolve_axis(op.attribute("axis", -1), indices.rank + 1)
+    indices = emit.select(emit.compare("Less", indices, 0), emit.binary("Add", indices, depth), indices)
+    classes = emit.add(*sized.count(emit.values, emit.constant(0, "int64"), depth, emit.constant(1, "int64")))
+    classes = emit.reshape(classes, 0, *[1] * (indices.rank - axis))
+    off, on = (emit.add(layers.Gather(), op.operand(2), emit.constant(position)) for position in (0, 1))
+    return emit.select(emit.compare("Equal", emit.add(layers.ExpandDims(axis), indices), classes), on, off)

@@ -8,9 +8,9 @@ import numpy as np
 from armnb import layers
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats import sized
-from armnb.formats.onnx.draft import Draft
+from armnb.formats.onnx.context import OperatorContext, converts
+from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.schema import as_dtype
-from armnb.formats.onnx.site import Site, converts
 from armnb.graph import Tensor
 from armnb.layers import StridedSlice, checks
 
@@ -20,154 +20,154 @@ FAR = 2**31 - 1
 
 
 @converts("Constant")
-def constant(site: Site, draft: Draft) -> Tensor:
-    name = next(iter(site.operator.attributes), "value")
+def constant(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    name = next(iter(op.operator.attributes), "value")
     if "string" in name:
         raise UnsupportedError("it holds strings, and armnb has only numbers")
-    return draft.constant(site.attribute(name), CONSTANT_TYPES.get(name))
+    return emit.constant(op.attribute(name), CONSTANT_TYPES.get(name))
 
 
 @converts("ConstantOfShape")
-def constant_of_shape(site: Site, draft: Draft) -> Tensor:
-    value = site.attribute("value", np.zeros(1, np.float32))
-    return draft.add(*sized.fill(draft.known, site.operand(0), value.item(), value.dtype))
+def constant_of_shape(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    value = op.attribute("value", np.zeros(1, np.float32))
+    return emit.add(*sized.fill(emit.values, op.operand(0), value.item(), value.dtype))
 
 
 @converts("Range")
-def count(site: Site, draft: Draft) -> Tensor:
-    site.ignore("stash_type")
-    return draft.add(*sized.count(draft.known, *map(draft.scalar, site.operands())))
+def count(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    op.ignore("stash_type")
+    return emit.add(*sized.count(emit.values, *map(emit.scalar, op.operands())))
 
 
 @converts("EyeLike")
-def eye(site: Site, draft: Draft) -> Tensor:
-    x, kind = site.stored(0), site.attribute("dtype", None)
-    diagonal = draft.binary("Add", draft.positions(x, 0), site.attribute("k", 0))
-    return draft.cast(draft.compare("Equal", diagonal, draft.positions(x, 1)), as_dtype(kind) if kind else x.dtype)
+def eye(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, kind = op.stored(0), op.attribute("dtype", None)
+    diagonal = emit.binary("Add", emit.positions(x, 0), op.attribute("k", 0))
+    return emit.cast(emit.compare("Equal", diagonal, emit.positions(x, 1)), as_dtype(kind) if kind else x.dtype)
 
 
 @converts("Trilu")
-def triangle(site: Site, draft: Draft) -> Tensor:
-    x = site.operand(0)
-    diagonal = draft.binary("Add", draft.positions(x, -2), draft.scalar(site.operand(1)) if site.has(1) else 0)
-    side = "LessOrEqual" if site.attribute("upper", 1) else "GreaterOrEqual"
-    return draft.select(draft.compare(side, diagonal, draft.positions(x, -1)), x, 0)
+def triangle(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x = op.operand(0)
+    diagonal = emit.binary("Add", emit.positions(x, -2), emit.scalar(op.operand(1)) if op.has(1) else 0)
+    side = "LessOrEqual" if op.attribute("upper", 1) else "GreaterOrEqual"
+    return emit.select(emit.compare(side, diagonal, emit.positions(x, -1)), x, 0)
 
 
 @converts("Shape")
-def shape(site: Site, draft: Draft) -> Tensor:
-    return draft.sizes(site.stored(0), site.attribute("start", 0), site.attribute("end", None))
+def shape(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.sizes(op.stored(0), op.attribute("start", 0), op.attribute("end", None))
 
 
 @converts("Size")
-def size(site: Site, draft: Draft) -> Tensor:
-    return draft.add(layers.Reduce("Prod"), draft.sizes(site.stored(0)))
+def size(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.add(layers.Reduce("Prod"), emit.sizes(op.stored(0)))
 
 
 @converts("Reshape")
-def reshape(site: Site, draft: Draft) -> Tensor:
-    return draft.add(*sized.reshape(draft.known, site.stored(0), site.operand(1), not site.attribute("allowzero", 0)))
+def reshape(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.add(*sized.reshape(emit.values, op.stored(0), op.operand(1), not op.attribute("allowzero", 0)))
 
 
 @converts("Flatten")
-def flatten(site: Site, draft: Draft) -> Tensor:
-    return draft.add(layers.Flatten(site.attribute("axis", 1)), site.stored(0))
+def flatten(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.add(layers.Flatten(op.attribute("axis", 1)), op.stored(0))
 
 
 @converts("Squeeze")
-def squeeze(site: Site, draft: Draft) -> Tensor:
-    return draft.add(layers.Squeeze(site.setting("axes", 1, [])), site.stored(0))
+def squeeze(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.add(layers.Squeeze(op.setting("axes", 1, [])), op.stored(0))
 
 
 @converts("Unsqueeze")
-def unsqueeze(site: Site, draft: Draft) -> Tensor:
-    x, axes = site.stored(0), site.setting("axes", 1)
+def unsqueeze(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, axes = op.stored(0), op.setting("axes", 1)
     for axis in sorted(checks.distinct_axes(axes, x.rank + len(axes))):
-        x = draft.add(layers.ExpandDims(axis), x)
+        x = emit.add(layers.ExpandDims(axis), x)
     return x
 
 
 @converts("Transpose")
-def transpose(site: Site, draft: Draft) -> Tensor:
-    x = site.stored(0)
-    return draft.transpose(x, site.attribute("perm", range(x.rank)[::-1]))
+def transpose(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x = op.stored(0)
+    return emit.transpose(x, op.attribute("perm", range(x.rank)[::-1]))
 
 
 @converts("Concat")
-def concat(site: Site, draft: Draft) -> Tensor:
-    parts = [site.stored(position) for position in range(site.count)]
+def concat(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    parts = [op.stored(position) for position in range(op.count)]
     is_uniform = all(part.same_encoding(parts[0]) for part in parts)
-    return draft.add(layers.Concat(site.attribute("axis")), *(parts if is_uniform else site.operands()))
+    return emit.add(layers.Concat(op.attribute("axis")), *(parts if is_uniform else op.operands()))
 
 
 @converts("Split")
-def split(site: Site, draft: Draft) -> Any:
-    x, axis, parts = site.stored(0), site.attribute("axis", 0), len(site.operator.outputs)
-    if site.has(1) or site.attribute("split", None):
-        return draft.add(*sized.split(draft.known, x, site.tensor_setting("split", 1), axis))
-    if not site.attribute("num_outputs", None):
-        return draft.add(layers.Splitter(parts, axis), x)
-    each = draft.binary("Div", draft.binary("Add", draft.size(x, axis), parts - 1), parts)  # the last may be smaller
-    return draft.add(*sized.split(draft.known, x, draft.vector(*[each] * (parts - 1), -1), axis))
+def split(op: OperatorContext, emit: OnnxEmitter) -> Any:
+    x, axis, parts = op.stored(0), op.attribute("axis", 0), len(op.operator.outputs)
+    if op.has(1) or op.attribute("split", None):
+        return emit.add(*sized.split(emit.values, x, op.tensor_setting("split", 1), axis))
+    if not op.attribute("num_outputs", None):
+        return emit.add(layers.Splitter(parts, axis), x)
+    each = emit.binary("Div", emit.binary("Add", emit.size(x, axis), parts - 1), parts)  # the last may be smaller
+    return emit.add(*sized.split(emit.values, x, emit.vector(*[each] * (parts - 1), -1), axis))
 
 
 @converts("Slice")
-def cut(site: Site, draft: Draft) -> Tensor:
-    x, begin, end = site.stored(0), site.tensor_setting("starts", 1), site.tensor_setting("ends", 2)
-    axes, steps = site.setting("axes", 3, list(range(begin.size))), site.setting("steps", 4, [1] * begin.size)
+def cut(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, begin, end = op.stored(0), op.tensor_setting("starts", 1), op.tensor_setting("ends", 2)
+    axes, steps = op.setting("axes", 3, list(range(begin.size))), op.setting("steps", 4, [1] * begin.size)
     if any(step < 0 for step in steps):
-        begin = _not_before_the_axis(draft, x, begin, axes, steps)
+        begin = _not_before_the_axis(emit, x, begin, axes, steps)
     if begin.value is not None and end.value is not None:
         ends = [
             None if bound * step > 0 and abs(bound) >= FAR else bound
             for bound, step in zip(end.value.tolist(), steps, strict=True)
         ]
-        return draft.add(StridedSlice(tuple(begin.value.tolist()), tuple(ends), steps, axes), x)
+        return emit.add(StridedSlice(tuple(begin.value.tolist()), tuple(ends), steps, axes), x)
     layer = StridedSlice((0,) * len(axes), (0,) * len(axes), steps, axes)
-    return draft.add(*sized.settle(draft.known, layer, [x], lambda: sized.opened(x, axes), begin=begin, end=end))
+    return emit.add(*sized.settle(emit.values, layer, [x], lambda: sized.opened(x, axes), begin=begin, end=end))
 
 
-def _not_before_the_axis(draft: Draft, x: Tensor, begin: Tensor, axes: list[int], steps: list[int]) -> Tensor:
+def _not_before_the_axis(emit: OnnxEmitter, x: Tensor, begin: Tensor, axes: list[int], steps: list[int]) -> Tensor:
     """Going backwards from before an axis, ONNX starts at the first element, where Python would take nothing."""
     if begin.value is not None and all(first >= -1 for first, step in zip(begin.value, steps, strict=True) if step < 0):
         return begin
-    sizes = draft.add(layers.Gather(), draft.sizes(x), draft.constant(axes, "int64"))
-    return draft.binary("Maximum", draft.cast(begin, "int64"), draft.unary("Neg", sizes))
+    sizes = emit.add(layers.Gather(), emit.sizes(x), emit.constant(axes, "int64"))
+    return emit.binary("Maximum", emit.cast(begin, "int64"), emit.unary("Neg", sizes))
 
 
 @converts("Expand")
-def expand(site: Site, draft: Draft) -> Tensor:
-    return draft.add(*sized.broadcast(draft.known, site.stored(0), site.operand(1)))
+def expand(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.add(*sized.broadcast(emit.values, op.stored(0), op.operand(1)))
 
 
 @converts("Tile")
-def tile(site: Site, draft: Draft) -> Tensor:
-    return draft.add(*sized.tile(draft.known, site.stored(0), site.operand(1)))
+def tile(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    return emit.add(*sized.tile(emit.values, op.stored(0), op.operand(1)))
 
 
 @converts("Pad")
-def pad(site: Site, draft: Draft) -> Tensor:
-    x, pads = site.operand(0), site.tensor_setting("pads", 1)
-    value = site.setting("value", 2, 0)
-    layer = layers.Pad((), np.asarray(value or 0).item(), site.attribute("mode", "constant"))
-    axes = checks.distinct_axes(site.setting("axes", 3, range(x.rank)), x.rank)
+def pad(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, pads = op.operand(0), op.tensor_setting("pads", 1)
+    value = op.setting("value", 2, 0)
+    layer = layers.Pad((), np.asarray(value or 0).item(), op.attribute("mode", "constant"))
+    axes = checks.distinct_axes(op.setting("axes", 3, range(x.rank)), x.rank)
     if pads.shape != (2 * len(axes),):
         raise FileError(f"it needs {2 * len(axes)} pads, not {pads}")
     # All the befores come first in the file, then all the afters. The appended zero is for the other axes.
     places = [
         [axes.index(axis) + side * len(axes) if axis in axes else -1 for side in (0, 1)] for axis in range(x.rank)
     ]
-    widths = draft.add(layers.Gather(), draft.vector(draft.cast(pads, "int64"), 0), draft.constant(places, "int64"))
+    widths = emit.add(layers.Gather(), emit.vector(emit.cast(pads, "int64"), 0), emit.constant(places, "int64"))
     if widths.value is None or (widths.value >= 0).all():
-        return draft.add(*sized.pad(draft.known, layer, x, widths))
+        return emit.add(*sized.pad(emit.values, layer, x, widths))
     begin, end = widths.value.clip(None, 0).T.tolist()
     crop = StridedSlice(tuple(-n for n in begin), tuple(n or None for n in end))
     grow = replace(layer, widths=widths.value.clip(0).tolist())
     # A crop may reach into constant padding. The other modes repeat only what the crop leaves.
-    return draft.add(crop, draft.add(grow, x)) if layer.mode == "Constant" else draft.add(grow, draft.add(crop, x))
+    return emit.add(crop, emit.add(grow, x)) if layer.mode == "Constant" else emit.add(grow, emit.add(crop, x))
 
 
 @converts("DepthToSpace", "SpaceToDepth")
-def blocks(site: Site, draft: Draft) -> Tensor:
-    layer = getattr(layers, site.code)(site.attribute("blocksize"), site.require("mode", "DCR", "CRD") == "CRD")
-    return draft.on_image(layer, site.stored(0))
+def blocks(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    layer = getattr(layers, op.code)(op.attribute("blocksize"), op.require("mode", "DCR", "CRD") == "CRD")
+    return emit.on_image(layer, op.stored(0))

@@ -6,10 +6,10 @@ import numpy as np
 
 from armnb import layers
 from armnb.errors import UnsupportedError
-from armnb.formats.onnx.draft import Draft
+from armnb.formats.onnx.context import OperatorContext, converts
+from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.products import product
 from armnb.formats.onnx.schema import as_dtype
-from armnb.formats.onnx.site import Site, converts
 from armnb.formats.onnx.windowed import convolve, pooling_layer
 from armnb.graph import Quantization, Tensor, TensorInfo, dtypes, shapes
 from armnb.layers import Activation, Dequantize, Quantize, Reinterpret
@@ -27,87 +27,85 @@ def quantization_of(scale: Tensor, zero_point: Tensor | None, axis: int) -> Quan
     return Quantization(scales, 0 if zero_point is None or zero_point.value is None else zero_point.value, axis)
 
 
-def _parameters(site: Site, position: int) -> tuple[Tensor, Tensor | None]:
-    return site.operand(position), site.operand(position + 1) if site.has(position + 1) else None
+def _parameters(op: OperatorContext, position: int) -> tuple[Tensor, Tensor | None]:
+    return op.operand(position), op.operand(position + 1) if op.has(position + 1) else None
 
 
-def _labelled(draft: Draft, x: Tensor, quantization: Quantization) -> Tensor:
-    return x if x.quantization == quantization else draft.add(Reinterpret(quantization), x)
+def _labelled(emit: OnnxEmitter, x: Tensor, quantization: Quantization) -> Tensor:
+    return x if x.quantization == quantization else emit.add(Reinterpret(quantization), x)
 
 
-def _spread(site: Site, draft: Draft, parameter: Tensor, x: Tensor) -> Tensor:
+def _spread(op: OperatorContext, emit: OnnxEmitter, parameter: Tensor, x: Tensor) -> Tensor:
     """A scale or zero point as float32, shaped to broadcast against x."""
-    parameter, block = draft.cast(parameter, "float32"), site.attribute("block_size", 0)
+    parameter, block = emit.cast(parameter, "float32"), op.attribute("block_size", 0)
     if parameter.size == 1:
-        return draft.scalar(parameter)
-    axis = shapes.resolve_axis(site.attribute("axis", 1), x.rank)
+        return emit.scalar(parameter)
+    axis = shapes.resolve_axis(op.attribute("axis", 1), x.rank)
     if not block:
-        return draft.reshape(parameter, -1, *[1] * (x.rank - 1 - axis))
-    return draft.add(
-        layers.Gather(axis), parameter, draft.binary("Div", draft.add(layers.Range(0, x.sizes[axis])), block)
-    )
+        return emit.reshape(parameter, -1, *[1] * (x.rank - 1 - axis))
+    return emit.add(layers.Gather(axis), parameter, emit.binary("Div", emit.add(layers.Range(0, x.sizes[axis])), block))
 
 
-def _own_quantization(site: Site, x: Tensor) -> Quantization | None:
-    axis = site.attribute("axis", 1) % max(1, x.rank)
-    return None if site.attribute("block_size", 0) else quantization_of(*_parameters(site, 1), axis)
+def _own_quantization(op: OperatorContext, x: Tensor) -> Quantization | None:
+    axis = op.attribute("axis", 1) % max(1, x.rank)
+    return None if op.attribute("block_size", 0) else quantization_of(*_parameters(op, 1), axis)
 
 
-def _rounded(draft: Draft, x: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: dtypes.DType) -> Tensor:
-    steps, limits = draft.unary("Round", draft.binary("Div", x, scale)), np.iinfo(dtype)
-    stored = draft.binary("Add", steps, zero_point) if zero_point else steps
-    return draft.cast(draft.add(Activation("BoundedReLu", limits.max, limits.min), stored), dtype)
+def _rounded(emit: OnnxEmitter, x: Tensor, scale: Tensor, zero_point: Tensor | None, dtype: dtypes.DType) -> Tensor:
+    steps, limits = emit.unary("Round", emit.binary("Div", x, scale)), np.iinfo(dtype)
+    stored = emit.binary("Add", steps, zero_point) if zero_point else steps
+    return emit.cast(emit.add(Activation("BoundedReLu", limits.max, limits.min), stored), dtype)
 
 
 @converts("QuantizeLinear", "com.microsoft.QuantizeLinear")
-def quantize(site: Site, draft: Draft) -> Tensor:
-    site.ignore("saturate", "precision")
+def quantize(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    op.ignore("saturate", "precision")
     x, (scale, zero_point), wanted = (
-        draft.cast(site.operand(0), "float32"),
-        _parameters(site, 1),
-        site.attribute("output_dtype", 0),
+        emit.cast(op.operand(0), "float32"),
+        _parameters(op, 1),
+        op.attribute("output_dtype", 0),
     )
     dtype = zero_point.dtype if zero_point else as_dtype(wanted) if wanted else np.dtype("uint8")
-    quantization = _own_quantization(site, x)
+    quantization = _own_quantization(op, x)
     if quantization and (quantization.axis is None or x.value is not None):
-        return draft.add(Quantize(dtype.name), x, like=TensorInfo((), dtype, quantization))
-    return _rounded(draft, x, _spread(site, draft, scale, x), zero_point and _spread(site, draft, zero_point, x), dtype)
+        return emit.add(Quantize(dtype.name), x, like=TensorInfo((), dtype, quantization))
+    return _rounded(emit, x, _spread(op, emit, scale, x), zero_point and _spread(op, emit, zero_point, x), dtype)
 
 
 @converts("DequantizeLinear", "com.microsoft.DequantizeLinear")
-def dequantize(site: Site, draft: Draft) -> Tensor:
-    x, (scale, zero_point), wanted = site.stored(0), _parameters(site, 1), site.attribute("output_dtype", 0)
-    quantization = _own_quantization(site, x)
+def dequantize(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, (scale, zero_point), wanted = op.stored(0), _parameters(op, 1), op.attribute("output_dtype", 0)
+    quantization = _own_quantization(op, x)
     if quantization and (x.value is not None or (quantization.axis is None and x.dtype.itemsize <= 2)):
-        y = draft.add(Dequantize(), _labelled(draft, x, quantization), is_main=True)
+        y = emit.add(Dequantize(), _labelled(emit, x, quantization), is_main=True)
     else:
-        y = draft.cast(draft.plain(x), "float32")
-        y = draft.binary("Sub", y, _spread(site, draft, zero_point, x)) if zero_point else y
-        y = draft.binary("Mul", y, _spread(site, draft, scale, x))
-    return draft.cast(y, as_dtype(wanted) if wanted else scale.dtype)
+        y = emit.cast(emit.plain(x), "float32")
+        y = emit.binary("Sub", y, _spread(op, emit, zero_point, x)) if zero_point else y
+        y = emit.binary("Mul", y, _spread(op, emit, scale, x))
+    return emit.cast(y, as_dtype(wanted) if wanted else scale.dtype)
 
 
 @converts("DynamicQuantizeLinear")
-def dynamic_quantize(site: Site, draft: Draft) -> list[Tensor]:
-    x, byte = site.operand(0), np.dtype("uint8")
-    low = draft.binary("Minimum", draft.add(layers.Reduce("Min"), x), 0)
-    span = draft.binary("Sub", draft.binary("Maximum", draft.add(layers.Reduce("Max"), x), 0), low)
-    scale = draft.select(draft.compare("Equal", span, 0), 1, draft.binary("Div", span, 255))
-    zero_point = _rounded(draft, draft.unary("Neg", low), scale, None, byte)
-    return [_rounded(draft, x, scale, draft.cast(zero_point, "float32"), byte), scale, zero_point]
+def dynamic_quantize(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
+    x, byte = op.operand(0), np.dtype("uint8")
+    low = emit.binary("Minimum", emit.add(layers.Reduce("Min"), x), 0)
+    span = emit.binary("Sub", emit.binary("Maximum", emit.add(layers.Reduce("Max"), x), 0), low)
+    scale = emit.select(emit.compare("Equal", span, 0), 1, emit.binary("Div", span, 255))
+    zero_point = _rounded(emit, emit.unary("Neg", low), scale, None, byte)
+    return [_rounded(emit, x, scale, emit.cast(zero_point, "float32"), byte), scale, zero_point]
 
 
 @converts("MatMulInteger", "ConvInteger")
-def integer_product(site: Site, draft: Draft) -> Tensor:
+def integer_product(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     """Zero points may come at run time, which the integer kernels cannot take. Floats add integers exactly too."""
-    x, weights, is_matrix = site.operand(0), site.operand(1), site.code == "MatMulInteger"
+    x, weights, is_matrix = op.operand(0), op.operand(1), op.code == "MatMulInteger"
 
     def steps(tensor: Tensor, position: int, dtype: str, later_axes: int) -> Tensor:
-        if not site.has(position):
-            return draft.cast(tensor, dtype)
-        zero = draft.cast(site.operand(position), dtype)
-        zero = draft.reshape(zero, -1, *[1] * later_axes) if zero.rank == 1 and zero.shape != (1,) else zero
-        return draft.binary("Sub", draft.cast(tensor, dtype), zero)
+        if not op.has(position):
+            return emit.cast(tensor, dtype)
+        zero = emit.cast(op.operand(position), dtype)
+        zero = emit.reshape(zero, -1, *[1] * later_axes) if zero.rank == 1 and zero.shape != (1,) else zero
+        return emit.binary("Sub", emit.cast(tensor, dtype), zero)
 
     filters = steps(weights, 3, "float32", 0 if is_matrix else weights.rank - 1)
     summed = (max(0, weights.rank - 2),) if is_matrix else tuple(range(1, weights.rank))
@@ -116,81 +114,79 @@ def integer_product(site: Site, draft: Draft) -> Tensor:
     else:
         largest = np.abs(filters.value).sum(summed).max(initial=0)
     dtype = "float32" if 255 * largest <= EXACT_IN_FLOAT32 else "float64"
-    operands = steps(x, 2, dtype, 1), draft.cast(filters, dtype)
-    return draft.cast(product(draft, *operands) if is_matrix else convolve(site, draft, *operands), "int32")
+    operands = steps(x, 2, dtype, 1), emit.cast(filters, dtype)
+    return emit.cast(product(emit, *operands) if is_matrix else convolve(op, emit, *operands), "int32")
 
 
-def _encoding(site: Site, position: int, dtype: dtypes.DType, axis: int = 0) -> TensorInfo:
-    scale, zero_point = _parameters(site, position)
+def _encoding(op: OperatorContext, position: int, dtype: dtypes.DType, axis: int = 0) -> TensorInfo:
+    scale, zero_point = _parameters(op, position)
     if (quantization := quantization_of(scale, zero_point, axis)) is None:
         raise UnsupportedError("its scales have to be positive constants, for a whole tensor or for each channel")
     return TensorInfo((), zero_point.dtype if zero_point else dtype, quantization)
 
 
-def _operand(site: Site, draft: Draft, position: int, axis: int = 0) -> Tensor:
+def _operand(op: OperatorContext, emit: OnnxEmitter, position: int, axis: int = 0) -> Tensor:
     """An operand that is followed by its scale and zero point."""
-    x = site.stored(position)
-    quantization: Any = _encoding(site, position + 1, x.dtype, axis % max(1, x.rank)).quantization
-    return _labelled(draft, x, quantization)
+    x = op.stored(position)
+    quantization: Any = _encoding(op, position + 1, x.dtype, axis % max(1, x.rank)).quantization
+    return _labelled(emit, x, quantization)
 
 
 @converts("QLinearConv")
-def convolution(site: Site, draft: Draft) -> Tensor:
-    x, weights, bias = _operand(site, draft, 0), _operand(site, draft, 3), [site.operand(8)] if site.has(8) else []
-    return convolve(site, draft, x, weights, *bias, like=_encoding(site, 6, x.dtype))
+def convolution(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, weights, bias = _operand(op, emit, 0), _operand(op, emit, 3), [op.operand(8)] if op.has(8) else []
+    return convolve(op, emit, x, weights, *bias, like=_encoding(op, 6, x.dtype))
 
 
 @converts("QLinearMatMul")
-def matmul(site: Site, draft: Draft) -> Tensor:
-    x = _operand(site, draft, 0)
-    return product(draft, x, _operand(site, draft, 3, axis=-1), _encoding(site, 6, x.dtype))
+def matmul(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x = _operand(op, emit, 0)
+    return product(emit, x, _operand(op, emit, 3, axis=-1), _encoding(op, 6, x.dtype))
 
 
 @converts("com.microsoft.QGemm")
-def gemm(site: Site, draft: Draft) -> Tensor:
-    site.require("alpha", 1.0)
-    site.require("transA", 0)
-    if not site.has(7):
+def gemm(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    op.require("alpha", 1.0)
+    op.require("transA", 0)
+    if not op.has(7):
         raise UnsupportedError("armnb takes it only with a quantized output")
-    x, layer = _operand(site, draft, 0), layers.FullyConnected(bool(site.attribute("transB", 0)), keep_dims=True)
+    x, layer = _operand(op, emit, 0), layers.FullyConnected(bool(op.attribute("transB", 0)), keep_dims=True)
     weights, bias = (
-        _operand(site, draft, 3, layer.output_axis),
-        [draft.reshape(site.operand(6), -1)] if site.has(6) else [],
+        _operand(op, emit, 3, layer.output_axis),
+        [emit.reshape(op.operand(6), -1)] if op.has(6) else [],
     )
-    return draft.add(layer, x, weights, *bias, like=_encoding(site, 7, x.dtype))
+    return emit.add(layer, x, weights, *bias, like=_encoding(op, 7, x.dtype))
 
 
 @converts("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul")
-def binary(site: Site, draft: Draft) -> Tensor:
-    a, operation = _operand(site, draft, 0), site.code[-3:]
-    return draft.add(layers.ElementwiseBinary(operation), a, _operand(site, draft, 3), like=_encoding(site, 6, a.dtype))  # type: ignore[arg-type]
+def binary(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    a, operation = _operand(op, emit, 0), op.code[-3:]
+    return emit.add(layers.ElementwiseBinary(operation), a, _operand(op, emit, 3), like=_encoding(op, 6, a.dtype))  # type: ignore[arg-type]
 
 
 @converts("com.microsoft.QLinearSigmoid", "com.microsoft.QLinearLeakyRelu")
-def activation(site: Site, draft: Draft) -> Tensor:
-    layer = Activation("Sigmoid") if "Sigmoid" in site.code else Activation("LeakyReLu", site.attribute("alpha", 0.01))
-    return draft.add(layer, x := _operand(site, draft, 0), like=_encoding(site, 3, x.dtype))
+def activation(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    layer = Activation("Sigmoid") if "Sigmoid" in op.code else Activation("LeakyReLu", op.attribute("alpha", 0.01))
+    return emit.add(layer, x := _operand(op, emit, 0), like=_encoding(op, 3, x.dtype))
 
 
 @converts("com.microsoft.QLinearSoftmax")
-def softmax(site: Site, draft: Draft) -> Tensor:
-    x, axis = _operand(site, draft, 0), site.attribute("axis", -1)
-    is_flattened = site.attribute("opset") < 13 and axis not in (-1, x.rank - 1)
-    rows = draft.add(layers.Flatten(axis), x) if is_flattened else x
-    y = draft.add(
-        layers.Softmax(axis=-1 if is_flattened else axis), rows, like=_encoding(site, 3, x.dtype), is_main=True
-    )
-    return draft.reshape(y, draft.sizes(x)) if is_flattened else y
+def softmax(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, axis = _operand(op, emit, 0), op.attribute("axis", -1)
+    is_flattened = op.attribute("opset") < 13 and axis not in (-1, x.rank - 1)
+    rows = emit.add(layers.Flatten(axis), x) if is_flattened else x
+    y = emit.add(layers.Softmax(axis=-1 if is_flattened else axis), rows, like=_encoding(op, 3, x.dtype), is_main=True)
+    return emit.reshape(y, emit.sizes(x)) if is_flattened else y
 
 
 @converts("com.microsoft.QLinearAveragePool", "com.microsoft.QLinearGlobalAveragePool")
-def average_pool(site: Site, draft: Draft) -> Tensor:
-    x = _operand(site, draft, 0)
-    add = draft.add if site.attribute("channels_last", 0) else draft.on_image
-    return add(pooling_layer(site, x, "Average"), x, like=_encoding(site, 3, x.dtype))
+def average_pool(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x = _operand(op, emit, 0)
+    add = emit.add if op.attribute("channels_last", 0) else emit.on_image
+    return add(pooling_layer(op, x, "Average"), x, like=_encoding(op, 3, x.dtype))
 
 
 @converts("com.microsoft.QLinearConcat")
-def concat(site: Site, draft: Draft) -> Tensor:
-    parts = [_operand(site, draft, position) for position in range(2, site.count, 3)]
-    return draft.add(layers.Concat(site.attribute("axis")), *parts, like=_encoding(site, 0, parts[0].dtype))
+def concat(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    parts = [_operand(op, emit, position) for position in range(2, op.count, 3)]
+    return emit.add(layers.Concat(op.attribute("axis")), *parts, like=_encoding(op, 0, parts[0].dtype))

@@ -40,11 +40,11 @@ def read_onnx(model: onnx.ModelProto, file: Path, strict: bool) -> Network:
     for index, operator in in_running_order(operators):
         try:
             with _converting():
-                scope, draft = (
+                scope, emit = (
                     Scope(partial(builder.tensor, widen=operator.code == "DequantizeLinear"), opsets),
-                    builder.draft(),
+                    builder.emitter(),
                 )
-                builder.add_operator(index, operator, draft, conversion.convert(operator, scope, draft))
+                builder.add_operator(index, operator, emit, conversion.convert(operator, scope, emit))
         except Error as error:
             if stand_ins is None or not (isinstance(error, UnsupportedError | GraphError) or stand_ins.used):
                 raise as_refusal(error, f"node {text(operator.proto.name) or index!r} ({operator.code})") from None
@@ -100,6 +100,6 @@ class _StandIns:
             with suppress(Error):
                 operands.append(builder.tensor(name))
         outputs = tuple(self.info(name, next(iter(operands), None)) for name in operator.outputs or ("",))
-        draft = builder.draft()
-        draft.add(StandIn(operator.code, outputs, reason), *operands)
-        builder.add_operator(index, operator, draft, draft.nodes[0].outputs)
+        emit = builder.emitter()
+        emit.add(StandIn(operator.code, outputs, reason), *operands)
+        builder.add_operator(index, operator, emit, emit.nodes[0].outputs)

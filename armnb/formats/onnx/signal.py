@@ -4,8 +4,8 @@ import numpy as np
 
 from armnb import layers
 from armnb.errors import UnsupportedError
-from armnb.formats.onnx.draft import Draft
-from armnb.formats.onnx.site import Site, converts
+from armnb.formats.onnx.context import OperatorContext, converts
+from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.graph import Array, Tensor, TensorInfo, shapes
 from armnb.graph.limits import require_tensor, spend
 from armnb.layers.shuffling import inverse
@@ -24,29 +24,29 @@ def _basis(length: int, parts: int, onesided: bool, sign: int = -1) -> Array:
 
 
 @converts("DFT")
-def transform(site: Site, draft: Draft) -> Tensor:
-    x, is_inverse, onesided = site.operand(0), site.attribute("inverse", 0), site.attribute("onesided", 0)
-    axis = shapes.resolve_axis(np.asarray(site.setting("axis", 2, 1 if site.opset < 20 else -2)).item(), x.rank)
+def transform(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, is_inverse, onesided = op.operand(0), op.attribute("inverse", 0), op.attribute("onesided", 0)
+    axis = shapes.resolve_axis(np.asarray(op.setting("axis", 2, 1 if op.opset < 20 else -2)).item(), x.rank)
     samples, parts = x.shape[axis], x.shape[-1]
     if not isinstance(samples, int) or not isinstance(parts, int) or (is_inverse and onesided):
         raise UnsupportedError("armnb needs a fixed number of samples, and lacks the one-sided inverse")
-    length = site.value(1, "dft_length").item() if site.has(1) else samples
+    length = op.value(1, "dft_length").item() if op.has(1) else samples
     basis = _basis(length, parts, onesided, 1 if is_inverse else -1) / (length if is_inverse else 1)
     require_tensor(TensorInfo((len(basis), samples, parts), basis.dtype))
     spend(len(basis) * max(0, samples - length) * parts * basis.itemsize, "its matrix of sines and cosines")
     basis = np.pad(basis, [(0, 0), (0, max(0, samples - length)), (0, 0)])[:, :samples].reshape(len(basis), -1)
 
     order, others = (*range(axis), *range(axis + 1, x.rank - 1), axis, x.rank - 1), [0] * (x.rank - 2)
-    rows = draft.reshape(draft.transpose(x, order), *others, samples * parts)
-    y = draft.add(layers.FullyConnected(True, keep_dims=True), rows, draft.constant(basis, x.dtype), is_main=True)
-    return draft.transpose(draft.reshape(y, *others, len(basis) // 2, 2), inverse(order))
+    rows = emit.reshape(emit.transpose(x, order), *others, samples * parts)
+    y = emit.add(layers.FullyConnected(True, keep_dims=True), rows, emit.constant(basis, x.dtype), is_main=True)
+    return emit.transpose(emit.reshape(y, *others, len(basis) // 2, 2), inverse(order))
 
 
 @converts("STFT")
-def short_time_transform(site: Site, draft: Draft) -> Tensor:
-    x = site.operand(0)
-    x = draft.add(layers.ExpandDims(2), x) if x.rank == 2 else x
-    window = site.value(2, "window") if site.has(2) else np.ones(min(site.value(3, "frame_length").item(), LONGEST + 1))
-    basis = _basis(len(window), shapes.sizes(x.shape[2:])[0], site.attribute("onesided", 1)) * window[:, None]
-    layer = layers.Convolution1d(site.value(1, "frame_step").item())
-    return draft.reshape(draft.add(layer, x, draft.constant(basis, x.dtype), is_main=True), 0, 0, len(basis) // 2, 2)
+def short_time_transform(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x = op.operand(0)
+    x = emit.add(layers.ExpandDims(2), x) if x.rank == 2 else x
+    window = op.value(2, "window") if op.has(2) else np.ones(min(op.value(3, "frame_length").item(), LONGEST + 1))
+    basis = _basis(len(window), shapes.sizes(x.shape[2:])[0], op.attribute("onesided", 1)) * window[:, None]
+    layer = layers.Convolution1d(op.value(1, "frame_step").item())
+    return emit.reshape(emit.add(layer, x, emit.constant(basis, x.dtype), is_main=True), 0, 0, len(basis) // 2, 2)

@@ -6,8 +6,8 @@ import numpy as np
 
 from armnb import layers
 from armnb.formats import sized
-from armnb.formats.tflite.site import ACTIVATIONS, Site, converts
-from armnb.graph import Layer, Tensor, TensorInfo, dtypes, shapes
+from armnb.formats.tflite.context import ACTIVATIONS, OperatorContext, converts
+from armnb.graph import Layer, TensorInfo, dtypes, shapes
 from armnb.graph.limits import spend
 from armnb.layers import (
     Activation,
@@ -69,162 +69,157 @@ OVER_AN_EMPTY_AXIS = {"REDUCE_MAX": float(np.finfo("float32").min), "REDUCE_MIN"
 
 
 @converts(*WITHOUT_OPTIONS)
-def plain(site: Site) -> None:
-    site.emit(WITHOUT_OPTIONS[site.code], *site.operands())
+def plain(op: OperatorContext) -> None:
+    op.add_result(WITHOUT_OPTIONS[op.code], *op.operands())
 
 
 @converts(*WITH_ACTIVATION)
-def binary(site: Site) -> None:
+def binary(op: OperatorContext) -> None:
     # pot_scale_int16 only picks a shortcut for scales that are powers of two; the real values are the same.
-    operation = WITH_ACTIVATION[site.code]
-    fused = site.options(f"{operation}Options").FusedActivationFunction()
-    site.emit(ElementwiseBinary(operation), *site.operands(), fused=fused)
+    operation = WITH_ACTIVATION[op.code]
+    fused = op.options(f"{operation}Options").FusedActivationFunction()
+    op.add_result(ElementwiseBinary(operation), *op.operands(), fused=fused)
 
 
 @converts("ADD_N")
-def add_all(site: Site) -> None:
-    total, *others, last = site.operands()
+def add_all(op: OperatorContext) -> None:
+    total, *others, last = op.operands()
     for other in others:
-        total = site.helper(ElementwiseBinary("Add"), [total, other], "partial")
-    site.emit(ElementwiseBinary("Add"), total, last)
+        total = op.add(ElementwiseBinary("Add"), total, other, role="partial")
+    op.add_result(ElementwiseBinary("Add"), total, last)
 
 
 @converts("SELECT")
-def select(site: Site) -> None:
+def select(op: OperatorContext) -> None:
     """Unlike in SELECT_V2, a vector of conditions runs along the first axis."""
-    condition, a, b = site.operands()
+    condition, a, b = op.operands()
     if condition.rank == 1 < a.rank:
-        condition = site.helper(layers.Reshape((-1, *[1] * (a.rank - 1))), [condition], "condition")
-    site.emit(layers.Select(), condition, a, b)
+        condition = op.add(layers.Reshape((-1, *[1] * (a.rank - 1))), condition, role="condition")
+    op.add_result(layers.Select(), condition, a, b)
 
 
 @converts("GELU")
-def gelu(site: Site) -> None:
-    site.emit(Activation("GeluTanh" if site.options("GeluOptions").Approximate() else "Gelu"), site.operand(0))
+def gelu(op: OperatorContext) -> None:
+    op.add_result(Activation("GeluTanh" if op.options("GeluOptions").Approximate() else "Gelu"), op.operand(0))
 
 
 @converts("L2_NORMALIZATION")
-def l2_normalization(site: Site) -> None:
-    site.emit(layers.L2Normalization(), site.operand(0), fused=site.options("L2NormOptions").FusedActivationFunction())
+def l2_normalization(op: OperatorContext) -> None:
+    op.add_result(layers.L2Normalization(), op.operand(0), fused=op.options("L2NormOptions").FusedActivationFunction())
 
 
 @converts("LOCAL_RESPONSE_NORMALIZATION")
-def local_response(site: Site) -> None:
-    options = site.options("LocalResponseNormalizationOptions")
+def local_response(op: OperatorContext) -> None:
+    options = op.options("LocalResponseNormalizationOptions")
     layer = layers.Normalization(2 * options.Radius() + 1, options.Alpha(), options.Beta(), options.Bias())
-    site.emit(layer, site.operand(0))
+    op.add_result(layer, op.operand(0))
 
 
 @converts("LEAKY_RELU")
-def leaky_relu(site: Site) -> None:
-    site.emit(Activation("LeakyReLu", site.options("LeakyReluOptions").Alpha()), site.operand(0))
+def leaky_relu(op: OperatorContext) -> None:
+    op.add_result(Activation("LeakyReLu", op.options("LeakyReluOptions").Alpha()), op.operand(0))
 
 
 @converts("SOFTMAX")
-def softmax(site: Site) -> None:
-    site.emit(Softmax(site.options("SoftmaxOptions").Beta()), site.operand(0))
+def softmax(op: OperatorContext) -> None:
+    op.add_result(Softmax(op.options("SoftmaxOptions").Beta()), op.operand(0))
 
 
 @converts("QUANTIZE")
-def quantize(site: Site) -> None:
-    x, file = site.operand(0), site.builder.file
+def quantize(op: OperatorContext) -> None:
+    x, file = op.operand(0), op.builder.file
     if x.dtype == "int32":
-        scale, zero_point = file.sum_quantization(site.index(0))
-        x = site.helper(Activation("Linear", scale, -scale * zero_point), [_as_float32(site, x)], "real")
-    if site.declared.dtype != "int32":
-        site.emit(Quantize(site.declared.dtype.name), x)
+        scale, zero_point = file.sum_quantization(op.index(0))
+        x = op.add(Activation("Linear", scale, -scale * zero_point), op.cast(x, "float32"), role="real")
+    if op.declared.dtype != "int32":
+        op.add_result(Quantize(op.declared.dtype.name), x)
         return
-    scale, zero_point = file.sum_quantization(site.operator.outputs[0])
-    real = site.helper(Dequantize(), [x], "real")
-    steps = site.helper(Activation("Linear", 1 / scale, zero_point), [real], "steps")
-    site.emit(Cast("int32"), site.helper(ElementwiseUnary("Round"), [steps], "rounded"))
-
-
-def _as_float32(site: Site, x: Tensor) -> Tensor:
-    return x if x.dtype == "float32" else site.helper(Cast("float32"), [x], "float")
+    scale, zero_point = file.sum_quantization(op.operator.outputs[0])
+    real = op.add(Dequantize(), x, role="real")
+    steps = op.add(Activation("Linear", 1 / scale, zero_point), real, role="steps")
+    op.add_result(Cast("int32"), op.add(ElementwiseUnary("Round"), steps, role="rounded"))
 
 
 @converts("DEQUANTIZE")
-def dequantize(site: Site) -> None:
+def dequantize(op: OperatorContext) -> None:
     """On a constant this only unpacks weights that were stored small, so it is done now."""
-    info, value = site.stored(0)
+    info, value = op.stored(0)
     if value is None:
-        site.emit(Dequantize(), site.operand(0))
+        op.add_result(Dequantize(), op.operand(0))
         return
     if info.quantization:
         info.quantization.check(value.shape, info.dtype)
     spend(4 * value.size, "decoding it")
-    site.builder.decoded[site.operator.outputs[0]] = info.dequantize(value)
+    op.builder.decoded[op.operator.outputs[0]] = info.dequantize(value)
 
 
 @converts("CAST")
-def cast(site: Site) -> None:
+def cast(op: OperatorContext) -> None:
     """A float that the integer type cannot hold becomes the nearest that it can, and NaN the highest."""
-    dtype = site.declared.dtype
-    x = site.builder.labelled(site.operand(0), TensorInfo((), dtype))
+    dtype = op.declared.dtype
+    x = op.builder.labelled(op.operand(0), TensorInfo((), dtype))
     if not (dtypes.is_float(x.dtype) and dtype.kind in "iu"):
-        site.emit(Cast(dtype.name), x)
+        op.add_result(Cast(dtype.name), x)
         return
-    x, limits = x if x.dtype == "float64" else _as_float32(site, x), np.iinfo(dtype)
-    is_number = site.helper(Comparison("Equal"), [x, x], "is_number")
-    x = site.helper(layers.Select(), [is_number, x, site.number(np.inf, x)], "numbers")
+    x, limits = x if x.dtype == "float64" else op.cast(x, "float32"), np.iinfo(dtype)
+    is_number = op.add(Comparison("Equal"), x, x, role="is_number")
+    x = op.add(layers.Select(), is_number, x, op.number(np.inf, x), role="numbers")
     if dtype.itemsize <= 2:  # a Cast saturates by itself for the wider types
-        x = site.helper(Activation("BoundedReLu", limits.max, limits.min), [x], "clamp")
-    site.emit(Cast(dtype.name), x)
+        x = op.add(Activation("BoundedReLu", limits.max, limits.min), x, role="clamp")
+    op.add_result(Cast(dtype.name), x)
 
 
 @converts("DENSIFY")
-def densify(site: Site) -> None:
-    site.builder.decoded[site.operator.outputs[0]] = site.parameter(0, "operand")
+def densify(op: OperatorContext) -> None:
+    op.builder.decoded[op.operator.outputs[0]] = op.parameter(0, "operand")
 
 
 @converts("MEAN", *REDUCTIONS)
-def reduce(site: Site) -> None:
-    axes, keep_dims = site.integers(1, "list of axes"), site.options("ReducerOptions").KeepDims()
-    layer = Mean(axes, keep_dims) if site.code == "MEAN" else Reduce(REDUCTIONS[site.code], axes, keep_dims)
-    if site.declared.dtype == "float32":
-        layer = replace(layer, of_nothing=OVER_AN_EMPTY_AXIS.get(site.code))
-    site.emit(layer, site.operand(0))
+def reduce(op: OperatorContext) -> None:
+    axes, keep_dims = op.integers(1, "list of axes"), op.options("ReducerOptions").KeepDims()
+    layer = Mean(axes, keep_dims) if op.code == "MEAN" else Reduce(REDUCTIONS[op.code], axes, keep_dims)
+    if op.declared.dtype == "float32":
+        layer = replace(layer, of_nothing=OVER_AN_EMPTY_AXIS.get(op.code))
+    op.add_result(layer, op.operand(0))
 
 
 @converts("REDUCE_ANY", "REDUCE_ALL")
-def reduce_bools(site: Site) -> None:
-    axes, keep_dims = site.integers(1, "list of axes"), site.options("ReducerOptions").KeepDims()
-    layer = Reduce("Max" if site.code == "REDUCE_ANY" else "Min", axes, keep_dims)
-    layer = replace(layer, of_nothing=float(site.code == "REDUCE_ALL"))
-    site.emit(Cast("bool"), site.helper(layer, [site.helper(Cast("float32"), [site.operand(0)], "cast")], "reduce"))
+def reduce_bools(op: OperatorContext) -> None:
+    axes, keep_dims = op.integers(1, "list of axes"), op.options("ReducerOptions").KeepDims()
+    layer = Reduce("Max" if op.code == "REDUCE_ANY" else "Min", axes, keep_dims)
+    layer = replace(layer, of_nothing=float(op.code == "REDUCE_ALL"))
+    op.add_result(Cast("bool"), op.add(layer, op.add(Cast("float32"), op.operand(0), role="cast"), role="reduce"))
 
 
 @converts("CUMSUM")
-def cumulative_sum(site: Site) -> None:
-    options = site.options("CumsumOptions")
-    site.emit(layers.CumSum(site.integer(1, "axis"), options.Exclusive(), options.Reverse()), site.operand(0))
+def cumulative_sum(op: OperatorContext) -> None:
+    options = op.options("CumsumOptions")
+    op.add_result(layers.CumSum(op.integer(1, "axis"), options.Exclusive(), options.Reverse()), op.operand(0))
 
 
 @converts("TOPK_V2")
-def top_k(site: Site) -> None:
-    layer, *operands = sized.top_k(site.known, layers.TopK(0, dtype="int32"), site.operand(0), site.scalar(1))
-    builder, outputs, position = site.builder, site.operator.outputs, site.operator.index
-    if len(outputs) < 2 or (index_type := builder.file.info(outputs[1]).dtype) == "int32":
-        site.emit(layer, *operands)
+def top_k(op: OperatorContext) -> None:
+    layer, *operands = sized.top_k(op.values, layers.TopK(0, dtype="int32"), op.operand(0), op.scalar_setting(1))
+    outputs = op.operator.outputs
+    if len(outputs) < 2 or (index_type := op.builder.file.info(outputs[1]).dtype) == "int32":
+        op.add_result(layer, *operands)
         return
-    _, indices = builder.attach_all(layer, operands, site.name, outputs[:1], position, own=1, like=[site.declared])
-    builder.attach(Cast(index_type.name), [indices], f"{site.name}_indices", outputs[1:], position)
+    values, indices = op.add_several(layer, *operands, count=2)
+    op.set_output(0, values)
+    op.set_output(1, op.cast(indices, index_type))
 
 
 @converts("ONE_HOT")
-def one_hot(site: Site) -> None:
-    indices, depth = site.operand(0), site.integer(1, "depth")
-    axis = shapes.resolve_axis(site.options("OneHotOptions").Axis(), indices.rank + 1)
-    classes = site.helper(layers.Range(0, depth, 1, indices.dtype.name), [], "range")
-    classes = site.helper(layers.Reshape((depth, *[1] * (indices.rank - axis))), [classes], "classes")
-    hot = site.helper(
-        Comparison("Equal"), [site.helper(layers.ExpandDims(axis), [indices], "indices"), classes], "equal"
-    )
-    site.emit(layers.Select(), hot, site.operand(2), site.operand(3))
+def one_hot(op: OperatorContext) -> None:
+    indices, depth = op.operand(0), op.integer(1, "depth")
+    axis = shapes.resolve_axis(op.options("OneHotOptions").Axis(), indices.rank + 1)
+    classes = op.add(layers.Range(0, depth, 1, indices.dtype.name), role="range")
+    classes = op.add(layers.Reshape((depth, *[1] * (indices.rank - axis))), classes, role="classes")
+    hot = op.add(Comparison("Equal"), op.add(layers.ExpandDims(axis), indices, role="indices"), classes, role="equal")
+    op.add_result(layers.Select(), hot, op.operand(2), op.operand(3))
 
 
 @converts("ARG_MAX", "ARG_MIN")
-def arg_min_max(site: Site) -> None:
-    layer = ArgMinMax("Max" if site.code == "ARG_MAX" else "Min", site.integer(1, "axis"), site.declared.dtype.name)
-    site.emit(layer, site.operand(0))
+def arg_min_max(op: OperatorContext) -> None:
+    layer = ArgMinMax("Max" if op.code == "ARG_MAX" else "Min", op.integer(1, "axis"), op.declared.dtype.name)
+    op.add_result(layer, op.operand(0))

@@ -22,7 +22,7 @@ class Builder:
         self.tensors: dict[int, Tensor] = {}
         self.decoded: dict[int, Array] = {}
         """Constants that the file stores in a smaller type and converts when it runs."""
-        self.known = Values()
+        self.values = Values()
         self.handles: dict[int, str] = {}
         """The resource variable that each handle stands for."""
         self.variables: dict[int | str, Tensor] = {}
@@ -79,7 +79,7 @@ class Builder:
 
     def value(self, index: int) -> Array | None:
         if index in self.tensors:
-            return self.known.value(self.tensors[index])
+            return self.values.value(self.tensors[index])
         return self.decoded[index] if index in self.decoded else self.file.value(index)
 
     def tensor(self, index: int, name_if_constant: str) -> Tensor:
@@ -120,7 +120,7 @@ class Builder:
         origin = Origin(tuple(self.file.tensor_names[index] for index in indices), operator)
         node = self.net.attach(layer, inputs, name, tensor_names=tensor_names, origin=origin, **encoding)
         self.tensors.update(zip(indices, node.outputs, strict=False))
-        self.known.note(node)
+        self.values.note(node)
         return node.outputs
 
     def rename_written(self, indices: tuple[int, ...]) -> None:

@@ -2,13 +2,13 @@
 
 from flatbuffers import flexbuffers
 
-from armnb.formats.tflite.site import Site, converts
+from armnb.formats.tflite.context import OperatorContext, converts
 from armnb.layers import DetectionPostProcess
 
 
 @converts("custom operator 'TFLite_Detection_PostProcess'")
-def detection(site: Site) -> None:
-    options = flexbuffers.Loads(site.operator.custom_options())
+def detection(op: OperatorContext) -> None:
+    options = flexbuffers.Loads(op.operator.custom_options())
     layer = DetectionPostProcess(
         options["num_classes"],
         options["max_detections"],
@@ -19,5 +19,5 @@ def detection(site: Site) -> None:
         bool(options.get("use_regular_nms", False)),
         tuple(options[f"{side}_scale"] for side in "yxhw"),
     )
-    operands = [site.operand(0), site.operand(1), site.operand(2, "anchors")]
-    site.builder.attach(layer, operands, site.name, site.operator.outputs, site.operator.index)
+    operands = [op.operand(0), op.operand(1), op.operand(2, "anchors")]
+    op.builder.attach(layer, operands, op.name, op.operator.outputs, op.operator.index)

@@ -17,8 +17,8 @@ from armnb.formats.tflite import (  # noqa: F401 (each fills in the table)
     windowed,
 )
 from armnb.formats.tflite.builder import Builder
+from armnb.formats.tflite.context import CONVERTERS, OperatorContext
 from armnb.formats.tflite.schema import File, reading
-from armnb.formats.tflite.site import CONVERTERS, Site
 from armnb.graph import Network, TensorInfo
 from armnb.layers import StandIn
 
@@ -31,18 +31,18 @@ def read_tflite(content: bytes, path: Path, strict: bool = True, signature: str 
         builder, has_stand_in = Builder(file, Network(path.stem)), False
         builder.add_inputs(file.info if strict else lambda index: _guessed_info(file, index))
         for operator in file.operators:
-            site = Site(builder, operator)
+            op = OperatorContext(builder, operator)
             try:
                 if operator.code not in CONVERTERS:
                     raise UnsupportedError("armnb lacks this operator")
-                CONVERTERS[operator.code](site)
-                site.check_outputs()
+                CONVERTERS[operator.code](op)
+                op.check_outputs()
             except Error as error:
                 # What follows a StandIn may not fit the shapes that the file declares for it.
                 if strict or not (isinstance(error, UnsupportedError | GraphError) or has_stand_in):
                     place = f"operator {operator.index} ({operator.code}){file.zero_scale_hint(operator)}"
                     raise as_refusal(error, place) from None
-                _stand_in(site, str(error))
+                _stand_in(op, str(error))
                 has_stand_in = True
         builder.add_outputs()
         variables.warn_if_shared(builder)
@@ -56,12 +56,12 @@ def _guessed_info(file: File, index: int) -> TensorInfo:
     return TensorInfo(file.saved_shape(index), np.dtype("float32"))
 
 
-def _stand_in(site: Site, reason: str) -> None:
-    operands, operator = [], site.operator
+def _stand_in(op: OperatorContext, reason: str) -> None:
+    operands, operator = [], op.operator
     for position in range(len(operator.inputs)):
         with suppress(Error):
-            operands.append(site.operand(position))
-    outputs = tuple(_guessed_info(site.builder.file, index) for index in operator.outputs)
-    layer = StandIn(site.operator_name, outputs or (TensorInfo((), np.dtype(bool)),), reason)
-    site.builder.rename_written(operator.outputs)
-    site.builder.attach(layer, operands, site.name, operator.outputs, operator.index)
+            operands.append(op.operand(position))
+    outputs = tuple(_guessed_info(op.builder.file, index) for index in operator.outputs)
+    layer = StandIn(op.operator_name, outputs or (TensorInfo((), np.dtype(bool)),), reason)
+    op.builder.rename_written(operator.outputs)
+    op.builder.attach(layer, operands, op.name, operator.outputs, operator.index)

@@ -2,37 +2,37 @@
 
 from armnb import layers
 from armnb.formats import sized
-from armnb.formats.tflite.site import Site, converts
+from armnb.formats.tflite.context import OperatorContext, converts
 
 
 @converts("SHAPE", "RANK")
-def measure(site: Site) -> None:
-    site.emit((layers.Shape if site.code == "SHAPE" else layers.Rank)(site.declared.dtype.name), site.operand(0))
+def measure(op: OperatorContext) -> None:
+    op.add_result((layers.Shape if op.code == "SHAPE" else layers.Rank)(op.declared.dtype.name), op.operand(0))
 
 
 @converts("FILL")
-def fill(site: Site) -> None:
-    (shape,), (_, value) = site.sizes(0), site.stored(1)
+def fill(op: OperatorContext) -> None:
+    (shape,), (_, value) = op.settings(0), op.stored(1)
     if value is None:
-        site.emit(*sized.broadcast(site.known, site.operand(1), shape))
+        op.add_result(*sized.broadcast(op.values, op.operand(1), shape))
     else:
-        site.emit(*sized.fill(site.known, shape, value.item(), value.dtype))
+        op.add_result(*sized.fill(op.values, shape, value.item(), value.dtype))
 
 
 @converts("ZEROS_LIKE")
-def zeros_like(site: Site) -> None:
-    shape = site.helper(layers.Shape(), [site.operand(0)], "shape")
-    site.emit(*sized.fill(site.known, shape, 0, site.declared.dtype))
+def zeros_like(op: OperatorContext) -> None:
+    shape = op.add(layers.Shape(), op.operand(0), role="shape")
+    op.add_result(*sized.fill(op.values, shape, 0, op.declared.dtype))
 
 
 @converts("RANGE")
-def count(site: Site) -> None:
-    site.emit(*sized.count(site.known, *site.sizes(0, 1, 2)))
+def count(op: OperatorContext) -> None:
+    op.add_result(*sized.count(op.values, *op.settings(0, 1, 2)))
 
 
 @converts("BROADCAST_ARGS")
-def broadcast_shapes(site: Site) -> None:
-    operands = site.operands()
+def broadcast_shapes(op: OperatorContext) -> None:
+    operands = op.operands()
     rank = max(vector.size for vector in operands)
-    a, b = (site.helper(layers.Pad(((rank - vector.size, 0),), 1), [vector], "padded") for vector in operands)
-    site.emit(layers.Select(), site.helper(layers.Comparison("Equal"), [a, site.number(1, a)], "is_one"), b, a)
+    a, b = (op.add(layers.Pad(((rank - vector.size, 0),), 1), vector, role="padded") for vector in operands)
+    op.add_result(layers.Select(), op.add(layers.Comparison("Equal"), a, op.number(1, a), role="is_one"), b, a)

@@ -5,16 +5,16 @@ from typing import Any
 
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats.tflite.builder import Builder
-from armnb.formats.tflite.site import CONVERTERS, Site, converts
+from armnb.formats.tflite.context import CONVERTERS, OperatorContext, converts
 from armnb.graph import Network, shapes
 from armnb.layers import Reinterpret
 from armnb.optimizer import optimize
 
 
 @converts("VAR_HANDLE")
-def handle(site: Site) -> None:
-    options = site.options("VarHandleOptions")
-    site.builder.handles[site.operator.outputs[0]] = _resource_name(options)
+def handle(op: OperatorContext) -> None:
+    options = op.options("VarHandleOptions")
+    op.builder.handles[op.operator.outputs[0]] = _resource_name(options)
 
 
 def _resource_name(options: Any) -> str:
@@ -36,39 +36,39 @@ def warn_if_shared(builder: Builder) -> None:
             return
 
 
-def _key(site: Site) -> str:
-    if site.index(0) not in site.builder.handles:
+def _key(op: OperatorContext) -> str:
+    if op.index(0) not in op.builder.handles:
         raise FileError("its first operand is not a VAR_HANDLE")
-    return site.builder.handles[site.index(0)]
+    return op.builder.handles[op.index(0)]
 
 
 @converts("READ_VARIABLE")
-def read(site: Site) -> None:
-    builder, key = site.builder, _key(site)
-    info = site.declared.reshaped(builder.file.saved_shape(site.operator.outputs[0]))
+def read(op: OperatorContext) -> None:
+    builder, key = op.builder, _key(op)
+    info = op.declared.reshaped(builder.file.saved_shape(op.operator.outputs[0]))
     value = builder.assigned.get(key) or builder.variable(key, info)
-    site.emit(Reinterpret(site.declared.quantization), value)
+    op.add_result(Reinterpret(op.declared.quantization), value)
 
 
 @converts("ASSIGN_VARIABLE")
-def assign(site: Site) -> None:
-    builder, key, value = site.builder, _key(site), site.operand(1, "value")
+def assign(op: OperatorContext) -> None:
+    builder, key, value = op.builder, _key(op), op.operand(1, "value")
     if builder.file.other_signatures() and shapes.is_fixed(value.shape):  # another signature may be the only reader
         builder.variable(key, value.reshaped(value.shape))
     builder.assigned[key] = value
 
 
 @converts("CALL_ONCE")
-def initialize(site: Site) -> None:
+def initialize(op: OperatorContext) -> None:
     """Another subgraph gives the variables their first values. It has no inputs, so it is computed now."""
-    start = Builder(site.builder.file.subgraph(site.options("CallOnceOptions").InitSubgraphIndex()), Network())
+    start = Builder(op.builder.file.subgraph(op.options("CallOnceOptions").InitSubgraphIndex()), Network())
     for operator in start.file.operators:
-        if operator.code not in CONVERTERS or operator.code == site.code:
+        if operator.code not in CONVERTERS or operator.code == op.code:
             raise UnsupportedError(f"the subgraph that it calls has {operator.code}, which armnb lacks there")
-        CONVERTERS[operator.code](Site(start, operator))
+        CONVERTERS[operator.code](OperatorContext(start, operator))
     for key, tensor in start.assigned.items():
         start.net.output(tensor, f"initial {key}")
     results = {node.output.name: node.inputs[0] for node in optimize(start.net).after.nodes if node.inputs}
     for key in start.assigned:
         first = results[f"initial {key}"]
-        site.builder.variable(key, first.reshaped(first.shape), first.value)
+        op.builder.variable(key, first.reshaped(first.shape), first.value)

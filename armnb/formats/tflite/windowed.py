@@ -12,7 +12,7 @@ from armnb import layers
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats import sized
 from armnb.formats.tflite.builder import constant
-from armnb.formats.tflite.site import Site, converts
+from armnb.formats.tflite.context import OperatorContext, converts
 from armnb.graph import Array, Tensor, TensorInfo, dtypes, shapes
 from armnb.layers import Convolution2d, DepthwiseConvolution2d, Dequantize, FullyConnected, Pooling2d, Reshape, Resize
 from armnb.layers.pooling import PoolingAlgorithm
@@ -29,75 +29,75 @@ def _dilation(options: Any) -> tuple[int, int]:
     return options.DilationHFactor(), options.DilationWFactor()
 
 
-def _weights(site: Site, x: Tensor) -> Tensor:
+def _weights(op: OperatorContext, x: Tensor) -> Tensor:
     """Quantized weights under a float input ("dynamic range") are decoded, and the layer computes in float."""
-    info, value = site.weights(1)
+    info, value = op.weights(1)
     if not (info.quantization and dtypes.is_float(x.dtype)):
-        return site.operand(1, "weights")
+        return op.operand(1, "weights")
     if value is None:
-        return decoded(site, site.operand(1), info)
+        return decoded(op, op.operand(1), info)
     info.quantization.check(value.shape, info.dtype)
-    return site.helper(constant(TensorInfo(info.shape, x.dtype), info.dequantize(value)), [], "weights")
+    return op.add(constant(TensorInfo(info.shape, x.dtype), info.dequantize(value)), role="weights")
 
 
-def decoded(site: Site, weights: Tensor, info: TensorInfo) -> Tensor:
+def decoded(op: OperatorContext, weights: Tensor, info: TensorInfo) -> Tensor:
     """Add the layers that turn weights which arrive at run time into floats. `info` says how to read their bytes."""
     if weights.dtype != info.dtype:
-        plain = site.builder.labelled(weights, TensorInfo((), weights.dtype))
-        weights = site.builder.labelled(site.helper(layers.Cast(info.dtype.name), [plain], "signed"), info)
-    return site.helper(Dequantize(), [weights], "weights")
+        plain = op.builder.labelled(weights, TensorInfo((), weights.dtype))
+        weights = op.builder.labelled(op.add(layers.Cast(info.dtype.name), plain, role="signed"), info)
+    return op.add(Dequantize(), weights, role="weights")
 
 
-def _bias(site: Site, position: int = 2) -> list[Tensor]:
-    if not site.has(position):
+def _bias(op: OperatorContext, position: int = 2) -> list[Tensor]:
+    if not op.has(position):
         return []
-    info, value = site.stored(position)
+    info, value = op.stored(position)
     if value is None or value.ndim == 1:
-        return [site.operand(position, "bias")]
-    return [site.helper(constant(info, value.ravel()), [], "bias")]  # only its number of elements counts
+        return [op.operand(position, "bias")]
+    return [op.add(constant(info, value.ravel()), role="bias")]  # only its number of elements counts
 
 
 @converts("CONV_2D")
-def convolution(site: Site) -> None:
-    options, x = site.options("Conv2DOptions"), site.operand(0)
-    weights = _weights(site, x)
+def convolution(op: OperatorContext) -> None:
+    options, x = op.options("Conv2DOptions"), op.operand(0)
+    weights = _weights(op, x)
     # Groups are not an option: the weights simply have fewer input channels than the input.
     channels, per_group = x.shape[-1] if x.rank else None, weights.sizes[-1] if weights.rank else 0
     groups = max(1, channels // per_group) if isinstance(channels, int) and per_group else 1
     layer = Convolution2d(**_window(options), dilation=_dilation(options), groups=groups)
-    site.emit(layer, x, weights, *_bias(site), fused=options.FusedActivationFunction())
+    op.add_result(layer, x, weights, *_bias(op), fused=options.FusedActivationFunction())
 
 
 @converts("DEPTHWISE_CONV_2D")
-def depthwise(site: Site) -> None:
+def depthwise(op: OperatorContext) -> None:
     # The schema calls the depth_multiplier option redundant: the shapes decide.
-    options, x = site.options("DepthwiseConv2DOptions"), site.operand(0)
+    options, x = op.options("DepthwiseConv2DOptions"), op.operand(0)
     layer = DepthwiseConvolution2d(**_window(options), dilation=_dilation(options))
-    site.emit(layer, x, _weights(site, x), *_bias(site), fused=options.FusedActivationFunction())
+    op.add_result(layer, x, _weights(op, x), *_bias(op), fused=options.FusedActivationFunction())
 
 
 @converts("CONV_3D")
-def convolution_3d(site: Site) -> None:
-    options, x = site.options("Conv3DOptions"), site.operand(0)
+def convolution_3d(op: OperatorContext) -> None:
+    options, x = op.options("Conv3DOptions"), op.operand(0)
     window = _window(options)
     layer = layers.Convolution3d(
         (options.StrideD(), *window["stride"]), window["padding"], (options.DilationDFactor(), *_dilation(options))
     )
-    site.emit(layer, x, _weights(site, x), *_bias(site), fused=options.FusedActivationFunction())
+    op.add_result(layer, x, _weights(op, x), *_bias(op), fused=options.FusedActivationFunction())
 
 
 @converts("TRANSPOSE_CONV")
-def transpose_convolution(site: Site) -> None:
-    options, x, (shape,) = site.options("TransposeConvOptions"), site.operand(2), site.sizes(0)
-    layer, operands = layers.TransposeConvolution2d(**_window(options)), [x, _weights(site, x), *_bias(site, 3)]
-    if shapes.is_fixed(size := sized.dims(site.known, shape)[1:3]):
+def transpose_convolution(op: OperatorContext) -> None:
+    options, x, (shape,) = op.options("TransposeConvOptions"), op.operand(2), op.settings(0)
+    layer, operands = layers.TransposeConvolution2d(**_window(options)), [x, _weights(op, x), *_bias(op, 3)]
+    if shapes.is_fixed(size := sized.dims(op.values, shape)[1:3]):
         call: sized.Call = replace(layer, output_size=shapes.sizes(size)), *operands
     else:
-        size_vector = site.helper(layers.StridedSlice((1,), (3,)), [shape], "size")
+        size_vector = op.add(layers.StridedSlice((1,), (3,)), shape, role="size")
         call = sized.settle(
-            site.known, layer, operands, lambda: _open_image(x, operands[1].shape[0]), output_size=size_vector
+            op.values, layer, operands, lambda: _open_image(x, operands[1].shape[0]), output_size=size_vector
         )
-    site.emit(*call, fused=options.FusedActivationFunction())
+    op.add_result(*call, fused=options.FusedActivationFunction())
 
 
 def _open_image(x: Tensor, channels: shapes.Dim) -> TensorInfo:
@@ -105,38 +105,38 @@ def _open_image(x: Tensor, channels: shapes.Dim) -> TensorInfo:
 
 
 @converts("custom operator 'Convolution2DTransposeBias'")
-def mediapipe_transpose_convolution(site: Site) -> None:
-    padding, across, down = struct.unpack_from("<3i", site.operator.custom_options())
-    x, size = site.operand(0), site.builder.file.saved_shape(site.operator.outputs[0])[1:3]
+def mediapipe_transpose_convolution(op: OperatorContext) -> None:
+    padding, across, down = struct.unpack_from("<3i", op.operator.custom_options())
+    x, size = op.operand(0), op.builder.file.saved_shape(op.operator.outputs[0])[1:3]
     layer = layers.TransposeConvolution2d((down, across), "same" if padding == 1 else "valid", output_size=size or None)
-    site.emit(layer, x, _weights(site, x), *_bias(site))
+    op.add_result(layer, x, _weights(op, x), *_bias(op))
 
 
 @converts("BATCH_MATMUL")
-def batch_matmul(site: Site) -> None:
-    options, x = site.options("BatchMatMulOptions"), site.operand(0)
-    operands = [x, _weights(site, x)]
-    if x.dtype == "int8" and site.declared.dtype == "int32":  # the sums of the stored values, without any scale
-        plain = (site.builder.labelled(operand, TensorInfo((), x.dtype)) for operand in operands)
-        operands = [site.helper(layers.Cast("int32"), [operand], "wide") for operand in plain]
-    site.emit(layers.BatchMatMul(options.AdjX(), options.AdjY()), *operands)
+def batch_matmul(op: OperatorContext) -> None:
+    options, x = op.options("BatchMatMulOptions"), op.operand(0)
+    operands = [x, _weights(op, x)]
+    if x.dtype == "int8" and op.declared.dtype == "int32":  # the sums of the stored values, without any scale
+        plain = (op.builder.labelled(operand, TensorInfo((), x.dtype)) for operand in operands)
+        operands = [op.add(layers.Cast("int32"), operand, role="wide") for operand in plain]
+    op.add_result(layers.BatchMatMul(options.AdjX(), options.AdjY()), *operands)
 
 
 @converts("FULLY_CONNECTED")
-def fully_connected(site: Site) -> None:
-    options, x = site.options("FullyConnectedOptions"), site.operand(0)
+def fully_connected(op: OperatorContext) -> None:
+    options, x = op.options("FullyConnectedOptions"), op.operand(0)
     if options.WeightsFormat() == tflite.FullyConnectedOptionsWeightsFormat.DEFAULT:
-        weights = _weights(site, x)
+        weights = _weights(op, x)
     elif options.WeightsFormat() == tflite.FullyConnectedOptionsWeightsFormat.SHUFFLED4x16INT8:
-        weights = site.helper(constant(site.stored(1)[0], _unshuffle(site.parameter(1, "weights"))), [], "weights")
+        weights = op.add(constant(op.stored(1)[0], _unshuffle(op.parameter(1, "weights"))), role="weights")
     else:
         raise UnsupportedError(f"its weights have the unknown format {options.WeightsFormat()}")
     layer = FullyConnected(transpose_weights=True, keep_dims=options.KeepNumDims())
     depth = weights.sizes[-1] if weights.rank else 1
     if not layer.keep_dims and not (shapes.is_fixed(x.shape[1:]) and layer.takes(x.shape[1:], depth)):
-        x = site.helper(Reshape((-1, depth)), [x], "rows")  # in TFLite a row may end in the middle of an axis
+        x = op.add(Reshape((-1, depth)), x, role="rows")  # in TFLite a row may end in the middle of an axis
     # A second output is only the shuffled kernel's workspace.
-    site.emit(layer, x, weights, *_bias(site), fused=options.FusedActivationFunction(), outputs=1)
+    op.add_result(layer, x, weights, *_bias(op), fused=options.FusedActivationFunction(), outputs=1)
 
 
 def _unshuffle(weights: Array) -> Array:
@@ -148,27 +148,27 @@ def _unshuffle(weights: Array) -> Array:
 
 
 @converts(*POOLS)
-def pooling(site: Site) -> None:
-    options = site.options("Pool2DOptions")
-    layer = Pooling2d(POOLS[site.code], (options.FilterHeight(), options.FilterWidth()), **_window(options))
-    site.emit(layer, site.operand(0), fused=options.FusedActivationFunction())
+def pooling(op: OperatorContext) -> None:
+    options = op.options("Pool2DOptions")
+    layer = Pooling2d(POOLS[op.code], (options.FilterHeight(), options.FilterWidth()), **_window(options))
+    op.add_result(layer, op.operand(0), fused=options.FusedActivationFunction())
 
 
 @converts("custom operator 'AveragePool3D'", "custom operator 'MaxPool3D'")
-def pooling_3d(site: Site) -> None:
-    options = flexbuffers.Loads(site.operator.custom_options())
+def pooling_3d(op: OperatorContext) -> None:
+    options = flexbuffers.Loads(op.operator.custom_options())
     if options.get("data_format", "NDHWC") != "NDHWC":
         raise UnsupportedError(f"armnb takes it only in the layout NDHWC, not {options['data_format']}")
     size, stride = options["ksize"][1:4], options["strides"][1:4]
-    site.emit(
-        layers.Pooling3d("Max" if "Max" in site.code else "Average", size, stride, options["padding"]), site.operand(0)
+    op.add_result(
+        layers.Pooling3d("Max" if "Max" in op.code else "Average", size, stride, options["padding"]), op.operand(0)
     )
 
 
 @converts("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
-def resize(site: Site) -> None:
-    bilinear = site.code == "RESIZE_BILINEAR"
-    options = site.options("ResizeBilinearOptions" if bilinear else "ResizeNearestNeighborOptions")
+def resize(op: OperatorContext) -> None:
+    bilinear = op.code == "RESIZE_BILINEAR"
+    options = op.options("ResizeBilinearOptions" if bilinear else "ResizeNearestNeighborOptions")
     layer = Resize(1, "Bilinear" if bilinear else "NearestNeighbor", options.AlignCorners(), options.HalfPixelCenters())
-    x, (size,) = site.operand(0), site.sizes(1)
-    site.emit(*sized.settle(site.known, layer, [x], lambda: sized.opened(x, (1, 2)), size=size))
+    x, (size,) = op.operand(0), op.settings(1)
+    op.add_result(*sized.settle(op.values, layer, [x], lambda: sized.opened(x, (1, 2)), size=size))

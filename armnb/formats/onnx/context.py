@@ -8,7 +8,7 @@ import onnx
 from onnx import helper
 
 from armnb.errors import FileError, UnsupportedError
-from armnb.formats.onnx.draft import Draft
+from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.schema import Operator, array_of, text
 from armnb.formats.table import Converters
 from armnb.graph import Array, Tensor, shapes
@@ -19,13 +19,15 @@ REQUIRED: Any = object()
 
 CONVERTERS = Converters()
 converts = CONVERTERS.register
-"""`@converts(*codes)` registers `converter(site, draft)`, which returns the output or a sequence of them."""
+"""`@converts(*codes)` registers `converter(op, emit)`, which returns the output or a sequence of them."""
 
 
-class Site:
-    def __init__(self, operator: Operator, operands: Sequence[Tensor | None], draft: Draft, path: Path) -> None:
+class OperatorContext:
+    """One operator's operands and attributes, as its converter reads them."""
+
+    def __init__(self, operator: Operator, operands: Sequence[Tensor | None], emit: OnnxEmitter, path: Path) -> None:
         self.operator, self.code, self.opset = operator, operator.code, operator.opset
-        self._operands, self._draft, self._path = operands, draft, path
+        self._operands, self._emit, self._path = operands, emit, path
         self.unread = set(operator.attributes)
         """An attribute that its converter never asks for would be ignored, and the result perhaps wrong."""
 
@@ -40,19 +42,19 @@ class Site:
         return position < len(self.operator.outputs) and bool(self.operator.outputs[position])
 
     def stored(self, position: int) -> Tensor:
-        """An operand with the quantization that it came with, for operators that only move its elements."""
+        """Return an operand with the quantization that it came with, for operators that only move its elements."""
         if position >= self.count or (tensor := self._operands[position]) is None:
             raise FileError(f"operand {position} is missing")
-        return self._draft.plain(tensor) if tensor.quantization and tensor.quantization.axis is not None else tensor
+        return self._emit.plain(tensor) if tensor.quantization and tensor.quantization.axis is not None else tensor
 
     def operand(self, position: int) -> Tensor:
-        return self._draft.plain(self.stored(position))
+        return self._emit.plain(self.stored(position))
 
     def operands(self) -> list[Tensor]:
         return [self.operand(position) for position in range(self.count)]
 
     def value(self, position: int, what: str) -> Array:
-        """An operand that is one of the layer's parameters here, and so has to be constant."""
+        """Return an operand that is one of the layer's parameters here, and so has to be constant."""
         if (value := self.stored(position).value) is None:
             raise UnsupportedError(f"its {what} is computed at run time; export the model with it fixed")
         return value
@@ -71,12 +73,12 @@ class Site:
         return text(value) if isinstance(value, bytes) else value
 
     def setting(self, name: str, position: int, default: Any = REQUIRED) -> Any:
-        """A list that older opsets give as an attribute, and newer ones as a constant operand."""
+        """Return a list that older opsets give as an attribute, and newer ones as a constant operand."""
         return listed(self.value(position, name).ravel()) if self.has(position) else self.attribute(name, default)
 
     def tensor_setting(self, name: str, position: int, dtype: str = "int64") -> Tensor:
-        """The same, where the operand may follow from free dimensions."""
-        tensor = self.operand(position) if self.has(position) else self._draft.constant(self.attribute(name), dtype)
+        """Return such a list as a tensor, which need not be constant."""
+        tensor = self.operand(position) if self.has(position) else self._emit.constant(self.attribute(name), dtype)
         require_count(shapes.element_count(tensor.shape) or 0, "values in one parameter")
         return tensor
 
@@ -84,7 +86,7 @@ class Site:
         self.unread.difference_update(names)
 
     def require(self, name: str, *accepted: Any) -> Any:
-        """An attribute of which armnb takes only some values. The first is its default."""
+        """Return an attribute of which armnb takes only some values. The first is its default."""
         if (value := self.attribute(name, accepted[0])) not in accepted:
             raise UnsupportedError(f"armnb takes its {name} only as {' or '.join(map(repr, accepted))}, not {value!r}")
         return value

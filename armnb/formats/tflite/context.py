@@ -1,5 +1,6 @@
 """One operator being converted, and the table of converters."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 import tflite
 
 from armnb.errors import FileError, UnsupportedError
+from armnb.formats.emitter import Emitter
 from armnb.formats.table import Converters
 from armnb.formats.tflite.builder import Builder, constant
 from armnb.formats.tflite.schema import OPTIONAL, Operator, enum_names
@@ -33,14 +35,14 @@ IGNORING_SCALES = {
 
 CONVERTERS = Converters()
 converts = CONVERTERS.register
-"""`@converts(*codes)` registers `converter(site)`, which adds the layers."""
+"""`@converts(*codes)` registers `converter(op)`, which adds the layers."""
 
 
-class Site:
+class OperatorContext(Emitter):
     """One operator being converted. Its layers are named after it: conv_2d_7, conv_2d_7_weights, relu6_7."""
 
     def __init__(self, builder: Builder, operator: Operator) -> None:
-        self.builder, self.operator, self.known = builder, operator, builder.known
+        self.builder, self.operator, self.values = builder, operator, builder.values
         self.code, self.options = operator.code, operator.options
         self.operator_name = operator.code.removeprefix("custom operator ").strip("'")
         self.name = f"{self.operator_name.lower()}_{operator.index}"
@@ -67,7 +69,7 @@ class Site:
         return [self.operand(position) for position in range(len(self.operator.inputs))]
 
     def stored(self, position: int) -> tuple[TensorInfo, Array | None]:
-        """An operand as the file has it, with its data if it is constant, without adding it to the network."""
+        """Return an operand as the file has it, with its data if it is constant, without adding it to the network."""
         return self.builder.file.info(self.index(position)), self.builder.value(self.index(position))
 
     def weights(self, position: int) -> tuple[TensorInfo, Array | None]:
@@ -88,7 +90,7 @@ class Site:
         return info, self.parameter(position, f"operand {position}").view(info.dtype)
 
     def parameter(self, position: int, what: str) -> Array:
-        """An operand that is one of the layer's parameters here, and so has to be constant."""
+        """Return an operand that is one of the layer's parameters here, and so has to be constant."""
         if (value := self.stored(position)[1]) is None:
             raise UnsupportedError(f"its {what} is computed at run time; export the model with it fixed")
         return value
@@ -101,40 +103,55 @@ class Site:
             raise FileError(f"its {what} must be one number, not {list(values)}")
         return values[0]
 
-    def helper(self, layer: Layer, inputs: list[Tensor], role: str, **encoding: Any) -> Tensor:
-        """Add a layer whose output the file does not have."""
-        return self.builder.attach(layer, inputs, f"{self.name}_{role}", (), self.operator.index, **encoding)
+    def add(self, layer: Layer, *inputs: Tensor, role: str = "", **encoding: Any) -> Tensor:
+        """Add a layer whose one output the file does not have. Its `role` ends its name, and is by default its kind."""
+        name = f"{self.name}_{role or (layer.variant or layer.type).lower()}"
+        return self.builder.attach(layer, self._placed(inputs), name, (), self.operator.index, **encoding)
+
+    def add_several(self, layer: Layer, *inputs: Tensor, count: int) -> tuple[Tensor, ...]:
+        """Add the operator's main layer, which has `count` outputs that the file does not have."""
+        return self.builder.attach_all(layer, self._placed(inputs), self.name, (), self.operator.index, own=count)
+
+    def set_output(self, position: int, x: Tensor) -> None:
+        """Make `x` one of the operator's outputs, with the file's name and quantization. That copies nothing."""
+        index = self.operator.outputs[position]
+        layer = Reinterpret(self.builder.file.info(index).quantization)
+        self.builder.attach(layer, self._placed([x]), f"{self.name}_result", (index,), self.operator.index)
+
+    def _placed(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Return the operands, after adding a layer for each constant that has none yet."""
+        return [x if x.name or x.value is None else self.add(constant(x, x.value), role="constant") for x in inputs]
 
     def number(self, value: Any, like: TensorInfo, role: str = "constant") -> Tensor:
-        """A constant of these real values, stored as `like` is."""
-        return self.helper(constant(like, like.quantize(value)), [], role)
+        """Add a constant of these real values, stored as `like` is."""
+        return self.add(constant(like, like.quantize(value)), role=role)
 
-    def sizes(self, *positions: int) -> list[Tensor]:
-        """Operands that are the layer's parameters, and may follow from free dimensions. Only then are they added."""
+    def settings(self, *positions: int) -> list[Tensor]:
+        """Return operands that are the layer's parameters. They get layers only if one of them is not constant."""
         values = [self.stored(position)[1] for position in positions]
         known = [Tensor(value.shape, value.dtype, name="", value=value) for value in values if value is not None]
         return known if len(known) == len(values) else [self.operand(position) for position in positions]
 
-    def scalar(self, position: int) -> Tensor:
-        """One such operand, of one element, without axes."""
-        (x,) = self.sizes(position)
+    def scalar_setting(self, position: int) -> Tensor:
+        """Return an operand of one element as `settings` does, and without axes."""
+        (x,) = self.settings(position)
         if x.value is not None:
             return replace(x, shape=(), value=x.value.reshape(()))
-        return self.helper(Reshape(()), [x], "scalar") if x.rank else x
+        return self.add(Reshape(()), x, role="scalar") if x.rank else x
 
-    def emit(self, layer: Layer, *inputs: Tensor, fused: int = 0, outputs: int | None = None) -> None:
+    def add_result(self, layer: Layer, *inputs: Tensor, fused: int = 0, outputs: int | None = None) -> None:
         """Add the layer that writes the operator's outputs, or the first `outputs` of them.
 
         A `fused` activation becomes a layer of its own, which a backend may fuse again.
         """
-        declared, indices = self.declared, self.operator.outputs[:outputs]
+        declared, indices, inputs = self.declared, self.operator.outputs[:outputs], tuple(self._placed(inputs))
         encoding = {"quantization": declared.quantization, "dtype": declared.dtype}
         if narrow := self.builder.file.narrow_range(indices[0]):
-            return self._emit_narrow(layer, inputs, fused, narrow)
+            return self._add_narrow_result(layer, inputs, fused, narrow)
         if not declared.quantization or not layer.needs_quantization(inputs):
             encoding = {}
             if declared.quantization and not isinstance(layer, Reinterpret):  # such as a CAST or a FILL
-                return self.emit(Reinterpret(declared.quantization), self.helper(layer, list(inputs), "stored"))
+                return self.add_result(Reinterpret(declared.quantization), self.add(layer, *inputs, role="stored"))
         elif self.code in IGNORING_SCALES:
             inputs = tuple(map(self._relabelled, inputs))
         attach, position = self.builder.attach, self.operator.index
@@ -148,15 +165,15 @@ class Site:
         else:
             attach(layer, list(inputs), self.name, indices, position, **encoding)
 
-    def _emit_narrow(self, layer: Layer, inputs: tuple[Tensor, ...], fused: int, limits: tuple[int, int]) -> None:
+    def _add_narrow_result(self, layer: Layer, inputs: tuple[Tensor, ...], fused: int, limits: tuple[int, int]) -> None:
         """Add a layer that writes 4-bit or 2-bit integers. They are kept in bytes, and held to their own range."""
         if fused or len(self.operator.outputs) > 1:
             raise UnsupportedError("armnb writes integers of fewer than 8 bits only as a single, plain result")
         like = [self.declared] if layer.needs_quantization(inputs) else []
         result = self.builder.labelled(
-            self.helper(layer, list(inputs), "wide", like=like), TensorInfo((), np.dtype("int8"))
+            self.add(layer, *inputs, role="wide", like=like), TensorInfo((), np.dtype("int8"))
         )
-        result = self.helper(Activation("BoundedReLu", limits[1], limits[0]), [result], "clamp")
+        result = self.add(Activation("BoundedReLu", limits[1], limits[0]), result, role="clamp")
         stored = Reinterpret(self.declared.quantization)
         self.builder.attach(stored, [result], self.name, self.operator.outputs, self.operator.index)
 
@@ -174,4 +191,4 @@ class Site:
             return x
         offset = new.scales() * (old.zero_points() - new.zero_points())
         layer = Activation("Linear", float(new.scales() / old.scales()), float(offset))
-        return self.helper(layer, [x], "relabel", quantization=new)
+        return self.add(layer, x, role="relabel", quantization=new)
