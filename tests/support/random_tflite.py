@@ -8,7 +8,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from support.peer_graphs import RandomFile, Unfit
 from support.tflite_files import TFLiteFile
 
-FUNCTIONS = ["RELU", "RELU6", "LOGISTIC", "TANH", "ABS", "NEG", "HARD_SWISH", "ELU", "FLOOR", "SQUARE"]
+FUNCTIONS = ["RELU", "RELU6", "LOGISTIC", "TANH", "ABS", "NEG", "HARD_SWISH", "ELU", "SQUARE"]
 OPERATORS = []
 
 
@@ -96,6 +96,12 @@ def window(g):
 @operator
 def function(g, x):
     return g.add(g.choice(FUNCTIONS), [x])
+
+
+@operator
+def floor(g, x):
+    """The shift keeps the step away from 0 and 1, where other functions saturate and the last bit would decide."""
+    return g.add("FLOOR", [g.add("ADD", [x, g.real(low=0.1)], "Add")])
 
 
 @operator
@@ -192,11 +198,15 @@ def repeat(g, x):
 
 @operator
 def select(g, x):
-    return g.add("SELECT_V2", [g.add("LESS", [x, g.real()], dtype="bool"), x, g.real(*g.broadcasting(x))])
+    y = g.add("SELECT_V2", [g.add("LESS", [x, g.real()], dtype="bool"), x, g.real(*g.broadcasting(x))])
+    g.file.graph.tensors[y].shape = list(g.shapes[x])  # LiteRT keeps the declared shape of a single element
+    return y
 
 
 @operator
 def resize(g, x):
     g.image(x)
+    if g.free_axes and (g.kind == "empty" or x != g.tensors[0]):
+        raise Unfit  # the image could become empty, and then LiteRT crashes
     size, option = g.file.constant([g.integer(1, 7), g.integer(1, 7)]), g.choice(["alignCorners", "halfPixelCenters"])
     return g.add("RESIZE_BILINEAR", [x, size], "ResizeBilinear", **{option: g.chance()})
