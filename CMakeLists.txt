@@ -27,7 +27,7 @@ add_custom_command(
   DEPENDS native/bindings.py native/armnb.h)
 
 python_add_library(_native MODULE USE_SABI 3.11 WITH_SOABI
-  ${bindings} native/affinity.c native/clock.c native/dispatch.c native/executor.c native/pool.c)
+  ${bindings} native/affinity.c native/clock.c native/dispatch.c native/executor.c native/planning.c native/pool.c)
 target_include_directories(_native PRIVATE native)
 target_link_libraries(_native PRIVATE Threads::Threads m)
 install(TARGETS _native DESTINATION armnb)

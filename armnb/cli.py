@@ -5,6 +5,9 @@ import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
+from zipfile import BadZipFile
+
+import numpy as np
 
 import armnb
 from armnb import lab
@@ -59,6 +62,12 @@ def _parser() -> argparse.ArgumentParser:
     profile.add_argument("--backends", default="CpuAcc,CpuRef", help="in order of preference (default: %(default)s)")
     profile.add_argument("--by", default="layer", choices=["layer", "workload", "type", "backend", "kernel"])
     profile.add_argument("--no-optimize", dest="optimize", action="store_false", help="one workload for every layer")
+    profile.add_argument(
+        "--size", action="append", type=_size, metavar="NAME=N", help="the size of a free dimension; repeat for others"
+    )
+    profile.add_argument(
+        "--inputs", metavar="FILE", help="real inputs in place of noise: arrays by name, in a .npz file"
+    )
     profile.add_argument("--plot", metavar="FILE", help="also save the timeline, as .png, .svg or .pdf")
     profile.add_argument("--save", metavar="FILE", help="also save the profile, for Perfetto or armnb.load_profile")
     profile.set_defaults(run=_profile)
@@ -121,7 +130,8 @@ def _profile(arguments: argparse.Namespace) -> tuple[str, int]:
     if arguments.save:
         require_json_name(arguments.save)  # before the measurement, which may be long
     model = armnb.compile(armnb.load(arguments.model), _backends(arguments), arguments.threads, arguments.optimize)
-    profile, cpu = model.profile(runs=arguments.runs), armnb.cpu()
+    inputs = _read_inputs(arguments.inputs) if arguments.inputs else None
+    profile, cpu = model.profile(inputs, arguments.runs, sizes=arguments.size and dict(arguments.size)), armnb.cpu()
     if arguments.plot:
         try:
             profile.plot().savefig(arguments.plot)
@@ -134,6 +144,21 @@ def _profile(arguments: argparse.Namespace) -> tuple[str, int]:
     findings = [f"- {text}" for text in profile.findings.text]
     fallbacks = profile.workloads.query("reason != ''")
     notes = [f"{shorten(row.layer)} ran on {row.backend}. {row.reason}" for row in fallbacks.itertuples()]
-    return "\n".join(
-        [profile.headline, f"on {cpu.name} ({cpu.isa})", *findings, "", table.to_string(index=False), *notes]
-    ), 0
+    sizes = "".join(f", {name}={size}" for name, size in profile.inferences.sizes[0].items())
+    lines = [profile.headline, f"on {cpu.name} ({cpu.isa}){sizes}", *findings, "", table.to_string(index=False), *notes]
+    return "\n".join(lines), 0
+
+
+def _size(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    if not name or not size.strip().isdecimal():
+        raise argparse.ArgumentTypeError(f"write a size as in sequence=16, not {text!r}")
+    return name.strip(), int(size)
+
+
+def _read_inputs(path: str) -> dict[str, np.ndarray]:
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            return dict(arrays)
+    except (OSError, ValueError, BadZipFile) as error:
+        raise armnb.FileError(f"cannot read {path}: {error}; write it with numpy.savez(path, name=array)") from None

@@ -65,4 +65,4 @@ def load_cost(path: Path, engine: str) -> list[float]:
 
 def executed_operations(model: armnb.Model) -> int:
     """The arithmetic of one run as it is really done: Winograd does less than the layer's formula says."""
-    return sum(workload.executed_operations for workload in model._latest_plan().schedule.workloads)
+    return int(model.profile(runs=1, warmup=0).workloads.operations.sum())

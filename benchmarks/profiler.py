@@ -3,12 +3,13 @@
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 
 import armnb
 from armnb.layers import Convolution2d, ElementwiseUnary
-from armnb.runtime.inputs import sample_inputs
+from armnb.runtime.samples import sample_inputs
 
 TRIALS = 20
 
@@ -25,13 +26,12 @@ def overhead(threads: int, rounds: int = 300) -> tuple[float, float]:
     (image,), ratios = sample_inputs(net), []
 
     def seconds(is_recorded: bool) -> float:
-        model._logs = ([],) * is_recorded  # as inside `with model.record()`, whose start and end are no part of a call
-        return timed(lambda: model(image))
+        with model.logging([]) if is_recorded else nullcontext():  # as inside `with model.record()`
+            return timed(lambda: model(image))
 
     for turn in range(rounds):
         times = {is_recorded: seconds(is_recorded) for is_recorded in (True, False)[:: (-1) ** turn]}
         ratios.append(times[True] / times[False])
-    model._logs = ()
     profile = model.profile()
     return statistics.median(ratios), profile.executions.duration_us.sum() / profile.inferences.duration_us.sum()
 

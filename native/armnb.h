@@ -1,12 +1,14 @@
 // Everything that Python sees of the native code. cffi reads this file with its # lines removed.
 //
-// Python checks, C trusts: every size and offset here was validated before it arrived.
+// Python checks, C trusts: every size and offset here was validated before it arrived. A field that can depend on the
+// sizes of a call has 8 bytes, since a plan writes those fields as one array of words.
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
 
 enum { ARMNB_MAX_RANK = 8, ARMNB_MAX_INPUTS = 3, ARMNB_MORE_OUTPUTS = 2, ARMNB_MAX_THREADS = 256 };
-enum { ARMNB_WIDEST_VECTOR = 16 };  // floats, in any instruction set
+enum { ARMNB_FOLLOWERS_OPERAND = 2 };  // the input of a step that holds the second operand of its `then`
+enum { ARMNB_WIDEST_VECTOR = 16 };     // floats, in any instruction set
 
 typedef enum { ARMNB_OK, ARMNB_PAUSED, ARMNB_CANCELLED, ARMNB_BAD_DATA } armnb_status;
 
@@ -20,7 +22,7 @@ typedef struct {
     const void *inputs[ARMNB_MAX_INPUTS];
     void *output, *more_outputs[ARMNB_MORE_OUTPUTS];
     void *scratch;           // this thread's own, 64-byte aligned
-    const armnb_step *then;  // if set, an elementwise step to apply to finished outputs, with inputs[2] as its second
+    const armnb_step *then;  // if set, an elementwise step to apply to finished outputs
     armnb_status status;
 } armnb_work;
 
@@ -90,7 +92,7 @@ typedef struct {
     size_t in_channels, in_first, in_stride;  // this group's channels, its first, and those of a whole pixel
     size_t out_channels, out_first, out_stride;
     size_t block_rows;  // output pixels whose inputs are packed at a time
-    int split_columns;
+    size_t split_columns;
     const void *weights;  // [panel][depth / group][columns][group]
     const void *bias;     // this and the next two: a value for each column of each panel
     const float *scales;
@@ -157,22 +159,22 @@ typedef struct {
 
 // Reduces the middle axis of a float32 [outer, length, inner]. Items: blocks of `columns` results, or fewer.
 typedef struct {
-    size_t length, inner;
-    float divisor;
+    size_t length, inner, divisor;
 } armnb_reduction;
 
-// Where the matrices of one product of a batch start, in elements.
+// One axis of a batch of products: its size, and how far apart its matrices lie, in elements.
 typedef struct {
-    size_t x, y, output;
-} armnb_matrices;
+    size_t size, x, y, output;
+} armnb_batch_axis;
 
 // BatchMatMul. Items: each panel of columns of each product.
 typedef struct {
-    armnb_convolution product;  // its kernel, columns, output format and stride, scales, and a bias of zeros
+    armnb_convolution product;  // its kernel, columns and output; one panel's scales, and its bias of zeros
     armnb_format y;
     size_t rows, depth;
     size_t x_row_stride, y_depth_stride, y_column_stride;  // in elements
-    const armnb_matrices *batch;
+    size_t batch_rank;
+    armnb_batch_axis batch[ARMNB_MAX_RANK];
 } armnb_matmul;
 
 // An LSTM or GRU over a sequence. Inputs: the gates' sums from the input at every step, then the states. Outputs: every
@@ -231,6 +233,12 @@ typedef struct {
     size_t sharing;  // how many of those in a row have the same indices
 } armnb_gather;
 
+// Writes start, start + step, and so on, as int64, int32 or bool, from element `first` on. Items: those numbers.
+typedef struct {
+    int64_t start, step;
+    size_t first, element_size;
+} armnb_count;
+
 // ---- Execution ----
 
 // A place in memory that is known before the memory is: `offset` bytes into one of a call's `bases`.
@@ -246,6 +254,25 @@ struct armnb_step {
     size_t items;
     size_t threads, grain;  // the most threads worth using, and how many items one takes at a time
 };
+
+// What a step costs. It decides the step's threads and scratch memory.
+typedef struct {
+    size_t cycles, read_bytes;  // `read_bytes` leaves constants out
+    size_t pieces_per_thread;
+    size_t (*scratch_size)(const void *params);
+} armnb_cost;
+
+// What it costs, in cycles, to hand a step to a thread, and to move a byte from one core's cache to another's.
+typedef struct {
+    double per_thread, per_moved_byte;
+} armnb_handover;
+
+// Sets each step's `threads` and `grain`, and returns the most threads that any step has.
+size_t armnb_choose_threads(armnb_step *steps, const armnb_cost *costs, size_t count, size_t threads,
+                            armnb_handover handover);
+
+// The bytes of scratch memory that one thread needs for all these steps.
+size_t armnb_scratch_size(const armnb_step *steps, const armnb_cost *costs, size_t count);
 
 // The state of one running inference. The steps themselves are read-only, and shared.
 typedef struct {

@@ -8,12 +8,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from armnb.backends.steps import Step
+from armnb.backends.store import WeightStore
 from armnb.errors import Error, blaming
 from armnb.graph import Array, Layer, Node, Tensor, shapes
-from armnb.layers import Transpose
-
-Cache = dict[Any, Any]
-"""Where a backend keeps what a model's plans can share, such as packed weights."""
 
 Entry = TypeVar("Entry")
 
@@ -22,24 +20,21 @@ TRANSLATED = "neon-translated-to"
 
 
 @dataclass(frozen=True)
-class Step:
-    """One call of a native kernel: `items` independent pieces of work, of about `cycles` CPU cycles in all."""
+class Choice:
+    """A kernel that was considered for a workload, whether it was chosen, and why."""
 
-    kernel: Any
-    params: Any
-    inputs: tuple[Tensor, ...]
-    output: Tensor
-    items: int
-    cycles: float
-    pieces_per_thread: int = 4
-    """More pieces balance the threads better; fewer suit a kernel that has a cost to start."""
-    keep_alive: Any = None
-    """The memory that `params` points to."""
-    more_outputs: tuple[Tensor, ...] = ()
-    then: "Step | None" = None
-    """An elementwise step that the kernel applies to its outputs. Any second operand of it is constant."""
-    label: str = ""
-    """What a profile calls the kernel."""
+    kernel: str
+    chosen: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """A kind of fusion. `skip=` turns it off by its `name`."""
+
+    name: str
+    joins_every_operand: bool = False
+    """Whether a layer can be fused with what writes each of its operands, and not only with one."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +57,10 @@ class Workload:
     """How many fewer than its layers count it needs, by a fast algorithm."""
     backend: str = ""
     reason: str = ""
+    choices: tuple[Choice, ...] = ()
+    """The kernels that were considered, if there were several."""
+    main_position: int = 0
+    """Which of `nodes` the others were fused with."""
 
     @property
     def name(self) -> str:
@@ -76,7 +75,7 @@ class Workload:
     @property
     def main(self) -> Node:
         """The layer that the others were fused with."""
-        return main_node(self.nodes)
+        return self.nodes[self.main_position]
 
     @property
     def members(self) -> tuple[str, ...]:
@@ -89,13 +88,8 @@ class Workload:
         return self.nodes[-1].outputs
 
 
-def main_node(nodes: Sequence[Node]) -> Node:
-    """The layer that the others were fused with: the first, but for Transposes of its operands."""
-    return next((node for node in nodes if not isinstance(node.layer, Transpose)), nodes[0])
-
-
 class Backend(ABC):
-    """Turns layers into workloads. The layers that it sees have no free dimensions.
+    """Turns layers into workloads. The layers that a user's backend sees have no free dimensions.
 
     A backend in Python needs only `declines` and `compute`. Pass an instance wherever a backend's name goes.
     """
@@ -105,6 +99,11 @@ class Backend(ABC):
         """What frames call it: its class's name, unless the class sets `name`."""
         return type(self).__name__
 
+    @property
+    def takes_symbolic_sizes(self) -> bool:
+        """Whether its layers may have symbolic sizes. If not, the model is compiled again for each input shape."""
+        return type(self).__module__.startswith("armnb.backends.")
+
     @abstractmethod
     def declines(self, node: Node) -> str | None:
         """Why this backend cannot run the layer, or None if it can."""
@@ -113,15 +112,23 @@ class Backend(ABC):
         """Whether `follower`, the only reader of the last of `nodes`, can join them in one workload."""
         return False
 
+    def fusion(self, follower: Node) -> Fusion:
+        """The kind of fusion by which this layer would join those before it."""
+        return Fusion("fuse_activation")
+
     def compute(self, node: Node, *operands: Array) -> Any:
         """The layer's output, or a tuple of them. Operands and results are as stored: quantized ones are integers."""
         raise Error(f"backend {self.name} needs a method compute(self, node, *operands)")
 
-    def workload(self, nodes: Sequence[Node], cache: Cache) -> Workload:
+    def workload(self, nodes: Sequence[Node], cache: WeightStore) -> Workload:
         """The workload for a layer that it did not decline, and those that it fused with it."""
         if len(nodes) > 1:
             raise Error(f"backend {self.name} fuses layers, so it needs a method workload(self, nodes, cache)")
         return Workload((nodes[0],), "python", nodes[0].inputs, function=partial(self._call, nodes[0]))
+
+    def forced_workload(self, nodes: Sequence[Node], cache: WeightStore, kernel: str) -> Workload:
+        """The same with the kernel that the user asked for, or an error that says why that cannot be."""
+        raise Error(f"it runs on {self.name}, which has no choice of kernels")
 
     def _call(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
         with blaming(node):

@@ -7,7 +7,9 @@ import numpy as np
 
 from armnb import layertests
 from armnb._native import ffi
-from armnb.backends.base import TRANSLATED, Backend, Cache, Step, Workload
+from armnb.backends.base import TRANSLATED, Backend, Workload
+from armnb.backends.steps import Step, Struct
+from armnb.backends.store import WeightStore
 from armnb.cells.compiler import Compiled
 from armnb.cells.signature import Signature, Unsuited
 from armnb.cells.sources import Listing
@@ -66,13 +68,13 @@ class CellKernel(Backend):
             return str(reason)
         return None
 
-    def workload(self, nodes: Sequence[Node], cache: Cache) -> Workload:
+    def workload(self, nodes: Sequence[Node], cache: WeightStore) -> Workload:
         (node,), isa = nodes, self._compiled.isa
         with blaming(f"{self.name} on {node}"):
             unwritten = self._trials.get(self._key(node)) or self._try(node, list(map(_sample, node.inputs)))
         # What a kernel forgets would hold what was there before, which can well be the right answer of an earlier run.
         marked = [tensor.nbytes * is_unwritten for tensor, is_unwritten in zip(node.outputs, unwritten, strict=True)]
-        params = ffi.new("double[]", [*[*marked, 0, 0][:3], *self._signature.values(node)])
+        params = Struct("double[]", [*[*marked, 0, 0][:3], *self._signature.values(node)])
         label = f"{node.output.dtype}_{self.name}_{f'{TRANSLATED}-{isa}' if self.is_translated else isa}"
         step = Step(
             self._kernel,

@@ -157,12 +157,12 @@ class Network:
             Tensor(info.shape, info.dtype, info.quantization, name=tensor_name, value=value)
             for info, tensor_name in zip(infos, names, strict=True)
         )
-        return self._keep(Node(name, layer, tuple(inputs), outputs, origin, layout, merged))
+        return self.attach_node(Node(name, layer, tuple(inputs), outputs, origin, layout, merged))
 
     def attach_like(self, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> Node:
         """Add a layer with the names, encodings and history of `node`, which belongs to another network."""
         if layer is node.layer and tuple(inputs) == node.inputs:
-            return self._keep(node)
+            return self.attach_node(node)
         names = [tensor.name for tensor in node.outputs]
         added = self.attach(layer, inputs, node.name, like=node.outputs, tensor_names=names)
         self._nodes[node.name] = replace(node, layer=layer, inputs=added.inputs, outputs=added.outputs)
@@ -173,8 +173,20 @@ class Network:
         """For passes: a network of nodes that are known to be valid, in running order."""
         net = cls(name)
         for node in nodes:
-            net._keep(node)
+            net.attach_node(node)
         return net
+
+    def attach_node(self, node: Node) -> Node:
+        """For passes: add a node that is known to be valid here."""
+        namespace = self._outputs if isinstance(node.layer, Output) else self._tensors
+        for tensor in node.outputs:
+            namespace[tensor.name] = tensor
+        if isinstance(node.layer, Variable):
+            self._variables[node.output.name] = node.output
+        elif isinstance(node.layer, Assign):
+            self._assigned.add(node.layer.variable)
+        self._nodes[node.name] = node
+        return node
 
     def extract(self, first: str, last: str | None = None) -> "Network":
         """The layers from `first` to `last`, both included, as a Network of their own; by default `first` alone.
@@ -238,17 +250,6 @@ class Network:
     def __repr__(self) -> str:
         inputs, outputs = (", ".join(f"{t.name!r} {t}" for t in side) for side in (self.inputs, self.outputs))
         return f"<Network {self.name!r}, {len(self._nodes)} layers: ({inputs}) -> ({outputs})>"
-
-    def _keep(self, node: Node) -> Node:
-        namespace = self._outputs if isinstance(node.layer, Output) else self._tensors
-        for tensor in node.outputs:
-            namespace[tensor.name] = tensor
-        if isinstance(node.layer, Variable):
-            self._variables[node.output.name] = node.output
-        elif isinstance(node.layer, Assign):
-            self._assigned.add(node.layer.variable)
-        self._nodes[node.name] = node
-        return node
 
     def _check_assignment(self, name: str, value: Tensor) -> None:
         if (variable := self._variables.get(name)) is None:

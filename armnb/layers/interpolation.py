@@ -87,12 +87,13 @@ class Interpolate(Layer):
 
     def changed_axes(self, shape: tuple[int, ...]) -> dict[int, int]:
         """Return the position in `axes` of each axis that it does not leave exactly as it is, by axis."""
-        changed = {}
-        for position, axis in enumerate(checks.distinct_axes(self.axes, len(shape))):
-            keeps_scale = self.scales is None or self.scales[position] == 1
-            if not keeps_scale or self.count(position, shape[axis]) != shape[axis]:
-                changed[axis] = position
-        return changed
+        axes = enumerate(checks.distinct_axes(self.axes, len(shape)))
+        return {axis: position for position, axis in axes if self.changes(position, shape[axis])}
+
+    def changes(self, position: int, size: int) -> bool:
+        """Whether it does anything to `axes[position]`, if that has this size."""
+        keeps_scale = self.scales is None or self.scales[position] == 1
+        return not keeps_scale or self.count(position, size) != size
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         if self.method != "Nearest":

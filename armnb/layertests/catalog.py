@@ -15,7 +15,8 @@ import numpy as np
 from armnb.errors import Error, InputError, blaming
 from armnb.graph import Array, Constant, Input, Network, Node, Output
 from armnb.runtime import compile
-from armnb.runtime.inputs import InputReader, Inputs, sample_inputs
+from armnb.runtime.inputs import InputReader, Inputs
+from armnb.runtime.samples import sample_inputs
 
 
 @dataclass(frozen=True, repr=False)

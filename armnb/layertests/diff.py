@@ -3,13 +3,13 @@
 import math
 from typing import TYPE_CHECKING
 
-from armnb.backends.base import main_node
 from armnb.errors import Error
 from armnb.graph import Array, Constant, Input, dtypes
 from armnb.layertests.errors import RELATIVE, distances, largest
 from armnb.runtime import Model
-from armnb.runtime.inputs import Inputs, sample_inputs
+from armnb.runtime.inputs import Inputs
 from armnb.runtime.results import Inner
+from armnb.runtime.samples import sample_inputs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -40,8 +40,8 @@ def diff(a: Model, b: Model, inputs: Inputs | None = None, tolerance: float | No
             relative = error / size if size else error
             rows.append(
                 (
-                    main_node(ours.nodes).name,
-                    main_node(ours.nodes).layer.type,
+                    ours.main.name,
+                    ours.main.layer.type,
                     name,
                     ours.backend,
                     other.backend,
@@ -57,7 +57,7 @@ def diff(a: Model, b: Model, inputs: Inputs | None = None, tolerance: float | No
 
 def _computed(model: Model, inputs: Inputs) -> dict[str, Inner]:
     found: dict[str, Inner] = {}
-    for inner in model._inner_tensors(inputs):
+    for inner in model.inner_tensors(inputs):
         if not isinstance(inner.nodes[0].layer, Input | Constant):
             found.setdefault(inner.name, inner)
     return found

@@ -1,6 +1,7 @@
 """Removes the layers that no output depends on."""
 
 from armnb.graph import Input, Node, Output, Tensor
+from armnb.layers.placeholders import Dynamic
 from armnb.optimizer.editor import Editor
 
 
@@ -10,7 +11,8 @@ def remove_dead_layers(graph: Editor) -> None:
     dead: list[Node] = []
     for node in reversed(graph.nodes):
         # An input stays even if nothing reads it: it is part of how the model is called.
-        if isinstance(node.layer, Input | Output) or not needed.isdisjoint(node.outputs):
+        # A Dynamic layer stays too, since later layers may depend on the sizes of its outputs.
+        if isinstance(node.layer, Input | Output | Dynamic) or not needed.isdisjoint(node.outputs):
             needed.update(node.inputs)
         else:
             dead.append(node)

@@ -9,6 +9,7 @@ from armnb.graph import Array, Constant, Input, Layer, Network, Node, Tensor, Te
 from armnb.graph.limits import spend
 from armnb.graph.names import Names
 from armnb.graph.node import infer_outputs
+from armnb.layers.placeholders import Dynamic
 
 Kind = TypeVar("Kind", bound=Layer)
 
@@ -138,6 +139,8 @@ class Editor:
             tensor = pending.pop()
             self._reads[tensor] -= 1
             node = self._producers[tensor]
-            if not (self._reads[tensor] or isinstance(node.layer, Input) or any(map(self.reads, node.outputs))):
+            if not (
+                self._reads[tensor] or isinstance(node.layer, Input | Dynamic) or any(map(self.reads, node.outputs))
+            ):
                 del self._nodes[node]
                 pending += node.inputs

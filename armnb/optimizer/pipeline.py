@@ -97,3 +97,8 @@ def optimize(net: Network, skip: str | Iterable[str] = ()) -> Optimization:
             if graph.pass_name not in skipped:
                 run(graph)
     return Optimization(before, graph.network(), tuple(graph.changes))
+
+
+def without_dead_layers(net: Network) -> Optimization:
+    """Run only the pass that removes the layers that no output depends on."""
+    return optimize(net, PASSES.keys() - {remove_dead_layers.__name__})

@@ -1,6 +1,6 @@
 """Gives the free dimensions their sizes, and with those, the deferred layers their parameters."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from armnb.errors import GraphError, InputError, blaming
@@ -50,11 +50,14 @@ class Sizer:
 
     def sized(self, net: Network) -> Network:
         """Return the new network."""
-        tensors: dict[Tensor, Tensor] = {}
-        for node in net.nodes:
+        self.add_all(net.nodes, {})
+        return self.result
+
+    def add_all(self, nodes: Iterable[Node], tensors: dict[Tensor, Tensor]) -> None:
+        """Add the counterpart of each node. `tensors` has, and gets, the counterpart of each tensor."""
+        for node in nodes:
             outputs = self.add(node, [tensors[tensor] for tensor in node.inputs])
             tensors.update(zip(node.outputs, outputs, strict=True))
-        return self.result
 
     def add(self, node: Node, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         """Add the counterpart of `node`, with these operands, and return its outputs."""

@@ -8,7 +8,8 @@ import pandas as pd
 
 from armnb.display.text import counted, duration, shorten
 from armnb.profiling.spans import thread_spans
-from armnb.profiling.trace import display_names, fell_back, is_enqueued, is_translated
+from armnb.profiling.trace import display_names, fell_back, is_enqueued, is_translated, own_durations
+from armnb.runtime.recent import CAPACITY
 
 if TYPE_CHECKING:
     from armnb.profiling.profile import Profile
@@ -32,7 +33,7 @@ CONVERSIONS = ["Quantize", "Dequantize", "Cast", "ConvertFp16ToFp32", "ConvertFp
 
 def findings(profile: "Profile") -> pd.DataFrame:
     workloads = profile.workloads.sort_values("median_us", ascending=False, kind="stable")
-    rules = [_noise, _omissions, _translation, _enqueueing]
+    rules = [_noise, _planning, _omissions, _translation, _enqueueing]
     if profile.is_busy:  # a preempted layer would pass for a slow one, and a preempted thread for an idle one
         rules += [_least_disturbed, _subnormals, _fallbacks, _fusion]
     else:
@@ -54,9 +55,24 @@ def _noise(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
         yield "busy", conditions.waiting_s / conditions.wall_s, f"The machine was busy, so measure again: {conditions}."
     elif len(durations) < LEAST_RUNS:
         yield "noisy", len(durations), f"With only {counted(len(durations), 'inference')}, the figures are rough."
+    elif (kinds := profile.runs.sizes.nunique()) > 1:
+        text = f"The inferences had {kinds:,} different sizes, and each figure is a median over all of them."
+        yield "sizes", kinds, f"{text} profile.select() picks those of one size."
     elif spread > NOISY:
         text = f"The measurement is noisy: the middle half of the inferences spans {spread:.0%} of their median."
         yield "noisy", spread, text
+
+
+def _planning(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
+    inferences = profile.inferences
+    if (share := inferences.plan_us.sum() / (inferences.duration_us.sum() or 1)) >= NOTABLE:
+        planned = inferences.plan_us[inferences.plan_us > 0]
+        text = (
+            f"Planning for new sizes takes {share:.0%} of the time: {duration(planned.mean())} on average, in "
+            f"{counted(len(planned), 'inference')}. A model keeps its latest {CAPACITY} plans, so padding the inputs "
+            "to a few sizes saves that."
+        )
+        yield "planning", share, text
 
 
 def _translation(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
@@ -66,12 +82,12 @@ def _translation(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Findin
 
 
 def _omissions(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
-    for text in profile._trace.omissions:
+    for text in profile.trace.omissions:
         yield "omitted", math.nan, text
 
 
 def _enqueueing(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
-    if len(rows := workloads[is_enqueued(profile._trace)[workloads.index]]):
+    if len(rows := workloads[is_enqueued(profile.trace)[workloads.index]]):
         text = (
             f"{counted(len(rows), 'workload')} ran on a GPU. Such a workload's time covers only enqueueing the work, "
             "and the wait for the GPU shows in a later one. Any times of the GPU's own are in profile.kernels."
@@ -80,7 +96,7 @@ def _enqueueing(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding
 
 
 def _subnormals(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
-    rows, slowdown = workloads[workloads.subnormals.fillna(0) > 0], profile._trace.subnormal_slowdown
+    rows, slowdown = workloads[workloads.subnormals.fillna(0) > 0], profile.trace.subnormal_slowdown
     if slowdown is None or rows.share.sum() < NOTABLE:
         return
     cost = f"This CPU multiplies them {slowdown:.0f} times slower than other numbers"
@@ -139,15 +155,18 @@ def _conversions(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Findin
 def _idle_threads(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     if (count := profile.thread_count or 1) == 1:
         return
-    working = thread_spans(profile._trace, profile._timed).duration.sum()
-    if (idle := 1 - working / (count * profile._timed.duration.sum() or 1)) >= IDLE:
+    executions = profile.timed.assign(duration=own_durations(profile.trace.workloads, profile.timed))
+    executions = executions[executions.repeats.fillna(1) == 1]  # added iterations do not tell their threads
+    working = thread_spans(profile.trace, executions).duration.sum()
+    if (idle := 1 - working / (count * executions.duration.sum() or 1)) >= IDLE and len(executions):
         alone = workloads.share[workloads.threads == 1].sum()
         why = f" Workloads that run on one thread, being small or in Python, take {alone:.0%}." * int(alone >= NOTABLE)
         yield "idle", idle, f"The {count} threads are idle for {idle:.0%} of their time.{why}"
 
 
 def _overhead(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
-    if (outside := 1 - workloads.total_us.sum() / (profile.inferences.duration_us.sum() or 1)) >= IDLE:
+    accounted = workloads.total_us.sum() + profile.inferences.plan_us.sum()
+    if (outside := 1 - accounted / (profile.inferences.duration_us.sum() or 1)) >= IDLE:
         yield "overhead", outside, f"{outside:.0%} of an inference passes outside its workloads, in calling them."
 
 

@@ -1,69 +1,51 @@
-"""From the clocks that runs have left in a log, to a Trace."""
+"""From the calls that a model has left in a log, to a Trace."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass, fields, replace
 from itertools import count
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from armnb.backends import Workload
 from armnb.graph import Array
+from armnb.graph.substitution import Substitution
+from armnb.profiling.clocks import Columns, RegionRuns, spans
 from armnb.profiling.conditions import Conditions
 from armnb.profiling.machine import this_machine
 from armnb.profiling.statistics import statistics
-from armnb.profiling.subnormals import with_slowdown
+from armnb.profiling.subnormals import with_subnormals
 from armnb.profiling.trace import Trace, table, table_of_rows
-from armnb.profiling.workloads import layer_rows, tensor_rows, workload_rows
+from armnb.profiling.workloads import Work, layer_rows, workload_row
 from armnb.runtime import Model
-from armnb.runtime.plan import Entry, Plan
+from armnb.runtime.calls import Call, LayerEvent, RegionEvent, Sizing
+from armnb.runtime.formulas import Formulas
+from armnb.runtime.template import Template
 
-NEVER = np.iinfo(np.int64).max
 MOST_MEASUREMENTS_AGAIN = 3
+WORK = [field.name for field in fields(Work)]
 
 _measurements_again = count(1)
 
 
-def read_log(model: Model, log: Sequence[Entry], warmup: int, conditions: Conditions | None) -> Trace:
-    """Each calling thread gets `model.threads` numbers, from 0 on: its own, and then its workers'."""
-    plans, callers, starts, ends, clocks = zip(*sorted(log, key=lambda entry: entry[2]), strict=True)
-    origin, numbers = starts[warmup], np.arange(len(plans)) - warmup
-    threads = pd.factorize(pd.Series(callers, dtype=object))[0] * model.threads
-    codes, distinct = pd.factorize(pd.Series(plans, dtype=object))
-    counts = np.array([len(plan.first_steps) for plan in distinct])
-    first_workloads, first_executions = counts.cumsum() - counts, counts[codes].cumsum() - counts[codes]
-
-    groups = []
-    for code, plan in enumerate(distinct):
-        runs = np.flatnonzero(codes == code)
-        clock = np.frombuffer(b"".join([clocks[run] for run in runs]), np.int64).reshape(-1, *plan.clock_shape)
-        groups.append(
-            _Runs(plan, clock - origin, numbers[runs], threads[runs], first_executions[runs], first_workloads[code])
-        )
-
-    def joined(name: str, order: str) -> pd.DataFrame:
-        parts = [table(name, getattr(group, name)()) for group in groups]
-        return pd.concat(parts).sort_values(order, kind="stable", ignore_index=True)
-
-    original = model._optimization.before
-    nodes = {node.name: node for node in original.nodes}
-    spans = _spans(np.subtract(starts, origin), np.subtract(ends, origin))
+def read_log(
+    model: Model, log: Sequence[Call], warmup: int, conditions: Conditions | None, inputs: list[Array] | None = None
+) -> Trace:
+    """Return the trace. Each calling thread gets `model.threads` numbers, from 0 on: its own, and then its workers'."""
+    reader = _Reader(model, sorted(log, key=lambda call: call.start), warmup)
     trace = Trace(
-        model.network.name,
+        model.source.name,
         "armnb",
-        table_of_rows("workloads", (row for plan in distinct for row in workload_rows(plan, nodes))),
-        table("inferences", {"inference": numbers, "thread": threads} | spans),
-        joined("executions", "inference"),
-        joined("threads", "execution"),
-        joined("kernels", "execution"),
-        table_of_rows("layers", layer_rows(original, list(distinct))),
-        table_of_rows("tensors", tensor_rows(groups[-1].plan, groups[-1].first_workload)),
-        model.threads,
-        this_machine(model.cores),
-        conditions,
+        **reader.tables(),
+        thread_count=model.threads,
+        machine=this_machine(model.cores),
+        conditions=conditions,
     )
     if _beats_a_limit(trace) and next(_measurements_again) <= MOST_MEASUREMENTS_AGAIN:
         trace = replace(trace, machine=this_machine(model.cores, measure_again=True))
-    return with_slowdown(trace)
+    return with_subnormals(trace, model, [entry.workload for entry in reader.entries], inputs)
 
 
 def _beats_a_limit(trace: Trace) -> bool:
@@ -72,56 +54,152 @@ def _beats_a_limit(trace: Trace) -> bool:
     return bool((statistics(trace.workloads, trace.timed, each_alone, trace.machine).of_limit > 1).any())
 
 
-def _spans(starts: Array, ends: Array) -> dict[str, Array]:
-    return {"start": starts.ravel(), "duration": (ends - starts).ravel()}
-
-
 @dataclass
-class _Runs:
-    """The runs of one plan. Its methods give the columns of the tables."""
+class _Entry:
+    """A workload, which is counted once however many sizes and programs it ran with."""
 
-    plan: Plan
-    clock: Array
-    """[run, whole or thread, step, start or end]"""
-    numbers: Array
-    callers: Array
-    first_executions: Array
-    first_workload: int
+    workload: Workload
+    parent: str | None
+    steady: Substitution
 
-    @property
-    def step_counts(self) -> Array:
-        return np.diff([*self.plan.first_steps, self.plan.step_count])
 
-    def executions(self) -> dict[str, Array]:
-        first, steps = self.plan.first_steps, self.clock[:, 0]
+class _Reader:
+    """Gathers the executions of all calls in any order, and sorts them at the end."""
+
+    def __init__(self, model: Model, calls: Sequence[Call], warmup: int) -> None:
+        self.model, self.calls, self.warmup, self.origin = model, calls, warmup, calls[warmup].start
+        self.callers = pd.factorize(pd.Series([call.thread for call in calls], dtype=object))[0] * model.threads
+        self.entries: list[_Entry] = []
+        self._rows: dict[str, int] = {}
+        self._parts: dict[str, list[Columns]] = {"executions": [], "threads": [], "kernels": []}
+        self._execution_count = 0
+        self._template_rows: dict[Template, Array] = {}
+
+        regions: dict[Template, dict[tuple[Sizing, int], list[tuple[int, RegionEvent]]]] = defaultdict(dict)
+        layers: list[tuple[int, LayerEvent]] = []
+        for number, call in enumerate(calls):
+            for event in call.events:
+                if isinstance(event, LayerEvent):
+                    layers.append((number, event))
+                else:
+                    runs = regions[event.sizing.template].setdefault((event.sizing, len(event.clock)), [])
+                    runs.append((number, event))
+        for template, groups in regions.items():
+            self._read_region(template, list(groups.values()))
+        self._read_layers(layers)
+
+    def _row(self, workload: Workload, parent: str | None, steady: Substitution) -> int:
+        if (row := self._rows.setdefault(workload.name, len(self.entries))) == len(self.entries):
+            self.entries.append(_Entry(workload, parent, steady))
+        return row
+
+    def _read_region(self, template: Template, groups: Sequence[Sequence[tuple[int, RegionEvent]]]) -> None:
+        """Each group has the runs of one plan."""
+        region, sizings = template.region, [group[0][1].sizing for group in groups]
+        seen = zip(region.symbols, zip(*(sizing.sizes for sizing in sizings), strict=True), strict=True)
+        steady = Substitution({symbol: values[0] for symbol, values in seen if len(set(values)) == 1})
+        rows = self._template_rows[template] = np.array([self._row(w, region.parent, steady) for w in region.workloads])
+        formulas = Formulas(region.symbols)
+        places = np.array([formulas.places(vars(Work.of(workload)).values()) for workload in region.workloads])
+        for sizing, group in zip(sizings, groups, strict=True):
+            numbers, events = np.array([number for number, _ in group]), [event for _, event in group]
+            clock = np.frombuffer(b"".join([event.clock for event in events]), np.int64)
+            clock = clock.reshape(len(events), -1, template.step_count, 2) - self.origin
+            runs = RegionRuns(sizing, clock, self.callers[numbers], self._execution_count)
+            work = np.array(formulas.evaluate(sizing.sizes), np.int64)[places]
+            by_workload = dict(zip(WORK, work.T, strict=True)) | {"workload": rows}
+            by_workload["threads"] = np.maximum.reduceat(sizing.step_threads, template.first_steps)
+            by_run = {"call": numbers, "repeats": np.array([event.repeats for event in events])}
+            self._add_executions(
+                runs.executions()
+                | {name: np.tile(values, len(events)) for name, values in by_workload.items()}
+                | {name: np.repeat(values, len(rows)) for name, values in by_run.items()}
+            )
+            self._parts["threads"].append(runs.threads())
+            self._parts["kernels"].append(runs.kernels())
+
+    def _read_layers(self, events: Sequence[tuple[int, LayerEvent]]) -> None:
+        rows = [
+            (number, self._row(event.workload, event.parent, Substitution({})), event.start - self.origin,
+             event.end - event.start, event.repeats, 1, *astuple(Work.of(event.workload)))
+            for number, event in events
+        ]  # fmt: skip
+        if rows:
+            names = "call", "workload", "start", "duration", "repeats", "threads", *WORK
+            self._add_executions(dict(zip(names, np.array(rows, np.int64).T, strict=True)))
+
+    def _add_executions(self, columns: Columns) -> None:
+        self._parts["executions"].append(columns)
+        self._execution_count += len(columns["start"])
+
+    def _joined(self, name: str) -> Columns:
+        parts = [part for part in self._parts[name] if part]
+        return {key: np.concatenate([part[key] for part in parts]) for key in (parts[0] if parts else ())}
+
+    def tables(self) -> dict[str, Any]:
+        """Return the trace's tables. The workloads, and `entries` too, come in the order in which they first ran."""
+        executions = self._joined("executions")
+        depths = np.array(
+            [len(entry.parent or "") for entry in self.entries]
+        )  # a child's name starts with its parent's
+        order = np.lexsort((depths[executions["workload"]], executions["start"], executions["call"]))
+        executions = {name: values[order] for name, values in executions.items()}
+        executions["workload"], first_ran = pd.factorize(executions["workload"])
+        self.entries = [self.entries[row] for row in first_ran]
+        new_positions = np.argsort(order)
+
+        def parts_of_executions(name: str) -> pd.DataFrame:
+            parts = table(name, self._joined(name))
+            parts["execution"] = new_positions[parts.execution]
+            return parts.sort_values("execution", kind="stable", ignore_index=True)
+
+        workloads = self._workloads(executions)
         return {
-            "inference": np.repeat(self.numbers, len(first)),
-            "workload": np.tile(np.arange(len(first)) + self.first_workload, len(steps)),
-        } | _spans(steps[:, first, 0], steps[:, self.step_counts.cumsum() - 1, 1])
+            "workloads": workloads,
+            "inferences": self._inferences(),
+            "executions": self._executions(executions, workloads),
+            "threads": parts_of_executions("threads"),
+            "kernels": parts_of_executions("kernels"),
+            "layers": table_of_rows("layers", layer_rows(self.model.source, [e.workload for e in self.entries])),
+            "tensors": table_of_rows("tensors", self._tensor_rows(np.argsort(first_ran))),
+        }
 
-    def threads(self) -> dict[str, Array]:
-        if self.plan.threads == 1:
-            return {}
-        whole, parts = self.clock[:, :1], self.clock[:, 1:]
-        has_worked = parts[..., 0] >= whole[..., 0]  # any other time is left over from an earlier run
-        is_alone = ~has_worked.any(axis=1)
-        starts, ends = np.where(has_worked, parts[..., 0], NEVER), np.where(has_worked, parts[..., 1], -NEVER)
-        starts[:, 0][is_alone], ends[:, 0][is_alone] = whole[:, 0][is_alone].T
-        first = self.plan.first_steps
-        starts, ends = (
-            pick.reduceat(times, first, axis=2).transpose(0, 2, 1)
-            for pick, times in ((np.minimum, starts), (np.maximum, ends))
+    def _workloads(self, executions: Columns) -> pd.DataFrame:
+        """Each workload gets the work of its latest execution, and the most threads that any had."""
+        nodes = {node.name: node for node in self.model.source.nodes}
+        by_workload = pd.DataFrame({name: executions[name] for name in (*WORK, "threads")}).groupby(
+            executions["workload"]
         )
-        is_shared = np.maximum.reduceat(self.plan.step_threads, first) > 1
-        run, workload, rank = found = np.nonzero((starts != NEVER) & is_shared[:, None])
-        place = {"execution": self.first_executions[run] + workload, "thread": self.callers[run] + rank}
-        return place | _spans(starts[found], ends[found])
+        figures = by_workload[WORK].last().assign(threads=by_workload.threads.max()).to_dict("records")
+        rows = (workload_row(e.workload, e.steady, nodes) | {"parent": e.parent} for e in self.entries)
+        return table_of_rows("workloads", (row | each for row, each in zip(rows, figures, strict=True)))
 
-    def kernels(self) -> dict[str, Array]:
-        owners = np.repeat(np.arange(len(self.step_counts)), self.step_counts)
-        steps = np.flatnonzero(self.step_counts[owners] > 1)
-        labels = [step.label for each in self.plan.schedule.workloads if len(each.steps) > 1 for step in each.steps]
-        return {
-            "execution": np.add.outer(self.first_executions, owners[steps]).ravel(),
-            "kernel": np.tile(np.array(labels, object), len(self.clock)),
-        } | _spans(self.clock[:, 0, steps, 0], self.clock[:, 0, steps, 1])
+    def _inferences(self) -> pd.DataFrame:
+        starts, ends = np.array([(call.start, call.end) for call in self.calls]).T - self.origin
+        return table(
+            "inferences",
+            spans(starts, ends)
+            | {"inference": np.arange(len(self.calls)) - self.warmup, "thread": self.callers}
+            | {"plan": [call.plan_ns for call in self.calls], "sizes": [tuple(c.sizes.items()) for c in self.calls]},
+        )
+
+    def _executions(self, executions: Columns, workloads: pd.DataFrame) -> pd.DataFrame:
+        columns = {name: executions[name] for name in ("workload", "start", "duration")}
+        columns["inference"] = executions["call"] - self.warmup
+        for name in "operations", "bytes":
+            work = executions[name] * executions["repeats"]
+            if (work != workloads[name].to_numpy(np.int64)[executions["workload"]]).any():
+                columns[name] = work
+        if (executions["repeats"] > 1).any():
+            columns["repeats"] = executions["repeats"]
+        return table("executions", columns)
+
+    def _tensor_rows(self, new_rows: Array) -> Iterator[dict[str, Any]]:
+        """Yield the arenas of the latest call."""
+        events = self.calls[-1].events
+        sizings = {event.sizing.template: event.sizing for event in events if isinstance(event, RegionEvent)}
+        for template, sizing in sizings.items():
+            rows, numbers = new_rows[self._template_rows[template]], template.formulas.evaluate(sizing.sizes)
+            for tensor, block in template.layout.blocks(np.array(numbers, np.int64)).items():
+                lifetime = {"first": rows[block.first], "last": rows[block.last]}
+                yield {"tensor": tensor.name, "offset": block.offset, "bytes": block.size} | lifetime

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
+from armnb.graph.shapes import is_fixed
 from armnb.profiling.trace import Trace, members
 
 Pair = tuple[int, int]
@@ -122,4 +123,4 @@ def pairs_by_neighbour(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> 
 
 def _size(shapes: Sequence[Sequence[int]] | None) -> int | None:
     """The elements of the first tensor, which are the same in every layout."""
-    return math.prod(shapes[0]) if shapes else None
+    return math.prod(shapes[0]) if shapes and is_fixed(tuple(shapes[0])) else None

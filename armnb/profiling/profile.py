@@ -11,7 +11,7 @@ from armnb.display.text import duration, shorten
 from armnb.errors import Error
 from armnb.files import PathLike
 from armnb.profiling.findings import findings
-from armnb.profiling.spans import kernel_spans, labelled, thread_spans, time_columns
+from armnb.profiling.spans import kernel_spans, labelled, labelled_executions, thread_spans, time_columns
 from armnb.profiling.statistics import by_inference, statistics
 from armnb.profiling.timeline import TimelineModel, timeline_model
 from armnb.profiling.trace import (
@@ -24,7 +24,10 @@ from armnb.profiling.trace import (
     fell_back,
     is_enqueued,
     is_translated,
+    own_durations,
+    selected,
 )
+from armnb.runtime.samples import full_name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,58 +44,66 @@ class Profile:
     """
 
     def __init__(self, trace: Trace) -> None:
-        self._trace = trace
-        self._timed = trace.timed
-        self._runs = trace.inferences[trace.inferences.inference >= 0]
+        self.trace = self._trace = trace
+        """The plain tables that every frame is built from."""
+        self.timed = self._timed = trace.timed
+        """The trace's executions, without those of the warm-up."""
+        self.runs = self._runs = trace.inferences[trace.inferences.inference >= 0]
+        """The trace's inferences, without those of the warm-up."""
         self.name, self.runtime, self.thread_count = trace.name, trace.runtime, trace.thread_count
         self.machine, self.conditions = trace.machine, trace.conditions
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Profile, (self._trace,)
+        return Profile, (self.trace,)
 
     @cached_property
     def executions(self) -> pd.DataFrame:
-        """A row for each execution of each workload, in the order in which they ran."""
-        return labelled(self._trace, self._timed)
+        """A row for each execution of each workload, in the order in which they started.
+
+        `parent` is the If or Loop that it ran in, whose own row spans it. The later iterations of a long loop are
+        added up, and `repeats` says how many a row stands for.
+        """
+        return labelled_executions(self.trace, self.timed)
 
     @cached_property
     def warmup(self) -> pd.DataFrame:
         """The executions of the warm-up, which count nowhere else. Its inferences have negative numbers."""
-        return labelled(self._trace, self._trace.executions.iloc[: -len(self._timed)])
+        return labelled_executions(self.trace, self.trace.executions.iloc[: -len(self.timed)])
 
     @cached_property
     def threads(self) -> pd.DataFrame:
         """`executions` by worker: a row for each `thread` that had a part in one. Thread 0 is the caller."""
-        return labelled(self._trace, thread_spans(self._trace, self._timed), "thread")
+        return labelled(self.trace, thread_spans(self.trace, self.timed), "thread")
 
     @cached_property
     def kernels(self) -> pd.DataFrame:
         """`executions` by kernel: a row for each `phase` of a workload that has several."""
-        return labelled(self._trace, kernel_spans(self._trace, self._timed), "kernel", "phase")
+        return labelled(self.trace, kernel_spans(self.trace, self.timed), "kernel", "phase")
 
     @cached_property
     def inferences(self) -> pd.DataFrame:
-        """A row for each inference, from before its first workload to after its last, with its caller's `thread`."""
-        frame = self._runs[["inference"]].assign(**time_columns(self._runs), thread=self._runs.thread)
-        return frame.reset_index(drop=True)
+        """A row for each call: its whole time, its caller's `thread`, its `sizes`, and the `plan_us` spent on those."""
+        frame = self.runs[["inference"]].assign(**time_columns(self.runs), thread=self.runs.thread)
+        sizes = [dict(pairs or ()) for pairs in self.runs.sizes]
+        return frame.assign(plan_us=self.runs.plan / 1e3, sizes=sizes).reset_index(drop=True)
 
     @cached_property
     def workloads(self) -> pd.DataFrame:
         """A row for each workload, in running order: its settings, shapes and work, and its time and rate."""
-        workloads = self._trace.workloads
-        measured = statistics(workloads, self._timed, np.arange(len(workloads)), self.machine)
+        workloads = self.trace.workloads
+        measured = statistics(workloads, self.timed, np.arange(len(workloads)), self.machine)
         described = workloads.drop(columns=["sources", "constant_bytes"])
         return described.join(measured.drop(columns=["operations", "bytes"]))
 
     @cached_property
     def tensors(self) -> pd.DataFrame:
         """The arena: each tensor's `offset` and `bytes`, and its `first` and `last` row of `workloads`."""
-        return self._trace.tensors.copy()
+        return self.trace.tensors.copy()
 
     @cached_property
     def timeline(self) -> TimelineModel:
         """Arm NN's timeline model, as the frames `entities`, `relationships` and `events`."""
-        return timeline_model(self._trace, self._runs, self._timed)
+        return timeline_model(self.trace, self.runs, self.timed)
 
     @cached_property
     def findings(self) -> pd.DataFrame:
@@ -102,18 +113,29 @@ class Profile:
     @property
     def latency_us(self) -> float:
         """The median duration of an inference."""
-        return float(self._runs.duration.median()) / 1e3
+        return float(self.runs.duration.median()) / 1e3
+
+    def select(self, **sizes: int) -> "Profile":
+        """The profile of the inferences with these sizes: `select(sequence=1)` leaves a decoder's prompt out."""
+        had = self.inferences.sizes.tolist()
+        wanted = {full_name(name, list(had[0])): size for name, size in sizes.items()}
+        numbers = [number for number, each in enumerate(had) if wanted.items() <= each.items()]
+        if not numbers:
+            seen = "; ".join(f"{name} was {shorten(str(sorted({each[name] for each in had})))}" for name in wanted)
+            raise Error(f"no inference had the sizes {wanted}: {seen}")
+        return Profile(selected(self.trace, numbers))
 
     def summary(self, by: str = "layer") -> pd.DataFrame:
         """Time and rate in one inference for each "layer", "workload", "type", "backend" or "kernel", slowest first.
 
-        The median and its spread are over the inferences. `share` is the median's part of all the medians.
+        The median and its spread are over the inferences. `share` is the median's part of all the medians. An If or a
+        Loop has only the time that its children leave.
         """
         if by not in LABELS:
             raise Error(f"a summary is by {', '.join(map(repr, LABELS))}, not by {by!r}")
-        workloads = self._trace.workloads
+        workloads = self.trace.workloads
         groups, keys = pd.factorize(display_names(workloads) if by == "layer" else workloads[by], use_na_sentinel=False)
-        measured = statistics(workloads, self._timed, groups, self.machine)
+        measured = statistics(workloads, self.timed, groups, self.machine)
         if by in ("layer", "workload"):
             firsts = workloads.iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
             other = "workload" if by == "layer" else "layer"
@@ -129,9 +151,9 @@ class Profile:
 
         if by not in ("workload", "thread"):
             raise Error(f"a timeline is by 'workload' or by 'thread', not by {by!r}")
-        run = self._runs.iloc[self._position(inference)]
-        spans = self._timed[self._timed.inference == run.inference]
-        spans = thread_spans(self._trace, spans) if by == "thread" else spans
+        run = self.runs.iloc[self._position(inference)]
+        spans = self.timed[self.timed.inference == run.inference]
+        spans = thread_spans(self.trace, spans) if by == "thread" else spans
         if spans.start.isna().any() or spans[by].isna().any():
             lacks = "when its workloads started; see plot_top()" if spans.start.isna().any() else "its threads"
             raise Error(f"this file from {self.runtime} does not tell {lacks}")
@@ -148,8 +170,10 @@ class Profile:
         """How the whole inference and its `count` slowest workloads vary from run to run."""
         from armnb.profiling.plots.bars import spread
 
-        workloads = np.arange(len(self._trace.workloads))
-        return spread(self, by_inference(self._timed, workloads, self._timed.duration.to_numpy()), count, ax)
+        workloads = np.arange(len(self.trace.workloads))
+        return spread(
+            self, by_inference(self.timed, workloads, own_durations(self.trace.workloads, self.timed)), count, ax
+        )
 
     def roofline(self, ax: "Axes | None" = None) -> "Figure":
         """Each workload's rate against its operations for each byte, under the machine's measured limits."""
@@ -167,12 +191,12 @@ class Profile:
         """Write Trace Event JSON, which Perfetto opens and `armnb.load_profile` restores whole."""
         from armnb.profiling.files.trace_events import write_trace
 
-        write_trace(self._trace, path)
+        write_trace(self.trace, path)
 
     @property
     def is_translated(self) -> bool:
         """Whether it times NEON from a `%%kernel` cell on a CPU without NEON, which says nothing about Arm."""
-        return bool(is_translated(self._trace.workloads).any())
+        return bool(is_translated(self.trace.workloads).any())
 
     @property
     def is_busy(self) -> bool:
@@ -185,24 +209,24 @@ class Profile:
         warnings = {
             TRANSLATED_NOTE: self.is_translated,
             BUSY_NOTE: self.is_busy,
-            ENQUEUED_NOTE: is_enqueued(self._trace).any(),
+            ENQUEUED_NOTE: is_enqueued(self.trace).any(),
         }
         return shorten(self.name, 50) + "".join(note for note, applies in warnings.items() if applies)
 
     @property
     def headline(self) -> str:
         """The main figures in one line."""
-        workloads = self._trace.workloads
-        text = f"{self.title}: {duration(self.latency_us)} an inference (median of {len(self._runs):,})"
+        workloads = self.trace.workloads
+        text = f"{self.title}: {duration(self.latency_us)} an inference (median of {len(self.runs):,})"
         if self.runtime != "armnb":
             return f"{text} in {self.runtime}, {len(workloads)} workloads"
         fallbacks = int(fell_back(workloads).sum())
         return f"{text}, threads={self.thread_count}, {len(workloads)} workloads, {fallbacks or 'none'} fell back"
 
     def _position(self, inference: int | None) -> int:
-        count = len(self._runs)
+        count = len(self.runs)
         if inference is None:
-            return int(np.argsort(self._runs.duration.to_numpy(), kind="stable")[(count - 1) // 2])
+            return int(np.argsort(self.runs.duration.to_numpy(), kind="stable")[(count - 1) // 2])
         if inference not in range(-count, count):
             raise Error(f"the profile has the inferences 0 to {count - 1}, not {inference!r}")
         return int(inference) % count

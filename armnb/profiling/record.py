@@ -1,69 +1,63 @@
 """Runs a model along the same path as `Model.run`, or listens to the user's own calls, and keeps the timestamps."""
 
-import math
-import threading
+from collections.abc import Callable
 from numbers import Integral
 from typing import Self
 
 from armnb.errors import Error
-from armnb.graph import Array
 from armnb.graph.limits import limits, require_memory
 from armnb.profiling.conditions import Conditions, Watch
-from armnb.profiling.log import read_log
 from armnb.profiling.profile import Profile
-from armnb.profiling.subnormals import with_subnormals_in_data
-from armnb.runtime import Model
-from armnb.runtime.plan import Entry, Plan, Token
+from armnb.runtime import Engine
+from armnb.runtime.engine import Log
+from armnb.runtime.inputs import Inputs
 
-ENTRY_BYTES = 400
-COPIES = 6  # of a run's timestamps, while the tables are made of them
-
-_attaching = threading.Lock()
+COPIES = 10  # of a run's timestamps, while the tables are made of them
 
 
-def require_count(what: str, value: object, least: int) -> None:
+def require_whole_number(what: str, value: object, least: int) -> None:
     if not isinstance(value, Integral) or int(value) < least:
         raise Error(f"{what} is a whole number of at least {least}, not {value!r}")
 
 
-def running_seconds(log: list[Entry]) -> float:
-    return sum(end - start for _, _, start, end, _ in log) / 1e9
+def running_seconds(log: Log) -> float:
+    """Return the time of all calls in a log."""
+    return sum(call.end - call.start for call in log) / 1e9
 
 
-def record(model: Model, plan: Plan, arrays: list[Array], token: Token, runs: int, warmup: int) -> Profile:
-    require_count("runs", runs, 1)
-    require_count("warmup", warmup, 0)
-    log: list[Entry] = []
-    watch, logs = Watch(), (log,)
-    each = ENTRY_BYTES + COPIES * 8 * math.prod(plan.clock_shape)
-    for _ in range(fitting := min(warmup + runs, limits.total_bytes // each)):
-        plan.run(arrays, token, logs)
+def record(engine: Engine, rehearse: Callable[[Log], None], inputs: Inputs, runs: int, warmup: int) -> Profile:
+    """Return the profile of `runs` calls of `rehearse`, which the engine made for these inputs."""
+    require_whole_number("runs", runs, 1)
+    require_whole_number("warmup", warmup, 0)
+    log: Log = []
+    watch = Watch()
+    rehearse(log)
+    each = COPIES * log[0].nbytes
+    for _ in range(1, fitting := min(warmup + runs, limits.total_bytes // each)):
+        rehearse(log)
     if fitting < warmup + runs:  # not checked at first, since a vast count is also a way to say "until I stop it"
         require_memory((warmup + runs) * each, f"a profile of {warmup + runs:,} runs")
-    trace = read_log(model, log, warmup, watch.read(running_seconds(log)))
-    inputs = arrays[: len(model.network.inputs)]  # the model's state follows them
-    return Profile(with_subnormals_in_data(trace, model, list(plan.schedule.workloads), inputs))
+    return Profile(engine.trace(log, warmup, watch.read(running_seconds(log)), inputs))
 
 
 class Recording:
     """Times a model's calls, from any thread, while its `with` block runs. Made by `Model.record`."""
 
-    def __init__(self, model: Model, warmup: int) -> None:
-        require_count("warmup", warmup, 0)
+    def __init__(self, model: Engine, warmup: int) -> None:
+        require_whole_number("warmup", warmup, 0)
         self._model, self._warmup = model, warmup
-        self._log: list[Entry] = []
+        self._log: Log = []
         self._conditions: Conditions | None = None
         self._profile: Profile | None = None
 
     def __enter__(self) -> Self:
         self._log, self._conditions, self._profile, self._watch = [], None, None, Watch()
-        with _attaching:
-            self._model._logs += (self._log,)
+        self._logging = self._model.logging(self._log)
+        self._logging.__enter__()
         return self
 
     def __exit__(self, *error: object) -> None:
-        with _attaching:
-            self._model._logs = tuple(log for log in self._model._logs if log is not self._log)
+        self._logging.__exit__(None, None, None)
         self._log = self._log.copy()  # a call that is still running would add to the old list
         self._conditions = self._watch.read(running_seconds(self._log))
 
@@ -75,9 +69,9 @@ class Recording:
         if len(log := self._log.copy()) <= self._warmup:
             apart = f" beyond the {self._warmup} of the warm-up" if self._warmup else ""
             raise Error(f"no call was recorded{apart}; run the model inside `with model.record() as recording:`")
-        profile = Profile(read_log(self._model, log, self._warmup, self._conditions))
+        profile = Profile(self._model.trace(log, self._warmup, self._conditions))
         self._profile = profile if self._conditions else None
         return profile
 
     def __repr__(self) -> str:
-        return f"<Recording of {self._model.network.name!r}: {len(self._log)} calls>"
+        return f"<Recording of {self._model.source.name!r}: {len(self._log)} calls>"

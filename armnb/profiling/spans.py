@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from armnb.graph import Array
-from armnb.profiling.trace import LABELS, Trace
+from armnb.profiling.trace import LABELS, WORK_OF_AN_EXECUTION, Trace
 
 
 def time_columns(spans: pd.DataFrame) -> dict[str, Array]:
@@ -16,7 +16,13 @@ def labelled(trace: Trace, spans: pd.DataFrame, *extra: str) -> pd.DataFrame:
     """For spans with an `inference` and a `workload`."""
     frame = trace.workloads[LABELS].take(spans.workload.to_numpy()).reset_index(drop=True)
     frame.insert(0, "inference", spans.inference.to_numpy())
-    return frame.assign(**{name: spans[name].array for name in extra}, **time_columns(spans))
+    parents = trace.workloads.parent.array.take(spans.workload.to_numpy())
+    return frame.assign(**{name: spans[name].array for name in extra}, **time_columns(spans), parent=parents)
+
+
+def labelled_executions(trace: Trace, executions: pd.DataFrame) -> pd.DataFrame:
+    """For whole executions, which also say how many iterations of a loop each stands for."""
+    return labelled(trace, executions).assign(repeats=executions.repeats.fillna(1).to_numpy(int))
 
 
 def callers(trace: Trace, executions: pd.DataFrame) -> pd.Series:
@@ -36,6 +42,7 @@ def kernel_spans(trace: Trace, executions: pd.DataFrame) -> pd.DataFrame:
 
 
 def _parts_or_wholes(parts: pd.DataFrame, wholes: pd.DataFrame) -> pd.DataFrame:
+    wholes = wholes.drop(columns=WORK_OF_AN_EXECUTION)
     parts = parts[parts.execution.isin(wholes.index)].join(wholes[["inference", "workload"]], on="execution")
     others = wholes[~np.isin(wholes.index, parts.execution)]
     spans = pd.concat([parts.astype(wholes.dtypes.to_dict()), others.assign(execution=others.index)])

@@ -5,6 +5,7 @@ import pandas as pd
 
 from armnb.graph import Array
 from armnb.profiling.machine import Machine
+from armnb.profiling.trace import own_durations
 
 # Below this share of its limit, most of a workload's time goes to something else: overhead, or a slow kernel.
 FAR_FROM_LIMITS = 0.5
@@ -30,14 +31,14 @@ def statistics(
     workloads: pd.DataFrame, executions: pd.DataFrame, groups: Array, machine: Machine | None
 ) -> pd.DataFrame:
     """A row for each group of workloads."""
-    durations = by_inference(executions, groups, executions.duration.to_numpy()) / 1e3
+    durations = by_inference(executions, groups, own_durations(workloads, executions)) / 1e3
     least, low, median, high, most = quantiles(durations, 0, 0.25, 0.5, 0.75, 1)
 
-    def typical(of_each_workload: Array) -> Array:
-        return quantiles(by_inference(executions, groups, of_each_workload[executions.workload.to_numpy()]), 0.5)[0]
+    def typical(of_each_execution: Array) -> Array:
+        return quantiles(by_inference(executions, groups, of_each_execution), 0.5)[0]
 
-    operations, moved = (typical(workloads[name].to_numpy(float, na_value=np.nan)) for name in ("operations", "bytes"))
-    computing, reading = least_times_us(workloads, machine)
+    operations, moved = (typical(_work(workloads, executions, name)) for name in ("operations", "bytes"))
+    computing, reading = _least_times_us(workloads, executions, machine)
     time = np.where(median > 0, median, np.nan)
     of_limit = typical(np.maximum(computing, reading)) / time
     nearest = np.where(typical(computing - reading) > 0, "compute", "memory")
@@ -64,18 +65,26 @@ def is_quantized(workloads: pd.DataFrame) -> Array:
     return workloads["dtype"].isin(["int8", "uint8"]).to_numpy()
 
 
-def least_times_us(workloads: pd.DataFrame, machine: Machine | None) -> tuple[Array, Array]:
-    """What each workload's arithmetic would take at the machine's limit, and what its bytes would.
+def _work(workloads: pd.DataFrame, executions: pd.DataFrame, name: str) -> Array:
+    """Return each execution's "operations" or "bytes": its own if it has them, and else its workload's."""
+    usual = workloads[name].to_numpy(float, na_value=np.nan)[executions.workload.to_numpy()]
+    own = executions[name].to_numpy(float, na_value=np.nan)
+    return np.where(np.isnan(own), usual, own)
+
+
+def _least_times_us(workloads: pd.DataFrame, executions: pd.DataFrame, machine: Machine | None) -> tuple[Array, Array]:
+    """What each execution's arithmetic would take at the machine's limit, and what its bytes would.
 
     Its own tensors may still be in the nearest cache that holds them. Its weights were last read a whole inference
     ago, so they come from a cache that holds those of the whole model.
     """
     if machine is None:
-        return np.full(len(workloads), np.nan), np.full(len(workloads), np.nan)
-    operations, moved, weights, threads = (
-        workloads[name].to_numpy(float) for name in ("operations", "bytes", "constant_bytes", "threads")
-    )
+        return np.full(len(executions), np.nan), np.full(len(executions), np.nan)
+    rows, repeats = executions.workload.to_numpy(), executions.repeats.to_numpy(float, na_value=1)
+    operations, moved = (_work(workloads, executions, name) / repeats for name in ("operations", "bytes"))
+    weights, threads = (workloads[name].to_numpy(float)[rows] for name in ("constant_bytes", "threads"))
+    weights = np.minimum(weights, moved)  # a Gather reads a part of its table that depends on the sizes
     all_weights = float(workloads.drop_duplicates("workload").constant_bytes.sum())
-    peak = np.where(is_quantized(workloads), max(machine.quantized_gops, machine.float_gops), machine.float_gops)
+    peak = np.where(is_quantized(workloads), max(machine.quantized_gops, machine.float_gops), machine.float_gops)[rows]
     reading = (moved - weights) / machine.gb_per_s(moved / threads) + weights / machine.gb_per_s(all_weights / threads)
-    return operations / peak / threads / 1e3, reading / threads / 1e3
+    return repeats * operations / peak / threads / 1e3, repeats * reading / threads / 1e3

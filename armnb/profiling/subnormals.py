@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from armnb.backends import Workload
 from armnb.backends.native.cpu import choose_isa
@@ -33,35 +34,30 @@ def count_subnormals(array: Array) -> int:
 
 def subnormals_of(workload: Workload, values: Mapping[str, Array]) -> int:
     """The count in the workload's weights, and in those of its operands and results that `values` has by name."""
-    if workload.is_view or not workload.executed_operations:  # moving a subnormal number costs nothing extra
-        return 0
     tensors = {tensor for node in workload.nodes for tensor in (*node.inputs, *node.outputs)}
     arrays = (values.get(tensor.name) if tensor.value is None else tensor.value for tensor in tensors)
     return sum(count_subnormals(array) for array in arrays if array is not None)
 
 
-def with_subnormals_in_data(trace: Trace, model: Model, workloads: list[Workload], inputs: list[Array]) -> Trace:
-    """The trace, with the subnormal numbers in the inputs counted too.
+def with_subnormals(trace: Trace, model: Model, workloads: list[Workload], inputs: list[Array] | None) -> Trace:
+    """The trace, with each workload's subnormal numbers, and with this CPU's cost of those if there are any.
 
-    Seeing the inner tensors takes another run, which is made only if a native workload is slow for no clear reason.
+    Weights always count, and `inputs` if they are given. Seeing the inner tensors takes another run, so that happens
+    only if some native workload is slow for no clear reason.
     """
-    values = {tensor.name: array for tensor, array in zip(model.network.inputs, inputs, strict=True)}
-    if _has_suspect(trace):
+    values = {tensor.name: array for tensor, array in zip(model.source.inputs, inputs or (), strict=False)}
+    if inputs is not None and _has_suspect(trace):
         with suppress(LimitError):  # keeping every tensor can take more memory than the run itself
-            computed = model._inner_tensors(inputs)[: -len(model.network.outputs)]
+            computed = model.inner_tensors(inputs)[: -len(model.source.outputs)]
             values |= {inner.tensor.name: inner.value for inner in computed}
-    if not any(map(count_subnormals, values.values())):
-        return trace
-    counts = [subnormals_of(workload, values) for workload in workloads]
-    return with_slowdown(replace(trace, workloads=trace.workloads.assign(subnormals=counts)))
-
-
-def with_slowdown(trace: Trace) -> Trace:
-    """The trace, with this CPU's cost of subnormal numbers if any workload has some."""
-    if not trace.workloads.subnormals.any():
-        return trace
-    workloads = trace.workloads.astype({"subnormals": "Int64"})
-    return replace(trace, workloads=workloads, subnormal_slowdown=subnormal_slowdown(choose_isa()))
+    values = {name: array for name, array in values.items() if count_subnormals(array)}
+    # Moving a subnormal number costs nothing extra.
+    computes = trace.workloads.operations > 0
+    counts = [subnormals_of(each, values) if matters else 0 for each, matters in zip(workloads, computes, strict=True)]
+    slowdown = subnormal_slowdown(choose_isa()) if any(counts) else None
+    return replace(
+        trace, workloads=trace.workloads.assign(subnormals=pd.array(counts, "Int64")), subnormal_slowdown=slowdown
+    )
 
 
 def _has_suspect(trace: Trace) -> bool:

@@ -23,10 +23,11 @@ from armnb.formats import load
 from armnb.graph import Network
 from armnb.graph.names import Names
 from armnb.layers.checks import items
-from armnb.profiling.record import require_count
+from armnb.profiling.record import require_whole_number
 from armnb.profiling.trace import fell_back
 from armnb.runtime import compile
-from armnb.runtime.inputs import sample_inputs
+from armnb.runtime.inputs import InputReader, Inputs
+from armnb.runtime.samples import Sizes, sample_inputs
 
 Source = Network | PathLike
 Shapes = Mapping[str, Sequence[int] | int] | Sequence[int] | None
@@ -34,7 +35,7 @@ Row = dict[str, Any]
 
 COLUMNS = [
     "model", "threads", "backends", "shapes", "median_us", "min_us", "iqr_us", "workloads", "fallbacks", "busy",
-    "translated", "error", "machine", "cpu", "isa", "started", "finished",
+    "translated", "error", "machine", "cpu", "isa", "started", "finished", "sizes",
 ]  # fmt: skip
 TYPES = {"threads": "Int64", "workloads": "Int64", "fallbacks": "Int64", "busy": "boolean", "translated": "boolean"}
 
@@ -45,6 +46,8 @@ class Job:
     threads: int | None
     backends: Any
     shapes: Shapes
+    sizes: Sizes | None
+    inputs: Inputs | None
     runs: int
     warmup: int
     keep_profile: bool
@@ -60,17 +63,20 @@ def sweep(
     warmup: int = 2,
     keep_profiles: bool = False,
     progress: bool = True,
+    sizes: Sizes | Iterable[Sizes] | None = None,
+    inputs: Inputs | None = None,
 ) -> pd.DataFrame:
     """Profile every combination of a model, a thread count, backends and input shapes: a row for each.
 
     Models are Networks or paths. Each entry of `backends` is one backend, or a list as for `compile`. Each of `shapes`
-    is the shape of the only input, or a mapping from inputs to shapes, or from free dimensions to sizes. With an
-    `executor` its workers measure, one at a time on each machine. What fails is a row with its `error`.
+    is the shape of the only input, or a mapping from inputs to shapes, or from free dimensions to sizes. Each of
+    `sizes` is as for `Model.profile`, which derives the sizes that follow from others. Models run on noise, or on real
+    `inputs`. With an `executor` its workers measure, one at a time on each machine. A failure is a row with an `error`.
     """
     from tqdm.auto import tqdm
 
-    require_count("runs", runs, 1)
-    require_count("warmup", warmup, 0)
+    require_whole_number("runs", runs, 1)
+    require_whole_number("warmup", warmup, 0)
     if hasattr(executor, "get_executor"):  # a Dask client, which would otherwise answer from its cache
         executor = executor.get_executor(pure=False)  # type: ignore[union-attr]
     if executor is not None and not isinstance(executor, Executor):
@@ -80,8 +86,13 @@ def sweep(
     sendable = [
         [(isinstance(spec, str) and registered(spec)) or spec for spec in items(each)] for each in items(backends)
     ]
-    choices = list(product(items(threads), sendable, [shapes] if is_one_shape else items(shapes)))
-    backend_names = ["+".join(backend.name for backend in as_backends(chosen)) for _, chosen, _ in choices]
+    all_shapes = [shapes] if is_one_shape else list(items(shapes))
+    if sum([all_shapes != [None], sizes is not None, inputs is not None]) > 1:
+        raise Error("give only one of shapes=, sizes= and inputs=, since each decides the inputs' shapes")
+    choices = list(
+        product(items(threads), sendable, all_shapes, [sizes] if isinstance(sizes, Mapping) else items(sizes))
+    )
+    backend_names = ["+".join(backend.name for backend in as_backends(chosen)) for _, chosen, _, _ in choices]
 
     rows: list[Row] = []
     jobs: dict[int, Job] = {}
@@ -90,15 +101,16 @@ def sweep(
             network, problem = source if isinstance(source, Network) else load(source), {}
         except Error as error:
             network, problem = None, _here() | _failure(error)
-        for (count, chosen, shape), label in zip(choices, backend_names, strict=True):
+        for (count, chosen, shape, named), label in zip(choices, backend_names, strict=True):
             if network is not None:
-                jobs[len(rows)] = Job(network, count, chosen, shape, runs, warmup, keep_profiles)
-            rows.append({"model": name, "threads": count, "backends": label, "shapes": _shown(shape)} | problem)
+                jobs[len(rows)] = Job(network, count, chosen, shape, named, inputs, runs, warmup, keep_profiles)
+            row = {"model": name, "threads": count, "backends": label, "shapes": _shown(shape), "sizes": named}
+            rows.append(row | problem)
 
     results = _on_executor(jobs, executor) if executor else ((row, measure(job)) for row, job in jobs.items())
-    for row, result in tqdm(results, "sweep", len(jobs), disable=not progress):
-        rows[row] |= result
-    return pd.DataFrame(rows, columns=COLUMNS + ["profile"] * keep_profiles).astype(TYPES)
+    for position, result in tqdm(results, "sweep", len(jobs), disable=not progress):
+        rows[position] |= result
+    return pd.DataFrame(rows, columns=[*COLUMNS, "profile"] if keep_profiles else COLUMNS).astype(TYPES)
 
 
 def _named(models: Any) -> dict[str, Source]:
@@ -183,13 +195,19 @@ def _input_shapes(net: Network, shapes: Any) -> dict[str, tuple[int, ...]]:
 
 def _figures(job: Job) -> Row:
     net = job.network
-    inputs = sample_inputs(net.specialized(_input_shapes(net, job.shapes)))
+    if job.inputs is not None:
+        inputs = InputReader(net).read(job.inputs)
+    elif job.shapes is not None:
+        inputs = sample_inputs(net.specialized(_input_shapes(net, job.shapes)))
+    else:
+        inputs = sample_inputs(net, job.sizes)
     model = compile(net, job.backends, job.threads)
     profile = model.profile(inputs, job.runs, job.warmup)
-    durations, workloads = profile.inferences.duration_us, profile._trace.workloads
+    durations, workloads = profile.inferences.duration_us, profile.trace.workloads
     return {
         "threads": model.threads,
         "shapes": _shown({number: array.shape for number, array in enumerate(inputs)}),
+        "sizes": profile.inferences.sizes[0],
         "median_us": profile.latency_us,
         "min_us": durations.min(),
         "iqr_us": durations.quantile(0.75) - durations.quantile(0.25),

@@ -4,13 +4,15 @@ Times are whole nanoseconds, kept as floats so that they can be missing. Rows re
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from armnb.backends.base import TRANSLATED
+from armnb.graph import Array
 from armnb.profiling.conditions import Conditions
 from armnb.profiling.machine import Machine
 
@@ -19,27 +21,39 @@ BUSY_NOTE = " (on a busy machine)"
 ENQUEUED_NOTE = " (GPU: time to enqueue)"
 GPU_BACKENDS = ["GpuAcc", "CUDAExecutionProvider"]
 LABELS = ["workload", "layer", "type", "backend", "kernel"]
+WORK_OF_AN_EXECUTION = ["operations", "bytes", "repeats"]
 _SPAN = {"start": float, "duration": float}
 
 COLUMNS: dict[str, dict[str, Any]] = {
     "workloads": dict.fromkeys([*LABELS, "reason"], str)
     | {"fused": object, "settings": str, "input_shapes": object, "output_shapes": object, "dtype": str}
     | dict.fromkeys(["parameters", "operations", "bytes", "constant_bytes", "threads", "subnormals"], "Int64")
-    | {"sources": object},
+    | {"sources": object, "parent": str},
     "layers": {"layer": str, "type": str, "inputs": object},
     "tensors": {"tensor": str, "offset": int, "bytes": int, "first": int, "last": int},
-    "inferences": {"inference": int, "thread": "Int64"} | _SPAN,  # in order; warm-up has negative numbers
-    "executions": {"inference": int, "workload": int} | _SPAN,  # in the order of the inferences
+    "inferences": {"inference": int, "thread": "Int64", "plan": float, "sizes": object} | _SPAN,
+    "executions": {"inference": int, "workload": int} | _SPAN | dict.fromkeys(WORK_OF_AN_EXECUTION, "Int64"),
     "threads": {"execution": int, "thread": int} | _SPAN,  # only of executions that several threads could share
     "kernels": {"execution": int, "kernel": str} | _SPAN,  # only of executions that have phases
 }
+"""The inferences are in order, and those of the warm-up have negative numbers. Their `sizes` are (name, size) pairs.
+
+The executions are in the order of their starts within each inference. One has `operations` and `bytes` of its own only
+where they can differ from its workload's, and `repeats` only where it stands for several iterations of a loop.
+"""
 
 
 def table(name: str, columns: Mapping[str, Any] | None = None) -> pd.DataFrame:
     """One of the tables. A column that is not given is missing."""
     columns = columns or {}
-    nothing = [None] * len(next(iter(columns.values()), ()))
-    return pd.DataFrame({key: pd.Series(columns.get(key, nothing), dtype=kind) for key, kind in COLUMNS[name].items()})
+    rows = pd.RangeIndex(len(next(iter(columns.values()), ())))
+
+    def column(key: str, kind: Any) -> pd.Series:
+        if key in columns:
+            return pd.Series(columns[key], dtype=kind)
+        return pd.Series(index=rows, dtype=kind) if kind == "Int64" else pd.Series([None] * len(rows), dtype=kind)
+
+    return pd.DataFrame({key: column(key, kind) for key, kind in COLUMNS[name].items()})
 
 
 def table_of_rows(name: str, rows: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
@@ -70,6 +84,42 @@ class Trace:
     def timed(self) -> pd.DataFrame:
         """The executions without those of the warm-up."""
         return self.executions.iloc[self.executions.inference.searchsorted(0) :]
+
+
+def own_durations(workloads: pd.DataFrame, executions: pd.DataFrame) -> Array:
+    """Return each execution's time, less that of the workloads that ran inside it, as in an If or a Loop."""
+    durations = executions.duration.to_numpy()
+    if workloads.parent.isna().all():
+        return durations
+    rows = {name: row for row, name in enumerate(workloads.workload)}
+    parents = workloads.parent.map(rows).to_numpy(float)[executions.workload.to_numpy()]
+    inside = executions.duration.groupby([executions.inference.to_numpy(), parents]).sum()
+    cells = pd.MultiIndex.from_arrays([executions.inference, executions.workload.astype(float)])
+    totals = executions.groupby(["inference", "workload"]).duration.transform("sum").to_numpy()
+    shares = inside.reindex(cells).fillna(0).to_numpy() / np.maximum(totals, 1)
+    return durations * np.maximum(1 - shares, 0)
+
+
+def selected(trace: Trace, numbers: Sequence[int]) -> Trace:
+    """Return the trace of only these inferences, which get new numbers from 0 on."""
+    renumbered = {old: new for new, old in enumerate(numbers)}
+    inferences, executions = (each[each.inference.isin(renumbered)] for each in (trace.inferences, trace.executions))
+    positions = pd.Series(np.arange(len(executions)), executions.index)
+
+    def with_new_numbers(frame: pd.DataFrame) -> pd.DataFrame:
+        return frame.assign(inference=frame.inference.map(renumbered)).reset_index(drop=True)
+
+    def of_those_executions(frame: pd.DataFrame) -> pd.DataFrame:
+        kept = frame[frame.execution.isin(positions.index)]
+        return kept.assign(execution=kept.execution.map(positions).astype(int)).reset_index(drop=True)
+
+    return replace(
+        trace,
+        inferences=with_new_numbers(inferences),
+        executions=with_new_numbers(executions),
+        threads=of_those_executions(trace.threads),
+        kernels=of_those_executions(trace.kernels),
+    )
 
 
 def display_names(workloads: pd.DataFrame) -> pd.Series:

@@ -8,12 +8,12 @@ import numpy as np
 
 from armnb.errors import blaming
 from armnb.profiling.conditions import Conditions, Watch
-from armnb.profiling.log import read_log
 from armnb.profiling.profile import Profile
 from armnb.profiling.record import running_seconds
-from armnb.runtime import Model
-from armnb.runtime.inputs import Inputs, sample_inputs
-from armnb.runtime.plan import Entry
+from armnb.runtime import Engine
+from armnb.runtime.engine import Log
+from armnb.runtime.inputs import Inputs
+from armnb.runtime.samples import sample_inputs
 
 LEAST_ROUNDS = 8
 MOST_ROUNDS_A_SECOND = 200
@@ -23,30 +23,29 @@ SELF_WARMING_S = 0.1  # a run this long does not notice whose data it finds in t
 
 
 class _Side:
-    def __init__(self, model: Model, inputs: Inputs | None) -> None:
-        given = sample_inputs(model.network) if inputs is None else _quantized_for(model, inputs)
-        self.model, (self._plan, arrays, self._token) = model, model._prepare(given)
-        self._arrays = model._with_state(arrays)
-        self.log: list[Entry] = []
-        self._plan.run(self._arrays, self._token, [self.log])
+    def __init__(self, model: Engine, inputs: Inputs | None) -> None:
+        given = sample_inputs(model.source) if inputs is None else _quantized_for(model, inputs)
+        self.model, self._rehearse = model, model.rehearsal(given)
+        self.log: Log = []
+        self._rehearse(self.log)
         seconds = running_seconds(self.log)
         if seconds < SELF_WARMING_S:
-            self._plan.run(self._arrays, self._token, [self.log])
+            self._rehearse(self.log)
             seconds = running_seconds(self.log[1:])
         self._warmup, self._needs_warming = len(self.log), seconds < SELF_WARMING_S
         self.runs_in_a_turn = int(np.clip(TURN_S / seconds, 1, MOST_RUNS_IN_A_TURN))
 
     def take_turn(self) -> None:
         if self._needs_warming:
-            self._plan.run(self._arrays, self._token)
+            self._rehearse(None)
         for _ in range(self.runs_in_a_turn):
-            self._plan.run(self._arrays, self._token, [self.log])
+            self._rehearse(self.log)
 
     def profile(self, conditions: Conditions) -> Profile:
-        return Profile(read_log(self.model, self.log, self._warmup, conditions))
+        return Profile(self.model.trace(self.log, self._warmup, conditions))
 
 
-def in_turns(a: Model, b: Model, inputs: Inputs | None, seconds: float) -> tuple[Profile, Profile, int]:
+def in_turns(a: Engine, b: Engine, inputs: Inputs | None, seconds: float) -> tuple[Profile, Profile, int]:
     """A profile of each, and the number of rounds. Chance decides who begins a round."""
     with blaming("model a"):
         first = _Side(a, inputs)
@@ -61,9 +60,9 @@ def in_turns(a: Model, b: Model, inputs: Inputs | None, seconds: float) -> tuple
     return first.profile(conditions), second.profile(conditions), rounds
 
 
-def _quantized_for(model: Model, inputs: Inputs) -> Inputs:
+def _quantized_for(model: Engine, inputs: Inputs) -> Inputs:
     """So that the same floats serve a float model and one with quantized inputs."""
-    tensors = model.network.inputs
+    tensors = model.source.inputs
 
     def stored(tensor: Any, value: Any) -> Any:
         is_real = isinstance(value, np.ndarray) and value.dtype.kind == "f"

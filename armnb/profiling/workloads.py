@@ -1,68 +1,68 @@
-"""What a plan is made of, as rows: its workloads, its layers and its tensors."""
+"""What a model is made of, as rows: its workloads and its layers."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from armnb.backends import Workload
-from armnb.graph import Constant, Input, Network, Node, Output, Tensor
+from armnb.graph import Constant, Input, Network, Node, Output, Tensor, shapes
+from armnb.graph.sizes import Size, minimum
+from armnb.graph.substitution import Substitution
 from armnb.layers import Gather, GatherElements, GatherNd
+from armnb.layers.control import ControlLayer
 from armnb.layers.slicing import SlicingLayer
 from armnb.layers.sources import MeasuringLayer
-from armnb.profiling.subnormals import subnormals_of
-from armnb.runtime.plan import Plan
+from armnb.runtime.frames import labels
 
 READING_A_PART = Gather | GatherElements | GatherNd | SlicingLayer | MeasuringLayer
 
 
-def describe_workloads(workloads: Sequence[Workload]) -> pd.DataFrame:
-    return pd.DataFrame(map(_labels, workloads))
+@dataclass(frozen=True)
+class Work:
+    """What one execution of a workload does at least. Each number may be a symbolic size."""
+
+    operations: int = 0
+    bytes: int = 0
+    constant_bytes: int = 0
+    parameters: int = 0
+
+    @classmethod
+    def of(cls, workload: Workload) -> "Work":
+        """Return the work. That of an If or a Loop is counted in its children, and a view does none."""
+        if isinstance(workload.main.layer, ControlLayer) or (workload.is_view and not workload.steps):
+            return cls()
+        operands = _operands(workload)
+        read = {tensor: tensor.nbytes for tensor in operands if shapes.all_known(tensor.shape)}
+        sized = [tensor for tensor in workload.outputs if shapes.all_known(tensor.shape)]
+        if isinstance(workload.main.layer, READING_A_PART):
+            read[operands[0]] = minimum(operands[0].nbytes, workload.outputs[0].nbytes)
+        return cls(
+            workload.executed_operations if len(sized) == len(workload.outputs) else 0,
+            sum(read.values()) + sum(tensor.nbytes for tensor in sized),
+            sum(size for tensor, size in read.items() if tensor.value is not None),
+            sum(tensor.size for tensor in read if tensor.value is not None),
+        )
 
 
-def _labels(workload: Workload) -> dict[str, Any]:
-    """A fused workload goes by its main layer, and its own name joins those of all its layers."""
-    return {
-        "workload": workload.name,
-        "layer": workload.main.name,
-        "type": workload.main.layer.type,
-        "backend": workload.backend,
-        "kernel": workload.kernel,
-        "reason": workload.reason,
-        "fused": tuple(name for name in workload.members if name != workload.main.name),
+def _operands(workload: Workload) -> list[Tensor]:
+    inner = {tensor for node in workload.nodes for tensor in node.outputs}
+    return [tensor for node in workload.nodes for tensor in node.inputs if tensor not in inner]
+
+
+def workload_row(workload: Workload, steady: Substitution, original: Mapping[str, Node]) -> dict[str, Any]:
+    """Return what describes a workload. `steady` has the sizes that never changed; the others stay formulas."""
+
+    def shown(tensors: Sequence[Tensor]) -> tuple[tuple[Any, ...], ...]:
+        return tuple(tuple(str(d) if isinstance(d, Size) else d for d in steady.tensor(t).shape) for t in tensors)
+
+    main = steady.node(workload.main)
+    return labels(workload) | {
+        "settings": "" if isinstance(main.layer, Input | Constant | Output) else repr(main.layer),
+        "input_shapes": shown(_operands(workload)),
+        "output_shapes": shown(workload.outputs),
+        "dtype": (main.inputs or main.outputs)[0].dtype.name,
+        "sources": tuple(name for member in workload.members for name in _sources(original.get(member))),
     }
-
-
-def workload_rows(plan: Plan, original: Mapping[str, Node]) -> Iterator[dict[str, Any]]:
-    ends = [*plan.first_steps[1:], plan.step_count]
-    for workload, begin, end in zip(plan.schedule.workloads, plan.first_steps, ends, strict=True):
-        main, inner = workload.main, {tensor for node in workload.nodes for tensor in node.outputs}
-        operands = [tensor for node in workload.nodes for tensor in node.inputs if tensor not in inner]
-        read = _bytes_read(workload, operands)
-        written = sum(tensor.nbytes for tensor in workload.outputs) if read else 0
-        yield _labels(workload) | {
-            "settings": "" if isinstance(main.layer, Input | Constant | Output) else repr(main.layer),
-            "input_shapes": tuple(tensor.sizes for tensor in operands),
-            "output_shapes": tuple(tensor.sizes for tensor in workload.outputs),
-            "dtype": (main.inputs or main.outputs)[0].dtype.name,
-            "parameters": sum(tensor.size for tensor in read if tensor.value is not None),
-            "operations": workload.executed_operations,
-            "bytes": sum(read.values()) + written,
-            "constant_bytes": sum(size for tensor, size in read.items() if tensor.value is not None),
-            "threads": max(plan.step_threads[begin:end]),
-            "subnormals": subnormals_of(workload, {}),
-            "sources": tuple(name for member in workload.members for name in _sources(original.get(member))),
-        }
-
-
-def _bytes_read(workload: Workload, operands: Sequence[Tensor]) -> dict[Tensor, int]:
-    """The least that it has to read of each operand."""
-    if workload.is_view and not workload.steps:
-        return {}
-    sizes = {tensor: tensor.nbytes for tensor in operands}
-    if isinstance(workload.main.layer, READING_A_PART):
-        sizes[operands[0]] = min(operands[0].nbytes, workload.outputs[0].nbytes)
-    return sizes
 
 
 def _sources(node: Node | None) -> tuple[str, ...]:
@@ -77,20 +77,15 @@ def operator_name(index: int | str) -> str:
     return f"operator {index}"
 
 
-def layer_rows(original: Network, plans: Sequence[Plan]) -> list[dict[str, Any]]:
-    """The layers as they were built or loaded, and then those that the optimizer added."""
+def layer_rows(original: Network, workloads: Iterable[Workload]) -> list[dict[str, Any]]:
+    """The layers as they were built or loaded, and then those that the optimizer added or a child network has."""
     rows: dict[str, dict[str, Any]] = {}
-    for net in (original, *(plan.schedule.network for plan in plans)):
-        producers = {tensor: node for node in net.nodes for tensor in node.outputs}
-        for node in net.nodes:
-            if node.name not in rows and (net is original or not isinstance(node.layer, Constant)):
-                inputs = (producers[tensor].name for tensor in node.inputs)
-                known = tuple(dict.fromkeys(name for name in inputs if name in rows))
-                rows[node.name] = {"layer": node.name, "type": node.layer.type, "inputs": known}
+    producers: dict[str, str] = {}
+    added = (node for workload in workloads for node in workload.nodes if not isinstance(node.layer, Constant))
+    for node in (*original.nodes, *added):
+        if node.name not in rows:
+            inputs = dict.fromkeys(producers[tensor.name] for tensor in node.inputs if tensor.name in producers)
+            rows[node.name] = {"layer": node.name, "type": node.layer.type, "inputs": tuple(inputs)}
+        if not isinstance(node.layer, Output):
+            producers.update((tensor.name, node.name) for tensor in node.outputs)
     return list(rows.values())
-
-
-def tensor_rows(plan: Plan, first_workload: int) -> Iterator[dict[str, Any]]:
-    for tensor, block in plan.blocks.items():
-        lifetime = {"first": first_workload + block.first, "last": first_workload + block.last}
-        yield {"tensor": tensor.name, "offset": block.offset, "bytes": block.size} | lifetime

@@ -78,7 +78,7 @@ def calibrate(net: Network, samples: list[list[Array]], percentile: float) -> Ca
         with blaming(f"sample {number}"):
             if not all(np.isfinite(array).all() for array in arrays):
                 raise InputError("it holds NaN or infinity, which no range covers")
-            computed = [(inner.tensor, inner.value) for inner in model._inner_tensors(arrays)]
+            computed = [(inner.tensor, inner.value) for inner in model.inner_tensors(arrays)]
         # An output may have the name of another tensor than the one that it shows.
         values: list[tuple[Tensor, Any]] = [*zip(net.inputs, arrays, strict=True), *computed[: -len(net.outputs)]]
         for place, (tensor, value) in enumerate(values):

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from armnb.backends.base import main_node
 from armnb.display.tables import as_report
 from armnb.display.text import duration, shorten
 from armnb.errors import Error
@@ -52,11 +51,11 @@ class _Errors:
 
     def add(self, arrays: list[Array]) -> None:
         count = len(self._exact.network.outputs)
-        exact, ours = self._exact._inner_tensors(arrays), self._quantized._inner_tensors(arrays)
+        exact, ours = self._exact.inner_tensors(arrays), self._quantized.inner_tensors(arrays)
         truths = {inner.tensor.name: _as_computed(inner) for inner in exact[:-count]}
         truths |= {tensor.name: array for tensor, array in zip(self._exact.network.inputs, arrays, strict=True)}
         for inner in ours[:-count]:
-            main = main_node(inner.nodes)
+            main = inner.main
             if main.layer.type in CONVERSIONS and main.inputs[0].name in truths:
                 truths.setdefault(inner.tensor.name, truths[main.inputs[0].name])
             truth = truths.get(inner.tensor.name)

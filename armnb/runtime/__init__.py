@@ -1,5 +1,8 @@
-"""From a Network to a running Model: scheduling, the memory plan and execution."""
+"""From a Network to a running Model: a Program that is made once, and a Plan for the sizes of each call."""
 
+from armnb.runtime.engine import Engine
 from armnb.runtime.model import Model, compile
+from armnb.runtime.plan import Plan
+from armnb.runtime.program import Program
 
-__all__ = ["Model", "compile"]
+__all__ = ["Engine", "Model", "Plan", "Program", "compile"]

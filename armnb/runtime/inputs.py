@@ -7,7 +7,7 @@ import numpy as np
 
 from armnb.errors import InputError, blaming
 from armnb.graph import Array, Input, Network, Tensor, dtypes
-from armnb.graph.limits import budget, require_tensor, spend
+from armnb.graph.limits import require_tensor
 
 Inputs = Mapping[str, Any] | Sequence[Any] | Any
 """A mapping by name, a list in the order of `net.inputs`, or the one array."""
@@ -76,23 +76,3 @@ def _type_problem(tensor: Tensor, array: Array, has_own_type: bool) -> str | Non
     if given.kind in "iu" and wanted.kind in "iu":
         return None if np.array_equal(array.astype(wanted), array) else f" values that {wanted} cannot hold"
     return f"; convert it with .astype('{wanted}')"
-
-
-@budget()
-def sample_inputs(net: Network) -> list[Array]:
-    """Seeded data of each input's kind. Plain integers are 1, which suits most indices, masks and divisors."""
-    rng, example = np.random.default_rng(0), net.example_shapes()
-
-    def sample(tensor: Tensor) -> Array:
-        shape = example[tensor.name]
-        with blaming(f"input {tensor.name!r}"):
-            require_tensor(sized := tensor.reshaped(shape))
-            spend(sized.nbytes + 8 * sized.size, "sample data")
-        if dtypes.is_float(tensor.dtype):
-            return rng.uniform(-1, 1, shape).astype(tensor.dtype)
-        if tensor.quantization:
-            limits = np.iinfo(tensor.dtype)
-            return rng.integers(limits.min, limits.max, shape, tensor.dtype, endpoint=True)
-        return np.ones(shape, tensor.dtype)
-
-    return [sample(tensor) for tensor in net.inputs]

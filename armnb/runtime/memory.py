@@ -1,13 +1,17 @@
 """The memory plan: tensors whose lifetimes do not overlap share the same bytes of one arena."""
 
 from bisect import bisect_left, insort
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from heapq import heappop, heappush
-from itertools import pairwise
+from typing import Any
+
+import numpy as np
 
 from armnb.backends.native.kernels import ALIGNMENT
-from armnb.graph import Tensor
-from armnb.runtime.schedule import Schedule
+from armnb.graph import Array, Tensor
+from armnb.graph.sizes import typical
+from armnb.runtime.formulas import Formulas
+from armnb.runtime.regions import Region
 
 
 @dataclass(frozen=True)
@@ -24,60 +28,76 @@ class Block:
         return self.offset + self.size
 
 
-@dataclass
-class _Slot:
-    """A part of the arena that holds one tensor at a time."""
-
-    offset: int = 0
-    size: int = 0
+def align(size: Any) -> Any:
+    """Round a number of bytes, or an array of such, up to whole cache lines."""
+    return (size + ALIGNMENT - 1) & -ALIGNMENT
 
 
-def align(size: int) -> int:
-    return size + -size % ALIGNMENT
-
-
-def plan_memory(schedule: Schedule, reuse: bool = True) -> dict[Tensor, Block]:
-    """Give each tensor, as it is born, the smallest free slot that holds it, or else the largest, which then grows.
+class ArenaLayout:
+    """Says which tensors of a region take turns in one slot. Each plan then makes a slot as large as its largest.
 
     A tensor lies in the middle of its slot. Threads divide a tensor into contiguous shares, so the lower half of a
     slot stays with the same cores from one tensor to the next, and so does the upper: a core writes slowly to memory
     that is in another's cache.
     """
-    slots: list[_Slot] = []
-    placed: dict[Tensor, tuple[_Slot, Block]] = {}
+
+    def __init__(self, region: Region, formulas: Formulas) -> None:
+        self.lifetimes = _lifetimes(region)
+        slots = _choose_slots(self.lifetimes)
+        by_slot = sorted(slots, key=slots.__getitem__)
+        self.positions = {tensor: position for position, tensor in enumerate(by_slot)}
+        """Where each tensor stands in the array that `offsets` returns."""
+        self._slots = np.array([slots[tensor] for tensor in by_slot], np.intp)
+        self._firsts = np.flatnonzero(np.diff(self._slots, prepend=-1))
+        self._sizes = np.array(formulas.places(tensor.nbytes for tensor in by_slot), np.intp)
+
+    def offsets(self, numbers: Array) -> tuple[Array, int]:
+        """Return each tensor's offset, and the size of the arena, for the numbers that the formulas gave."""
+        if not self.positions:
+            return np.zeros(0, np.int64), 0
+        sizes = align(numbers[self._sizes])
+        slot_sizes = np.maximum.reduceat(sizes, self._firsts)
+        slot_ends = slot_sizes.cumsum()
+        margins = align((slot_sizes[self._slots] - sizes) >> 1)
+        return (slot_ends - slot_sizes)[self._slots] + margins, int(slot_ends[-1])
+
+    def blocks(self, numbers: Array) -> dict[Tensor, Block]:
+        """Return each tensor's place and lifetime, in order of birth."""
+        offsets, sizes = self.offsets(numbers)[0].tolist(), align(numbers[self._sizes]).tolist()
+        places = {tensor: (offsets[position], sizes[position]) for tensor, position in self.positions.items()}
+        return {tensor: Block(*places[tensor], *lifetime) for tensor, lifetime in self.lifetimes.items()}
+
+
+def _choose_slots(lifetimes: dict[Tensor, tuple[int, int]]) -> dict[Tensor, int]:
+    """Give each tensor, as it is born, the smallest free slot that holds it, or else the largest, which then grows."""
+    slots: dict[Tensor, int] = {}
+    sizes: list[int] = []
     busy: list[tuple[int, int]] = []  # a heap of the slots' (last workload, number)
     free: list[tuple[int, int]] = []  # their (size, number), in order
-    for tensor, (first, last) in _lifetimes(schedule).items():
-        while reuse and busy and busy[0][0] < first:
+    for tensor, (first, last) in lifetimes.items():
+        while busy and busy[0][0] < first:
             number = heappop(busy)[1]
-            insort(free, (slots[number].size, number))
-        size = align(tensor.nbytes)
+            insort(free, (sizes[number], number))
+        size = align(typical(tensor.nbytes))
         if free:
             number = free.pop(bisect_left(free, (min(size, free[-1][0]), 0)))[1]
         else:
-            number = len(slots)
-            slots.append(_Slot())
+            number = len(sizes)
+            sizes.append(0)
         heappush(busy, (last, number))
-        slot = slots[number]
-        slot.size = max(slot.size, size)
-        placed[tensor] = slot, Block(0, size, first, last)
-    for below, slot in pairwise(slots):
-        slot.offset = below.offset + below.size
-    return {
-        tensor: replace(block, offset=slot.offset + align((slot.size - block.size) // 2))
-        for tensor, (slot, block) in placed.items()
-    }
+        slots[tensor], sizes[number] = number, max(sizes[number], size)
+    return slots
 
 
-def _lifetimes(schedule: Schedule) -> dict[Tensor, tuple[int, int]]:
-    """The first and last workload to touch each tensor that needs a place, in order of birth."""
+def _lifetimes(region: Region) -> dict[Tensor, tuple[int, int]]:
+    """Return the first and last workload to touch each tensor that needs a place, in order of birth."""
     lifetimes: dict[Tensor, tuple[int, int]] = {}
-    outputs = {*schedule.outputs, *schedule.state}
-    for index, workload in enumerate(schedule.workloads):
-        for home in map(schedule.home, workload.inputs):
-            if home in lifetimes:
-                lifetimes[home] = lifetimes[home][0], index
+    outputs = set(region.outputs)
+    for index, workload in enumerate(region.workloads):
+        for owner in map(region.owner, workload.inputs):
+            if owner in lifetimes:
+                lifetimes[owner] = lifetimes[owner][0], index
         for tensor in (*workload.outputs, *workload.temporaries):
-            if tensor not in schedule.sharing and tensor not in outputs:
+            if region.owner(tensor) is tensor and tensor not in outputs:
                 lifetimes[tensor] = index, index
     return lifetimes

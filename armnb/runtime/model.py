@@ -1,37 +1,47 @@
 """`compile`, and the Model that it returns."""
 
+import copy
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from functools import lru_cache, partial
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from armnb._native import ffi, lib
-from armnb.backends import Backend, BackendSpec, as_backends
-from armnb.backends.base import Cache
-from armnb.backends.native.cpu import allowed_cores, core_count
+from armnb.backends import BackendSpec
+from armnb.backends.store import WeightStore
 from armnb.errors import Error, GraphError, InputError, LimitError
-from armnb.graph import Array, Constant, Network, Node, Output, shapes
-from armnb.graph.limits import budget, require_operations, require_tensor, spend
+from armnb.graph import Array, Network, Node, Output
 from armnb.layers import StandIn
+from armnb.layers.control import ControlLayer
 from armnb.optimizer import Optimization, pipeline
-from armnb.runtime.inputs import InputReader, Inputs, sample_inputs
-from armnb.runtime.plan import Entry, Plan, Token
-from armnb.runtime.results import Inner, inner_tensors, named
-from armnb.runtime.schedule import assign, fused_schedule, plain_schedule
-from armnb.runtime.state import STATE_COPIES, State
+from armnb.optimizer.symbolic import has_open_sizes, without_symbols
+from armnb.runtime import frames
+from armnb.runtime.assignment import assign, require_matches
+from armnb.runtime.calls import Call, Token
+from armnb.runtime.engine import Log
+from armnb.runtime.inputs import InputReader, Inputs
+from armnb.runtime.options import Options
+from armnb.runtime.plan import Plan
+from armnb.runtime.planner import Planner
+from armnb.runtime.program import Program
+from armnb.runtime.results import Inner, named
+from armnb.runtime.samples import Sizes, sample_inputs, sample_shapes
+from armnb.runtime.state import State
+from armnb.runtime.template import Unfit
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from armnb.profiling import Profile, Recording
+    from armnb.profiling import Conditions, Profile, Recording
+    from armnb.profiling.trace import Trace
 
-CACHED_PLANS = 8
 NOT_COMPUTED = "; if it is a constant or inside a fused workload, compile with optimize=False to see it"
 
-InputShapes = tuple[tuple[int, ...], ...]
+_changing_logs = threading.Lock()
 
 
 def compile(
@@ -42,37 +52,25 @@ def compile(
     skip: str | Iterable[str] = (),
     cores: Iterable[int] | None = None,
     state_of: "Model | None" = None,
+    kernels: Mapping[str, str] | None = None,
 ) -> "Model":
-    """Prepare a network to run.
+    """Prepare a network to run, for inputs of any size that it takes.
 
     Each layer goes to the first of `backends` that takes it. `threads` defaults to the cores that this process
     may use. With `optimize=False` nothing is folded or fused: every layer has a workload of its own. `skip`
     turns single passes off, by the names in `armnb.optimizer.PASSES`. `cores` pins the threads, one to each of those
     cores, while the model runs. `state_of` is another model, with which this one shares the variables of equal name.
+    `kernels` forces a kernel on the layers whose names match a pattern: `{"conv*": "direct"}`.
     """
     if not isinstance(net, Network):
         hint = "; read a file with armnb.load(path) first" if isinstance(net, str | os.PathLike) else ""
         raise Error(f"compile takes a Network, not {type(net).__name__}{hint}")
     if not net.outputs:
         raise GraphError("the network has no output; mark one with net.output(tensor, name)")
-    pinned = () if cores is None else _checked_cores(cores, threads)
-    if threads is not None and threads not in range(1, lib.ARMNB_MAX_THREADS + 1):
-        raise Error(f"threads is a whole number from 1 to {lib.ARMNB_MAX_THREADS}, not {threads!r}")
-    if state_of is not None and not (isinstance(state_of, Model) and state_of.network.variables):
+    if state_of is not None and not (isinstance(state_of, Model) and state_of.source.variables):
         raise Error(f"state_of is a compiled model that has variables, not {state_of!r}")
-    skipped = pipeline.pass_names(skip)
-    return Model(net, as_backends(backends), threads and int(threads), optimize, skipped, pinned, state_of)
-
-
-def _checked_cores(cores: Iterable[int], threads: int | None) -> tuple[int, ...]:
-    chosen, allowed = tuple(cores) if isinstance(cores, Iterable) else (cores,), sorted(allowed_cores())
-    if not hasattr(os, "sched_setaffinity"):
-        raise Error("cores= needs Linux: other systems do not let a program choose its cores")
-    if not chosen or any(core not in allowed for core in chosen) or len(set(chosen)) < len(chosen):
-        raise Error(f"cores is a list of different cores out of {allowed}, not {cores!r}")
-    if threads is not None and threads not in range(1, len(chosen) + 1):
-        raise Error(f"threads={threads!r} does not fit {len(chosen)} cores; each thread has one to itself")
-    return tuple(map(int, chosen))
+    options = Options.checked(backends, threads, optimize, skip, cores, kernels)
+    return Model(net, options, has_own_threads=threads is not None, state_of=state_of)
 
 
 class Model:
@@ -81,24 +79,12 @@ class Model:
     Any number of threads may call it at once. If it has state, their calls take turns.
     """
 
-    def __init__(
-        self,
-        net: Network,
-        backends: Sequence[Backend],
-        threads: int | None,
-        optimize: bool,
-        skip: frozenset[str],
-        cores: tuple[int, ...],
-        state_of: "Model | None" = None,
-    ) -> None:
-        self._options = list(backends), threads, optimize, sorted(skip), cores or None
-        threads = threads or min(len(cores) or core_count(), lib.ARMNB_MAX_THREADS)
-        self._optimization = pipeline.optimize(net, skip if optimize else pipeline.PASSES)
-        self.network = net = self._optimization.after
-        """The network that runs, after the portable passes."""
-        assign([node for node in net.nodes if isinstance(node.layer, StandIn)], backends)  # before their sizes matter
-        self.backends = tuple(backend.name for backend in backends)
-        self.threads, self.cores = threads, cores
+    def __init__(self, net: Network, options: Options, has_own_threads: bool, state_of: "Model | None" = None) -> None:
+        self.source = net = copy.copy(net)
+        """The network as it was given."""
+        self.backends = tuple(backend.name for backend in options.backends)
+        self.threads, self.cores = options.threads, options.cores
+        self._options, self._has_own_threads = options, has_own_threads
         self._reader = InputReader(net)
         self._output_names = [tensor.name for tensor in net.outputs]
         self._aliases = {
@@ -108,30 +94,31 @@ class Model:
             for alias in (node.layer.alias, *node.layer.more_aliases)
         }
         self._token: Token = ffi.new("int *")
-        self._plan_for = lru_cache(CACHED_PLANS)(partial(_make_plan, net, backends, threads, cores, optimize, skip, {}))
-        self._state: State | None = State(net, state_of._state if state_of else None) if net.variables else None
+        self._logs: tuple[Log, ...] = ()
         self._latest: Plan | None = None
-        self._logs: tuple[list[Entry], ...] = ()
-        is_open = not all(shapes.is_fixed(tensor.shape) for tensor in net.inputs)
-        with suppress(InputError, *[LimitError] * is_open):  # example sizes need not suit free dimensions
-            self._latest_plan()
+        require_matches(net.nodes, options)
+        _refuse_stand_ins(net, options)
+        self._state: State | None = State(net, state_of._state if state_of else None) if net.variables else None
+        self._state_shapes = self._state.shapes if self._state else ()
+        self._planner = Planner(net, options, WeightStore())
+        if not net.sizes:
+            with suppress(InputError):
+                self.plan()
+        elif self._planner.general is None:
+            with suppress(InputError, LimitError):  # example sizes need not suit free dimensions
+                self.plan()
 
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
         """The outputs by name, for a mapping by name, a list in order, or one array. They are yours to keep."""
-        plan, arrays, token = self._prepare(inputs)
-        outputs = (
-            self._state.run(plan, arrays, token, self._logs) if self._state else plan.run(arrays, token, self._logs)
-        )
+        outputs = self._timed_call(inputs) if self._logs else self._call(inputs, None)
         if len(outputs) == 1 and not self._aliases:  # a small model's whole run takes a few microseconds
             return {self._output_names[0]: outputs[0]}
         return named(zip(self._output_names, outputs), self._aliases)  # noqa: B905 (the keyword is slow)
 
     def __call__(self, *inputs: Any) -> Any:
         """The output array, or a tuple of them, for the inputs in order."""
-        plan, arrays, token = self._prepare(inputs[0] if len(inputs) == 1 and self._holds_all(inputs[0]) else inputs)
-        outputs = (
-            self._state.run(plan, arrays, token, self._logs) if self._state else plan.run(arrays, token, self._logs)
-        )
+        given = inputs[0] if len(inputs) == 1 and self._holds_all(inputs[0]) else inputs
+        outputs = self._timed_call(given) if self._logs else self._call(given, None)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def inspect(self, inputs: Inputs = ()) -> dict[str, Array]:
@@ -139,44 +126,91 @@ class Model:
 
         Tensors inside a fused workload never exist; compile with `optimize=False` to see those too.
         """
-        found = self._inner_tensors(inputs)
+        found = self.inner_tensors(inputs)
         by_layer = {inner.nodes[-1].members[-1]: inner.name for inner in reversed(found)}
         return named(((inner.name, inner.value) for inner in found), by_layer | self._aliases, NOT_COMPUTED)
+
+    def inner_tensors(self, inputs: Inputs = ()) -> list[Inner]:
+        """The same as `inspect`, in running order, and each with the layers and the backend that computed it."""
+        token = self._token
+        return self._planner.inner_tensors(self._with_present_state(inputs), token)
 
     def reset(self) -> None:
         """Put the model's state, if it has any, back to its initial values."""
         if self._state:
             self._state.reset()
 
-    @property
-    def optimization(self) -> Optimization:
-        """The network `before` and `after` the passes, and their `changes`, for the shapes of the latest run."""
-        schedule = self._latest_plan().schedule
-        return Optimization(self._optimization.before, schedule.network, (*self._optimization.log, *schedule.changes))
-
     def cancel(self) -> None:
         """From another thread: make the calls now running raise `armnb.Cancelled` after their current workload."""
         token, self._token = self._token, ffi.new("int *")
         lib.armnb_cancel(token)
 
+    # ---- What was compiled ----
+
+    @cached_property
+    def network(self) -> Network:
+        """The network after the portable passes, with its free dimensions still free."""
+        program, options = self._planner.general, self._options
+        if program and not has_open_sizes(self.source):
+            return program.network
+        return pipeline.optimize(self.source, options.skip if options.optimize else pipeline.PASSES).after
+
+    @property
+    def program(self) -> Program:
+        """All that does not depend on the inputs' sizes: the passes' result, the kernels, and the packed weights."""
+        return self._latest.program if self._latest else self._planner.general or self.plan().program
+
+    def plan(self, inputs: Inputs | None = None, sizes: Sizes | None = None) -> Plan:
+        """The sizes, offsets and threads for these inputs, or for these `sizes`, or else for the latest run."""
+        if inputs is not None:
+            _require_no_sizes(sizes)
+            input_shapes = tuple(array.shape for array in self._reader.read(inputs))
+        elif sizes is None and self._latest:
+            return self._latest
+        else:
+            input_shapes = tuple(sample_shapes(self.source, sizes).values())
+        self._latest = plan = self._planner.plan(input_shapes + self._state_shapes)
+        return plan
+
+    @property
+    def optimization(self) -> Optimization:
+        """The network `before` and `after` the passes, and their `changes`, for the shapes of the latest run."""
+        plan = self.plan()
+        after = without_symbols(plan.program.network, plan.region_plans[-1].substitution)
+        return Optimization(self.source, after, plan.program.changes)
+
     @property
     def workloads(self) -> "pd.DataFrame":
-        """A frame with a row for each workload, in running order, for the shapes of the latest run."""
-        from armnb.profiling.workloads import describe_workloads
+        """A frame with a row for each workload, in running order."""
+        return frames.workloads(self.program.schedule.workloads)
 
-        return describe_workloads(self._latest_plan().schedule.workloads)
+    @property
+    def choices(self) -> "pd.DataFrame":
+        """A frame with a row for each `kernel` that was considered for a `workload`: if it was `chosen`, and why."""
+        return frames.choices(self.program.schedule.workloads)
 
     @property
     def arena_bytes(self) -> int:
         """The memory that one call needs for its inner tensors, for the shapes of the latest run."""
-        return self._latest_plan().arena_size
+        return self.plan().arena_bytes
 
-    def profile(self, inputs: Inputs | None = None, runs: int = 20, warmup: int = 2) -> "Profile":
-        """Time every workload in `runs` inferences, after `warmup` that are kept apart. Inputs default to noise."""
-        plan, arrays, token = self._prepare(sample_inputs(self.network) if inputs is None else inputs)
+    # ---- Profiling ----
+
+    def profile(
+        self, inputs: Inputs | None = None, runs: int = 20, warmup: int = 2, sizes: Sizes | None = None
+    ) -> "Profile":
+        """Time every workload in `runs` inferences, after `warmup` that are kept apart.
+
+        Without `inputs` it runs on noise, and `sizes` gives the free dimensions their sizes: `{"sequence": 16}`.
+        """
+        if inputs is None:
+            inputs = sample_inputs(self.source, sizes)
+        else:
+            _require_no_sizes(sizes)
+        rehearse = self.rehearsal(inputs)
         from armnb.profiling.record import record  # slow the first time, so only after the cancel flag is taken
 
-        return record(self, plan, self._with_state(arrays), token, runs, warmup)
+        return record(self, rehearse, inputs, runs, warmup)
 
     def record(self, warmup: int = 0) -> "Recording":
         """For `with model.record() as recording:`. Calls in the block, from any thread, make `recording.profile`."""
@@ -184,41 +218,93 @@ class Model:
 
         return Recording(self, warmup)
 
+    def rehearsal(self, inputs: Inputs) -> Callable[[Log | None], None]:
+        """A function that runs these inputs once, and leaves the state as it is. If given a log, it adds the call."""
+        token, arrays = self._token, self._with_present_state(inputs)
+        sizes = self.plan().sizes
+
+        def rehearse(log: Log | None) -> None:
+            call = None if log is None else Call()
+            self._planner.call(arrays, token, call)
+            if call and log is not None:
+                call.end, call.sizes = lib.armnb_now(), sizes
+                log.append(call)
+
+        return rehearse
+
+    @contextmanager
+    def logging(self, log: Log) -> Iterator[None]:
+        """A context in which every call, from any thread, is timed and added to the log."""
+        with _changing_logs:
+            self._logs += (log,)
+        try:
+            yield
+        finally:
+            with _changing_logs:
+                self._logs = tuple(other for other in self._logs if other is not log)
+
+    def trace(
+        self, log: Sequence[Call], warmup: int, conditions: "Conditions | None", inputs: Inputs | None = None
+    ) -> "Trace":
+        """The tables of a log's calls. If all had the same `inputs`, those are searched for subnormal numbers."""
+        from armnb.profiling.log import read_log
+
+        return read_log(self, log, warmup, conditions, None if inputs is None else self._reader.read(inputs))
+
+    # ---- Copying ----
+
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is compiled anew, for the CPU that it arrives on, and starts from this model's present state."""
-        return compile, (self._optimization.before, *self._options), self._state and self._state.values()
+        options = self._options
+        threads = options.threads if self._has_own_threads else None
+        choices = list(options.backends), threads, options.optimize, sorted(options.skip), options.cores or None
+        return compile, (self.source, *choices, None, options.kernels), self._state and self._state.values()
 
     def __setstate__(self, values: dict[str, Array]) -> None:
         assert self._state
         self._state.restore(values)
 
     def __repr__(self) -> str:
-        return f"<Model {self.network.name!r} on {' then '.join(self.backends)}, threads={self.threads}>"
+        return f"<Model {self.source.name!r} on {' then '.join(self.backends)}, threads={self.threads}>"
 
-    def _prepare(self, inputs: Inputs) -> tuple[Plan, list[Array], Token]:
-        """What `Plan.run` needs for one call: the plan for these shapes, the checked arrays, the cancel flag."""
+    # ---- One call ----
+
+    def _call(self, inputs: Inputs, call: Call | None) -> list[Array]:
         token, plan = self._token, self._latest
-        if plan is None or (arrays := plan.as_they_are(inputs)) is None:
+        if plan is None or (arrays := plan.matching_arrays(inputs)) is None:
             arrays = self._reader.read(inputs)
-            self._latest = plan = self._plan_for(tuple([array.shape for array in arrays]))
-        return plan, arrays, token
+            self._latest = plan = self._planner.plan(tuple([x.shape for x in arrays]) + self._state_shapes, call)
+        if call:
+            call.sizes = plan.sizes
+        if self._state:
+            return self._state.advance(partial(self._run, plan, arrays, token, call))
+        return self._run(plan, arrays, token, call)
 
-    def _with_state(self, arrays: list[Array]) -> list[Array]:
-        """A plan's inputs for a run that leaves the state as it is."""
-        return arrays + self._state.copies() if self._state else arrays
+    def _run(
+        self, plan: Plan, arrays: list[Array], token: Token, call: Call | None, state: list[Array] | None = None
+    ) -> list[Array]:
+        if state:
+            arrays = arrays + state
+        try:
+            return plan.runner()(arrays, token, call)
+        except Unfit:
+            results = self._planner.call_cautiously(arrays, token, call)
+            self._latest = self._planner.plan(plan.input_shapes)
+            return results
 
-    def _inner_tensors(self, inputs: Inputs) -> list[Inner]:
-        plan, arrays, token = self._prepare(inputs)
-        with budget():
-            roomy = Plan(plan.schedule, self.threads, self.cores, reuse_memory=False)
-            spend(2 * roomy.arena_size, "keeping every tensor")
-            values = roomy.inspect(self._with_state(arrays), token)
-        return list(inner_tensors(plan.schedule, values))
+    def _timed_call(self, inputs: Inputs) -> list[Array]:
+        logs, call = self._logs, Call()
+        outputs = self._call(inputs, call)
+        call.end = lib.armnb_now()
+        for log in logs:
+            log.append(call)
+        return outputs
 
-    def _latest_plan(self) -> Plan:
-        if self._latest is None:
-            self._latest = self._plan_for(tuple(self.network.example_shapes().values()))
-        return self._latest
+    def _with_present_state(self, inputs: Inputs) -> list[Array]:
+        """Return the checked inputs, and after them a copy of each variable. Their plan becomes the latest."""
+        arrays = self._reader.read(inputs)
+        self.plan(arrays)
+        return [*arrays, *self._state.values().values()] if self._state else arrays
 
     def _holds_all(self, value: Any) -> bool:
         """Whether a call's only argument is a collection of inputs, as `run` takes, and not one input's values."""
@@ -228,39 +314,22 @@ class Model:
         return type(value) is not np.ndarray and isinstance(value, Mapping)
 
 
-@budget()
-def _make_plan(
-    net: Network,
-    backends: Sequence[Backend],
-    threads: int,
-    cores: tuple[int, ...],
-    optimize: bool,
-    skip: frozenset[str],
-    cache: Cache,
-    input_shapes: InputShapes,
-) -> Plan:
-    by_name = {tensor.name: shape for tensor, shape in zip(net.inputs, input_shapes, strict=True)}
-    try:
-        sized = net.specialized(by_name)
-    except GraphError as error:
-        raise InputError(f"the network cannot take the input shapes {by_name}: {error}") from None
-    spend(sum(node.output.nbytes for node in sized.nodes if isinstance(node.layer, Constant)), "keeping its constants")
-    spend(STATE_COPIES * sum(tensor.nbytes for tensor in sized.variables), "keeping its state")
-    _check_work(sized.nodes)
-    if not optimize:
-        return Plan(plain_schedule(sized, backends, cache), threads, cores)
-    # Known sizes turn shape arithmetic into constants, which opens the way for the other passes too.
-    again = Optimization(net, net, ()) if sized is net else pipeline.optimize(sized, skip)
-    schedule = fused_schedule(again.after, backends, cache, skip)
-    schedule.changes[:0] = again.log
-    return Plan(schedule, threads, cores)
+def _require_no_sizes(sizes: Sizes | None) -> None:
+    if sizes is not None:
+        raise InputError("give either inputs or sizes=, since inputs have their own sizes")
 
 
-def _check_work(nodes: Iterable[Node]) -> None:
-    for node in nodes:
-        try:
-            require_operations(node.operations)
-            for tensor in node.outputs:  # the limit may be lower than when the network was built
-                require_tensor(tensor)
-        except LimitError as error:
-            raise LimitError(f"{node}: {error}") from None
+def _refuse_stand_ins(net: Network, options: Options) -> None:
+    """Name all missing operators at once, before their sizes matter, and those in child networks too."""
+
+    def stand_ins(within: Network) -> Iterator[Node]:
+        if not any(isinstance(node.layer, StandIn | ControlLayer) for node in within.nodes):
+            return
+        alive = pipeline.without_dead_layers(within).after if options.runs_pass("remove_dead_layers") else within
+        for node in alive.nodes:
+            if isinstance(node.layer, StandIn):
+                yield node
+            for child in node.layer.children.values() if isinstance(node.layer, ControlLayer) else ():
+                yield from stand_ins(child)
+
+    assign(list(stand_ins(net)), options.backends)

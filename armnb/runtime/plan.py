@@ -1,232 +1,138 @@
-"""A plan: a schedule for fixed shapes, laid out in memory and ready to execute.
+"""A Plan: a Program with the sizes of one call."""
 
-A plan is read-only. All that changes during a run is in an arena, which each call borrows.
-"""
-
-import math
-import threading
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from armnb._native import ffi, lib
-from armnb.backends import reference
-from armnb.backends.base import Step, Workload
-from armnb.backends.native.kernels import aligned_empty
-from armnb.errors import Cancelled, Error, blaming, out_of_memory
+from armnb._native import lib
 from armnb.graph import Array, Tensor
-from armnb.graph.limits import require_memory
-from armnb.runtime.memory import align, plan_memory
-from armnb.runtime.schedule import Schedule
-from armnb.runtime.sharing import thread_counts, worthwhile_pieces
+from armnb.runtime import frames
+from armnb.runtime.calls import Call, LayerEvent, Token
+from armnb.runtime.execution import RegionPlan, require_not_cancelled
+from armnb.runtime.program import Program
+from armnb.runtime.recent import Recent
+from armnb.runtime.template import Shapes, Template
 
-ABSOLUTE, ARENA, FIRST_ARRAY = range(3)
-"""A call's bases: none, for constants; the arena; each input; the old and new state, if any; each output."""
+if TYPE_CHECKING:
+    import pandas as pd
 
 USABLE = 0x101  # numpy's flags for C-contiguous and aligned
-BYTES = ffi.typeof("char[]")
-pointer_to = ffi.from_buffer
-
-Token = Any
-"""A C int that is set to cancel the calls that were given it."""
-
-Entry = tuple["Plan", threading.Thread, int, int, bytes]
-"""One timed run: its plan, its caller, its start and end in nanoseconds, and its arena's `clock`."""
-Logs = Sequence[list[Entry]]
-
-
-class Arena:
-    """The memory of one running call: its tensors, each thread's scratch, and the timestamps."""
-
-    def __init__(self, plan: "Plan") -> None:
-        with blaming("one run of the model"):
-            self.memory = aligned_empty(plan.arena_size + plan.threads * plan.scratch_size)
-        self.clock = np.zeros(plan.clock_shape, np.int64)
-        self.times = self.clock[0]
-        self.thread_times = ffi.from_buffer("int64_t[]", self.clock[1:]) if plan.threads > 1 else ffi.NULL
-        start = ffi.from_buffer(self.memory)
-        self.bases = ffi.new("void *[]", FIRST_ARRAY + plan.array_count)
-        self.bases[ARENA] = start
-        fields = {
-            "bases": self.bases,
-            "scratch": start + plan.arena_size,
-            "scratch_size": plan.scratch_size,
-            "threads": plan.threads,
-            "cores": plan.cores,
-            "times": ffi.from_buffer("int64_t[]", self.times),
-            "thread_stride": self.times.size,
-        }
-        self.call = ffi.new("armnb_call *", fields)
 
 
 class Plan:
-    def __init__(self, schedule: Schedule, threads: int, cores: Sequence[int] = (), reuse_memory: bool = True) -> None:
-        self.schedule = schedule
-        self.blocks = plan_memory(schedule, reuse_memory)
-        self.arena_size = max((block.end for block in self.blocks.values()), default=0)
-        first_output = len(schedule.inputs) + len(schedule.state)
-        self.array_count = first_output + len(schedule.outputs)
-        self._places = {
-            tensor: (i, 0) for i, tensor in [*enumerate(schedule.inputs), *enumerate(schedule.outputs, first_output)]
-        }
-        self._places |= {tensor: (i, 0) for i, tensor in enumerate(schedule.state, len(schedule.inputs))}
-        self._input_types = [(tensor.name, tensor.sizes, tensor.dtype) for tensor in schedule.inputs]
-        self._output_types = [(tensor.sizes, tensor.dtype) for tensor in schedule.outputs]
-        self._idle: list[Arena] = []
-        self._followers: list[Any] = []
-        self.cores = ffi.new("int[]", list(cores)) if cores else ffi.NULL
+    """The sizes, offsets and threads that a `program` has for some input shapes. Get one from `model.plan(inputs)`.
 
-        # A workload without steps of its own still gets a blank one, which holds its timestamps.
-        steps: list[dict[str, Any]] = []
-        self._owners: list[Workload] = []
-        self._segments: list[tuple[int, int, Workload | None]] = []
-        self.first_steps: list[int] = []
-        native = [step for workload in schedule.workloads for step in workload.steps]
-        counts = iter(thread_counts(native, threads))
-        for workload in schedule.workloads:
-            begin = len(steps)
-            steps += [self._describe(step, next(counts)) for step in workload.steps] or [{"threads": 1}]
-            self._owners += [workload] * (len(steps) - begin)
-            self.first_steps.append(begin)
-            if workload.function is None and self._segments and self._segments[-1][2] is None:
-                begin = self._segments.pop()[0]
-            self._segments.append((begin, len(steps), workload if workload.function else None))
-        self.step_count = len(steps)
-        self.step_threads = [step["threads"] for step in steps]
-        self.threads = max(self.step_threads, default=1)
-        self.clock_shape = (1 + self.threads * (self.threads > 1), self.step_count, 2)
-        """Each step's start and end: first as a whole, then for each thread if there are several."""
-        scratch_users = [step for step in native if step.kernel.scratch_size]
-        self.scratch_size = align(max((step.kernel.scratch_size(step.params) for step in scratch_users), default=0))
-        results = sum(tensor.nbytes for tensor in schedule.outputs)
-        require_memory(self.arena_size + self.threads * self.scratch_size + results, "one run of the model")
-        self._steps = ffi.new("armnb_step[]", steps)
+    Sizes that depend on the inputs' values are added by each run, and the frames show those of the latest.
+    """
 
-    def as_they_are(self, inputs: Any) -> list[Array] | None:
-        """The inputs in order, if they are just what this plan takes. That is the usual case, so it has a short way."""
+    def __init__(
+        self, program: Program, input_shapes: tuple[tuple[int, ...], ...], sizes: dict[str, int], keep_all: bool = False
+    ) -> None:
+        self.program, self.input_shapes = program, input_shapes
+        self.sizes = sizes
+        """The size of each free dimension, by the names in `net.sizes`."""
+        self._templates = program.templates_keeping_all if keep_all else program.templates
+        self._first = RegionPlan(self._templates[0], (), input_shapes)
+        self._later: list[Recent[RegionPlan]] = [Recent() for _ in self._templates[1:]]
+        self.region_plans = [self._first]
+        self._inputs = list(zip(program.network.inputs, input_shapes, strict=False))
+
+    def runner(self) -> Callable[[Sequence[Array], Token, Call | None], list[Array]]:
+        """Return the function that runs the plan. It takes checked inputs and any state, and gives the results."""
+        return self._run_regions if self._later else self._first.run
+
+    def matching_arrays(self, inputs: Any) -> list[Array] | None:
+        """Return the inputs in order if they are just what this plan takes, which is the usual case, and else None."""
         by_name = type(inputs) is dict
-        if not (by_name or type(inputs) is tuple) or len(inputs) != len(self._input_types):
-            return self.as_they_are((inputs,)) if type(inputs) is np.ndarray else None
+        if not (by_name or type(inputs) is tuple) or len(inputs) != len(self._inputs):
+            return self.matching_arrays((inputs,)) if type(inputs) is np.ndarray else None
         arrays: list[Array] = []
-        for name, shape, dtype in self._input_types:
-            x = inputs.get(name) if by_name else inputs[len(arrays)]
-            if type(x) is not np.ndarray or x.dtype is not dtype or x.shape != shape or x.flags.num & USABLE != USABLE:
+        for tensor, shape in self._inputs:
+            x = inputs.get(tensor.name) if by_name else inputs[len(arrays)]
+            if type(x) is not np.ndarray or x.dtype is not tensor.dtype or x.shape != shape:
+                return None
+            if x.flags.num & USABLE != USABLE:
                 return None
             arrays.append(x)
         return arrays
 
-    def run(self, inputs: Sequence[Array], token: Token, logs: Logs = ()) -> list[Array]:
-        """The outputs for checked inputs and any state. Each of `logs` gets the run's timestamps."""
-        try:
-            arena = self._idle.pop()
-        except IndexError:
-            arena = Arena(self)
-        try:
-            outputs = self._new_outputs()
-            if logs:
-                self._execute_timed(arena, [*inputs, *outputs], token, logs)
-            else:
-                self._execute(arena, [*inputs, *outputs], token)
-            return outputs
-        except MemoryError as error:
-            raise out_of_memory(error) from None
-        finally:
-            self._idle.append(arena)
+    def inspect(self, arrays: Sequence[Array], token: Token) -> dict[Tensor, Array]:
+        """Return every tensor that a run computes. The plan must have been made with `keep_all`."""
+        values, schedule = self._compute(arrays, token, None), self.program.schedule
+        computed = [tensor for workload in schedule.workloads for tensor in workload.outputs]
+        return {t: _view(t, values, self.region_plans[-1]).copy() for t in [*computed, *schedule.outputs]}
 
-    def inspect(self, inputs: Sequence[Array], token: Token) -> dict[Tensor, Array]:
-        """A copy of every tensor that a run computes. The plan must not reuse memory."""
-        arena = Arena(self)
-        arrays = [*inputs, *self._new_outputs()]
-        self._execute(arena, arrays, token)
-        computed = [tensor for workload in self.schedule.workloads for tensor in workload.outputs]
-        return {tensor: self._view(tensor, arena, arrays).copy() for tensor in [*computed, *self.schedule.outputs]}
+    @property
+    def arena_bytes(self) -> int:
+        """The memory that one call needs for its inner tensors."""
+        return sum(plan.arena_size for plan in self.region_plans)
 
-    def _new_outputs(self) -> list[Array]:
-        return [np.empty(shape, dtype) for shape, dtype in self._output_types]
+    @property
+    def steps(self) -> "pd.DataFrame":
+        """A frame with a row for each call of a C kernel: its output's `shape`, its `items` and its `threads`."""
+        return frames.sized_steps(self.region_plans)
 
-    def _execute_timed(self, arena: Arena, arrays: list[Array], token: Token, logs: Logs) -> None:
-        arena.call.thread_times = arena.thread_times
-        start = lib.armnb_now()
-        try:
-            self._execute(arena, arrays, token)
-            end = lib.armnb_now()
-        finally:
-            arena.call.thread_times = ffi.NULL
-        entry = self, threading.current_thread(), start, end, arena.clock.tobytes()
-        for log in logs:
-            log.append(entry)
+    @property
+    def offsets(self) -> "pd.DataFrame":
+        """A frame with a row for each tensor in the arena: its `offset` and `bytes`, and the workloads that use it."""
+        return frames.offsets(self.region_plans)
 
-    def _execute(self, arena: Arena, arrays: list[Array], token: Token) -> None:
-        bases, base = arena.bases, FIRST_ARRAY
-        for array in arrays:
-            bases[base] = pointer_to(BYTES, array)
-            base += 1
-        for begin, end, in_python in self._segments:
-            if in_python is None:
-                while (status := lib.armnb_execute(self._steps, begin, end, arena.call, token)) == lib.ARMNB_PAUSED:
-                    begin = arena.call.position
-                if status:
-                    self._fail(status, self._owners[arena.call.position], arena, arrays)
-            elif token[0]:
-                self._fail(lib.ARMNB_CANCELLED, in_python, arena, arrays)
-            else:
-                self._call_function(in_python, arena.times[begin], arena, arrays)
+    def _run_regions(self, arrays: Sequence[Array], token: Token, call: Call | None) -> list[Array]:
+        values = self._compute(arrays, token, call)
+        return [values[tensor] for tensor in self.program.schedule.outputs]
 
-    def _call_function(self, workload: Workload, times: Array, arena: Arena, arrays: list[Array]) -> None:
-        assert workload.function is not None
-        times[0] = lib.armnb_now()
-        operands = [self._view(tensor, arena, arrays) for tensor in workload.inputs]
-        for operand in operands:  # other layers, and the caller, still need them
-            operand.flags.writeable = False
-        results = workload.function(operands)
-        for tensor, result in zip(workload.outputs, results, strict=True):
-            self._view(tensor, arena, arrays)[...] = result
-        times[1] = lib.armnb_now()
+    def _compute(self, arrays: Sequence[Array], token: Token, call: Call | None) -> dict[Tensor, Array]:
+        values = dict(zip(self.program.schedule.inputs, arrays, strict=True))
+        plans = [self._first]
+        for number, template in enumerate(self._templates):
+            region = template.region
+            if number:
+                results = _run_opener(template, plans[-1], values, token, call)
+                values.update(zip(region.arriving, results, strict=True))
+                plans.append(self._region_plan(number, plans[-1].sizes, tuple([x.shape for x in results]), call))
+            if region.workloads:
+                outputs = plans[-1].run([values[tensor] for tensor in region.inputs], token, call)
+                values.update(zip(region.outputs, outputs, strict=True))
+            for tensor in region.released:
+                del values[tensor]
+        self.region_plans = plans
+        return values
 
-    def _fail(self, status: int, workload: Workload, arena: Arena, arrays: list[Array]) -> NoReturn:
-        node = workload.main
-        if status == lib.ARMNB_CANCELLED:
-            raise Cancelled(f"the run was cancelled before {node}")
-        # C only knows that the data is bad. The reference meets the same fault, and can put it into words.
-        reference.evaluate(node, [self._view(tensor, arena, arrays) for tensor in node.inputs])
-        raise Error(f"{node}: an operand holds a value that the layer cannot take")
+    def _region_plan(self, number: int, earlier: tuple[int, ...], arriving: Shapes, call: Call | None) -> RegionPlan:
+        recent = self._later[number - 1]
+        if (plan := recent.get((earlier, arriving))) is None:
+            start = lib.armnb_now()
+            plan = recent.put((earlier, arriving), RegionPlan(self._templates[number], earlier, arriving))
+            if call:
+                call.plan_ns += lib.armnb_now() - start
+        return plan
 
-    def _view(self, tensor: Tensor, arena: Arena, arrays: list[Array]) -> Array:
-        home = self.schedule.home(tensor)
-        if block := self.blocks.get(home):
-            return np.ndarray(tensor.sizes, tensor.dtype, arena.memory, block.offset)
-        if home.value is not None:
-            return home.value.reshape(tensor.sizes)
-        index, offset = self._places[home]
-        return (
-            arrays[index].reshape(-1).view(np.uint8)[offset:][: tensor.nbytes].view(tensor.dtype).reshape(tensor.sizes)
-        )
+    def __repr__(self) -> str:
+        return f"<{frames.plan_headline(self.program.network, self.sizes, self.region_plans)}>"
 
-    def _address(self, tensor: Tensor) -> tuple[int, int]:
-        home = self.schedule.home(tensor)
-        if block := self.blocks.get(home):
-            return ARENA, block.offset
-        if home.value is None:
-            index, offset = self._places[home]
-            return FIRST_ARRAY + index, offset
-        return ABSOLUTE, home.value.ctypes.data
+    def _repr_html_(self) -> str:
+        headline = frames.plan_headline(self.program.network, self.sizes, self.region_plans)
+        return frames.as_html(headline, {"steps": self.steps, "offsets": self.offsets})
 
-    def _describe(self, step: Step, threads: int) -> dict[str, Any]:
-        """The fields of an `armnb_step`."""
-        pieces_each = min(step.pieces_per_thread, max(1, worthwhile_pieces(step) // threads)) if threads > 1 else 1
-        addresses = [self._address(tensor) for tensor in step.inputs]
-        if step.then:
-            self._followers.append(ffi.new("armnb_step *", {"run": step.then.kernel.run, "params": step.then.params}))
-            addresses = [*[*addresses, (ABSOLUTE, 0)][:2], *map(self._address, step.then.inputs[1:])]
-        return {
-            "run": step.kernel.run,
-            "params": step.params,
-            "then": self._followers[-1] if step.then else ffi.NULL,
-            "inputs": addresses,
-            "output": self._address(step.output),
-            "more_outputs": [self._address(tensor) for tensor in step.more_outputs],
-            "items": step.items,
-            "threads": threads,
-            "grain": math.ceil(math.ceil(step.items / threads) / pieces_each),
-        }
+
+def _run_opener(
+    template: Template, before: RegionPlan, values: dict[Tensor, Array], token: Token, call: Call | None
+) -> list[Array]:
+    """Run the dynamic layer that lies between the region `before` and the region of `template`."""
+    opener = template.region.opener
+    assert opener is not None
+    require_not_cancelled(token, opener)
+    start = lib.armnb_now()
+    operands = [_view(tensor, values, before) for tensor in opener.inputs]
+    results = opener.runner.run(operands, before.substitution.values, token, call)
+    if call:
+        call.add(LayerEvent(opener.runner.latest, template.region.parent, start, lib.armnb_now()))
+    return results
+
+
+def _view(tensor: Tensor, values: dict[Tensor, Array], plan: RegionPlan) -> Array:
+    owner = plan.template.region.owner(tensor)
+    view = (values[owner] if owner.value is None else owner.value).reshape(plan.substitution.tensor(tensor).sizes)
+    view.flags.writeable = False
+    return view

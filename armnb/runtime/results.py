@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from armnb.backends import Workload
 from armnb.graph import Array, Assign, Node, Tensor
+from armnb.graph.substitution import Substitution
+from armnb.runtime.frames import as_built
 from armnb.runtime.schedule import Schedule
 
 
@@ -14,6 +17,13 @@ class Arrays(dict[str, Array]):
     __slots__ = ("_aliases", "_hint")
     _aliases: Mapping[str, str]
     _hint: str
+
+    @classmethod
+    def of(cls, arrays: Iterable[tuple[str, Array]], aliases: Mapping[str, str], hint: str) -> "Arrays":
+        """Return the arrays with these aliases. `hint` ends the message about a name that is missing."""
+        results = cls(arrays)
+        results._aliases, results._hint = aliases, hint
+        return results
 
     def __missing__(self, name: str) -> Array:
         if name not in self._aliases:
@@ -28,11 +38,7 @@ class Arrays(dict[str, Array]):
 
 
 def named(arrays: Iterable[tuple[str, Array]], aliases: Mapping[str, str], hint: str = "") -> dict[str, Array]:
-    if not aliases:
-        return dict(arrays)
-    results = Arrays(arrays)
-    results._aliases, results._hint = aliases, hint
-    return results
+    return Arrays.of(arrays, aliases, hint) if aliases else dict(arrays)
 
 
 @dataclass(frozen=True)
@@ -44,11 +50,13 @@ class Inner:
     tensor: Tensor
     nodes: tuple[Node, ...]
     """The layers of the workload that wrote it."""
+    main: Node
+    """The one of `nodes` that the others were fused with."""
     backend: str
 
 
-def inner_tensors(schedule: Schedule, values: Mapping[Tensor, Array]) -> Iterator[Inner]:
-    """In running order, and then the outputs."""
+def inner_tensors(schedule: Schedule, values: Mapping[Tensor, Array], sized: Substitution) -> Iterator[Inner]:
+    """Yield the tensors in running order, and then the outputs."""
     workloads = {tensor: workload for workload in schedule.workloads for tensor in workload.outputs}
     producers = {tensor: node for node in schedule.network.nodes for tensor in node.outputs}
     for tensor, value in values.items():
@@ -56,7 +64,6 @@ def inner_tensors(schedule: Schedule, values: Mapping[Tensor, Array]) -> Iterato
         if node.layout:
             name, value = node.layout.names[node.outputs.index(tensor)], value.transpose(node.layout.permutation)
         if not isinstance(node.layer, Assign):
-            workload = workloads.get(tensor)
-            yield Inner(
-                name, value, tensor, workload.nodes if workload else (node,), workload.backend if workload else ""
-            )
+            workload = as_built(workloads.get(tensor) or Workload((node,), "", ()))
+            nodes = tuple(map(sized.node, workload.nodes))
+            yield Inner(name, value, sized.tensor(tensor), nodes, nodes[workload.main_position], workload.backend)

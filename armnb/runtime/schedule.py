@@ -1,84 +1,159 @@
 """Turns layers into an ordered list of workloads: assignment to backends, then each backend's own fusion."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
-from armnb.backends.base import Backend, Cache, Workload
-from armnb.errors import InputError, LimitError, UnsupportedError
-from armnb.graph import Assign, Constant, Input, Network, Node, Output, Tensor
-from armnb.layers import BatchMatMul, ElementwiseBinary, Transpose
+from armnb.backends.base import Workload
+from armnb.backends.store import WeightStore
+from armnb.errors import InputError
+from armnb.graph import Array, Assign, Constant, Input, Network, Node, Output, Tensor, guards, shapes
+from armnb.graph.substitution import SymbolValues, symbols_of
+from armnb.layers.placeholders import Dynamic
 from armnb.optimizer import Change
+from armnb.runtime.assignment import Assigned, assign, build
+from armnb.runtime.calls import Call, Token
+from armnb.runtime.options import Options
 
-FUSIONS = {ElementwiseBinary: "fuse_residual", BatchMatMul: "fuse_transposes", Transpose: "fuse_transposes"}
-"""The pass that fuses a layer of this class with what comes before it."""
+
+class Runner(Protocol):
+    """Runs a layer that is prepared only when its operands are at hand."""
+
+    latest: Workload
+    """What ran last, or until then a description of the layer."""
+
+    def run(self, arrays: list[Array], sizes: SymbolValues, token: Token, call: Call | None) -> list[Array]:
+        """Return the layer's outputs."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LateWorkload(Workload):
+    """A workload that its `runner` builds during the run."""
+
+    runner: Runner
+
+    @property
+    def is_dynamic(self) -> bool:
+        """Whether the sizes of its outputs are known only after it has run."""
+        return isinstance(self.main.layer, Dynamic)
 
 
 @dataclass
 class Schedule:
+    """The workloads of a network, in running order."""
+
     network: Network
     inputs: list[Tensor]
-    """The tensors that live in the caller's arrays."""
+    """The tensors that live in the caller's arrays: the network's inputs, and then its variables."""
     outputs: list[Tensor]
-    """The tensors that live in the arrays that a run returns."""
-    state: list[Tensor]
-    """The variables, and then their new values."""
+    """The tensors that live in the arrays that a run returns: the outputs, and then the variables' new values."""
     workloads: list[Workload] = field(default_factory=list)
-    sharing: dict[Tensor, Tensor] = field(default_factory=dict)
+    aliases: dict[Tensor, Tensor] = field(default_factory=dict)
     """Tensors that live in another's memory."""
     changes: list[Change] = field(default_factory=list)
-    """What was done to the network for these shapes and backends."""
+    """The fusions."""
 
-    def home(self, tensor: Tensor) -> Tensor:
-        """The tensor that owns the memory in which `tensor` lives."""
-        while tensor in self.sharing:
-            tensor = self.sharing[tensor]
+    def owner(self, tensor: Tensor) -> Tensor:
+        """Return the tensor that owns the memory in which `tensor` lives."""
+        while tensor in self.aliases:
+            tensor = self.aliases[tensor]
         return tensor
 
 
-def plain_schedule(net: Network, backends: Sequence[Backend], cache: Cache) -> Schedule:
-    """A workload for every layer. Inputs, constants and outputs are copies into and out of the arena."""
-    nodes = [_reading_outside(node) for node in _running_order(net)]
-    outside = {node.output: node.inputs[0] for node in nodes if isinstance(node.layer, Input)}
-    schedule = Schedule(net, [outside[tensor] for tensor in net.inputs], net.outputs, _state(net, outside))
-    assignment = assign(nodes, backends)
-    schedule.workloads = [_build([node], assignment, cache) for node in nodes]
-    return schedule
+class Scheduler:
+    """Makes schedules. `runner_for` gives the Runner of a layer that cannot be built in advance."""
+
+    def __init__(self, options: Options, store: WeightStore, runner_for: Callable[[Node], Runner]) -> None:
+        self.options, self.store, self.runner_for = options, store, runner_for
+
+    def plain(self, net: Network) -> Schedule:
+        """Return a workload for every layer. Inputs, constants and outputs are copies into and out of the arena."""
+        nodes = [_reading_outside(node) for node in _running_order(net)]
+        outside = {node.output: node.inputs[0] for node in nodes if isinstance(node.layer, Input)}
+        schedule = Schedule(net, [outside[tensor] for tensor in (*net.inputs, *net.variables)], _results(net))
+        assignment = self._assign(nodes)
+        schedule.workloads = [workload for node in nodes for workload in self._build([node], assignment)]
+        return schedule
+
+    def fused(self, net: Network) -> Schedule:
+        """Return workloads for only what has to be computed. Inputs, constants and outputs are used where they are."""
+        schedule = Schedule(net, [*net.inputs, *net.variables], _results(net))
+        layers = [node for node in net.nodes if not isinstance(node.layer, Input | Constant | Output)]
+        assignment = self._assign(layers)
+        computed: set[Tensor] = set()
+        since_last_cut: set[Tensor] = set()
+        for chain in self._fuse(net, layers, assignment, schedule.changes):
+            for workload in self._build(chain, assignment):
+                if workload.is_view:
+                    schedule.aliases[workload.outputs[0]] = schedule.owner(workload.inputs[0])
+                    workload = replace(workload, kernel="view", steps=())
+                elif isinstance(workload, LateWorkload) and workload.is_dynamic:
+                    since_last_cut.clear()
+                else:
+                    computed.update(workload.outputs)
+                    since_last_cut.update(workload.outputs)
+                schedule.workloads.append(workload)
+
+        for node in net.nodes:
+            if isinstance(node.layer, Output):
+                # A workload can write into the caller's array only if that array's shape is known by then.
+                owner = schedule.owner(node.inputs[0])
+                if owner in since_last_cut or (owner in computed and owner.shape == node.output.shape):
+                    schedule.aliases[owner] = node.output
+                else:  # such as an input, a constant or an earlier output: the caller gets a copy of their own
+                    schedule.workloads += self._build([node], self._assign([node]))
+        return schedule
+
+    def _assign(self, nodes: Sequence[Node]) -> dict[Node, Assigned]:
+        return assign([node for node in nodes if not isinstance(node.layer, Dynamic)], self.options.backends)
+
+    def _fuse(
+        self, net: Network, layers: Sequence[Node], assignment: dict[Node, Assigned], changes: list[Change]
+    ) -> list[list[Node]]:
+        """Return chains of layers, each at the place of its last: only there are all its operands ready."""
+        reads = Counter(tensor for node in net.nodes for tensor in node.inputs)
+        backends = {node: assigned.backend for node, assigned in assignment.items()}
+        chains: dict[tuple[Tensor, ...], list[Node]] = {}  # by their outputs
+        for node in layers:
+            before: list[Node] = []
+            if (backend := backends.get(node)) and self.options.runs_pass((fusion := backend.fusion(node)).name):
+                for tensor in node.inputs:
+                    chain = chains.get((tensor,))
+                    if (
+                        chain
+                        and reads[tensor] == 1
+                        and backends.get(chain[0]) is backend
+                        and backend.fuses(chain, node)
+                    ):
+                        before += chains.pop((tensor,))
+                        names = tuple(name for member in (*chain, node) for name in member.members)
+                        changes.append(Change(fusion.name, names, f"{backend.name} runs them as one workload"))
+                        if not fusion.joins_every_operand:
+                            break
+            chains[node.outputs] = [*before, node]
+        return list(chains.values())
+
+    def _build(self, chain: Sequence[Node], assignment: dict[Node, Assigned]) -> list[Workload]:
+        """Return the chain's workload. If that needs the sizes as numbers, return a late one for each layer."""
+        if chain[0] in assignment:
+            try:
+                with guards.attempt():
+                    return [build(chain, assignment[chain[0]], self.options, self.store)]
+            except TypeError:  # numpy turns NeedsSizes into a TypeError of its own
+                if not any(map(symbols_of, chain)):
+                    raise
+        return [LateWorkload((node,), "", node.inputs, runner=self.runner_for(node)) for node in chain]
 
 
-def fused_schedule(net: Network, backends: Sequence[Backend], cache: Cache, skip: Collection[str]) -> Schedule:
-    """Workloads for only what has to be computed. Inputs, constants and outputs are used where they are."""
-    schedule = Schedule(net, net.inputs, net.outputs, _state(net, {}))
-    layers = [node for node in net.nodes if not isinstance(node.layer, Input | Constant | Output)]
-    assignment = assign(layers, backends)
-    computed: set[Tensor] = set()
-    for nodes in _fuse(net, assignment, skip, schedule.changes):
-        workload = _build(nodes, assignment, cache)
-        if workload.is_view:
-            schedule.sharing[workload.outputs[0]] = schedule.home(workload.inputs[0])
-            workload = replace(workload, kernel="view", steps=())
-        else:
-            computed.update(workload.outputs)
-        schedule.workloads.append(workload)
-
-    for node in net.nodes:
-        if isinstance(node.layer, Output):
-            if (home := schedule.home(node.inputs[0])) in computed:
-                schedule.sharing[home] = node.output
-            else:  # an input, a constant or an earlier output: the caller gets a copy of their own
-                schedule.workloads.append(_build([node], assign([node], backends), cache))
-    return schedule
-
-
-def _state(net: Network, twins: dict[Tensor, Tensor]) -> list[Tensor]:
-    variables = {tensor.name: tensor for tensor in net.variables}
-    places = [twins.get(tensor, tensor) for tensor in net.variables]
+def _results(net: Network) -> list[Tensor]:
+    variables, results = {tensor.name: tensor for tensor in net.variables}, net.outputs
     for node in net.nodes:
         if isinstance(node.layer, Assign):
-            if node.output.shape != (variable := variables[node.layer.variable]).shape:
+            if not shapes.fits(node.output.shape, (variable := variables[node.layer.variable]).sizes):
                 raise InputError(f"these input shapes would assign {node.output} to the variable {variable!r}")
-            places.append(node.output)
-    return places
+            results.append(node.output)
+    return results
 
 
 def _running_order(net: Network) -> list[Node]:
@@ -93,55 +168,5 @@ def _running_order(net: Network) -> list[Node]:
 
 
 def _reading_outside(node: Node) -> Node:
-    """An Input or Constant with an operand: a twin of its output that lives outside the arena."""
+    """Give an Input or a Constant an operand: a copy of its output that lives outside the arena."""
     return replace(node, inputs=(replace(node.output),)) if isinstance(node.layer, Input | Constant) else node
-
-
-Assignment = dict[Node, tuple[Backend, str]]
-
-
-def assign(nodes: Sequence[Node], backends: Sequence[Backend]) -> Assignment:
-    """For each layer, the first backend that takes it, and why those before did not."""
-    assignment: Assignment = {}
-    refused = []
-    for node in nodes:
-        reasons: list[str] = []
-        for backend in backends:
-            if (reason := backend.declines(node)) is None:
-                assignment[node] = backend, "; ".join(reasons)
-                break
-            reasons.append(f"{backend.name}: {reason}")
-        else:
-            refused.append(f"\n  {node}: {'; '.join(reasons)}")
-    if refused:
-        has_reference = any(backend.name == "CpuRef" for backend in backends)
-        advice = "" if has_reference else "; add 'CpuRef' to backends= for them to fall back to"
-        raise UnsupportedError(f"no backend takes these layers{advice}:{''.join(refused)}")
-    return assignment
-
-
-def _fuse(net: Network, assignment: Assignment, skip: Collection[str], changes: list[Change]) -> list[list[Node]]:
-    """Chains of layers, each at the place of its last: only there are all its operands ready."""
-    reads = Counter(tensor for node in net.nodes for tensor in node.inputs)
-    chains: dict[tuple[Tensor, ...], list[Node]] = {}  # by their outputs
-    for node, (backend, _) in assignment.items():
-        before: list[Node] = []
-        fusion = FUSIONS.get(type(node.layer), "fuse_activation")
-        for tensor in () if fusion in skip else node.inputs:
-            chain = chains.get((tensor,))
-            if chain and reads[tensor] == 1 and assignment[chain[0]][0] is backend and backend.fuses(chain, node):
-                before += chains.pop((tensor,))
-                names = tuple(name for member in (*chain, node) for name in member.members)
-                changes.append(Change(fusion, names, f"{backend.name} runs them as one workload"))
-                if fusion != "fuse_transposes":  # only those can be fused on both operands
-                    break
-        chains[node.outputs] = [*before, node]
-    return list(chains.values())
-
-
-def _build(nodes: Sequence[Node], assignment: Assignment, cache: Cache) -> Workload:
-    backend, reason = assignment[nodes[0]]
-    try:
-        return replace(backend.workload(nodes, cache), backend=backend.name, reason=reason)
-    except LimitError as error:
-        raise LimitError(f"{nodes[0]}: {str(error).removeprefix(f'{nodes[0]}: ')}") from None

@@ -2,24 +2,22 @@
 
 import os
 import threading
+from collections.abc import Callable
 from weakref import WeakSet
-
-import numpy as np
 
 from armnb.errors import Error
 from armnb.graph import Array, Assign, Network, Tensor, Variable
 from armnb.graph.limits import budget, require_memory
-from armnb.runtime.plan import Logs, Plan, Token
 
 STATE_COPIES = 3  # the initial values, the old and the new
 
 
 class Slot:
-    """One variable's memory. A run reads `present` and writes `spare`, so a run that fails changes nothing."""
+    """One variable's memory. A run reads `present` and gives a new array, so a run that fails changes nothing."""
 
     def __init__(self, tensor: Tensor, initial: Array) -> None:
         self.tensor, self.initial = tensor, initial
-        self.present, self.spare = initial.copy(), initial.copy()
+        self.present = initial.copy()
 
 
 class Store:
@@ -65,17 +63,19 @@ class State:
             for name, slot in self._slots.items():
                 slot.present[...] = values[name].view(slot.present.dtype).reshape(slot.present.shape)
 
-    def copies(self) -> list[Array]:
-        """Return the old and the new values, for a run that leaves the state as it is."""
-        return [*self.values().values(), *(np.empty_like(slot.spare) for slot in self._assigned)]
+    @property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        """The variables' shapes, in order."""
+        return tuple(slot.initial.shape for slot in self._slots.values())
 
-    def run(self, plan: Plan, inputs: list[Array], token: Token, logs: Logs) -> list[Array]:
+    def advance(self, run: Callable[[list[Array]], list[Array]]) -> list[Array]:
+        """Call `run` with the present values. Keep the new values, which end its results, and return the others."""
         with self.store.lock:
-            old, new = [slot.present for slot in self._slots.values()], [slot.spare for slot in self._assigned]
-            results = plan.run(inputs + old + new, token, logs)
-            for slot in self._assigned:
-                slot.present, slot.spare = slot.spare, slot.present
-        return results
+            results = run([slot.present for slot in self._slots.values()])
+            count = len(results) - len(self._assigned)
+            for slot, value in zip(self._assigned, results[count:], strict=True):
+                slot.present = value
+        return results[:count]
 
 
 _STORES: WeakSet[Store] = WeakSet()

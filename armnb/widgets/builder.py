@@ -22,7 +22,8 @@ from armnb.graph import Network
 from armnb.optimizer import optimize
 from armnb.quantizing import quantization_report, quantize
 from armnb.runtime import Model, compile
-from armnb.runtime.inputs import Inputs, sample_inputs
+from armnb.runtime.inputs import Inputs
+from armnb.runtime.samples import sample_inputs
 from armnb.widgets import edits, folding
 from armnb.widgets.base import Widget, plain, script
 from armnb.widgets.colouring import Colouring

@@ -107,8 +107,9 @@ INLINE int32_t load_32_bits(const void *from) {
 // Applies a fused activation, if there is one, to these channels of `count` pixels while they are still in cache.
 static inline void finish_pixels(const armnb_work *work, size_t first, size_t count, range channels, size_t stride) {
     if (!work->then) return;
-    armnb_work in_place = {
-        .params = work->then->params, .inputs = {work->output, work->inputs[2]}, .output = work->output};
+    armnb_work in_place = {.params = work->then->params,
+                           .inputs = {work->output, work->inputs[ARMNB_FOLLOWERS_OPERAND]},
+                           .output = work->output};
     if (channels.end - channels.begin == stride) {
         work->then->run(&in_place, first * stride, (first + count) * stride);
         return;

@@ -4,6 +4,7 @@
 // that stays in cache, so there is never a full im2col matrix. Packing also brings 8-bit inputs into the form that
 // the kernel multiplies. Where the input already is that matrix (1x1 windows), it is read in place.
 #include "gemm.h"
+#include "one_row.h"
 
 // Packing moves this many elements at a time, and may overrun a row by less than that.
 enum { CHUNK = 16, CACHED_WEIGHTS = 128 * 1024 };
@@ -216,7 +217,18 @@ static void convolution(armnb_work *work, size_t begin, size_t end) {
         const size_t panels = end_panel - first_panel, rows_size = block.rows * block.input_stride;
         const bool weights_stay = panels * panel_size <= CACHED_WEIGHTS && input_is_matrix(layer);
         plan_prefetch(&block, weights_stay ? divide_up(rows_size, panels) : panel_size);
-        for (size_t panel = first_panel; panel < end_panel; panel++) {
+        size_t panel = first_panel;
+        if (block.rows == 1) {
+            const size_t full_panels = min_size(end_panel, layer->out_channels / gemm->columns) - first_panel;
+            const size_t row = pixel * layer->out_stride + layer->out_first;
+            panel += panels_for_one_row(gemm, full_panels);
+            if (panel > first_panel) {
+                multiply_one_row(layer, (const float *)block.input, block.depth, first_panel * gemm->columns,
+                                 panel * gemm->columns, (float *)work->output + row,
+                                 work->inputs[1] ? (const float *)work->inputs[1] + row : NULL);
+            }
+        }
+        for (; panel < end_panel; panel++) {
             block.column = panel * gemm->columns;
             const size_t corner = pixel * layer->out_stride + layer->out_first + block.column;
             block.weights = (const char *)layer->weights + panel * panel_size;

@@ -52,30 +52,47 @@ static void widen_rows(int16_t *to, const uint8_t *from, const armnb_matmul *lay
     }
 }
 
+// Where the matrices of one product of the batch start, in elements.
+typedef struct {
+    size_t x, y, output;
+} starts;
+
+static starts locate(const armnb_matmul *layer, size_t product) {
+    starts at = {0, 0, 0};
+    for (size_t i = layer->batch_rank; i-- > 0; product /= layer->batch[i].size) {
+        const armnb_batch_axis axis = layer->batch[i];
+        const size_t index = product % axis.size;
+        at = (starts){at.x + index * axis.x, at.y + index * axis.y, at.output + index * axis.output};
+    }
+    return at;
+}
+
 static void matmul(armnb_work *work, size_t begin, size_t end) {
     const armnb_matmul *layer = work->params;
     const armnb_convolution *product = &layer->product;
     const size_t width = product->gemm->columns, panels = divide_up(product->out_channels, width);
-    armnb_gemm_block block = {.layer = product, .rows = layer->rows, .depth = layer->depth, .weights = work->scratch};
+    armnb_convolution panel = *product;  // each panel counts as a layer, so that all can have one bias and scales
+    armnb_gemm_block block = {.layer = &panel, .rows = layer->rows, .depth = layer->depth, .weights = work->scratch};
+    starts at = {0, 0, 0};
     for (size_t item = begin; item < end; item++) {
-        const armnb_matrices at = layer->batch[item / panels];
-        block.column = item % panels * width;
-        const size_t columns = min_size(width, product->out_channels - block.column);
-        const size_t corner = at.y + block.column * layer->y_column_stride;
+        const size_t column = item % panels * width, columns = min_size(width, product->out_channels - column);
+        const bool is_new_product = item == begin || column == 0;
+        if (is_new_product) at = locate(layer, item / panels);
+        panel.out_channels = columns;
+        const size_t corner = at.y + column * layer->y_column_stride;
         if (layer->y.type == ARMNB_FLOAT32) {
             pack_floats(work->scratch, (const float *)work->inputs[1] + corner, columns, layer);
             block.input = (const char *)work->inputs[0] + at.x * sizeof(float);
             block.input_stride = layer->x_row_stride * sizeof(float);
         } else {
             char *widened = (char *)work->scratch + panel_size(layer);
-            if (item == begin || !block.column)
-                widen_rows((int16_t *)widened, (const uint8_t *)work->inputs[0] + at.x, layer);
+            if (is_new_product) widen_rows((int16_t *)widened, (const uint8_t *)work->inputs[0] + at.x, layer);
             pack_steps(work->scratch, (const uint8_t *)work->inputs[1] + corner, columns, layer);
             block.input = widened;
             block.input_stride = padded_depth(layer) * sizeof(int16_t);
         }
         block.ahead = block.weights;
-        block.output = (char *)work->output + (at.output + block.column) * element_size(&product->output);
+        block.output = (char *)work->output + (at.output + column) * element_size(&product->output);
         product->gemm->multiply(&block);
     }
 }

@@ -99,7 +99,20 @@ static void gather(armnb_work *work, size_t begin, size_t end) {
     }
 }
 
+static void count(armnb_work *work, size_t begin, size_t end) {
+    const armnb_count *layer = work->params;
+    for (size_t i = begin; i < end; i++) {
+        const int64_t value = layer->start + (int64_t)i * layer->step;
+        switch (layer->element_size) {
+            case sizeof(int64_t): ((int64_t *)work->output)[layer->first + i] = value; break;
+            case sizeof(int32_t): ((int32_t *)work->output)[layer->first + i] = (int32_t)value; break;
+            default: ((uint8_t *)work->output)[layer->first + i] = value != 0; break;
+        }
+    }
+}
+
 KERNEL_TABLE(movement) = {
+    KERNEL("count", "count", .run = count),
     KERNEL("copy", "copy", .run = strided_copy),
     KERNEL("transpose", "transpose", .run = transposing_copy, .rows = TILE_SIDE, .columns = TILE_SIDE),
     KERNEL("gather", "gather", .run = gather),

@@ -5,6 +5,7 @@
 #include "convert.h"
 #include "functions.h"
 #include "gemm.h"
+#include "one_row.h"
 
 enum { MOST_ROWS = 12 };  // sequences that step together, and share each pass over the weights
 
@@ -71,8 +72,11 @@ INLINE void run_sequences(armnb_work *work, size_t first, size_t rows, const boo
                               .input_stride = length * sizeof(float),
                               .rows = rows,
                               .depth = units};
+    const size_t panel = product->gemm->columns;
+    const size_t as_one_row = rows == 1 ? panels_for_one_row(product->gemm, product->out_channels / panel) * panel : 0;
     for (size_t step = 0; step < layer->steps; step++) {
-        for (block.column = 0; block.column < product->out_channels; block.column += product->gemm->columns) {
+        multiply_one_row(product, hidden, units, 0, as_one_row, sums, NULL);
+        for (block.column = as_one_row; block.column < product->out_channels; block.column += panel) {
             block.weights = (const float *)product->weights + block.column * units;
             block.ahead = block.weights;
             block.output = sums + block.column;

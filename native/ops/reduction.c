@@ -53,7 +53,7 @@ INLINE void reduce(armnb_work *work, size_t begin, size_t end, const operation o
     float *output = work->output;
     if (layer.inner == 1) {
         for (size_t i = begin; i < end; i++)
-            output[i] = reduce_last_axis(input + i * layer.length, layer.length, op) / layer.divisor;
+            output[i] = reduce_last_axis(input + i * layer.length, layer.length, op) / (float)layer.divisor;
         return;
     }
     const size_t blocks = divide_up(layer.inner, COLUMNS);
@@ -67,7 +67,7 @@ INLINE void reduce(armnb_work *work, size_t begin, size_t end, const operation o
         } else {
             reduce_rows(totals, from, layer.length, layer.inner, width, op);
         }
-        UNROLL for (int c = 0; c < CHAINS; c++) totals[c] /= layer.divisor;
+        UNROLL for (int c = 0; c < CHAINS; c++) totals[c] /= (float)layer.divisor;
         memcpy(output + outer * layer.inner + column, totals, width * sizeof(float));
     }
 }

@@ -6,7 +6,7 @@ import pytest
 import armnb
 from armnb import layers
 from armnb.editing import Sketch, as_python
-from armnb.runtime.inputs import sample_inputs
+from armnb.runtime.samples import sample_inputs
 from support import shared
 from support.profiles import HOSTILE
 

@@ -6,7 +6,7 @@ import pytest
 import armnb
 from armnb.editing import Sketch, forms
 from armnb.editing.items import Link
-from armnb.runtime.inputs import sample_inputs
+from armnb.runtime.samples import sample_inputs
 from support import conv_abs
 
 # What a user has to type, for the layers that cannot guess it from the usual input.

@@ -13,7 +13,7 @@ import armnb
 from armnb import layers
 from armnb.formats.saved.container import VERSION
 from armnb.graph import Layout, Origin
-from armnb.runtime.inputs import sample_inputs
+from armnb.runtime.samples import sample_inputs
 from support import SHARED, conv_abs, shared, single
 from support.saved_files import contents, put_together, taken_apart
 

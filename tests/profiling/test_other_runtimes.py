@@ -9,7 +9,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 import armnb
-from armnb.runtime.inputs import sample_inputs
+from armnb.runtime.samples import sample_inputs
 from support import shared
 from support.onnx_files import OnnxFile
 from support.tflite_files import small_model

@@ -1,10 +1,11 @@
 """CpuAcc: chooses a C kernel for each layer, packs its weights and fills in its parameters."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import ref
 
-from armnb.backends.base import Backend, Cache, Workload, entry_for, main_node
+from armnb.backends.base import Backend, Fusion, Workload, entry_for
 from armnb.backends.native import (  # noqa: F401 (each fills in a table)
     convolution,
     depthwise,
@@ -23,15 +24,29 @@ from armnb.backends.native import (  # noqa: F401 (each fills in a table)
 )
 from armnb.backends.native.cpu import choose_isa
 from armnb.backends.native.parts import joined, lower
-from armnb.backends.native.table import LAYERS, Request
+from armnb.backends.native.table import LAYERS, Request, main_node
+from armnb.backends.store import WeightStore
+from armnb.errors import Error
 from armnb.graph import Node, shapes
-from armnb.layers import StandIn
+from armnb.layers import Concat, StandIn
+from armnb.layers.elementwise import ElementwiseLayer
 from armnb.layers.sources import MeasuringLayer
 
 __all__ = ["CpuAcc"]
 
-Way = str | list[Node] | None
-"""How a layer runs: None if it has a kernel, or the parts that it is made of, or else why it does not."""
+SAFE_IF_EMPTY = movement.COPYING | ElementwiseLayer
+"""The steps of these layers have no items when a symbolic size turns out to be 0. Other layers get a guard."""
+
+
+@dataclass(frozen=True)
+class Support:
+    """How CpuAcc runs a layer: by a kernel of its own, unless there are `parts` or an `objection`."""
+
+    parts: tuple[Node, ...] = ()
+    objection: str | None = None
+
+
+HAS_KERNEL = Support()
 
 
 class CpuAcc(Backend):
@@ -43,56 +58,80 @@ class CpuAcc(Backend):
     def __init__(self, isa: str | None = None, winograd: bool = True) -> None:
         self.isa, self.winograd = choose_isa(isa), winograd
         self._chosen_isa = isa
-        self._ways: dict[ref[Node], Way] = {}
+        self._support_by_node: dict[ref[Node], Support] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_ways"}
+        return {name: value for name, value in vars(self).items() if name != "_support_by_node"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """It may have arrived on another CPU."""
-        vars(self).update(state, isa=choose_isa(state["_chosen_isa"]), _ways={})
+        vars(self).update(state, isa=choose_isa(state["_chosen_isa"]), _support_by_node={})
 
     def declines(self, node: Node) -> str | None:
-        return way if isinstance(way := self._way(node), str) else None
+        return self._support(node).objection
 
     def fuses(self, nodes: Sequence[Node], follower: Node) -> bool:
-        return self._way(main_node(nodes)) is None is self._way(follower) and fusion.can_fuse(nodes, follower)
+        have_kernels = self._support(main_node(nodes)) is HAS_KERNEL and self._support(follower) is HAS_KERNEL
+        return have_kernels and fusion.can_fuse(nodes, follower)
 
-    def workload(self, nodes: Sequence[Node], cache: Cache) -> Workload:
+    def fusion(self, follower: Node) -> Fusion:
+        return fusion.kind_of(follower)
+
+    def workload(self, nodes: Sequence[Node], cache: WeightStore) -> Workload:
         return self._build(Request(tuple(nodes), self.isa, cache, main_node(nodes), self.winograd))
+
+    def forced_workload(self, nodes: Sequence[Node], cache: WeightStore, kernel: str) -> Workload:
+        workload = self._build(Request(tuple(nodes), self.isa, cache, main_node(nodes), self.winograd, kernel))
+        if not workload.choices and kernel != workload.kernel:
+            raise Error(f"its only kernel is {workload.kernel}; convolutions and FullyConnected have a choice")
+        return workload
 
     def _build(self, request: Request) -> Workload:
         node, entry = request.node, entry_for(request.node.layer, LAYERS)
         if not _has_output(node):
             return request.workload("none")
-        if isinstance(parts := self._way(node), list):
+        if parts := self._support(node).parts:
             return joined(node, [self._build(request.for_part(part)) for part in parts])
         assert entry is not None
-        return entry[1](node.layer, request)
+        return replace(entry.build(node.layer, request), main_position=request.nodes.index(node))
 
-    def _way(self, node: Node) -> Way:
-        if (key := ref(node)) not in self._ways:
+    def _support(self, node: Node) -> Support:
+        known = self._support_by_node
+        if (key := ref(node)) not in known:
             # A WeakKeyDictionary would forget in Python code, and Python drops a Ctrl-C that lands in such a callback.
-            self._ways[ref(node, self._ways.pop)] = self._find_way(node)
-        return self._ways[key]
+            known[ref(node, known.pop)] = self._find_support(node)
+        return known[key]
 
-    def _find_way(self, node: Node) -> Way:
+    def _find_support(self, node: Node) -> Support:
         entry, reason = entry_for(node.layer, LAYERS), f"it has no kernel for {node.layer.type}"
+        tensors = *node.inputs, *node.outputs
         # C trusts the shapes, so a user's subclass, whose shape rule may differ, does not inherit a kernel.
-        if not node.layer.is_built_in or isinstance(node.layer, StandIn):
-            return reason
-        if any(tensor.rank > shapes.MAX_RANK for tensor in (*node.inputs, *node.outputs)):
-            return f"its kernels take at most {shapes.MAX_RANK} axes"
-        if not all(tensor.size for tensor in node.inputs) and not isinstance(node.layer, MeasuringLayer):
-            return "an operand is empty" if _has_output(node) else None
+        if not node.layer.is_built_in or isinstance(node.layer, StandIn) or node.layer.runs_every_time:
+            return Support(objection=reason)
+        if not all(shapes.all_known(tensor.shape) for tensor in tensors):
+            return Support(objection="the size of its output depends on its operands' values")
+        if any(tensor.rank > shapes.MAX_RANK for tensor in tensors):
+            return Support(objection=f"its kernels take at most {shapes.MAX_RANK} axes")
+        if _has_empty_operand(node) and not isinstance(node.layer, MeasuringLayer | Concat):
+            return Support(objection="an operand is empty") if _has_output(node) else HAS_KERNEL
         if entry:
-            if (objection := entry[0](node.layer, node)) is None:
-                return None
+            if (objection := entry.unless(node.layer, node)) is None:
+                return HAS_KERNEL
             reason = objection
-        if isinstance(parts := lower(node), list):
-            return next(filter(None, map(self.declines, parts)), parts)
-        return parts or reason
+        lowered = lower(node)
+        if not isinstance(lowered, list):
+            return Support(objection=lowered or reason)
+        objection = next(filter(None, map(self.declines, lowered)), None)
+        return Support(objection=objection) if objection else Support(tuple(lowered))
+
+
+def _has_empty_operand(node: Node) -> bool:
+    if isinstance(node.layer, SAFE_IF_EMPTY):
+        return any(0 in tensor.shape for tensor in node.inputs)
+    return not all(all(tensor.shape) for tensor in node.inputs)
 
 
 def _has_output(node: Node) -> bool:
-    return any(tensor.size for tensor in node.outputs)
+    if isinstance(node.layer, SAFE_IF_EMPTY):
+        return any(0 not in tensor.shape for tensor in node.outputs)
+    return any(all(tensor.shape) for tensor in node.outputs)

@@ -1,72 +1,87 @@
 """Float convolutions that read their windows in place. native/ops/direct.c explains it."""
 
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
 
-from armnb._native import ffi
-from armnb.backends.base import Step
-from armnb.backends.native.kernels import c_array
-from armnb.backends.native.table import Request
-from armnb.layers.window import Sweep
+from armnb.backends.base import Workload
+from armnb.backends.native import gemm
+from armnb.backends.native.elementwise import fused_step
+from armnb.backends.native.kernels import c_table, label
+from armnb.backends.native.methods import Method, Problem
+from armnb.backends.steps import Step, Struct
+from armnb.graph import Array
+from armnb.graph.sizes import divide, divide_up, maximum, minimum, typical
 
+FLOAT_BYTES = 4
 MOST_CHANNELS = 64
 LEAST_ROWS = 4  # threads divide rows, and a band of few rows stages mostly its neighbours'
 LARGEST_BAND = 192 * 1024
+LARGEST_POSSIBLE_BAND = 2**28  # its offsets have 32 bits
 OUTPUT_BYTES = 32 * 1024  # of a band, which each panel of channels then finds in cache
 LEAST_PIXELS = 48
 
 
-def suits(request: Request, down: Sweep, across: Sweep, groups: int) -> bool:
-    x = request.x
-    has_window = down.kernel * across.kernel > 1 and down.count >= LEAST_ROWS
-    is_narrow = request.output.sizes[-1] // groups <= MOST_CHANNELS
-    return (
-        x.dtype == "float32"
-        and has_window
-        and is_narrow
-        and down.span * _row_bytes(across, x.sizes[-1] // groups) <= LARGEST_BAND
-    )
+def _width(problem: Problem) -> int:
+    across = problem.across
+    return maximum(across.reach, across.before + across.size)
 
 
-def _width(across: Sweep) -> int:
-    return max(across.reach, across.before + across.size)
+def _row_bytes(problem: Problem) -> int:
+    return _width(problem) * problem.in_channels * FLOAT_BYTES
 
 
-def _row_bytes(across: Sweep, channels: int) -> int:
-    return _width(across) * channels * 4
+def _cannot(problem: Problem) -> str | None:
+    if problem.request.x.dtype != "float32":
+        return "it computes only in float32"
+    if problem.down.span * _row_bytes(problem) > LARGEST_POSSIBLE_BAND:
+        return "the rows under one window are too long for its offsets"
+    return gemm.cannot(problem)
 
 
-def in_place(step: Step, image: dict[str, Any], request: Request, down: Sweep, across: Sweep) -> Step:
-    """The step that does without packing what `step`, with the parameters `image`, does with it."""
-    channels, row = image["in_channels"], _row_bytes(across, image["in_channels"])
-    wanted = max(OUTPUT_BYTES // (across.count * image["out_channels"] * 4), -(-LEAST_PIXELS // across.count), 2)
-    rows = max(1, min(wanted, down.count, (LARGEST_BAND // row - down.span) // down.stride + 1))
+def _should_not(problem: Problem) -> str | None:
+    if problem.down.kernel * problem.across.kernel == 1:
+        return "a window of one cell needs no packing anyway"
+    if typical(problem.down.count) < LEAST_ROWS:
+        return f"an output of fewer than {LEAST_ROWS} rows does not divide well among threads"
+    if problem.out_channels > MOST_CHANNELS:
+        return f"packing the windows pays with more than {MOST_CHANNELS} output channels"
+    if typical(problem.down.span * _row_bytes(problem)) > LARGEST_BAND:
+        return "the rows under one window would not stay in the cache"
+    return None
+
+
+def _offsets(count_down: int, step_down: int, count_across: int, step_across: int) -> Array:
+    return np.add.outer(np.arange(count_down) * step_down, np.arange(count_across) * step_across).astype(np.uint32)
+
+
+def _build(problem: Problem) -> Workload:
+    request, down, across, tile = problem.request, problem.down, problem.across, gemm.tile_for(problem)
+    pixel, row = problem.in_channels * FLOAT_BYTES, _row_bytes(problem)
+    in_cache = divide(OUTPUT_BYTES, across.count * problem.out_channels * FLOAT_BYTES)
+    wanted = maximum(maximum(in_cache, divide_up(LEAST_PIXELS, across.count)), 2)
+    fitting = (divide(LARGEST_BAND, row) - down.span) // down.stride + 1
+    rows = maximum(1, minimum(minimum(wanted, down.count), fitting))
     taps = across.kernel if across.dilation == 1 else 1  # in one span
-
-    def offsets(count_down: int, step_down: int, count_across: int, step_across: int) -> Any:
-        table = np.add.outer(
-            np.arange(count_down) * step_down * row, np.arange(count_across) * step_across * channels * 4
-        )
-        return c_array(table.astype(np.uint32), "uint32_t[]")
-
+    spans = across.kernel // taps
     windows = {
-        "starts": offsets(rows, down.stride, across.count, across.stride),
-        "spans": offsets(down.kernel, down.dilation, across.kernel // taps, across.dilation),
-        "span_count": down.kernel * across.kernel // taps,
+        "starts": c_table("uint32_t[]", _offsets, rows, down.stride * row, across.count, across.stride * pixel),
+        "spans": c_table("uint32_t[]", _offsets, down.kernel, down.dilation * row, spans, across.dilation * pixel),
+        "span_count": down.kernel * spans,
     }
-    params = {
-        "image": image | {"block_rows": rows},
-        "windows": windows,
-        "span": taps * channels,
-        "width": _width(across),
-    }
-    return replace(
-        step,
-        kernel=request.kernel("direct"),
-        params=ffi.new("armnb_direct *", params),
-        items=image["batch"] * down.count,
-        pieces_per_thread=2,
-        keep_alive=params,
-    )
+    shared = {"windows": windows, "span": taps * problem.in_channels, "width": _width(problem)}
+    steps = [
+        Step(
+            request.kernel("direct"),
+            Struct("armnb_direct *", {"image": fields | {"block_rows": rows}} | shared),
+            (request.x, *request.residual),
+            request.output,
+            items=problem.batch * down.count,
+            cycles=gemm.cycles_of_a_group(problem),
+            pieces_per_thread=2,
+            then=fused_step(request),
+        )
+        for fields in gemm.fields_by_group(problem, tile)
+    ]
+    return request.workload(label(tile, request.x, f"direct_{tile.rows}x{tile.columns}"), *steps)
+
+
+METHOD = Method("direct", _cannot, _should_not, _build, "with few output channels, packing the windows does not pay")

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from armnb._native import ffi
 from armnb.backends import reference
-from armnb.backends.base import Step, Workload
+from armnb.backends.base import Workload
 from armnb.backends.native.kernels import (
     TYPES,
     dense_strides,
@@ -20,12 +19,13 @@ from armnb.backends.native.kernels import (
 from armnb.backends.native.parts import constant
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.views import View, all_bytes, copy_step
+from armnb.backends.steps import Step, Struct
 from armnb.graph import Layer, Node, Tensor, dtypes
 from armnb.layers import Activation, BatchNormalization, Cast, Dequantize, Quantize, checks
 from armnb.layers.elementwise import ElementwiseLayer
 from armnb.layers.normalization import scale_and_shift
 
-CYCLES_PER_ELEMENT = 0.5
+ELEMENTS_PER_CYCLE = 2
 POWERS = {2: "square", 3: "cube"}
 
 
@@ -103,8 +103,8 @@ def _apply(request: Request, operation: str, inputs: Sequence[Tensor], a: float 
         "strides": strides,
         "dense": [tensor.size == output.size for tensor in inputs],
     }
-    cycles = output.size * CYCLES_PER_ELEMENT
-    step = Step(kernel, ffi.new("armnb_elementwise *", params), tuple(inputs), output, output.size, cycles)
+    cycles = output.size // ELEMENTS_PER_CYCLE
+    step = Step(kernel, Struct("armnb_elementwise *", params), tuple(inputs), output, output.size, cycles)
     return request.workload(
         label(kernel, inputs[0] if output.dtype == bool else output, _name(request.node.layer)), step
     )

@@ -1,11 +1,10 @@
 """An LSTM in fixed point: an exact float product for the input of all steps, then a kernel that steps through them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from armnb._native import ffi
 from armnb.backends.base import Workload
 from armnb.backends.native.kernels import c_array, label
 from armnb.backends.native.parts import Parts, constant, lowers
@@ -14,6 +13,7 @@ from armnb.backends.native.table import Request, builds
 from armnb.backends.native.weights import LARGEST_STEP
 from armnb.backends.reference import fixed_point
 from armnb.backends.reference.fixed_point_lstm import GATE_INTEGER_BITS, FixedPointLstm
+from armnb.backends.steps import Struct
 from armnb.graph import Array, Node, Quantization, Tensor
 from armnb.layers import Dequantize, FullyConnected, Reinterpret
 from armnb.layers.recurrent import LstmLayer
@@ -69,14 +69,13 @@ def input_product_first(layer: LstmLayer, parts: Parts, x: Tensor, hidden: Tenso
 
 @builds(FixedPointRecurrence, unless=lambda layer, node: None)
 def recurrence(layer: FixedPointRecurrence, request: Request) -> Workload:
-    own_fields = request.shared("tables", lambda: _fields(layer.lstm))
+    own_fields = request.packed("fixed-point tables", lambda: _fields(layer.lstm))
 
-    def as_params(sequence: dict[str, Any]) -> Any:
-        return ffi.new("armnb_fixed_point_lstm *", {"sequence": sequence, **own_fields})
+    def as_params(sequence: dict[str, Any]) -> Struct:
+        return Struct("armnb_fixed_point_lstm *", {"sequence": sequence, **own_fields})
 
     kernel = request.kernel("fixed_point_lstm")
     step = sequence_step(layer, request, kernel, 1, as_params)
-    step = replace(step, keep_alive=(step.keep_alive, own_fields))
     return request.workload(label(kernel, request.node.inputs[1]), step)
 
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from armnb.backends.base import main_node
-from armnb.backends.native.convolution import is_depthwise
+from armnb.backends.base import Fusion
+from armnb.backends.native.depthwise import is_depthwise
+from armnb.backends.native.table import main_node
 from armnb.graph import Node
 from armnb.layers import (
     Activation,
@@ -18,6 +19,13 @@ from armnb.layers import (
 )
 from armnb.layers.pooling import PoolingLayer
 from armnb.layers.weighted import WeightedLayer
+
+
+def kind_of(follower: Node) -> Fusion:
+    """Return the kind of fusion by which a layer would join those before it."""
+    if type(follower.layer) in (BatchMatMul, Transpose):
+        return Fusion("fuse_transposes", joins_every_operand=True)
+    return Fusion("fuse_residual" if type(follower.layer) is ElementwiseBinary else "fuse_activation")
 
 
 def can_fuse(nodes: Sequence[Node], follower: Node) -> bool:

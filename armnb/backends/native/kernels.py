@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import count, takewhile
 from typing import Any
@@ -11,8 +11,10 @@ import numpy as np
 
 from armnb._native import ffi, lib
 from armnb.backends.native.cpu import available_isas
+from armnb.backends.steps import Table
 from armnb.graph import Array, TensorInfo, dtypes
 from armnb.graph.limits import spend
+from armnb.graph.substitution import sizes_in
 from armnb.layers.window import Sweep
 
 Kernel = Any
@@ -104,6 +106,11 @@ def c_array(values: Array, c_type: str = "char[]") -> Any:
     copy = packing_room(values.nbytes)
     copy.view(values.dtype).reshape(values.shape)[...] = values
     return ffi.from_buffer(c_type, copy)
+
+
+def c_table(c_type: str, make: Callable[..., Array], *arguments: Any) -> Any:
+    """Return `make(*arguments)` for C to point to: made now, or by each plan if an argument has a symbolic size."""
+    return Table(make, arguments) if next(sizes_in(arguments), None) is not None else c_array(make(*arguments), c_type)
 
 
 def merge_axes(shape: tuple[int, ...], *strides: tuple[int, ...]) -> tuple[list[int], list[list[int]]]:

@@ -11,6 +11,7 @@ from armnb import layers
 from armnb.backends.native.parts import Parts, constant, lowers
 from armnb.backends.native.weights import Filters
 from armnb.graph import Layer, Node, Quantization, Tensor, TensorInfo, dtypes
+from armnb.graph.sizes import maximum
 from armnb.layers import Activation, ElementwiseBinary, ElementwiseUnary, Mean
 from armnb.layers.normalization import NormalizingLayer
 from armnb.layers.pooling import PoolingLayer
@@ -98,7 +99,7 @@ def pick_then_requantize(layer: Layer, parts: Parts, x: Tensor, *others: Tensor)
 @lowers(SoftmaxLayer | layers.ArgMinMax)
 def along_last_axis(layer: Any, parts: Parts, x: Tensor) -> None:
     axis = layer.axis % x.rank
-    if math.prod(x.sizes[axis + 1 :]) > 1:
+    if math.prod(x.sizes[axis + 1 :]) != 1:
         order = *range(axis), *range(axis + 1, x.rank), axis
         y = parts.add(replace(layer, axis=-1), parts.transpose(x, order), like=parts.node.output)
         if isinstance(layer, SoftmaxLayer):
@@ -171,7 +172,7 @@ def batch_to_space(layer: layers.BatchToSpaceNd, parts: Parts, x: Tensor) -> Non
 def planes_then_depth(layer: layers.Pooling3d, parts: Parts, x: Tensor) -> None:
     """A box's largest value is that of its planes' largest ones. So is its mean, unless that is rounded in between."""
     sweeps, output = layer.window(x.sizes).sweeps(x.sizes), parts.node.output
-    if max(max(s.before, s.after) >= s.kernel for s in sweeps) or (x.quantization and layer.algorithm != "Max"):
+    if any(maximum(s.before, s.after) > s.kernel - 1 for s in sweeps) or (x.quantization and layer.algorithm != "Max"):
         return
 
     def pooling(kind: Any, along: Sequence[Sweep]) -> Layer:

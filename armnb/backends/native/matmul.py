@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from armnb._native import ffi
-from armnb.backends.base import Step, Workload
-from armnb.backends.native.kernels import c_array, format_of, label, unsupported_encoding
+from armnb.backends.base import Workload
+from armnb.backends.native.kernels import c_array, format_of, label, merge_axes, unsupported_encoding
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel
 from armnb.backends.native.parts import Parts, lowers
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.views import View
 from armnb.backends.native.weights import LARGEST_STEP
+from armnb.backends.steps import Step, Struct
 from armnb.graph import Node, Tensor
+from armnb.graph.sizes import divide_up
 from armnb.layers import BatchMatMul, Einsum, ElementwiseBinary, FullyConnected, Transpose
 from armnb.layers.shuffling import inverse
 from armnb.layers.weighted import sum_scales
@@ -28,7 +29,7 @@ def _unsupported(layer: BatchMatMul, node: Node) -> str | None:
     x, y = node.inputs
     if layer.transpose_x or (y.value is not None and y.rank == 2):
         return "it has to be rewritten first"
-    if x.quantization and (x.sizes[-1] * LARGEST_STEP**2 >= 2**31 or not math.isfinite(_multiplier(node))):
+    if x.quantization and (x.sizes[-1] * LARGEST_STEP**2 > 2**31 - 1 or not math.isfinite(_multiplier(node))):
         return "its sums could overflow"
     return unsupported_encoding(x, y, node.output)
 
@@ -108,11 +109,12 @@ def batch_matmul(layer: BatchMatMul, request: Request) -> Workload:
         gemm = choose_kernel(kernels, rows, columns, depth)
     else:
         gemm = choose_kernel(request.kernels("gemm_float"), rows, columns, depth)
-    panels = math.ceil(columns / gemm.columns)
-    starts = np.stack([_starts(part, batch) // size for part in (x, y, output)], axis=-1).astype(np.uintp)
+    panels = divide_up(columns, gemm.columns)
+    strides = [part.repeated((*batch, *part.shape[-2:])).strides[:-2] for part in (x, y, output)]
+    sizes, steps = merge_axes(batch, *(tuple(stride // size for stride in each) for each in strides))
     arrays = {
-        "bias": c_array(np.zeros(panels * gemm.columns, np.int32)),
-        "scales": c_array(np.full(panels * gemm.columns, _multiplier(request.node), np.float32), "float[]"),
+        "bias": c_array(np.zeros(gemm.columns, np.int32)),
+        "scales": c_array(np.full(gemm.columns, _multiplier(request.node), np.float32), "float[]"),
     }
     product = {"gemm": gemm, "input": format_of(tensor), "output": format_of(output.tensor, request.bounds)}
     params: dict[str, Any] = {
@@ -123,21 +125,17 @@ def batch_matmul(layer: BatchMatMul, request: Request) -> Workload:
         "x_row_stride": x.strides[-2] // size,
         "y_depth_stride": y.strides[-2] // size,
         "y_column_stride": y.strides[-1] // size,
-        "batch": c_array(starts, "armnb_matrices[]"),
+        "batch_rank": len(sizes),
+        "batch": [
+            dict(zip(("size", "x", "y", "output"), axis, strict=True)) for axis in zip(sizes, *steps, strict=True)
+        ],
     }
     step = Step(
         request.kernel("matmul"),
-        ffi.new("armnb_matmul *", params),
+        Struct("armnb_matmul *", params),
         (x.tensor, y.tensor),
         output.tensor,
         items=math.prod(batch) * panels,
-        cycles=output.tensor.size * depth / MULTIPLY_ADDS_PER_CYCLE,
-        keep_alive=params,
+        cycles=output.tensor.size * depth // MULTIPLY_ADDS_PER_CYCLE,
     )
     return request.workload(label(gemm, tensor), step)
-
-
-def _starts(view: View, batch: tuple[int, ...]) -> np.ndarray:
-    """Where each of the batch's matrices begins, in bytes."""
-    indices = np.indices(view.shape[:-2], sparse=True)
-    return np.broadcast_to(sum(index * stride for index, stride in zip(indices, view.strides, strict=False)), batch)

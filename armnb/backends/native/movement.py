@@ -1,20 +1,21 @@
 """Layers that only move elements, of any type. All but the gathers are strided copies."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate, product
 
 import numpy as np
 
-from armnb._native import ffi
 from armnb.backends import reference
-from armnb.backends.base import Step, Workload
+from armnb.backends.base import Workload
 from armnb.backends.native.kernels import label
 from armnb.backends.native.parts import constant
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.views import BYTES_PER_CYCLE, View, copy_step
+from armnb.backends.steps import Step, Struct
 from armnb.graph import Layer, Node, Tensor, shapes
+from armnb.graph.sizes import maximum
 from armnb.layers import (
     BroadcastTo,
     Concat,
@@ -27,6 +28,7 @@ from armnb.layers import (
     Pad,
     Range,
     Reinterpret,
+    Shape,
     Splitter,
     Stack,
     Tile,
@@ -34,19 +36,23 @@ from armnb.layers import (
 from armnb.layers.reshaping import ShapeChange
 from armnb.layers.shuffling import ShuffleLayer
 from armnb.layers.slicing import SlicingLayer
-from armnb.layers.sources import MeasuringLayer
+from armnb.layers.sources import MeasuringLayer, Sizes
 
 CYCLES_PER_INDEX = 30
+COPYING = (
+    Input | Constant | Output | ShapeChange | ShuffleLayer | SlicingLayer | BroadcastTo | Tile | Stack | Concat
+    | Splitter | Pad | Fill | Range | Sizes | MeasuringLayer
+)  # fmt: skip
 
 
 def _unsupported_copy(layer: Layer, node: Node) -> str | None:
     for source, target in product(node.inputs, node.outputs):
         if not source.same_encoding(target) and max(source.dtype.itemsize, target.dtype.itemsize) > 1:
             return "it changes the quantization of 8-bit tensors only"
-    if isinstance(layer, Tile) and sum(n > 1 for n in (*layer.multiples, *node.inputs[0].sizes)) > shapes.MAX_RANK:
+    if isinstance(layer, Tile) and sum(n != 1 for n in (*layer.multiples, *node.inputs[0].sizes)) > shapes.MAX_RANK:
         return "it repeats along too many axes"
     if isinstance(layer, Pad) and layer.mode == "Wrap":
-        is_short = any(max(pair) > size for pair, size in zip(layer.pairs, node.inputs[0].sizes, strict=True))
+        is_short = any(maximum(*pair) > size for pair, size in zip(layer.pairs, node.inputs[0].sizes, strict=True))
         return "it wraps around only once" if is_short else None
     return None
 
@@ -56,7 +62,7 @@ def changes_encoding(layer: Layer, node: Node) -> str | None:
 
 
 def _copies(request: Request, *pairs: tuple[View, View]) -> Workload:
-    steps = [copy_step(request, source, target) for source, target in pairs if all(target.shape)]
+    steps = [copy_step(request, source, target) for source, target in pairs if 0 not in target.shape]
     return request.workload(label(steps[0].kernel, request.output), *steps)
 
 
@@ -79,10 +85,39 @@ def reinterpret(layer: Reinterpret, request: Request) -> Workload:
     )
 
 
-@builds(Fill, Range, MeasuringLayer, unless=lambda layer, node: None)
-def known_values(layer: Layer, request: Request) -> Workload:
+@builds(Fill, unless=lambda layer, node: None)
+def fill(layer: Fill, request: Request) -> Workload:
+    target = View.of(request.output)
+    return _copies(request, (_filling(layer.value, target, 0), target))
+
+
+@builds(Range, unless=lambda layer, node: None)
+def count(layer: Range, request: Request) -> Workload:
+    if layer.is_symbolic:
+        return _counting(request, [(0, request.output.size, layer.start, layer.step)])
     (values,) = reference.fold(request.node, [])
     return _copies(request, (View.of(constant(values)), View.of(request.output)))
+
+
+@builds(Sizes, MeasuringLayer, unless=lambda layer, node: None)
+def sizes(layer: Layer, request: Request) -> Workload:
+    if isinstance(layer, Sizes):
+        values = layer.values
+    else:
+        values = request.x.sizes if isinstance(layer, Shape) else (request.x.rank,)
+    if shapes.is_fixed(values):
+        (array,) = reference.fold(request.node, [])
+        return _copies(request, (View.of(constant(array)), View.of(request.output)))
+    return _counting(request, [(place, 1, value, 0) for place, value in enumerate(values)])
+
+
+def _counting(request: Request, runs: Iterable[tuple[int, int, float, float]]) -> Workload:
+    """Each run is the place of its first number in the output, how many it has, the first number, and the step."""
+    kernel, output, steps = request.kernel("count"), request.output, []
+    for first, length, start, step in runs:
+        params = {"start": start, "step": step, "first": first, "element_size": output.dtype.itemsize}
+        steps.append(Step(kernel, Struct("armnb_count *", params), (), output, length, length))
+    return request.workload(label(kernel, output), *steps)
 
 
 @builds(ShuffleLayer, unless=_unsupported_copy)
@@ -122,7 +157,7 @@ def cut(layer: SlicingLayer, request: Request) -> Workload:
 
 def _places(whole: Tensor, parts: tuple[Tensor, ...], axis: int) -> Iterator[View]:
     for part, end in zip(parts, accumulate(part.sizes[axis] for part in parts), strict=True):
-        yield View.of(whole).cut(axis, slice(end - part.sizes[axis], end))
+        yield View.of(whole).block(axis, end - part.sizes[axis], part.sizes[axis])
 
 
 @builds(Concat, unless=_unsupported_copy)
@@ -141,33 +176,43 @@ def split(layer: Splitter, request: Request) -> Workload:
 def pad(layer: Pad, request: Request) -> Workload:
     """Copy the input to the middle, then grow that outwards, from the last axis to the first."""
     x, output = request.x, request.output
-    middles = [slice(before, before + size) for (before, _), size in zip(layer.pairs, x.sizes, strict=True)]
+    middles = [(before, size) for (before, _), size in zip(layer.pairs, x.sizes, strict=True)]
 
-    def region(axis: int, part: slice) -> View:
+    def region(axis: int, start: int, count: int) -> View:
         view = View.of(output)
-        for earlier, cut in enumerate([*middles[:axis], part][: output.rank]):
-            view = view.cut(earlier, cut)
+        for earlier, block in enumerate([*middles[:axis], (start, count)][: output.rank]):
+            view = view.block(earlier, *block)
         return view
 
-    pairs = [(View.of(x), region(output.rank, slice(None)))]
-    gap = int(layer.mode == "Reflect")
+    def original(axis: int, count: int, is_before: bool) -> View:
+        """The elements of the middle that a border of this width repeats, in the border's order."""
+        start, size = middles[axis]
+        if layer.mode == "Edge":
+            return region(axis, start if is_before else start + size - 1, 1)
+        if layer.mode == "Wrap":
+            return region(axis, start + size - count if is_before else start, count)
+        gap = int(layer.mode == "Reflect")
+        mirrored = region(axis, start + gap if is_before else start + size - gap - count, count)
+        return mirrored.cut(axis, slice(None, None, -1))
+
+    pairs = [(View.of(x), region(output.rank, 0, 0))]
     for axis in reversed(range(output.rank)):
-        (before, after), start, stop = layer.pairs[axis], middles[axis].start, middles[axis].stop
-        originals = {
-            "Edge": (slice(start, start + 1), slice(stop - 1, stop)),
-            "Wrap": (slice(stop - before, stop), slice(start, start + after)),
-        }.get(layer.mode, (slice(start + gap, start + gap + before), slice(stop - gap - after, stop - gap)))
-        for border, original in zip((slice(0, start), slice(stop, None)), originals, strict=True):
-            target = region(axis, border)
-            source = region(axis, original).cut(axis, slice(None, None, 1 if layer.mode == "Wrap" else -1))
-            source = _filling(layer.value, target, axis) if layer.mode == "Constant" else source.repeated(target.shape)
-            pairs.append((source, target))
+        before, after = layer.pairs[axis]
+        for start, count, is_before in (0, before, True), (sum(middles[axis]), after, False):
+            if 0 in (target := region(axis, start, count)).shape:
+                continue
+            if layer.mode == "Constant":
+                pairs.append((_filling(layer.value, target, axis), target))
+            else:
+                pairs.append((original(axis, count, is_before).repeated(target.shape), target))
     return _copies(request, *pairs)
 
 
 def _filling(value: float, target: View, axis: int) -> View:
     """A view of `target`'s shape, every element `value`, that repeats one run over the axes before `axis`."""
     like = target.tensor
+    while not shapes.is_fixed(target.shape[axis:]):
+        axis += 1
     with np.errstate(invalid="ignore", over="ignore"):
         run = np.full(target.shape[axis:], like.quantize(value))
     source = View.of(constant(run, like.quantization))
@@ -188,6 +233,6 @@ def gather(layer: Gather | GatherNd, request: Request) -> Workload:
         "index_size": indices.dtype.itemsize,
     }
     kernel, runs = request.kernel("gather"), request.output.nbytes // run
-    cycles = runs * (CYCLES_PER_INDEX + run / BYTES_PER_CYCLE)
-    step = Step(kernel, ffi.new("armnb_gather *", params), (x, indices), request.output, runs, cycles)
+    cycles = runs * CYCLES_PER_INDEX + request.output.nbytes // BYTES_PER_CYCLE
+    step = Step(kernel, Struct("armnb_gather *", params), (x, indices), request.output, runs, cycles)
     return request.workload(label(kernel, x), step)

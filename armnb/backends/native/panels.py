@@ -9,13 +9,15 @@ from armnb._native import ffi
 from armnb.backends.native.kernels import Kernel, c_array, packing_room
 from armnb.backends.native.weights import Filters
 from armnb.graph import Array, Tensor
+from armnb.graph.sizes import typical
 
 MULTIPLY_ADDS_PER_CYCLE = 16
 SUMS_IN_FLIGHT = 8  # two multiply-adds a cycle, four cycles each: a tile with fewer sums takes as long
 
 
 def choose_kernel(kernels: list[Kernel], pixels: int, channels: int, depth: int) -> Kernel:
-    """The kernel that needs the fewest instructions. Plans that agree on it share packed weights."""
+    """The kernel that needs the fewest instructions. A symbolic number of pixels counts as many."""
+    channels, depth = typical(channels), typical(depth)
 
     def cost_of_a_pixel(kernel: Kernel) -> float:
         rows, (full, rest) = 1 if pixels == 1 else kernel.rows, divmod(channels, kernel.columns)

@@ -9,7 +9,7 @@ import numpy as np
 from armnb.backends.base import Workload
 from armnb.backends.native.table import Check
 from armnb.errors import GraphError, LimitError
-from armnb.graph import Array, Layer, Node, Quantization, Tensor, TensorInfo
+from armnb.graph import Array, Layer, Node, Quantization, Tensor, TensorInfo, guards, shapes
 from armnb.graph.limits import spend
 from armnb.graph.node import infer_outputs
 from armnb.layers import Reshape, Transpose
@@ -73,7 +73,8 @@ def lower(node: Node) -> list[Node] | str | None:
                 return reason
             parts = Parts(node)
             try:
-                lowering(node.layer, parts, *node.inputs)
+                with guards.attempt():
+                    lowering(node.layer, parts, *node.inputs)
             except LimitError as error:
                 refusal = f"as parts, {error}"
                 continue
@@ -81,7 +82,7 @@ def lower(node: Node) -> list[Node] | str | None:
                 continue
             if parts.nodes:
                 *others, last = parts.nodes
-                assert [t.sizes for t in last.outputs] == [t.sizes for t in node.outputs], node
+                assert all(shapes.fits(a.shape, b.sizes) for a, b in zip(last.outputs, node.outputs, strict=True)), node
                 return [*others, replace(last, outputs=node.outputs)]
     return refusal
 
@@ -113,4 +114,6 @@ def joined(node: Node, workloads: list[Workload]) -> Workload:
     read = dict.fromkeys(tensor for step in steps for tensor in step.inputs if tensor not in written)
     kernels = dict.fromkeys(kernel for workload in working for kernel in workload.kernel.split("+"))
     temporaries = tuple(tensor for tensor in written if tensor not in node.outputs)
-    return Workload((node,), "+".join(kernels), (*node.inputs, *read), tuple(steps), temporaries=temporaries)
+    choices = tuple(dict.fromkeys(choice for workload in working for choice in workload.choices))
+    inputs = *node.inputs, *read
+    return Workload((node,), "+".join(kernels), inputs, tuple(steps), temporaries=temporaries, choices=choices)

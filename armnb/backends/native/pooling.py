@@ -3,11 +3,11 @@
 import math
 from collections.abc import Sequence
 
-from armnb._native import ffi
-from armnb.backends.base import Step, Workload
+from armnb.backends.base import Workload
 from armnb.backends.native.kernels import down_and_across, format_of, label, sweep_of, unsupported_encoding
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.weights import LARGEST_STEP
+from armnb.backends.steps import Step, Struct
 from armnb.graph import Node
 from armnb.layers import Pooling1d, Pooling2d
 from armnb.layers.pooling import PoolingLayer
@@ -18,7 +18,7 @@ CELLS_PER_CYCLE = 4
 
 def unsupported_window(node: Node, algorithm: str, cells: int) -> str | None:
     largest_term = {"Max": 0, "Average": LARGEST_STEP, "L2": LARGEST_STEP**2}[algorithm]
-    if node.output.quantization and cells * largest_term >= 2**31:
+    if node.output.quantization and cells * largest_term > 2**31 - 1:
         return f"a sum over {cells} cells could overflow"
     return unsupported_encoding(*node.inputs, node.output)
 
@@ -46,6 +46,6 @@ def pool(request: Request, algorithm: str, sweeps: Sequence[Sweep], channels: in
         "channels": channels,
         **options,
     }
-    cycles = output.size * down.kernel * across.kernel / CELLS_PER_CYCLE
-    step = Step(kernel, ffi.new("armnb_pooling *", params), (request.x,), output, output.size // channels, cycles)
+    cycles = output.size * down.kernel * across.kernel // CELLS_PER_CYCLE
+    step = Step(kernel, Struct("armnb_pooling *", params), (request.x,), output, output.size // channels, cycles)
     return request.workload(label(kernel, output), step)

@@ -7,14 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from armnb._native import ffi, lib
-from armnb.backends.base import Step, Workload
+from armnb._native import lib
+from armnb.backends.base import Workload
 from armnb.backends.native.kernels import Kernel, format_of, label, unsupported_real
 from armnb.backends.native.lowerings import as_float32
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, pack_filters
 from armnb.backends.native.parts import Parts, constant, lowers
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.weights import Filters
+from armnb.backends.steps import Step, Struct
 from armnb.graph import Array, Layer, Node, Tensor
 from armnb.layers import FullyConnected, Gru
 from armnb.layers.recurrent import LstmLayer, RecurrentLayer, SequenceLayer
@@ -31,14 +32,18 @@ class Recurrence(Layer):
 
 def unsupported(layer: RecurrentLayer, node: Node) -> str | None:
     options = [name for name in ("peephole", "layer_norm", "projection", "lengths") if getattr(layer, name, False)]
-    options += ["reset_after=False"] * (isinstance(layer, Gru) and not layer.reset_after)
-    options += [layer.activation] * (layer.activation != "TanH")
+    if isinstance(layer, Gru) and not layer.reset_after:
+        options.append("reset_after=False")
+    if layer.activation != "TanH":
+        options.append(layer.activation)
     count = 1 + len(layer.states)
     if options:
         return f"its kernel lacks {' and '.join(options)}"
     if any(tensor.value is None for tensor in node.inputs[count:]):
         return "it packs weights and bias when compiling, but these are computed at run time"
-    states = [*node.inputs[1:2] * isinstance(layer, SequenceLayer), *node.inputs[1:count]]
+    states = list(node.inputs[1:count])
+    if isinstance(layer, SequenceLayer):  # its first output has every step's hidden state
+        states.insert(0, states[0])
     if not all(new.same_encoding(old) for new, old in zip(node.outputs, states, strict=True)):
         return "its kernel cannot change the quantization"
     return unsupported_real(*node.inputs[:count])
@@ -80,14 +85,12 @@ def in_whole_vectors(by_gate: Array) -> Array:
 def recurrence(layer: Recurrence, request: Request) -> Workload:
     states = request.node.inputs[1:-2]
     kernel = request.kernel("lstm" if len(states) == 2 else "gru")
-    step = sequence_step(
-        layer, request, kernel, states[0].sizes[0], lambda fields: ffi.new("armnb_recurrent *", fields)
-    )
+    step = sequence_step(layer, request, kernel, states[0].sizes[0], lambda fields: Struct("armnb_recurrent *", fields))
     return request.workload(label(kernel, states[0]), step)
 
 
 def sequence_step(
-    layer: Recurrence, request: Request, kernel: Kernel, rows: int, as_params: Callable[[dict[str, Any]], Any]
+    layer: Recurrence, request: Request, kernel: Kernel, rows: int, as_params: Callable[[dict[str, Any]], Struct]
 ) -> Step:
     """The step of a kernel that takes `rows` sequences at a time. `as_params` gets the fields of `armnb_recurrent`."""
     sums, *states, weights, bias = request.node.inputs
@@ -101,7 +104,7 @@ def sequence_step(
         choose_kernel(request.kernels("gemm_float"), rows, channels, units),
         Filters(weights.value, bias.value, bias.value),
     )
-    packed = request.shared(label(gemm, sums), lambda: pack_filters(filters, gemm, sums))
+    packed = request.packed(label(gemm, sums), lambda: pack_filters(filters, gemm, sums))
     params = {
         "product": {"gemm": gemm, "output": format_of(sums), "out_channels": channels, "out_stride": channels} | packed,
         "hidden": format_of(states[0]),
@@ -119,8 +122,7 @@ def sequence_step(
         (sums, *states),
         outputs[0],
         items=batch,
-        cycles=sums.size * units / MULTIPLY_ADDS_PER_CYCLE,
+        cycles=sums.size * units // MULTIPLY_ADDS_PER_CYCLE,
         pieces_per_thread=1,  # each piece reads all the weights in every step
-        keep_alive=packed,
         more_outputs=outputs[1:],
     )

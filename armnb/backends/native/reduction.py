@@ -2,12 +2,13 @@
 
 import math
 
-from armnb._native import ffi
-from armnb.backends.base import Step, Workload
+from armnb.backends.base import Workload
 from armnb.backends.native.kernels import label, unsupported_encoding
 from armnb.backends.native.pooling import CELLS_PER_CYCLE, pool, unsupported_window
 from armnb.backends.native.table import Request, builds
+from armnb.backends.steps import Step, Struct
 from armnb.graph import Node
+from armnb.graph.sizes import divide_up
 from armnb.layers import Reduce
 from armnb.layers.window import Window
 
@@ -34,6 +35,6 @@ def reduction(layer: Reduce, request: Request) -> Workload:
         return pool(request, POOLS[layer.operation], sweeps, inner, undivided=layer.operation == "Sum")
     kernel = request.kernel(f"reduce_{layer.operation.replace('Mean', 'Sum')}")
     params = {"length": length, "inner": inner, "divisor": length if layer.operation == "Mean" else 1}
-    items = request.output.size // inner * math.ceil(inner / kernel.columns)
-    step = Step(kernel, ffi.new("armnb_reduction *", params), (x,), request.output, items, x.size / CELLS_PER_CYCLE)
+    items = request.output.size // inner * divide_up(inner, kernel.columns)
+    step = Step(kernel, Struct("armnb_reduction *", params), (x,), request.output, items, x.size // CELLS_PER_CYCLE)
     return request.workload(label(kernel, x), step)

@@ -1,23 +1,33 @@
 """Resize, and Interpolate where it reads at most two neighbours on each of two neighbouring axes."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from armnb._native import ffi
-from armnb.backends.base import Step, Workload
-from armnb.backends.native.kernels import c_array, format_of, label, unsupported_real
+from armnb.backends.base import Workload
+from armnb.backends.native.kernels import c_array, c_table, format_of, label, unsupported_real
 from armnb.backends.native.movement import changes_encoding
 from armnb.backends.native.parts import Parts, lowers
 from armnb.backends.native.table import Request, builds
+from armnb.backends.steps import Step, Struct
 from armnb.graph import Array, Node, Tensor
 from armnb.layers import Interpolate, Reshape, Resize
 
-CYCLES_PER_ELEMENT = 0.5
+ELEMENTS_PER_CYCLE = 2
 
 SAMPLE = np.dtype([("first", np.uintp), ("second", np.uintp), ("share", np.float32)], align=True)
-Samples = tuple[Array, Array, Array]
+SAMPLES = "armnb_sample[]"
+
+
+@dataclass(frozen=True)
+class Axis:
+    """An axis that is resampled, with an `armnb_sample` for each index of its new size."""
+
+    size: int
+    new_size: int
+    samples: Any
 
 
 def _is_nearest(layer: Resize | Interpolate) -> bool:
@@ -40,44 +50,58 @@ def without_change(layer: Interpolate, parts: Parts, x: Tensor) -> None:
 
 @builds(Resize, unless=_unsupported)
 def resize(layer: Resize, request: Request) -> Workload:
-    _, height, width, channels = request.x.sizes
-    return _resample(layer, request, (height, width, channels), layer.samples(0, height), layer.samples(1, width))
+    (_, *image, channels), (_, *resized, _) = request.x.sizes, request.output.sizes
+    down, across = (
+        Axis(image[axis], resized[axis], c_table(SAMPLES, _resize_samples, layer, axis, image[axis])) for axis in (0, 1)
+    )
+    return _resample(layer, request, down, across, channels)
 
 
 @builds(Interpolate, unless=_unsupported)
 def interpolate(layer: Interpolate, request: Request) -> Workload:
     sizes, axes = request.x.sizes, layer.changed_axes(request.x.sizes)
 
-    def samples(axis: int) -> Samples:
-        cells, weights = layer.taps(axes[axis], sizes[axis])
-        return cells[:, 0], cells[:, -1], weights[:, -1]
+    def along(axis: int) -> Axis:
+        samples = c_table(SAMPLES, _interpolation_samples, layer, axes[axis], sizes[axis])
+        return Axis(sizes[axis], request.output.sizes[axis], samples)
 
-    last, one_row = max(axes), (np.zeros(1, int),) * 3
-    image = sizes[last - 1] if len(axes) == 2 else 1, sizes[last], math.prod(sizes[last + 1 :])
-    return _resample(layer, request, image, samples(last - 1) if len(axes) == 2 else one_row, samples(last))
+    last = max(axes)
+    down = along(last - 1) if len(axes) == 2 else Axis(1, 1, c_array(np.zeros(1, SAMPLE), SAMPLES))
+    return _resample(layer, request, down, along(last), math.prod(sizes[last + 1 :]))
 
 
-def _resample(
-    layer: Resize | Interpolate, request: Request, image: tuple[int, int, int], down: Samples, across: Samples
-) -> Workload:
+def _as_samples(first: Array, second: Array, share: Array) -> Array:
+    samples = np.zeros(len(first), SAMPLE)
+    samples["first"], samples["second"], samples["share"] = first, second, share
+    return samples
+
+
+def _resize_samples(layer: Resize, axis: int, size: int) -> Array:
+    return _as_samples(*layer.samples(axis, size))
+
+
+def _interpolation_samples(layer: Interpolate, position: int, size: int) -> Array:
+    if not layer.changes(position, size):  # a symbolic size can turn out so
+        return _as_samples(np.arange(size), np.arange(size), np.zeros(size))
+    cells, weights = layer.taps(position, size)
+    return _as_samples(cells[:, 0], cells[:, -1], weights[:, -1])
+
+
+def _resample(layer: Resize | Interpolate, request: Request, down: Axis, across: Axis, channels: int) -> Workload:
     x, output = request.x, request.output
     kernel = request.kernel("resize_NearestNeighbor" if _is_nearest(layer) else "resize_Bilinear")
-
-    def table(samples: Samples) -> Any:
-        return c_array(np.rec.fromarrays(list(samples), SAMPLE).view(np.ndarray), "armnb_sample[]")
-
     params = {
-        "height": image[0],
-        "width": image[1],
-        "channels": image[2],
-        "out_height": len(down[0]),
-        "out_width": len(across[0]),
+        "height": down.size,
+        "width": across.size,
+        "channels": channels,
+        "out_height": down.new_size,
+        "out_width": across.new_size,
         "element_size": x.dtype.itemsize,
-        "y": table(down),
-        "x": table(across),
+        "y": down.samples,
+        "x": across.samples,
     }
     if not _is_nearest(layer):
         params |= {"input": format_of(x), "output": format_of(output)}
-    rows, cycles = output.size // len(across[0]) // image[2], output.size * CYCLES_PER_ELEMENT
-    step = Step(kernel, ffi.new("armnb_resize *", params), (x,), output, rows, cycles, keep_alive=params)
+    rows, cycles = output.size // across.new_size // channels, output.size // ELEMENTS_PER_CYCLE
+    step = Step(kernel, Struct("armnb_resize *", params), (x,), output, rows, cycles)
     return request.workload(label(kernel, x), step)

@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from armnb._native import ffi
-from armnb.backends.base import Step, Workload
+from armnb.backends.base import Workload
 from armnb.backends.native.kernels import Kernel, format_of, kernels_for, label, unsupported_encoding, unsupported_real
 from armnb.backends.native.table import Request, builds
+from armnb.backends.steps import Step, Struct
 from armnb.graph import Node
 from armnb.layers import ArgMinMax, LayerNormalization
 from armnb.layers.reduction import SoftmaxLayer
@@ -16,7 +16,7 @@ CYCLES_PER_ELEMENT = 2
 
 def _unsupported(layer: SoftmaxLayer | ArgMinMax, node: Node) -> str | None:
     x = node.inputs[0]
-    if math.prod(x.sizes[layer.axis % x.rank + 1 :]) > 1:
+    if math.prod(x.sizes[layer.axis % x.rank + 1 :]) != 1:
         return "it works only along the last axis"
     if isinstance(layer, SoftmaxLayer):
         return unsupported_real(x, node.output)
@@ -49,6 +49,6 @@ def arg_min_max(layer: ArgMinMax, request: Request) -> Workload:
 
 def _by_rows(request: Request, kernel: Kernel, axis: int, **fields: Any) -> Workload:
     x, length = request.x, math.prod(request.x.sizes[axis:])
-    params = ffi.new("armnb_rows *", {"input": format_of(x), "length": length, **fields})
+    params = Struct("armnb_rows *", {"input": format_of(x), "length": length, **fields})
     step = Step(kernel, params, request.node.inputs, request.output, x.size // length, x.size * CYCLES_PER_ELEMENT)
     return request.workload(label(kernel, x), step)

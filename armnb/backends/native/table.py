@@ -1,15 +1,22 @@
 """The table of native layers. For each: why it might be declined, and how its workload is built."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from armnb.backends.base import Cache, Step, Workload, main_node
+from armnb.backends.base import Workload
 from armnb.backends.native.kernels import UNBOUNDED, Bounds, Kernel, all_kernels, kernels_for
+from armnb.backends.steps import Step
+from armnb.backends.store import WeightStore
 from armnb.graph import Layer, Node, Tensor
-from armnb.layers import Activation, ElementwiseBinary, Prelu
+from armnb.layers import Activation, ElementwiseBinary, Prelu, Transpose
 
 Shared = TypeVar("Shared")
+
+
+def main_node(nodes: Sequence[Node]) -> Node:
+    """Return the layer that the others were fused with: the first, but for Transposes of its operands."""
+    return next((node for node in nodes if not isinstance(node.layer, Transpose)), nodes[0])
 
 
 @dataclass(frozen=True)
@@ -18,10 +25,11 @@ class Request:
 
     nodes: tuple[Node, ...]
     isa: str
-    cache: Cache
+    store: WeightStore
     owner: Node
     """The network's layer: the main one of `nodes`, or the one of which that is a part."""
     may_use_winograd: bool
+    forced_kernel: str | None = None
 
     def for_part(self, part: Node) -> "Request":
         return replace(self, nodes=(part,))
@@ -57,14 +65,9 @@ class Request:
     def kernel(self, operation: str) -> Kernel:
         return kernels_for(self.isa)[operation][0]
 
-    def shared(self, key: Any, make: Callable[[], Shared]) -> Shared:
-        """What `make` returns, made once for this layer and key in all of a model's plans that have its constants."""
-        key = (self.owner.name, self.node.name, self.isa, key)
-        constants = [tensor for tensor in self.owner.inputs if tensor.value is not None]
-        entry = self.cache.get(key)
-        if entry is None or entry[0] != constants:  # constants that follow from shapes differ from plan to plan
-            entry = self.cache[key] = constants, make()
-        return entry[1]
+    def packed(self, form: str, make: Callable[[], Shared]) -> Shared:
+        """Return the layer's constants in this form, which `make` packs only once for the whole model."""
+        return self.store.packed(self.owner, self.node, form, make)
 
     @property
     def activation(self) -> Node | None:
@@ -81,14 +84,23 @@ class Request:
 Build = Callable[[Any, Request], Workload]
 Check = Callable[[Any, Node], str | None]
 
-LAYERS: dict[type[Layer], tuple[Check, Build]] = {}
+
+@dataclass(frozen=True)
+class NativeLayer:
+    """One row of the table. `unless` gives the reason to decline a layer, if there is one."""
+
+    unless: Check
+    build: Build
+
+
+LAYERS: dict[type[Layer], NativeLayer] = {}
 
 
 def builds(*layer_types: type[Layer], unless: Check) -> Callable[[Build], Build]:
     """Register `build(layer, request)`, for layers of which `unless(layer, node)` gives no reason to decline."""
 
     def register(build: Build) -> Build:
-        LAYERS.update(dict.fromkeys(layer_types, (unless, build)))
+        LAYERS.update(dict.fromkeys(layer_types, NativeLayer(unless, build)))
         return build
 
     return register

@@ -13,6 +13,7 @@ from armnb.backends.native.lowerings import on_first_axis
 from armnb.backends.native.parts import Parts, constant, lowers
 from armnb.graph import Node, Tensor
 from armnb.graph.limits import require_tensor
+from armnb.graph.sizes import divide_up, maximum
 from armnb.layers import BroadcastTo, Concat, Convolution2d, Slice, TransposeConvolution2d
 from armnb.layers.window import Sweep
 
@@ -45,7 +46,7 @@ def by_phases(layer: TransposeConvolution2d, parts: Parts, x: Tensor, weights: T
 
 
 def _block_count(sweep: Sweep) -> int:
-    return max(math.ceil((sweep.before + sweep.size) / sweep.stride), sweep.count)
+    return maximum(divide_up(sweep.before + sweep.size, sweep.stride), sweep.count)
 
 
 def _all_at_once(
@@ -80,7 +81,7 @@ def _one_by_one(
     (batch, *_), outputs, values = x.sizes, weights.sizes[0], np.asarray(weights.value)
     by_axis = [_phases(sweep) for sweep in sweeps]
     blocks = [
-        max(_block_count(s), *(s.count + _blocks_back(s, taps[-1]) for taps in phases if taps))
+        maximum(_block_count(s), s.count + max(_blocks_back(s, taps[-1]) for taps in phases if taps))
         for s, phases in zip(sweeps, by_axis, strict=True)
     ]
     dilation = tuple(s.dilation // math.gcd(s.dilation, s.stride) for s in sweeps)

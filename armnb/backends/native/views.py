@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armnb._native import ffi
-from armnb.backends.base import Step
 from armnb.backends.native.kernels import c_array, dense_strides, merge_axes
 from armnb.backends.native.table import Request
 from armnb.backends.reference.table import recode
-from armnb.graph import Array, Tensor
+from armnb.backends.steps import Step, Struct
+from armnb.graph import Array, Tensor, shapes
+from armnb.graph.sizes import divide_up
 
 BYTES_PER_CYCLE = 8
 CYCLES_PER_RUN = 3
-CYCLES_PER_LOOKUP = 0.5
+LOOKUPS_PER_CYCLE = 2
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,17 @@ class View:
         return cls(tensor, shape, dense_strides(shape, tensor.dtype.itemsize))
 
     def cut(self, axis: int, part: slice) -> "View":
-        picked = range(self.shape[axis])[part]
+        start, count = shapes.slice_range(self.shape[axis], part)
+        step = 1 if part.step is None or count in (0, 1) else part.step
         shape, strides = list(self.shape), list(self.strides)
-        shape[axis], strides[axis] = len(picked), strides[axis] * (picked.step if len(picked) > 1 else 1)
-        return View(self.tensor, tuple(shape), tuple(strides), self.offset + picked.start * self.strides[axis])
+        shape[axis], strides[axis] = count, strides[axis] * step
+        return View(self.tensor, tuple(shape), tuple(strides), self.offset + start * self.strides[axis])
+
+    def block(self, axis: int, start: int, count: int) -> "View":
+        """The view of `count` indices from `start` on, which are known to lie inside the axis."""
+        shape = list(self.shape)
+        shape[axis] = count
+        return View(self.tensor, tuple(shape), self.strides, self.offset + start * self.strides[axis])
 
     def repeated(self, shape: tuple[int, ...]) -> "View":
         """Broadcast to `shape`."""
@@ -66,7 +74,7 @@ def copy_step(request: Request, source: View, target: View, table: Array | None 
         kernel, contiguous = request.kernel("transpose"), from_strides.index(run)
         for values in shape, from_strides, to_strides:
             values.insert(-1, values.pop(contiguous))
-        items = math.prod(shape[:-2]) * math.ceil(shape[-2] / kernel.rows) * math.ceil(shape[-1] / kernel.columns)
+        items = math.prod(shape[:-2]) * divide_up(shape[-2], kernel.rows) * divide_up(shape[-1], kernel.columns)
     entries = ffi.NULL if table is None else c_array(table, "uint8_t[]")
     params = {
         "rank": len(shape),
@@ -78,7 +86,6 @@ def copy_step(request: Request, source: View, target: View, table: Array | None 
         "to_strides": to_strides,
         "table": entries,
     }
-    cycles = math.prod(shape) * (CYCLES_PER_RUN + run * (1 / BYTES_PER_CYCLE if table is None else CYCLES_PER_LOOKUP))
-    return Step(
-        kernel, ffi.new("armnb_copy *", params), (source.tensor,), target.tensor, items, cycles, keep_alive=entries
-    )
+    runs = math.prod(shape)
+    cycles = runs * CYCLES_PER_RUN + runs * run // (BYTES_PER_CYCLE if table is None else LOOKUPS_PER_CYCLE)
+    return Step(kernel, Struct("armnb_copy *", params), (source.tensor,), target.tensor, items, cycles)

@@ -2,20 +2,21 @@
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from armnb._native import ffi
-from armnb.backends.base import Step, Workload
+from armnb.backends.base import Workload
 from armnb.backends.native.elementwise import fused_step
 from armnb.backends.native.kernels import Kernel, c_array, format_of, label, packing_room, sweep_of
+from armnb.backends.native.methods import Method, Problem
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, panels
-from armnb.backends.native.table import Request
 from armnb.backends.native.weights import Filters
+from armnb.backends.steps import Step, Struct
 from armnb.graph import Array
-from armnb.layers.weighted import WeightedLayer
-from armnb.layers.window import Sweep
+from armnb.graph.sizes import at_least, choose, divide_up, maximum, minimum, typical
 
 POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 LEAST_CHANNELS = 8
@@ -29,45 +30,64 @@ TILE_OVERHEAD = 6  # a matrix tile's start and end, in steps of its depth
 LEAST_GAIN = 1.15
 
 
-def best_tile(request: Request, down: Sweep, across: Sweep) -> int | None:
-    """The side of the output tile, or None if the direct product is about as fast."""
-    x, outputs = request.x, request.output.sizes[-1]
-    is_plain = all((sweep.kernel, sweep.stride, sweep.dilation) == (3, 1, 1) for sweep in (down, across))
-    if not (is_plain and request.may_use_winograd and x.dtype == "float32" and x.sizes[-1] >= LEAST_CHANNELS):
-        return None
-    weights = np.asarray(request.node.inputs[1].value)
+def method(tile: int) -> Method:
+    """Return the table's row for output tiles of this side."""
+    fewer = 9 * tile**2 / (tile + 2) ** 2
+    merit = f"it needs {fewer:g} times fewer multiplies, and is estimated to be fastest"
+    return Method(f"winograd_{tile}", _cannot, partial(_should_not, tile), partial(_build, tile), merit)
+
+
+def _cannot(problem: Problem) -> str | None:
+    if any((sweep.kernel, sweep.stride, sweep.dilation) != (3, 1, 1) for sweep in (problem.down, problem.across)):
+        return "it takes only a 3x3 window, with a stride and a dilation of 1"
+    if problem.request.x.dtype != "float32":
+        return "it computes only in float32"
+    if problem.groups > 1 or problem.in_channels < LEAST_CHANNELS:
+        return f"each output must read all input channels, and at least {LEAST_CHANNELS}"
+    return None
+
+
+def _should_not(tile: int, problem: Problem) -> str | None:
+    if not problem.request.may_use_winograd:
+        return "CpuAcc(winograd=False) turns it off"
+    weights = np.asarray(problem.request.node.inputs[1].value)
     if float(weights.flat[0]).is_integer() and np.array_equal(weights, np.rint(weights)):
-        return None  # a direct product of whole numbers is exact, and ONNX's ConvInteger relies on that
-    inputs, speed = x.sizes[-1], 2 * request.kernel("gemm_float").lanes
+        return "its weights are whole numbers, whose plain product is exact"
+    inputs, outputs, speed = problem.in_channels, problem.out_channels, 2 * problem.request.kernel("gemm_float").lanes
 
     def cycles(tile: int) -> float:
-        tiles, points = _count(x.sizes[0], down, across, tile), (tile + 2) ** 2
+        tiles, points = typical(_count(problem, tile)), (tile + 2) ** 2
         products = max(tiles * (inputs + TILE_OVERHEAD) / speed, inputs * PER_WEIGHT) * max(outputs, speed / 2)
         return points * (products + tiles * (inputs + outputs) * PER_POINT_AND_CHANNEL * 16 / speed)
 
-    pixels, tile = x.sizes[0] * down.count * across.count, min(POINTS, key=cycles)
-    direct = 9 * inputs * max(outputs, speed / 2) * max(pixels / speed, PER_WEIGHT)
-    return tile if cycles(tile) * LEAST_GAIN < direct else None
+    plain = 9 * inputs * max(outputs, speed / 2) * max(typical(problem.pixels) / speed, PER_WEIGHT)
+    if (best := min(POINTS, key=cycles)) != tile:
+        return f"winograd_{best} is estimated at {cycles(best):,.0f} cycles, against {cycles(tile):,.0f}"
+    if cycles(tile) * LEAST_GAIN >= plain:
+        return f"its estimate of {cycles(tile):,.0f} cycles is no clear gain over a plain product's {plain:,.0f}"
+    return None
 
 
-def _count(batch: int, down: Sweep, across: Sweep, tile: int) -> int:
-    return batch * math.ceil(down.count / tile) * math.ceil(across.count / tile)
+def _count(problem: Problem, tile: int) -> int:
+    return problem.batch * divide_up(problem.down.count, tile) * divide_up(problem.across.count, tile)
 
 
-def convolution(layer: WeightedLayer, request: Request, down: Sweep, across: Sweep, tile: int) -> Workload:
-    x, output = request.x, request.output
-    (batch, *_, inputs), outputs, points = x.sizes, output.sizes[-1], (tile + 2) ** 2
-    tiles = _count(batch, down, across, tile)
+def _build(tile: int, problem: Problem) -> Workload:
+    request, down, across, batch = problem.request, problem.down, problem.across, problem.batch
+    x, output, inputs, outputs = request.x, request.output, problem.in_channels, problem.out_channels
+    tiles, points = _count(problem, tile), (tile + 2) ** 2
     gemm = choose_kernel([k for k in request.kernels("gemm_float") if k.lanes <= inputs], tiles, outputs, inputs)
     kernel = next(kernel for kernel in request.kernels(f"winograd_{tile}") if kernel.lanes == gemm.lanes)
-    packed = request.shared((label(gemm, x), tile), lambda: _pack(Filters.of(layer, request.node), gemm, tile))
+    form = f"{label(gemm, x)}, for winograd_{tile}"
+    packed = request.packed(form, lambda: _pack(Filters.of(problem.layer, request.node), gemm, tile))
 
     weights_stay = points * inputs * outputs * 4 <= BLOCK_BYTES
     most = max(BLOCK_BYTES // (points * inputs * 4), 1 if weights_stay else LEAST_BLOCK)
-    blocks = max(1, round(tiles / min(most, LEAST_BLOCK if weights_stay else 2 * LEAST_BLOCK)))
-    block = min(tiles, gemm.rows * math.ceil(tiles / blocks / gemm.rows))
+    wanted = min(most, LEAST_BLOCK if weights_stay else 2 * LEAST_BLOCK)
+    blocks = maximum(1, (tiles + wanted // 2) // wanted)
+    block = minimum(tiles, gemm.rows * divide_up(tiles, blocks * gemm.rows))
     # Threads divide the weights if those are the larger part. Each then evaluates all the patches.
-    split_columns = outputs >= 4 * gemm.columns and outputs > tiles and not weights_stay
+    split_columns = at_least(outputs - 1, tiles) if outputs >= 4 * gemm.columns and not weights_stay else 0
     params = {
         "image": {
             "output": format_of(output, request.bounds),
@@ -95,13 +115,12 @@ def convolution(layer: WeightedLayer, request: Request, down: Sweep, across: Swe
     }
     step = Step(
         kernel,
-        ffi.new("armnb_winograd *", params),
+        Struct("armnb_winograd *", params),
         (x, *request.residual),
         output,
-        items=math.ceil(outputs / gemm.columns if split_columns else tiles / gemm.rows),
-        cycles=tiles * points * inputs * outputs / MULTIPLY_ADDS_PER_CYCLE,
-        pieces_per_thread=1 if split_columns else max(1, min(4, blocks // 2)),
-        keep_alive=packed,
+        items=choose(split_columns, divide_up(outputs, gemm.columns), divide_up(tiles, gemm.rows)),
+        cycles=tiles * points * inputs * outputs // MULTIPLY_ADDS_PER_CYCLE,
+        pieces_per_thread=choose(split_columns, 1, maximum(1, minimum(4, blocks // 2))),
         then=fused_step(request),
     )
     saved = request.node.operations - 2 * tiles * points * inputs * outputs

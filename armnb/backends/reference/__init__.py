@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from armnb.backends.base import Backend, Cache, Workload, entry_for
+from armnb.backends.base import Backend, Workload, entry_for
 from armnb.backends.reference import (  # noqa: F401 (each fills in the table)
     control,
     detection,
@@ -18,7 +18,10 @@ from armnb.backends.reference import (  # noqa: F401 (each fills in the table)
     windowed,
 )
 from armnb.backends.reference.table import FUNCTIONS, computes, evaluate, fold, require_room
+from armnb.backends.store import WeightStore
 from armnb.graph import Node
+from armnb.graph.guards import NeedsSizes
+from armnb.graph.substitution import symbols_of
 from armnb.layers import StandIn
 
 __all__ = ["CpuRef", "computes", "evaluate", "fold"]
@@ -34,7 +37,9 @@ class CpuRef(Backend):
             return f"it has no function for {node.layer.type}; give it one with @armnb.computes({node.layer.type})"
         return None
 
-    def workload(self, nodes: Sequence[Node], cache: Cache) -> Workload:
+    def workload(self, nodes: Sequence[Node], cache: WeightStore) -> Workload:
         (node,) = nodes
+        if symbols_of(node):
+            raise NeedsSizes("numpy computes with numbers")
         require_room(node)
         return Workload((node,), "numpy", node.inputs, function=partial(evaluate, node))

@@ -43,6 +43,8 @@ def fold(node: Node, arrays: Sequence[Array]) -> list[Array]:
 def require_room(node: Node) -> None:
     """Several arrays of 64-bit numbers can exist at once, unless the layer only moves elements."""
     tensors = *node.inputs, *node.outputs
+    if not all(shapes.is_fixed(tensor.shape) for tensor in tensors):  # only running it tells
+        return
     if node.layer.operations(node.inputs, node.outputs) or not all(map(node.output.same_encoding, tensors)):
         require_memory(WORKING_BYTES * sum(tensor.size for tensor in tensors), "running it on CpuRef")
     else:

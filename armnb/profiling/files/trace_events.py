@@ -14,10 +14,14 @@ from armnb.files import PathLike, as_path, replacing
 from armnb.profiling.conditions import Conditions
 from armnb.profiling.machine import Machine
 from armnb.profiling.spans import callers
-from armnb.profiling.trace import COLUMNS, Trace, table
+from armnb.profiling.trace import COLUMNS, WORK_OF_AN_EXECUTION, Trace, table
 
 VERSION = 1
-ADDED_COLUMNS = ["subnormals"]  # older files lack them
+ADDED_COLUMNS = {  # older files lack them
+    "workloads": ["subnormals", "parent"],
+    "inferences": ["plan", "sizes"],
+    "executions": WORK_OF_AN_EXECUTION,
+}
 OTHER_FORMATS = {
     ".png .svg .pdf .jpg .jpeg": "for a picture, use profile.plot().savefig(path)",
     ".html .htm": "for a table, use profile.summary().to_html(path)",
@@ -57,7 +61,8 @@ def write_trace(trace: Trace, path: PathLike) -> None:
 
 def _columns(frame: pd.DataFrame, name: str) -> dict[str, list[Any]]:
     whole = frame.astype({column: "Int64" for column, kind in COLUMNS[name].items() if kind is float})
-    return {column: whole[column].to_numpy(object, na_value=None).tolist() for column in whole}
+    unused = [column for column in ADDED_COLUMNS.get(name, ()) if whole[column].isna().all()]
+    return {column: whole[column].to_numpy(object, na_value=None).tolist() for column in whole.drop(columns=unused)}
 
 
 def _events(trace: Trace) -> Iterator[str]:
@@ -115,7 +120,9 @@ def read_trace(document: dict[str, Any]) -> Trace:
 
 
 def _table(name: str, columns: dict[str, Any]) -> pd.DataFrame:
-    kinds = {key: kind for key, kind in COLUMNS[name].items() if key in columns or key not in ADDED_COLUMNS}
+    kinds = {
+        key: kind for key, kind in COLUMNS[name].items() if key in columns or key not in ADDED_COLUMNS.get(name, ())
+    }
     if len({len(columns[key]) for key in kinds}) > 1:
         raise FileError(f"the profile is damaged: the columns of its {name} differ in length")
     return table(name, {key: _tuples(columns[key]) if kind is object else columns[key] for key, kind in kinds.items()})
@@ -145,6 +152,8 @@ def _check_references(trace: Trace) -> None:
         (executions.workload, trace.workloads.index),
         (executions.inference, numbers),
         (numbers, executions.inference),
+        (trace.workloads.parent.dropna(), trace.workloads.workload),
+        (pd.Series([(type(name), type(size)) for name, size in chain(*trace.inferences.sizes.dropna())]), [(str, int)]),
         (trace.threads.execution, executions.index),
         (trace.kernels.execution, executions.index),
         (trace.tensors["first"], trace.workloads.index),

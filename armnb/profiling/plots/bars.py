@@ -10,7 +10,7 @@ from armnb.display.text import duration, time_unit
 from armnb.graph import Array
 from armnb.profiling.plots.keys import TypeColours
 from armnb.profiling.profile import Profile
-from armnb.profiling.record import require_count
+from armnb.profiling.record import require_whole_number
 from armnb.profiling.statistics import quantiles
 from armnb.profiling.trace import display_names
 
@@ -18,7 +18,7 @@ ROW_INCHES = 0.26
 
 
 def top(profile: Profile, count: int, by: str, ax: Axes | None) -> Figure:
-    require_count("count", count, 1)
+    require_whole_number("count", count, 1)
     summary, colours = profile.summary(by), TypeColours(profile.workloads)
     shown, others = summary.head(count), summary.iloc[count:]
     names = list(display_names(shown) if by == "layer" else shown[by].fillna("not known"))
@@ -38,7 +38,7 @@ def top(profile: Profile, count: int, by: str, ax: Axes | None) -> Figure:
 
 def spread(profile: Profile, durations: Array, count: int, ax: Axes | None) -> Figure:
     """`durations` is [workload, inference]. Each row is set against its own median, so that all fit one axis."""
-    require_count("count", count, 1)
+    require_whole_number("count", count, 1)
     slowest = profile.workloads[profile.workloads.median_us > 0].nlargest(count, "median_us")
     table = np.vstack([profile.inferences.duration_us.to_numpy() * 1e3, durations[slowest.index]])
     least, p5, low, median, high, p95, most = quantiles(table, 0, 0.05, 0.25, 0.5, 0.75, 0.95, 1)

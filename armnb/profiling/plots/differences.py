@@ -9,7 +9,7 @@ from armnb.display.figures import OTHER_COLOUR, PALETTE, axes, finished, name_ro
 from armnb.display.text import time_unit
 from armnb.profiling.comparison import Comparison
 from armnb.profiling.plots.bars import ROW_INCHES
-from armnb.profiling.record import require_count
+from armnb.profiling.record import require_whole_number
 
 COLOURS = {
     "b is faster": PALETTE[0],
@@ -21,7 +21,7 @@ COLOURS = {
 
 
 def differences(comparison: Comparison, count: int, ax: Axes | None) -> Figure:
-    require_count("count", count, 1)
+    require_whole_number("count", count, 1)
     shown, others = comparison.layers.head(count), comparison.layers.iloc[count:]
     ax, rows = axes(ax, max(2.8, 1.4 + ROW_INCHES * len(shown))), np.arange(len(shown))
     unit, scale = time_unit(shown.difference_us.abs().max())

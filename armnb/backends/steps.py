@@ -1,0 +1,79 @@
+"""A step, which is one call of a C kernel, and the struct of parameters that it takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from armnb._native import ffi
+from armnb.graph import Array, Tensor
+from armnb.graph.sizes import Size
+
+WORD = 8
+"""The bytes of every field that a plan can fill in."""
+
+
+@cache
+def word_of(c_type: str, *path: str | int) -> int:
+    """Return the number of the word that holds a field of the struct that `c_type` points to."""
+    struct = field = ffi.typeof(c_type).item
+    for key in path:
+        field = dict(field.fields)[key].type if isinstance(key, str) else field.item
+    assert ffi.sizeof(field) == WORD, f"the field {path} of {c_type} cannot hold a size"
+    return int(ffi.offsetof(struct, *path)) // WORD
+
+
+@dataclass(frozen=True)
+class Table:
+    """An array that a struct points to, and whose values depend on sizes. Each plan calls `make(*arguments)`."""
+
+    make: Callable[..., Array]
+    arguments: tuple[Any, ...]
+
+
+class Struct:
+    """A C struct. `open_fields` has the word number and the value of each field that only a plan can fill in."""
+
+    def __init__(self, c_type: str, fields: dict[str, Any] | list[Any]) -> None:
+        self.c_type = c_type
+        self.open_fields: list[tuple[int, Size | Table]] = []
+        self.fields = fields
+        """They also keep alive the memory that the struct points to."""
+        self.data = ffi.new(c_type, self._closed(fields, ()))
+
+    def _closed(self, value: Any, path: tuple[str | int, ...]) -> Any:
+        """Return the value with zeros in the open fields, and note where those are."""
+        if type(value) is dict:
+            return {
+                name: part if type(part) is int else self._closed(part, (*path, name)) for name, part in value.items()
+            }
+        if type(value) in (list, tuple):
+            return [part if type(part) is int else self._closed(part, (*path, i)) for i, part in enumerate(value)]
+        if not isinstance(value, Size | Table):
+            return value
+        self.open_fields.append((word_of(self.c_type, *path), value))
+        return ffi.NULL if isinstance(value, Table) else 0
+
+
+@dataclass(frozen=True)
+class Step:
+    """One call of a native kernel: `items` independent pieces of work, of about `cycles` CPU cycles in all.
+
+    Any of its numbers may be a symbolic size.
+    """
+
+    kernel: Any
+    params: Struct
+    inputs: tuple[Tensor, ...]
+    output: Tensor
+    items: int
+    cycles: int
+    pieces_per_thread: int = 4
+    """More pieces balance the threads better; fewer suit a kernel that has a cost to start."""
+    keep_alive: Any = None
+    """Whatever else must exist for as long as the step can run."""
+    more_outputs: tuple[Tensor, ...] = ()
+    then: "Step | None" = None
+    """An elementwise step that the kernel applies to its finished outputs."""
+    label: str = ""
+    """What a profile calls the kernel."""

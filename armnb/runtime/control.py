@@ -1,0 +1,71 @@
+"""Runs If and Loop. Each child network is compiled like a model of its own, when it is first needed."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol
+
+from armnb._native import lib
+from armnb.backends import Workload
+from armnb.backends.reference.control import is_true, iterate
+from armnb.errors import blaming
+from armnb.graph import Array, Network, Node, Tensor
+from armnb.graph.substitution import SymbolValues
+from armnb.layers import Loop
+from armnb.layers.placeholders import Dynamic
+from armnb.optimizer.children import child_network
+from armnb.runtime.calls import Call, Token, Totals
+
+RUNTIME = "runtime"
+"""What frames show as the backend of an If or a Loop. Its children have real backends."""
+
+
+class Child(Protocol):
+    """A compiled child network."""
+
+    def call(self, arrays: list[Array], token: Token, call: Call | None) -> list[Array]:
+        """Return its outputs."""
+
+
+class ControlFlow:
+    """Runs one If or Loop. `compile_child` takes a child network and the name of its parent."""
+
+    def __init__(self, node: Node, compile_child: Callable[[Network, str], Child]) -> None:
+        assert isinstance(node.layer, Dynamic)
+        self._node = node = replace(node, layer=node.layer.layer)
+        self._compile_child = compile_child
+        self._children: dict[str, Child] = {}
+        self.latest = Workload((node,), node.layer.type.lower(), node.inputs, backend=RUNTIME)
+        self._given: list[Tensor | None] = list(node.inputs[1:])
+        if isinstance(node.layer, Loop):
+            changing = 2 + node.layer.carried
+            self._given = [*[None] * changing, *node.inputs[changing:]]
+        self._fed = [i for i, tensor in enumerate(self._given) if tensor is None or tensor.value is None]
+
+    def run(self, arrays: list[Array], sizes: SymbolValues, token: Token, call: Call | None) -> list[Array]:
+        """Return the layer's outputs."""
+        with blaming(self._node):
+            if isinstance(self._node.layer, Loop):
+                return self._run_loop(self._node.layer, arrays, token, call)
+            return self._run_child("then_branch" if is_true(arrays[0]) else "else_branch", arrays[1:], token, call)
+
+    def _run_loop(self, layer: Loop, arrays: list[Array], token: Token, call: Call | None) -> list[Array]:
+        totals: Totals | None = None
+
+        def run_body(values: list[Array]) -> list[Array]:
+            nonlocal totals
+            if call and not totals and call.is_full:
+                totals = Totals()
+            return self._run_child("body", values, token, totals or call)
+
+        results = iterate(layer, arrays, run_body)
+        if call and totals:
+            totals.hand_to(call)
+        return results
+
+    def _run_child(self, field: str, values: list[Array], token: Token, call: Call | None) -> list[Array]:
+        if field not in self._children:
+            start = lib.armnb_now()
+            self._children[field] = self._compile_child(child_network(self._node, field, self._given), self._node.name)
+            if call:
+                call.plan_ns += lib.armnb_now() - start
+        return self._children[field].call([values[position] for position in self._fed], token, call)

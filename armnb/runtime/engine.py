@@ -1,0 +1,38 @@
+"""The engine protocol: all that profiling and the widgets know of a compiled model."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
+
+from armnb.graph import Array, Network
+from armnb.runtime.inputs import Inputs
+
+if TYPE_CHECKING:
+    from armnb.profiling.conditions import Conditions
+    from armnb.profiling.trace import Trace
+
+Log = list[Any]
+"""An entry for each timed call. Each has a `start` and an `end` in nanoseconds, and the `nbytes` that it takes."""
+
+
+@runtime_checkable
+class Engine(Protocol):
+    """Something that runs a Network, and can tell where the time went."""
+
+    source: Network
+    """The network as it was given. Its inputs are the engine's."""
+    threads: int
+
+    def run(self, inputs: Inputs = ()) -> dict[str, Array]:
+        """Return the outputs by name."""
+
+    def rehearsal(self, inputs: Inputs) -> Callable[[Log | None], None]:
+        """Return a function that runs these inputs once, and leaves any state as it is. A log gets the call."""
+
+    def logging(self, log: Log) -> AbstractContextManager[None]:
+        """Return a context in which every call of `run`, from any thread, is added to the log."""
+
+    def trace(
+        self, log: Sequence[Any], warmup: int, conditions: "Conditions | None", inputs: Inputs | None = None
+    ) -> "Trace":
+        """Return the tables of a log. If all its calls had the same `inputs`, the engine may examine those."""

@@ -1,0 +1,143 @@
+"""One region at the sizes of one call: its finished C steps, and how they are run.
+
+A RegionPlan is read-only. All that changes during a run is in an arena, which each call borrows.
+"""
+
+from collections.abc import Sequence
+from typing import NoReturn
+
+import numpy as np
+
+from armnb._native import ffi, lib
+from armnb.backends import Workload, reference
+from armnb.backends.steps import WORD, word_of
+from armnb.errors import Cancelled, Error, out_of_memory
+from armnb.graph import Array, Tensor
+from armnb.graph.limits import require_memory
+from armnb.graph.substitution import Substitution
+from armnb.runtime.arena import FIRST_ARRAY, Arena
+from armnb.runtime.calls import Call, RegionEvent, Sizing, Token
+from armnb.runtime.memory import align
+from armnb.runtime.schedule import LateWorkload
+from armnb.runtime.template import Shapes, Template, Unfit
+from armnb.runtime.words import STEP, STEP_WORDS
+
+HANDOVER = {"per_thread": 2000, "per_moved_byte": 0.3}
+"""The cycles that it takes to share a step, as measured on Zen 3. native/planning.c says how they are used."""
+
+BYTES = ffi.typeof("char[]")
+pointer_to = ffi.from_buffer
+
+
+class RegionPlan:
+    """A template with its gaps filled. `earlier` has the earlier regions' sizes, and `arriving` the new shapes."""
+
+    def __init__(self, template: Template, earlier: tuple[int, ...], arriving: Shapes) -> None:
+        self.template, self.sizes = template, template.bind(earlier, arriving)
+        self.numbers, self._output_types = template.evaluate(self.sizes, arriving)
+        self.substitution = Substitution(dict(zip(template.region.symbols, self.sizes, strict=True)))
+        self.offsets, self.arena_size = template.layout.offsets(self.numbers)
+        self.words, self._tables = template.words.filled(self.numbers, self.offsets, self.substitution.values)
+
+        count, threads = template.step_count, template.options.threads
+        self._steps = ffi.cast(STEP, self.words.ctypes.data)
+        costs = ffi.cast("armnb_cost *", self.words.ctypes.data + WORD * template.words.first_cost)
+        self.threads = lib.armnb_choose_threads(self._steps, costs, count, threads, HANDOVER)
+        self.scratch_size = align(lib.armnb_scratch_size(self._steps, costs, count))
+        self.sizing = Sizing(template, self.sizes, self.step_field("threads").astype(np.int16))
+        needed = self.arena_size + self.threads * self.scratch_size + int(self.numbers[template.result_bytes])
+        require_memory(needed, "one run of the model", beside=template.kept_bytes)
+        self._idle, self._segments = template.idle_arenas, template.segments
+
+    def step_field(self, name: str) -> Array:
+        """Return one field of every step, such as "items"."""
+        return self.words[word_of(STEP, name) :: STEP_WORDS][: self.template.step_count]
+
+    def run(self, inputs: Sequence[Array], token: Token, call: Call | None = None) -> list[Array]:
+        """Return the region's outputs for checked inputs. A `call` gets the timestamps."""
+        try:
+            arena = self._idle.pop()
+        except IndexError:
+            arena = self.template.new_arena()
+        try:
+            if arena.steps is not self._steps:
+                arena.fit(self._steps, self.arena_size, self.scratch_size, self.threads)
+            outputs = [np.empty(shape, dtype) for shape, dtype in self._output_types]
+            if call is None:
+                self._execute(arena, [*inputs, *outputs], token, None)
+            else:
+                self._execute_timed(arena, [*inputs, *outputs], token, call)
+            return outputs
+        except MemoryError as error:
+            raise out_of_memory(error) from None
+        finally:
+            self._idle.append(arena)
+
+    def _execute_timed(self, arena: Arena, arrays: list[Array], token: Token, call: Call) -> None:
+        arena.call.thread_times = arena.thread_times
+        try:
+            self._execute(arena, arrays, token, call)
+        finally:
+            arena.call.thread_times = ffi.NULL
+        clock = arena.clock[: 1 + self.threads] if self.threads > 1 else arena.times
+        call.add(RegionEvent(self.sizing, clock.tobytes()))
+
+    def _execute(self, arena: Arena, arrays: list[Array], token: Token, call: Call | None) -> None:
+        bases, base = arena.bases, FIRST_ARRAY
+        for array in arrays:
+            bases[base] = pointer_to(BYTES, array)
+            base += 1
+        for segment in self._segments:
+            begin, end = segment.begin, segment.end
+            if segment.in_python is None:
+                while (status := lib.armnb_execute(self._steps, begin, end, arena.call, token)) == lib.ARMNB_PAUSED:
+                    begin = arena.call.position
+                if status:
+                    self._fail(status, self.template.owners[arena.call.position], arena, arrays)
+            else:
+                require_not_cancelled(token, segment.in_python)
+                arena.times[begin, 0] = lib.armnb_now()
+                self._run_in_python(segment.in_python, arena, arrays, token, call)
+                arena.times[begin, 1] = lib.armnb_now()
+
+    def _run_in_python(
+        self, workload: Workload, arena: Arena, arrays: list[Array], token: Token, call: Call | None
+    ) -> None:
+        operands = [self._view(tensor, arena, arrays) for tensor in workload.inputs]
+        for operand in operands:  # other layers, and the caller, still need them
+            operand.flags.writeable = False
+        if isinstance(workload, LateWorkload):
+            results: Sequence[Array] = workload.runner.run(operands, self.substitution.values, token, call)
+        else:
+            assert workload.function is not None
+            results = workload.function(operands)
+        for tensor, result in zip(workload.outputs, results, strict=True):
+            target = self._view(tensor, arena, arrays)
+            if isinstance(workload, LateWorkload) and result.shape != target.shape:
+                raise Unfit(f"{workload.main} gave another shape than its rule did for symbolic sizes")
+            target[...] = result
+
+    def _fail(self, status: int, workload: Workload, arena: Arena, arrays: list[Array]) -> NoReturn:
+        node = workload.main
+        if status == lib.ARMNB_CANCELLED:
+            raise _cancelled(workload)
+        # C only knows that the data is bad. The reference meets the same fault, and can put it into words.
+        reference.evaluate(self.substitution.node(node), [self._view(tensor, arena, arrays) for tensor in node.inputs])
+        raise Error(f"{node}: an operand holds a value that the layer cannot take")
+
+    def _view(self, tensor: Tensor, arena: Arena, arrays: list[Array]) -> Array:
+        region, shape = self.template.region, self.substitution.tensor(tensor).sizes
+        owner = region.owner(tensor)
+        if (position := self.template.layout.positions.get(owner)) is not None:
+            return np.ndarray(shape, tensor.dtype, arena.memory, self.offsets[position])
+        return (arrays[region.array_positions[owner]] if owner.value is None else owner.value).reshape(shape)
+
+
+def require_not_cancelled(token: Token, workload: Workload) -> None:
+    """Raise if the call was cancelled. C checks the same before each of its steps."""
+    if token[0]:
+        raise _cancelled(workload)
+
+
+def _cancelled(workload: Workload) -> Cancelled:
+    return Cancelled(f"the run was cancelled before {workload.main}")
