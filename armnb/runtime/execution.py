@@ -130,7 +130,9 @@ class RegionPlan:
         owner = region.owner(tensor)
         if (position := self.template.layout.positions.get(owner)) is not None:
             return np.ndarray(shape, tensor.dtype, arena.memory, self.offsets[position])
-        return (arrays[region.array_positions[owner]] if owner.value is None else owner.value).reshape(shape)
+        if owner.value is None or owner in region.array_positions:
+            return arrays[region.array_positions[owner]].reshape(shape)
+        return owner.value.reshape(shape)
 
 
 def require_not_cancelled(token: Token, workload: Workload) -> None:

@@ -10,7 +10,8 @@ from armnb.errors import InputError, blaming
 from armnb.graph import Array, Network, Tensor, dtypes
 from armnb.graph.limits import budget, require_tensor, spend
 from armnb.graph.sizes import Size, Symbol, typical
-from armnb.graph.substitution import substitute
+from armnb.graph.substitution import sizes_in, substitute
+from armnb.layers import Gather, GatherElements, GatherNd, Range
 from armnb.optimizer.pipeline import without_dead_layers
 from armnb.optimizer.symbolic import with_symbolic_sizes
 
@@ -33,13 +34,7 @@ def sample_shapes(net: Network, sizes: Sizes | None = None) -> dict[str, tuple[i
     given = _checked(sizes or {}, net.sizes)
     if not given and len(net.sizes) < 2:
         return net.example_shapes()
-    symbolic = with_symbolic_sizes(without_dead_layers(net).after).network.inputs
-    formulas: dict[str, Any] = {
-        name: dim
-        for tensor, sized in zip(net.inputs, symbolic, strict=True)
-        for name, dim in zip(tensor.size_names, sized.sizes, strict=True)
-        if name is not None
-    }
+    formulas = _formulas(net)
     symbols = {symbol for dim in formulas.values() if isinstance(dim, Size) for symbol in dim.symbols()}
     values = {symbol: given[symbol.name] for symbol in symbols if symbol.name in given}
     for name, size in given.items():  # a size that follows from others, such as a total, sets one of those
@@ -57,6 +52,40 @@ def sample_shapes(net: Network, sizes: Sizes | None = None) -> dict[str, tuple[i
         )
         for tensor, shape in zip(net.inputs, net.example_shapes().values(), strict=True)
     }
+
+
+def _formulas(net: Network) -> dict[str, Any]:
+    """Return each free dimension as a formula in those that can be chosen freely."""
+    symbolic = with_symbolic_sizes(without_dead_layers(net).after).network
+    formulas = {
+        name: dim
+        for tensor, sized in zip(net.inputs, symbolic.inputs, strict=True)
+        for name, dim in zip(tensor.size_names, sized.shape, strict=True)
+        if name is not None
+    }
+    for symbol, size in _indexed_sizes(symbolic).items():
+        formulas = {name: substitute(dim, {symbol: size}) for name, dim in formulas.items()}
+    return formulas
+
+
+def _indexed_sizes(net: Network) -> dict[Symbol, Any]:
+    """Find the sizes that no shape rule fixes, but that must reach as far as the Range that indexes them.
+
+    A decoder's mask is an example: it is read at the positions from 0 to past + sequence.
+    """
+    limits: dict[Tensor, set[Any]] = {}  # of the symbolic Ranges that each tensor is computed from
+    found: dict[Symbol, Any] = {}
+    for node in net.nodes:
+        sources = set().union(*(limits.get(tensor, ()) for tensor in node.inputs))
+        if isinstance(node.layer, Range) and isinstance(node.layer.limit, Size):
+            sources = {node.layer.limit}
+        limits.update({tensor: sources for tensor in node.outputs if tensor.dtype.kind == "i"})
+        if isinstance(node.layer, Gather | GatherNd | GatherElements) and (reaches := limits.get(node.inputs[1])):
+            indexed = {symbol for size in sizes_in(node.inputs[0].shape) for symbol in size.symbols()}
+            unsettled = indexed - {symbol for limit in reaches for symbol in limit.symbols()}
+            if len(unsettled) == 1:
+                found.setdefault(unsettled.pop(), max(reaches, key=typical))
+    return found
 
 
 def _at_typical(size: int, values: Mapping[Symbol, int]) -> int:

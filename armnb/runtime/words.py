@@ -123,7 +123,7 @@ class StepWords:
         if owner in self._arena_positions:
             self._offsets.add(step_at + word_of(STEP, *field, "offset"), self._arena_positions[owner])
             return ARENA, 0
-        if owner.value is None:
+        if owner.value is None or owner in self._array_positions:
             return FIRST_ARRAY + self._array_positions[owner], 0
         return ABSOLUTE, owner.value.ctypes.data
 
