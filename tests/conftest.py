@@ -53,3 +53,14 @@ def isa(request, monkeypatch):
 @pytest.fixture(params=["CpuAcc", "CpuRef"])
 def backend(request):
     return request.param
+
+
+@pytest.fixture
+def strict_execution(monkeypatch):
+    """Small layers use every thread, and all memory that a kernel writes is guarded."""
+    from armnb.runtime import arena, execution
+    from support import guarded
+
+    monkeypatch.setattr(execution, "HANDOVER", {"per_thread": 1e-6, "per_moved_byte": 0})
+    monkeypatch.setattr(arena, "aligned_empty", guarded.guarded_empty)
+    monkeypatch.setattr(execution, "new_array", guarded.guarded_empty)

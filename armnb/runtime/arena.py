@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armnb._native import ffi
-from armnb.backends.native import kernels
+from armnb.backends.native.kernels import aligned_empty
 from armnb.errors import blaming
 from armnb.graph.limits import limits
 
@@ -42,7 +42,7 @@ class Arena:
             doubled = min(2 * len(self.memory), limits.total_bytes // 4)
             self.memory = np.empty(0, np.uint8)
             with blaming("one run of the model"):
-                self.memory = kernels.aligned_empty(max(size, doubled))
+                self.memory = aligned_empty(max(size, doubled))
         self.bases[ARENA] = start = ffi.from_buffer(self.memory)
         self.call.scratch, self.call.scratch_size, self.call.threads = start + tensor_bytes, scratch_size, threads
         self.steps = steps

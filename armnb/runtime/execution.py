@@ -26,7 +26,7 @@ HANDOVER = {"per_thread": 2000, "per_moved_byte": 0.3}
 """The cycles that it takes to share a step, as measured on Zen 3. native/planning.c says how they are used."""
 
 BYTES = ffi.typeof("char[]")
-pointer_to = ffi.from_buffer
+pointer_to, new_array = ffi.from_buffer, np.empty
 
 
 class RegionPlan:
@@ -62,7 +62,7 @@ class RegionPlan:
         try:
             if arena.steps is not self._steps:
                 arena.fit(self._steps, self.arena_size, self.scratch_size, self.threads)
-            outputs = [np.empty(shape, dtype) for shape, dtype in self._output_types]
+            outputs = [new_array(shape, dtype) for shape, dtype in self._output_types]
             if call is None:
                 self._execute(arena, [*inputs, *outputs], token, None)
             else:

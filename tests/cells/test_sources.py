@@ -10,7 +10,7 @@ def files(kernel):
 def test_every_kernel_that_a_layer_test_reaches_has_a_source():
     names = {(layer, dtype): name for name, layer, dtype in armnb.layertests.catalog.listing()}.values()
     networks = [armnb.layertests.case(name).network for name in names] + [armnb.examples.mobilenet_v2(32)]
-    workloads = (w for net in networks for w in armnb.compile(net)._latest_plan().schedule.workloads)
+    workloads = (w for net in networks for w in armnb.compile(net).program.schedule.workloads)
     sources = {workload.main.layer.type if workload.function else workload.kernel for workload in workloads}
     assert len(sources) > 100
     assert all(map(armnb.kernel_source, sources))

@@ -209,7 +209,7 @@ def test_a_huge_window_costs_only_its_real_cells(backends):
         net.output(net.add(kind(1, "same", huge), *operands))  # only the middle tap meets the image
         model = armnb.compile(net, backends)
         np.testing.assert_array_equal(model(x), 2 * x)
-        assert model._latest_plan().scratch_size < MIB
+        assert model.plan().region_plans[0].scratch_size < MIB
     with pytest.raises(armnb.LimitError, match=r"layer 'layer' .* takes 3,377,699,720,527,872 operations"):
         compute(layers.Pooling2d("Max", huge, 1, "same"), x, backends=backends)
 

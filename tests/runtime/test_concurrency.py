@@ -37,7 +37,7 @@ def assert_cancelled(model, call):
 
 def test_cancel_stops_a_run_and_the_model_still_works(backend):
     model, image = armnb.compile(endless_network(), backend, threads=2), np.ones((1, 512, 512, 64), np.float32)
-    model._prepare(image)
+    model.plan(image)
     assert_cancelled(model, lambda: model(image))
     np.testing.assert_allclose(model(image[:, :1, :1]), 1)
 
@@ -51,8 +51,8 @@ def test_ctrl_c_interrupts_a_native_run():
     script = """
 from support.endless import endless_network
 model, image = armnb.compile(endless_network()), numpy.ones((1, 512, 512, 64), "float32")
-plan = model._prepare(image)[0]
-plan._idle.append(arena := armnb.runtime.plan.Arena(plan))
+(template,) = model.plan(image).program.templates
+template.idle_arenas.append(arena := template.new_arena())
 def interrupt():
     while not arena.times.any():
         time.sleep(0.01)
@@ -238,7 +238,7 @@ def growth(action, times):
         action()
     print(*usage() - before)
 image, net = armnb.examples.digit_images()[0][:1], conv_abs()[0]
-armnb.runtime.sharing.PER_THREAD, armnb.runtime.sharing.PER_MOVED_BYTE = 1e-6, 0  # so that the workers are used
+armnb.runtime.execution.HANDOVER.update(per_thread=1e-6, per_moved_byte=0)  # so that the workers are used
 model = armnb.compile(armnb.examples.digits(), threads=2)
 growth(lambda: model(image), 100_000)
 growth(lambda: armnb.compile(net, threads=2)(numpy.ones((1, 5, 5, 2))), 1000)

@@ -28,6 +28,11 @@ def random_graph(seed):
     return net, x, {tensor.name: value for tensor, value in tensors}
 
 
+def blocks_of(model):
+    (plan,) = model.plan().region_plans
+    return plan.template.layout.blocks(plan.numbers).values()
+
+
 @pytest.mark.parametrize("optimize", [True, False])
 def test_living_tensors_never_share_memory(optimize):
     for seed in range(40):
@@ -35,7 +40,7 @@ def test_living_tensors_never_share_memory(optimize):
         model = armnb.compile(net, optimize=optimize)
         for name, value in [*model.run(x).items(), *model.inspect(x).items()]:
             np.testing.assert_array_equal(value, expected[name], f"seed {seed}: {name}")
-        for a, b in itertools.combinations(model._prepare(x)[0].blocks.values(), 2):
+        for a, b in itertools.combinations(blocks_of(model), 2):
             assert a.last < b.first or b.last < a.first or a.end <= b.offset or b.end <= a.offset
 
 
@@ -54,6 +59,6 @@ def test_tensors_that_follow_each_other_in_memory_have_the_same_middle():
     for _ in range(5):
         x = net.add(layers.StridedSlice([0], [None], [2]), x)
     net.output(x)
-    blocks = armnb.compile(net)._latest_plan().blocks.values()
+    blocks = blocks_of(armnb.compile(net))
     assert [block.size for block in blocks] == [8192, 4096, 2048, 1024]
     assert [block.offset + block.size // 2 for block in blocks] == [4096, 8192 + 2048] * 2

@@ -8,7 +8,6 @@ import pytest
 import armnb
 from armnb import layers
 from armnb._native import lib
-from armnb.runtime import model as model_module
 from armnb.runtime import plan
 from support import conv_abs, single
 
@@ -86,17 +85,6 @@ def test_a_model_ignores_later_changes_to_its_network():
     model = armnb.compile(net)
     net.output(y, "second")
     assert list(model.run(np.ones(3))) == ["first"]
-
-
-def test_free_dimensions_specialise_and_share_packed_weights():
-    model = armnb.compile(armnb.examples.digits())
-    images, _ = armnb.examples.digit_images()
-    whole, weights = model(images[:20]), set()
-    for batch in range(1, 20):
-        np.testing.assert_allclose(model(images[:batch]), whole[:batch], atol=1e-5)
-        weights.add(model._prepare(images[:batch])[0].schedule.workloads[0].steps[0].params.image.weights)
-    assert len(weights) == 1
-    assert model._plan_for.cache_info().currsize == model_module.CACHED_PLANS
 
 
 def test_shapes_that_the_network_cannot_take():

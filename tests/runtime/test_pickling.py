@@ -87,6 +87,6 @@ def test_a_model_is_compiled_for_the_cpu_that_it_arrives_on(monkeypatch):
 import os, pickle, sys
 os.sched_getaffinity = lambda process: {0}
 model = pickle.load(sys.stdin.buffer)
-print(model.threads, model._latest_plan().schedule.workloads[0].kernel.split("_")[-1])
+print(model.threads, model.program.schedule.workloads[0].kernel.split("_")[-1])
 """
     assert subprocess.check_output([sys.executable, "-P", "-c", script], input=sent).split() == [b"1", b"generic"]

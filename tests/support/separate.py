@@ -8,9 +8,8 @@ import math
 import cffi
 import numpy as np
 
-from armnb._native import ffi
 from armnb.backends.native import kernels
-from armnb.runtime.plan import FIRST_ARRAY, Arena, Plan
+from armnb.runtime import Plan, arena, execution
 from support import guarded
 
 _c = cffi.FFI()
@@ -27,26 +26,12 @@ def exact_empty(shape, dtype=np.uint8):
     return memory.view(dtype).reshape(shape)
 
 
-def _make_arena(arena, plan, usual=Arena.__init__):
-    usual(arena, plan)
-    arena.tensors = {tensor: exact_empty(tensor.sizes, tensor.dtype) for tensor in plan.blocks}
-    arena.memory = exact_empty(plan.threads * plan.scratch_size)
-    starts = [ffi.cast("void *", array.ctypes.data) for array in arena.tensors.values()]
-    arena.call.bases = arena.bases = ffi.new("void *[]", [*arena.bases, *starts])
-    arena.call.scratch = ffi.cast("char *", arena.memory.ctypes.data)
+def _runner(plan):
+    """Run a twin of the plan that has no arena, since each of its tensors is an array of its own."""
+    if "_separate" not in vars(plan):
+        plan._separate = Plan(plan.program, plan.input_shapes, plan.sizes, keep_all=True)
+    return plan._separate._run_regions
 
 
-def _address(plan, tensor, usual=Plan._address):
-    if "_bases" not in vars(plan):
-        plan._bases = {home: base for base, home in enumerate(plan.blocks, FIRST_ARRAY + plan.array_count)}
-    base = plan._bases.get(plan.schedule.home(tensor))
-    return (base, 0) if base else usual(plan, tensor)
-
-
-def _view(plan, tensor, arena, arrays, usual=Plan._view):
-    own = arena.tensors.get(plan.schedule.home(tensor))
-    return usual(plan, tensor, arena, arrays) if own is None else own.reshape(tensor.sizes)
-
-
-Arena.__init__, Plan._address, Plan._view = _make_arena, _address, _view
-kernels.aligned_empty = guarded.guarded_empty = exact_empty
+Plan.runner = _runner
+kernels.aligned_empty = arena.aligned_empty = execution.new_array = guarded.guarded_empty = exact_empty

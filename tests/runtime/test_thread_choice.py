@@ -1,16 +1,21 @@
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 
-import armnb
-from armnb.backends.base import Step
-from armnb.runtime import sharing
-from armnb.runtime.sharing import thread_counts
+from armnb._native import ffi, lib
+from armnb.runtime.execution import HANDOVER
 
 
 def step(cycles, elements=1, items=100):
-    x = armnb.Network().input("x", (elements,))
-    return Step(None, None, (x,), x, items, cycles)
+    return SimpleNamespace(cycles=int(cycles), read_bytes=4 * elements, items=items)
+
+
+def thread_counts(steps, threads):
+    native = ffi.new("armnb_step[]", [{"items": each.items} for each in steps])
+    costs = [{"cycles": each.cycles, "read_bytes": each.read_bytes, "pieces_per_thread": 4} for each in steps]
+    lib.armnb_choose_threads(native, ffi.new("armnb_cost[]", costs), len(steps), threads, HANDOVER)
+    return [each.threads for each in native]
 
 
 def test_only_work_that_repays_the_handover_is_shared():
@@ -31,9 +36,9 @@ def test_a_tensor_too_large_for_a_cache_is_shared_however_light_the_work():
 
 def test_no_other_choice_is_cheaper():
     def cost(steps, counts):
-        work = sum(s.cycles / n + sharing.PER_THREAD * (n - 1) for s, n in zip(steps, counts, strict=True))
-        moved = sum(s.output.size * 4 for s, a, b in zip(steps, [1, *counts], counts, strict=False) if a != b)
-        return work + moved / 2 * sharing.PER_MOVED_BYTE
+        work = sum(s.cycles / n + HANDOVER["per_thread"] * (n - 1) for s, n in zip(steps, counts, strict=True))
+        moved = sum(s.read_bytes for s, a, b in zip(steps, [1, *counts], counts, strict=False) if a != b)
+        return work + moved / 2 * HANDOVER["per_moved_byte"]
 
     rng = np.random.default_rng(0)
     for _ in range(50):
