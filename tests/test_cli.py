@@ -2,11 +2,13 @@ import io
 import sys
 
 import nbformat
+import numpy as np
 import pytest
 
 import armnb
 from armnb.cli import main
 from support import ROOT
+from support.decoder import decoder, decoder_inputs
 from support.tflite_files import small_model
 
 
@@ -71,3 +73,14 @@ def test_a_folder_that_holds_the_solutions_is_refused_and_left_as_it_is(tmp_path
     assert main(["course", str(tmp_path), "--no-solutions"]) == 1
     assert "already there" in capsys.readouterr().err
     assert all((tmp_path / path.name).read_bytes() == path.read_bytes() for path in ROOT.glob("notebooks/*.ipynb"))
+
+
+def test_profile_takes_sizes_or_inputs(tmp_path, capsys):
+    decoder().save(path := str(tmp_path / "decoder.armnb"))
+    np.savez(tmp_path / "inputs.npz", **decoder_inputs(2, 3, 4))
+    assert main(["profile", path, "--size", "past=100", "--size", "sequence=1", "--runs", "2"]) == 0
+    assert "sequence=1, past=100, total=101" in capsys.readouterr().out
+    assert main(["profile", path, "--inputs", str(tmp_path / "inputs.npz"), "--runs", "2"]) == 0
+    assert "batch=2, sequence=4, past=3, total=7" in capsys.readouterr().out
+    assert main(["profile", path, "--inputs", path + ".missing"]) != 0
+    assert "numpy.savez" in capsys.readouterr().err

@@ -60,6 +60,7 @@ class _Entry:
 
     workload: Workload
     parent: str | None
+    latest: Substitution
     steady: Substitution
 
 
@@ -88,9 +89,9 @@ class _Reader:
             self._read_region(template, list(groups.values()))
         self._read_layers(layers)
 
-    def _row(self, workload: Workload, parent: str | None, steady: Substitution) -> int:
+    def _row(self, workload: Workload, parent: str | None, latest: Substitution, steady: Substitution) -> int:
         if (row := self._rows.setdefault(workload.name, len(self.entries))) == len(self.entries):
-            self.entries.append(_Entry(workload, parent, steady))
+            self.entries.append(_Entry(workload, parent, latest, steady))
         return row
 
     def _read_region(self, template: Template, groups: Sequence[Sequence[tuple[int, RegionEvent]]]) -> None:
@@ -98,7 +99,10 @@ class _Reader:
         region, sizings = template.region, [group[0][1].sizing for group in groups]
         seen = zip(region.symbols, zip(*(sizing.sizes for sizing in sizings), strict=True), strict=True)
         steady = Substitution({symbol: values[0] for symbol, values in seen if len(set(values)) == 1})
-        rows = self._template_rows[template] = np.array([self._row(w, region.parent, steady) for w in region.workloads])
+        _, last_event = max((group[-1] for group in groups), key=lambda numbered: numbered[0])
+        latest = Substitution(dict(zip(region.symbols, last_event.sizing.sizes, strict=True)))
+        rows = np.array([self._row(workload, region.parent, latest, steady) for workload in region.workloads])
+        self._template_rows[template] = rows
         formulas = Formulas(region.symbols)
         places = np.array([formulas.places(vars(Work.of(workload)).values()) for workload in region.workloads])
         for sizing, group in zip(sizings, groups, strict=True):
@@ -120,7 +124,7 @@ class _Reader:
 
     def _read_layers(self, events: Sequence[tuple[int, LayerEvent]]) -> None:
         rows = [
-            (number, self._row(event.workload, event.parent, Substitution({})), event.start - self.origin,
+            (number, self._row(event.workload, event.parent, event.sized, Substitution({})), event.start - self.origin,
              event.end - event.start, event.repeats, 1, *astuple(Work.of(event.workload)))
             for number, event in events
         ]  # fmt: skip
@@ -171,7 +175,7 @@ class _Reader:
             executions["workload"]
         )
         figures = by_workload[WORK].last().assign(threads=by_workload.threads.max()).to_dict("records")
-        rows = (workload_row(e.workload, e.steady, nodes) | {"parent": e.parent} for e in self.entries)
+        rows = (workload_row(e.workload, e.latest, e.steady, nodes) | {"parent": e.parent} for e in self.entries)
         return table_of_rows("workloads", (row | each for row, each in zip(rows, figures, strict=True)))
 
     def _inferences(self) -> pd.DataFrame:

@@ -21,6 +21,7 @@ BUSY_NOTE = " (on a busy machine)"
 ENQUEUED_NOTE = " (GPU: time to enqueue)"
 GPU_BACKENDS = ["GpuAcc", "CUDAExecutionProvider"]
 LABELS = ["workload", "layer", "type", "backend", "kernel"]
+SHAPES = ["input_shapes", "output_shapes"]
 WORK_OF_AN_EXECUTION = ["operations", "bytes", "repeats"]
 _SPAN = {"start": float, "duration": float}
 
@@ -28,7 +29,7 @@ COLUMNS: dict[str, dict[str, Any]] = {
     "workloads": dict.fromkeys([*LABELS, "reason"], str)
     | {"fused": object, "settings": str, "input_shapes": object, "output_shapes": object, "dtype": str}
     | dict.fromkeys(["parameters", "operations", "bytes", "constant_bytes", "threads", "subnormals"], "Int64")
-    | {"sources": object, "parent": str},
+    | {"sources": object, "parent": str, "shape_formula": str},
     "layers": {"layer": str, "type": str, "inputs": object},
     "tensors": {"tensor": str, "offset": int, "bytes": int, "first": int, "last": int},
     "inferences": {"inference": int, "thread": "Int64", "plan": float, "sizes": object} | _SPAN,
@@ -113,8 +114,13 @@ def selected(trace: Trace, numbers: Sequence[int]) -> Trace:
         kept = frame[frame.execution.isin(positions.index)]
         return kept.assign(execution=kept.execution.map(positions).astype(int)).reset_index(drop=True)
 
+    workloads = trace.workloads
+    if trace.inferences.sizes.iloc[-1] not in set(inferences.sizes):  # the shapes are those of the latest inference
+        is_steady = workloads.shape_formula.isna()
+        workloads = workloads.assign(**{side: workloads[side].where(is_steady, None) for side in SHAPES})
     return replace(
         trace,
+        workloads=workloads,
         inferences=with_new_numbers(inferences),
         executions=with_new_numbers(executions),
         threads=of_those_executions(trace.threads),

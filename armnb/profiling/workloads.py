@@ -1,6 +1,6 @@
 """What a model is made of, as rows: its workloads and its layers."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,20 +49,26 @@ def _operands(workload: Workload) -> list[Tensor]:
     return [tensor for node in workload.nodes for tensor in node.inputs if tensor not in inner]
 
 
-def workload_row(workload: Workload, steady: Substitution, original: Mapping[str, Node]) -> dict[str, Any]:
-    """Return what describes a workload. `steady` has the sizes that never changed; the others stay formulas."""
-
-    def shown(tensors: Sequence[Tensor]) -> tuple[tuple[Any, ...], ...]:
-        return tuple(tuple(str(d) if isinstance(d, Size) else d for d in steady.tensor(t).shape) for t in tensors)
-
-    main = steady.node(workload.main)
+def workload_row(
+    workload: Workload, latest: Substitution, steady: Substitution, original: Mapping[str, Node]
+) -> dict[str, Any]:
+    """Return what describes a workload at its `latest` sizes. `steady` has only the sizes that never changed."""
+    main, sides = latest.node(workload.main), (_operands(workload), workload.outputs)
+    inputs, outputs = (tuple(_in_numbers(latest.tensor(tensor).shape) for tensor in side) for side in sides)
+    formulas = [[steady.tensor(tensor).shape for tensor in side] for side in sides]
+    has_varied = any(isinstance(dim, Size) for side in formulas for shape in side for dim in shape)
     return labels(workload) | {
         "settings": "" if isinstance(main.layer, Input | Constant | Output) else repr(main.layer),
-        "input_shapes": shown(_operands(workload)),
-        "output_shapes": shown(workload.outputs),
+        "input_shapes": inputs,
+        "output_shapes": outputs,
+        "shape_formula": " -> ".join(", ".join(map(shapes.show, side)) for side in formulas) if has_varied else None,
         "dtype": (main.inputs or main.outputs)[0].dtype.name,
         "sources": tuple(name for member in workload.members for name in _sources(original.get(member))),
     }
+
+
+def _in_numbers(shape: shapes.Shape) -> shapes.Shape:
+    return tuple(dim if type(dim) is int else None for dim in shape)
 
 
 def _sources(node: Node | None) -> tuple[str, ...]:

@@ -8,6 +8,7 @@ import numpy as np
 from armnb._native import lib
 from armnb.backends import Workload
 from armnb.graph import Array
+from armnb.graph.substitution import Substitution
 
 if TYPE_CHECKING:
     from armnb.runtime.template import Template
@@ -41,6 +42,8 @@ class LayerEvent(NamedTuple):
 
     workload: Workload
     parent: str | None
+    sized: Substitution
+    """The sizes that were known when the layer began."""
     start: int
     end: int
     repeats: int = 1

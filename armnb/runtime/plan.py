@@ -36,7 +36,7 @@ class Plan:
         self._first = RegionPlan(self._templates[0], (), input_shapes)
         self._later: list[Recent[RegionPlan]] = [Recent() for _ in self._templates[1:]]
         self.region_plans = [self._first]
-        self._inputs = list(zip(program.network.inputs, input_shapes, strict=False))
+        self._inputs = list(zip(program.inputs, input_shapes, strict=False))
 
     def runner(self) -> Callable[[Sequence[Array], Token, Call | None], list[Array]]:
         """Return the function that runs the plan. It takes checked inputs and any state, and gives the results."""
@@ -127,7 +127,7 @@ def _run_opener(
     operands = [_view(tensor, values, before) for tensor in opener.inputs]
     results = opener.runner.run(operands, before.substitution.values, token, call)
     if call:
-        call.add(LayerEvent(opener.runner.latest, template.region.parent, start, lib.armnb_now()))
+        call.add(LayerEvent(opener.runner.latest, template.region.parent, before.substitution, start, lib.armnb_now()))
     return results
 
 

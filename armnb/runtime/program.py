@@ -49,7 +49,7 @@ class Program:
             self._kept_bytes = spent_bytes()
             self._guards = dict.fromkeys(sized.guards) | assumed
             self.templates = self._templates(keep_all=False)
-        self.optimization = Optimization(net, self.network, self.changes)
+        self.inputs = self.network.inputs
 
     @cached_property
     def templates_keeping_all(self) -> list[Template]:

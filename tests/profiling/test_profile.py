@@ -22,8 +22,8 @@ def known():
 
 
 def test_executions(known):
-    assert list(known.executions) == LABELS + TIMES
-    assert known.executions.iloc[4].tolist() == [1, "b", "b", "Y", "B", "k", 1003, 1023, 20]
+    assert list(known.executions) == [*LABELS, *TIMES, "parent", "repeats"]
+    assert known.executions[LABELS + TIMES].iloc[4].tolist() == [1, "b", "b", "Y", "B", "k", 1003, 1023, 20]
 
 
 def test_summary(known):
@@ -86,7 +86,7 @@ def test_timestamps_are_ordered_and_on_the_real_clock(backend, optimize):
 def test_each_threads_span_lies_inside_its_execution():
     profile = armnb.compile(armnb.examples.mobilenet_v2(96), threads=2).profile(runs=30)
     spans = profile.threads.merge(profile.executions, on=["inference", "workload"], suffixes=("", "_whole"))
-    assert list(profile.threads) == [*LABELS, "thread", *TIMES]
+    assert list(profile.threads) == [*LABELS, "thread", *TIMES, "parent"]
     assert set(spans.thread) == {0, 1}
     assert not spans.duplicated(["inference", "workload", "thread"]).any()
     assert len(spans.drop_duplicates(["inference", "workload"])) == len(profile.executions)

@@ -36,10 +36,8 @@ def test_calls_from_several_threads_and_of_several_shapes():
         list(pool.map(call, [1, 1, 64]))
     profile = recording.profile
     assert profile.inferences.thread.value_counts().to_dict() == {0: 10, 2: 10, 4: 10}
-    assert profile.workloads.query("layer == 'pool'").output_shapes.map(lambda s: s[0][0]).sort_values().tolist() == [
-        1,
-        64,
-    ]
+    (formula,) = profile.workloads.query("layer == 'pool'").shape_formula
+    assert formula == "[batch, 8, 8, 32] -> [batch, 4, 4, 32]"
     assert len(profile.summary()) == 5
     spans = profile.threads.merge(profile.inferences, on="inference", suffixes=("", "_call"))
     assert len(profile.executions) == 30 * 5

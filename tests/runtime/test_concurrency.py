@@ -61,7 +61,7 @@ threading.Thread(target=interrupt).start()
 try:
     model(image)
 except KeyboardInterrupt:
-    print(arena.call.position < plan.step_count - 1, model(image[:, :1, :1]).mean())
+    print(arena.call.position < template.step_count - 1, model(image[:, :1, :1]).mean())
 """
     assert run_script(script) == ["True", "1.0"]
 

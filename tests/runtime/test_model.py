@@ -8,7 +8,7 @@ import pytest
 import armnb
 from armnb import layers
 from armnb._native import lib
-from armnb.runtime import plan
+from armnb.runtime import execution
 from support import conv_abs, single
 
 A, B = np.arange(6, dtype=np.float32).reshape(2, 3), np.ones((2, 3), np.float32)
@@ -118,6 +118,6 @@ def test_a_run_of_native_workloads_is_one_call_into_c(monkeypatch):
             return getattr(lib, name)
 
     model = armnb.compile(armnb.examples.digits("int8"))
-    monkeypatch.setattr(plan, "lib", Counting())
+    monkeypatch.setattr(execution, "lib", Counting())
     model(np.zeros((1, 8, 8, 1)))
     assert (len(model.workloads), calls.count("armnb_execute")) == (7, 1)

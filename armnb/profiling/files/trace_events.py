@@ -18,7 +18,7 @@ from armnb.profiling.trace import COLUMNS, WORK_OF_AN_EXECUTION, Trace, table
 
 VERSION = 1
 ADDED_COLUMNS = {  # older files lack them
-    "workloads": ["subnormals", "parent"],
+    "workloads": ["subnormals", "parent", "shape_formula"],
     "inferences": ["plan", "sizes"],
     "executions": WORK_OF_AN_EXECUTION,
 }
