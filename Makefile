@@ -8,7 +8,7 @@ RANDOM_FILES ?= 5000
 
 .PHONY: lab test test-arm test-arm-all test-avx512 test-sanitizers test-ends compile-macos
 .PHONY: fuzz fuzz-damaged fuzz-random lint clean
-.PHONY: race limits profiler roofline widgets screenshots neon-model
+.PHONY: race race-sizes limits profiler roofline widgets screenshots neon-model
 
 lab: .venv/lab.installed
 	$(BIN)/armnb lab --folder notebooks $(LAB_FLAGS)
@@ -49,6 +49,9 @@ lint: .venv/dev.installed
 
 race: .venv/dev.installed
 	$(BIN)/python benchmarks/race.py $(MODELS) $(RACE_FLAGS)
+
+race-sizes: .venv/dev.installed
+	$(BIN)/python benchmarks/sizes.py $(wildcard $(MODELS)/*.onnx)
 
 limits: .venv/dev.installed
 	$(BIN)/python benchmarks/limits.py

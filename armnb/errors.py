@@ -1,6 +1,7 @@
 """The exceptions that armnb raises."""
 
-from collections.abc import Iterator
+import difflib
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 
@@ -33,7 +34,14 @@ class Cancelled(Error):
 
 
 def out_of_memory(error: MemoryError) -> LimitError:
-    return LimitError(f"out of memory{f' ({error})' * bool(str(error))}; free some, or use a smaller model or input")
+    detail = f" ({error})" if str(error) else ""
+    return LimitError(f"out of memory{detail}; free some, or use a smaller model or input")
+
+
+def did_you_mean(wish: object, names: Iterable[str], otherwise: str) -> str:
+    """Return a hint for a name that is not among `names`: the nearest ones, or `otherwise` if none is near."""
+    close = difflib.get_close_matches(str(wish), list(names), 3)
+    return f"did you mean {' or '.join(map(repr, close))}?" if close else otherwise
 
 
 @contextmanager

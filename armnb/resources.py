@@ -9,3 +9,9 @@ def shipped(folder: str) -> Path:
     checkout = Path(__file__).parents[1]
     installed = Path(str(import_module("armnb._native").__file__)).parent
     return (checkout if (checkout / "native/armnb.h").exists() else installed) / folder
+
+
+def compiler_flags(isa: str) -> list[str]:
+    """Return the flags with which a C compiler may use an instruction set. The baseline ones need none."""
+    lines = (line.split() for line in (shipped("native") / "isa/flags.txt").read_text("utf-8").splitlines())
+    return next((flags for name, *flags in lines if name == isa), [])

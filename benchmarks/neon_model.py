@@ -14,11 +14,12 @@ from pathlib import Path
 
 NATIVE = Path(__file__).resolve().parents[1] / "native"
 FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fPIC", "-fno-schedule-insns", "-fno-tree-ter"]
-SOURCES = [  # instruction set, file, architecture
-    ("neon", "isa/neon/gemm.c", "armv8-a"),
-    ("neon-dotprod", "isa/neon_dotprod/gemm.c", "armv8.2-a+dotprod"),
-    ("neon-i8mm", "isa/neon_i8mm/gemm.c", "armv8.2-a+dotprod+i8mm"),
-    ("neon", "ops/depthwise.c", "armv8-a"),
+FLAGS_BY_ISA = {isa: flags for isa, *flags in map(str.split, (NATIVE / "isa/flags.txt").read_text().splitlines())}
+SOURCES = [  # instruction set, file
+    ("neon", "isa/neon/gemm.c"),
+    ("neon-dotprod", "isa/neon_dotprod/gemm.c"),
+    ("neon-i8mm", "isa/neon_i8mm/gemm.c"),
+    ("neon", "ops/depthwise.c"),
 ]
 CORES = {"neoverse-n1": ("neon", "neon-dotprod"), "neoverse-v2": ("neon", "neon-dotprod", "neon-i8mm")}
 MULTIPLY_ADD = re.compile(r"\s(fmla|smlal2?|sdot|smmla)\s")
@@ -26,8 +27,8 @@ LEAST_SHARE = 0.85
 ITERATIONS = 200
 
 
-def functions(compiler: str, source: str, architecture: str) -> Iterator[tuple[str, list[str]]]:
-    options = [f"-march={architecture}", f"-I{NATIVE}/isa/neon", "-DISA=neon", '-DISA_NAME="neon"', "-S", "-o-"]
+def functions(compiler: str, source: str, isa: str) -> Iterator[tuple[str, list[str]]]:
+    options = [*FLAGS_BY_ISA.get(isa, []), f"-I{NATIVE}/isa/neon", "-DISA=neon", '-DISA_NAME="neon"', "-S", "-o-"]
     assembly = subprocess.check_output([compiler, *FLAGS, *options, NATIVE / source], text=True)
     for name, body in re.findall(r"^((?:gemm|depthwise)\w*):\n(.*?)\.cfi_endproc", assembly, re.MULTILINE | re.DOTALL):
         yield (
@@ -68,8 +69,8 @@ def main() -> int:
     print("| Instruction set | Kernel | Multiply-adds | Instructions | Stack accesses | N1 | V2 |")
     print("|---|---|--:|--:|--:|--:|--:|")
     failed = []
-    for isa, source, architecture in SOURCES:
-        for name, lines in sorted(functions(arguments.compiler, source, architecture)):
+    for isa, source in SOURCES:
+        for name, lines in sorted(functions(arguments.compiler, source, isa)):
             loop = max(innermost_loops(lines), key=lambda loop: sum(map(bool, map(MULTIPLY_ADD.search, loop))))
             multiplies = [found[1] for found in map(MULTIPLY_ADD.search, loop) if found]
             spills = sum("[sp" in line for line in loop)

@@ -41,6 +41,11 @@ class CellKernel(Backend):
         return self._name
 
     @property
+    def isa(self) -> str:
+        """The instruction set that it was compiled for."""
+        return self._compiled.isa
+
+    @property
     def is_translated(self) -> bool:
         """Whether its NEON runs through SIMDe. Its results are then right, but its times say nothing about Arm."""
         return self._compiled.is_translated

@@ -17,7 +17,7 @@ from armnb.backends.native.cpu import choose_isa
 from armnb.cells.signature import Signature
 from armnb.cells.sources import Listing
 from armnb.errors import Error
-from armnb.resources import shipped
+from armnb.resources import compiler_flags, shipped
 
 HERE = Path(__file__).parent
 COMPILE_SECONDS = 120
@@ -33,13 +33,6 @@ FLAGS = (
     "-Wall",
     "-Werror=implicit-function-declaration",
 )
-AVX2 = ("-mavx2", "-mfma", "-mf16c")
-ISA_FLAGS = {
-    "avx2": AVX2,
-    "avx512": (*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"),
-    "neon-dotprod": ("-march=armv8.2-a+dotprod",),
-    "neon-i8mm": ("-march=armv8.2-a+dotprod+i8mm",),
-}
 PRELUDE = "".join(f"#include <{name}.h>\n" for name in ("math", "stdbool", "stddef", "stdint", "string"))
 ENTRY = """
 #include "armnb.h"
@@ -112,7 +105,7 @@ class Compiled:
         if probe.returncode:  # a Mac has a `cc` even without a compiler, which only says so
             raise _no_compiler(command, probe.stderr.strip())
         macros = probe.stdout
-        flags = [*FLAGS, *(() if compiler else ISA_FLAGS.get(self.isa, ())), f"-I{shipped('native')}"]
+        flags = [*FLAGS, *(() if compiler else compiler_flags(self.isa)), f"-I{shipped('native')}"]
         # clang has a second vectorizer, for straight code. gcc would point its messages into SIMDe's macros.
         flags += ["-fno-slp-vectorize" if "__clang__" in macros else "-ftrack-macro-expansion=0"]
         if translates := "__aarch64__" not in macros:
@@ -126,9 +119,8 @@ class Compiled:
             raise CompileError(NEEDS_SIMDE)
         if result.returncode:
             may_lack = translates and re.search(r"declaration of function .v\w+_[fsu]\d", messages)
-            raise CompileError(
-                f"the cell does not compile:\n{messages or result.stderr}" + f"\n{NEWER_SIMDE}" * bool(may_lack)
-            )
+            advice = f"\n{NEWER_SIMDE}" if may_lack else ""
+            raise CompileError(f"the cell does not compile:\n{messages or result.stderr}{advice}")
         return messages
 
 

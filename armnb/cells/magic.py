@@ -1,6 +1,5 @@
 """`%%kernel`."""
 
-import difflib
 import keyword
 import re
 import shlex
@@ -12,7 +11,7 @@ from IPython.core.error import UsageError
 from armnb import backends, layers
 from armnb.cells.backend import CellKernel, Target
 from armnb.editing.forms import kinds, palette
-from armnb.errors import Error
+from armnb.errors import Error, did_you_mean
 from armnb.graph import Layer
 
 LINE = re.compile(r"\s*(\w+)\s+(\w[\w.]*(?:\(.*\))?)((?:\s+-\S+)*)\s*")
@@ -59,8 +58,7 @@ def _target(text: str, variables: dict[str, Any]) -> Target:
     try:
         target = eval(text, {"layers": layers} | kinds() | variables)
     except Exception as error:
-        close = difflib.get_close_matches(text, list(known.values()), 3)
-        raise Error(f"{text} is no layer; {f'did you mean {close[0]}?' if close else error}") from None
+        raise Error(f"{text} is no layer; {did_you_mean(text, known.values(), str(error))}") from None
     if not (isinstance(target, Layer) or (isinstance(target, type) and issubclass(target, Layer))):
         raise Error(f"{text} is no layer; {USAGE}")
     return target
@@ -79,5 +77,5 @@ def report(kernel: CellKernel) -> str:
     lines += [f"  {test}: {reason}" for reason, test in tests.items()][:MOST_FAILURES]
     if not outcomes:
         lines.append("  No layer test has this layer; armnb.layertests.register adds one.")
-    translation = ", with NEON translated by SIMDe: its times say nothing about Arm" * kernel.is_translated
-    return "\n".join(filter(None, [kernel.warnings, *lines, f"Compiled for {kernel._compiled.isa}{translation}."]))
+    translation = ", with NEON translated by SIMDe: its times say nothing about Arm" if kernel.is_translated else ""
+    return "\n".join(filter(None, [kernel.warnings, *lines, f"Compiled for {kernel.isa}{translation}."]))

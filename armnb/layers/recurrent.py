@@ -100,7 +100,7 @@ class SequenceLayer(RecurrentLayer):
 
     @property
     def operand_names(self) -> tuple[str, ...]:
-        return *super().operand_names, *["lengths"] * self.lengths
+        return (*super().operand_names, "lengths") if self.lengths else super().operand_names
 
     def infer(self, x: TensorInfo, *others: TensorInfo) -> tuple[TensorInfo, ...]:
         checks.require_rank("the input", x, *(("time", "batch") if self.time_major else ("batch", "time")), "inputs")
@@ -159,8 +159,13 @@ class LstmLayer(RecurrentLayer):
 
     @property
     def operand_names(self) -> tuple[str, ...]:
-        optional = ["peephole"] * self.peephole + ["layer_norm"] * self.layer_norm
-        return *super().operand_names, *optional, *["projection_weights", "projection_bias"] * self.projection
+        optional = {
+            "peephole": self.peephole,
+            "layer_norm": self.layer_norm,
+            "projection_weights": self.projection,
+            "projection_bias": self.projection,
+        }
+        return *super().operand_names, *(name for name, is_present in optional.items() if is_present)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,5 @@
 """The cases by name: the built-in ones, and those that a user registers."""
 
-import difflib
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from armnb.errors import Error, InputError, blaming
+from armnb.errors import Error, InputError, blaming, did_you_mean
 from armnb.graph import Array, Constant, Input, Network, Node, Output
 from armnb.runtime import compile
 from armnb.runtime.inputs import InputReader, Inputs
@@ -96,8 +95,7 @@ def case(name: str) -> Case:
 
 
 def no_such_case(name: str) -> Error:
-    close = difflib.get_close_matches(str(name), names(), 3)
-    hint = f"did you mean {' or '.join(close)}?" if close else "armnb.layertests.names() lists them"
+    hint = did_you_mean(name, names(), "armnb.layertests.names() lists them")
     return Error(f"no layer test matches {name!r}; {hint}")
 
 

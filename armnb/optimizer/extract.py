@@ -1,8 +1,6 @@
 """`Network.extract`."""
 
-import difflib
-
-from armnb.errors import GraphError
+from armnb.errors import GraphError, did_you_mean
 from armnb.graph import Input, Network, Node, Output, Tensor
 from armnb.graph.names import Names
 from armnb.layers import Deferred
@@ -49,9 +47,7 @@ def _named(net: Network, name: str) -> list[Node]:
     by_name = {tensor.name: node for node in reversed(net.nodes) for tensor in node.outputs}
     by_name |= {node.name: node for node in net.nodes}
     if name not in by_name:
-        close = difflib.get_close_matches(str(name), by_name, 3)
-        hint = f"; did you mean {' or '.join(map(repr, close))}?" if close else "; net.summary() lists them"
-        raise GraphError(f"there is no layer {name!r}{hint}")
+        raise GraphError(f"there is no layer {name!r}; {did_you_mean(name, by_name, 'net.summary() lists them')}")
     main = by_name[name]
     owner = (main.origin and main.origin.part_of) or main.name
     return [node for node in net.nodes if owner in (node.name, node.origin and node.origin.part_of)]

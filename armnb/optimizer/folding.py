@@ -26,9 +26,9 @@ def fold_batch_norm(graph: Editor) -> None:
 def fold_scale_and_bias(graph: Editor) -> None:
     """Folds the same where it is written as a Mul, Div, Add or Sub of a constant."""
     for node in graph.walk(ElementwiseBinary):
-        x, other = node.inputs[
-            :: -1 if node.inputs[0].value is not None and node.layer.variant in ("Add", "Mul") else 1
-        ]
+        x, other = node.inputs
+        if x.value is not None and node.layer.variant in ("Add", "Mul"):
+            x, other = other, x
         if other.value is None or x.quantization or x.shape != node.output.shape or not x.rank:
             continue
         if other.size == 1 or other.size == other.shape[-1]:

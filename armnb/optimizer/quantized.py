@@ -75,7 +75,8 @@ def _fuse(graph: Editor, quantize: Node) -> None:
             return
         operands.append(graph.constant(steps, f"{core.name}:bias"))
 
-    graph.record([core, *[graph.producer(y)] * bool(has_clamp), quantize], f"runs in {quantize.output.dtype}")
+    fused = [core, graph.producer(y), quantize] if has_clamp else [core, quantize]
+    graph.record(fused, f"runs in {quantize.output.dtype}")
     if not has_clamp:
         graph.merge([core, quantize], core, core.layer, operands)
         return

@@ -44,7 +44,7 @@ def findings(profile: "Profile") -> pd.DataFrame:
 
 def _named(rows: pd.DataFrame) -> str:
     shares = rows.share.groupby(display_names(rows), sort=False).sum()
-    more = f" and {len(shares) - NAMED} more" * (len(shares) > NAMED)
+    more = f" and {len(shares) - NAMED} more" if len(shares) > NAMED else ""
     return ", ".join(f"{shorten(name, NAME_WIDTH)} ({share:.0%})" for name, share in shares.head(NAMED).items()) + more
 
 
@@ -160,8 +160,9 @@ def _idle_threads(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Findi
     working = thread_spans(profile.trace, executions).duration.sum()
     if (idle := 1 - working / (count * executions.duration.sum() or 1)) >= IDLE and len(executions):
         alone = workloads.share[workloads.threads == 1].sum()
-        why = f" Workloads that run on one thread, being small or in Python, take {alone:.0%}." * int(alone >= NOTABLE)
-        yield "idle", idle, f"The {count} threads are idle for {idle:.0%} of their time.{why}"
+        why = f" Workloads that run on one thread, being small or in Python, take {alone:.0%}."
+        text = f"The {count} threads are idle for {idle:.0%} of their time."
+        yield "idle", idle, text + why if alone >= NOTABLE else text
 
 
 def _overhead(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:

@@ -1,12 +1,11 @@
 """`quantize`."""
 
-import difflib
 import warnings
 from collections.abc import Iterable
 from numbers import Real
 
 from armnb.backends import CpuAcc
-from armnb.errors import Error
+from armnb.errors import Error, did_you_mean
 from armnb.graph import Network
 from armnb.layers.checks import items
 from armnb.optimizer import optimize
@@ -48,7 +47,6 @@ def _kept(net: Network, folded: Network, wishes: tuple[str, ...]) -> set[str]:
     known = {name for node in (*net.nodes, *folded.nodes) for name in (node.name, node.layer.type)}
     for wish in wishes:
         if not isinstance(wish, str) or wish not in known:
-            close = difflib.get_close_matches(str(wish), known, 3)
-            hint = f"did you mean {' or '.join(map(repr, close))}?" if close else "net.summary() lists them"
+            hint = did_you_mean(wish, known, "net.summary() lists them")
             raise Error(f"there is no layer or type {wish!r} to keep in float; {hint}")
     return {node.name for node in folded.nodes if {node.name, node.layer.type, *node.members} & set(wishes)}

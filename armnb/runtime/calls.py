@@ -114,7 +114,7 @@ class Totals(Call):
                 continue
             if isinstance(event, LayerEvent):
                 self._lay_out(call, event.workload.name, start)
-                call.add(event._replace(start=start, end=start + durations, repeats=repeats))
+                call.add(LayerEvent(event.workload, parent, event.sized, start, start + durations, repeats))
             else:
                 ends = start + durations.cumsum()
                 call.add(RegionEvent(event.sizing, np.stack([ends - durations, ends], axis=1).tobytes(), repeats))

@@ -74,7 +74,8 @@ def _quota(root: Path = Path("/")) -> float:
         files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if version == 1 else ("cpu.max",)
         with suppress(OSError, ValueError):  # not mounted here, or "max"
             allowed, period = map(int, " ".join((folder / name).read_text() for name in files).split())
-            quotas += [allowed / period] * (allowed > 0)
+            if allowed > 0:
+                quotas.append(allowed / period)
     return min(quotas)
 
 

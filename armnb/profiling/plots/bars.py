@@ -28,7 +28,7 @@ def top(profile: Profile, count: int, by: str, ax: Axes | None) -> Figure:
     bars = ax.barh(range(len(shown)), shown.median_us / scale, color=fills)
     ax.bar_label(bars, [f"{share:.1%}" for share in shown.share], padding=3, fontsize=8)
     name_rows(ax, range(len(shown)), names)
-    rest = f"; the other {len(others):,} take {others.share.sum():.0%}" * (len(others) > 0)
+    rest = f"; the other {len(others):,} take {others.share.sum():.0%}" if len(others) else ""
     ax.set(xlabel=f"median time ({unit}){rest}", ylim=(len(shown) - 0.4, -0.6))
     ax.margins(x=0.08)
     if by in ("layer", "workload"):

@@ -34,7 +34,7 @@ def differences(comparison: Comparison, count: int, ax: Axes | None) -> Figure:
     ax.hlines(rows, low, high.where(np.isfinite(high)), "k", linewidth=1)
     ax.axvline(0, color="k", linewidth=0.8)
     name_rows(ax, rows, shown.layer)
-    rest = f"; the other {len(others):,} add {others.difference_us.sum() / scale:+.3g}" * (len(others) > 0)
+    rest = f"; the other {len(others):,} add {others.difference_us.sum() / scale:+.3g}" if len(others) else ""
     ax.set(xlabel=f"b minus a ({unit}), with 95% intervals{rest}", ylim=(len(shown) - 0.4, -0.6))
     keys = [Patch(color=colour, label=kind) for kind, colour in COLOURS.items() if kind in kinds]
     ax.legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)

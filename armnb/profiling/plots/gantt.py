@@ -55,7 +55,8 @@ def gantt(profile: Profile, spans: pd.DataFrame, by: str, total_us: float, title
         labelled = largest_apart(spans.duration_us.to_numpy(), MOST_LABELS)
         name_rows(ax, labelled, names.take(labelled), 9 if count <= 30 else 7)
     ax.set(xlim=(0, max(total_us, 1e-3) / scale), ylim=(count - 0.4, -0.6), xlabel=f"time ({unit})")
-    colours.explain(ax, *[Patch(fc="w", ec="k", hatch=FALLBACK_HATCH, label="fell back")] * int(hatched.any()))
+    keys = [Patch(fc="w", ec="k", hatch=FALLBACK_HATCH, label="fell back")] if hatched.any() else []
+    colours.explain(ax, *keys)
     return finished(ax, f"{title}: {duration(total_us)}")
 
 

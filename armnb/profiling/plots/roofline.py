@@ -44,9 +44,8 @@ def roofline(profile: Profile, ax: Axes | None) -> Figure:
 
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    hidden = f"; not shown: {counted(len(every) - len(shown), 'workload')} without arithmetic" * (
-        len(every) > len(shown)
-    )
+    left_out = len(every) - len(shown)
+    hidden = f"; not shown: {counted(left_out, 'workload')} without arithmetic" if left_out else ""
     ax.set(xlabel=f"operations for each byte (area: time{hidden})", ylabel="billions of operations a second")
     colours.explain(ax, *keys)
     return finished(ax, f"{profile.title}: roofline for {counted(profile.thread_count or 1, 'thread')}")
