@@ -1,7 +1,7 @@
 """Places a graph's layers in rows, from inputs at the top to outputs at the bottom."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Generic, Protocol, TypeVar
@@ -9,6 +9,7 @@ from typing import Generic, Protocol, TypeVar
 GAP = 14.0
 LANE_WIDTH = 6.0
 LANE_PULL = 0.02  # against a box's 1: lanes bend, so that chains of boxes can stay straight
+TRUNK_PULL = 1e9
 
 
 class Connected(Protocol):
@@ -33,10 +34,11 @@ class Spot(Generic[Box]):
     """A spot for each of its distinct inputs that some layer writes, in their order."""
 
 
-def lay_out(nodes: Sequence[Box], box_width: float, centred: bool = False) -> list[list[Spot[Box]]]:
+def lay_out(nodes: Sequence[Box], box_width: float, weights: Sequence[float] | None = None) -> list[list[Spot[Box]]]:
     """The rows of spots, each from left to right. Edges join only neighbouring rows, so none crosses a box.
 
-    Rows are packed to the left, which keeps a deep network narrow; or else `centred` under what they read.
+    Rows are packed to the left, which keeps a deep network narrow. With `weights`, one for each node, the heaviest path
+    is the trunk instead. It runs straight down at x = 0, and the other spots stand beside it, under what they read.
     """
     rows: dict[int, list[Spot[Box]]] = defaultdict(list)
     trails: dict[Hashable, list[Spot[Box]]] = {}  # a tensor's producer, then its lane in each row below
@@ -55,8 +57,12 @@ def lay_out(nodes: Sequence[Box], box_width: float, centred: bool = False) -> li
         trails.update((tensor, [spot]) for tensor in node.outputs)
 
     ordered = [rows[row] for row in range(len(rows))]
+    trunk = _trunk(ordered, dict(zip(map(id, nodes), weights, strict=True))) if weights else None
     for spots in ordered:
-        (_centre if centred else _pack)(spots)
+        if trunk is None:
+            _pack(spots)
+        else:
+            _centre(spots, trunk)
     return ordered
 
 
@@ -87,20 +93,42 @@ def _pack_in_order(spots: list[Spot[Box]]) -> None:
         edge += spot.width + GAP
 
 
-def _centre(spots: list[Spot[Box]]) -> None:
-    """Each wants to be under what it reads. Neighbours that would overlap move as one block, to their mean wish."""
+def _trunk(rows: Sequence[Sequence[Spot[Box]]], weights: Mapping[int, float]) -> set[Spot[Box]]:
+    """The spots of the heaviest path, with its lanes. `weights` are by the id of the node."""
+    totals: dict[Spot[Box], float] = {}
+    for spot in (spot for spots in rows for spot in spots):
+        totals[spot] = weights.get(id(spot.node), 0) + max((totals[source] for source in spot.above), default=0)
+    path = [max(totals, key=totals.__getitem__)]
+    while path[-1].above:
+        path.append(max(path[-1].above, key=totals.__getitem__))
+    return set(path)
+
+
+def _centre(spots: list[Spot[Box]], trunk: set[Spot[Box]]) -> None:
+    """Each spot wants to be under what it reads. Neighbours that would overlap move together, to their mean wish."""
 
     def pull(spot: Spot[Box]) -> float:
-        return LANE_PULL if spot.node is None else 1
+        return TRUNK_PULL if spot in trunk else LANE_PULL if spot.node is None else 1
 
-    joined = [spot for spot in spots if spot.above]
-    wishes = {spot: fmean([each.x for each in spot.above], [pull(each) for each in spot.above]) for spot in joined}
-    last = max(wishes.values(), default=0)
-    spots.sort(key=lambda spot: (round(wishes.get(spot, last + 1)), spot.node is None))
+    wishes = dict.fromkeys(spots, 0.0)
+    for spot in spots:
+        if beside := [source for source in spot.above if source not in trunk and spot not in trunk]:
+            wishes[spot] = fmean([source.x for source in beside], [pull(source) for source in beside])
+    # Of what branches off the trunk, lanes go to the left, where no labels are. Boxes go to the emptier side.
+    balance = sum(1 if wishes[spot] > 0 else -1 for spot in spots if spot.node and wishes[spot])
+    for spot in spots:
+        if wishes[spot] or spot in trunk:
+            continue
+        if spot.node is None:
+            wishes[spot] = -0.5
+        else:
+            side = 1 if balance <= 0 else -1
+            wishes[spot], balance = side * (spot.width + GAP), balance + side
+    spots.sort(key=lambda spot: round(wishes[spot], 1))
     _pack_in_order(spots)
     blocks: list[tuple[float, float, int]] = []  # the shift from the packed place, the pull, the number of spots
     for spot in spots:
-        shift, weight, count = wishes.get(spot, last) - spot.x, pull(spot) if spot.above or not joined else 1e-3, 1
+        shift, weight, count = wishes[spot] - spot.x, pull(spot), 1
         while blocks and blocks[-1][0] > shift:
             other, other_weight, other_count = blocks.pop()
             shift = fmean([shift, other], [weight, other_weight])

@@ -80,7 +80,7 @@ class Build:
         if issubclass(item.kind, Variable):
             zeros = _constant(Recipe(info.sizes, info.dtype.name, 0.0, quantization=info.quantization))
             return self._attach(item, Variable(info, initial=zeros.value), [])
-        self.recipes[item.name] = free_standing(info, seed=0)
+        self.recipes[item.name] = free_standing(info, item.seed)
         return self._attach(item, _constant(self.recipes[item.name]), [])
 
     def _layer(self, item: Item) -> Node:

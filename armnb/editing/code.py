@@ -1,5 +1,6 @@
 """A Network as readable Python. Users' text appears only inside string literals."""
 
+import builtins
 import dataclasses
 import hashlib
 import keyword
@@ -31,7 +32,7 @@ from armnb.graph.names import Names
 from armnb.graph.node import infer_outputs
 
 MOST_INDICES = 8
-RESERVED = ("armnb", "layers", "np", "net", "arrays", "float", *keyword.kwlist)
+RESERVED = ("armnb", "layers", "np", "net", "arrays", *dir(builtins), *keyword.kwlist)
 
 
 def as_python(net: Network, folder: PathLike = ".", recipes: Mapping[str, Recipe] | None = None) -> str:

@@ -3,6 +3,7 @@
 import ast
 import dataclasses
 import inspect
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,12 +11,13 @@ from typing import Any, Literal, get_args, get_origin
 
 from armnb import layers
 from armnb.errors import GraphError
-from armnb.graph import Constant, Input, Layer, dtypes
+from armnb.graph import Constant, Input, Layer, Network, dtypes
 from armnb.graph.annotations import unaliased
 
 ONLY_FROM_FILES = (layers.Deferred, layers.StandIn)
 FAMILY_FIELDS = ("function", "operation", "algorithm")
 FIRST = ("Input", "Output", "Convolution2d", "DepthwiseConvolution2d", "FullyConnected", "Pooling2d", "Softmax")
+SIZES_WITH_CROSSES = re.compile(r"\d{1,18}(\s*[xX\N{MULTIPLICATION SIGN}]\s*\d{1,18})+")
 HINTS = {"padding": "same, valid, 1, or (1, 1), (0, 1)", "widths": "(0, 0), (1, 1), …", "equation": "ij,jk->ik"}
 
 
@@ -51,8 +53,13 @@ def _descendants(kind: type[Layer]) -> Iterator[type[Layer]]:
 
 
 def palette() -> Iterator[tuple[str, str, str]]:
-    """Each type with a line about it; a family such as Activation once for each of its members."""
+    """Each type with a line about it; a family such as Activation once for each of its members.
+
+    A layer that holds networks of its own is left out, since a form cannot make those.
+    """
     for name, kind in kinds().items():
+        if any(field.type in (Network, "Network") for field in dataclasses.fields(kind)):
+            continue
         family = family_field(kind)
         for variant in family.choices if family else [""]:
             yield name, variant, about(kind).partition("\n")[0]
@@ -88,6 +95,12 @@ def _field(field: dataclasses.Field[Any]) -> Field:
     return Field(field.name, default, is_required, tuple(map(str, choices)), HINTS.get(field.name, spelled))
 
 
+def inner_networks(layer: Layer) -> dict[str, Network]:
+    """The networks that a layer such as If or Loop holds, by the names of their fields."""
+    values = {field.name: getattr(layer, field.name) for field in dataclasses.fields(layer)}
+    return {name: value for name, value in values.items() if isinstance(value, Network)}
+
+
 def as_text(value: Any) -> str:
     if hasattr(value, "zero_point"):
         return f"{value.scale:.9g}, {value.zero_point}" if value.axis is None else str(value)
@@ -95,7 +108,9 @@ def as_text(value: Any) -> str:
 
 
 def parse(text: str) -> Any:
-    """A Python literal, or else the text itself. Nothing is ever run."""
+    """A Python literal, or sizes such as 1x8x8x3, or else the text itself. Nothing is ever run."""
+    if SIZES_WITH_CROSSES.fullmatch(text.strip()):
+        return tuple(map(int, re.findall(r"\d+", text)))
     with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
         value = ast.literal_eval(text.strip())
         return tuple(value) if isinstance(value, list) else text if isinstance(value, dict | set | bytes) else value

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from armnb.editing.forms import QUANTIZATION, Field, Role, as_text, fields_of, is_source, make_layer, roles_of
 from armnb.graph import Constant, Layer, Network, Node, Output, Tensor
@@ -37,8 +38,10 @@ class Item:
     operands: tuple[Operand, ...] = ()
     node: Node | None = None
     """What it was in the network that was opened."""
+    seed: int = 0
+    """The seed of its values, if it is a random Constant."""
 
-    @property
+    @cached_property
     def links(self) -> list[Link]:
         return [operand for operand in self.operands if isinstance(operand, Link)]
 
@@ -47,7 +50,7 @@ class Item:
         """Raises if its fields are wrong. A source's layer also needs data, so that is made elsewhere."""
         return make_layer(self.kind, self.node.layer if self.node else None, self.texts)
 
-    @property
+    @cached_property
     def roles(self) -> list[Role]:
         layer = None
         with suppress(Exception):  # `build` puts that into words

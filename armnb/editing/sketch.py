@@ -1,9 +1,9 @@
 """The Sketch: a graph under construction."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
@@ -12,31 +12,55 @@ from armnb.editing.forms import as_text, family_field, kinds
 from armnb.editing.items import Item, Link, Operand, Seeded, items_of
 from armnb.editing.seeding import is_seeded_at_first, natural_shape, sizes_of
 from armnb.errors import GraphError
-from armnb.graph import Network, Output
+from armnb.graph import Constant, Network, Output
 
 Items = Mapping[str, Item]
-State = tuple[str, Items, Network | None]
-"""The graph's name, its items in running order, and the network itself if that was opened and not yet edited."""
+
+
+@dataclass(frozen=True, eq=False)
+class Opening:
+    """One opening of a network. Edits keep it, and undoing an `open` brings the earlier one back."""
+
+    name: str
+    source: str
+    """Where the network came from, such as a file's path; or ""."""
+
+
+class State(NamedTuple):
+    opening: Opening
+    items: Items
+    unedited: Network | None
+    """The network that was opened, until the first edit."""
 
 
 class Sketch:
     """A graph that may be unfinished or wrong, with undo and redo. A mistake is a `problem` of its layer."""
 
-    def __init__(self, net: Network | None = None) -> None:
+    def __init__(self, net: Network | None = None, source: str = "") -> None:
         self._past: list[State] = []
         self._future: list[State] = []
         self._seeds = count(1)
-        self._become(_opened(Network() if net is None else net))
+        self._become(_opened(Network() if net is None else net, source))
 
     @property
     def items(self) -> Items:
         """Every layer, right or wrong, by name and in running order."""
-        return self._state[1]
+        return self._state.items
+
+    @property
+    def opening(self) -> Opening:
+        """Which opened network the graph is, or was edited from."""
+        return self._state.opening
+
+    @property
+    def is_edited(self) -> bool:
+        """Whether the graph has been changed since it was opened."""
+        return self._state.unedited is None
 
     @property
     def network(self) -> Network:
         """All layers but those that have a problem, and those that depend on one."""
-        return self._state[2] or self.build.network
+        return self._state.unedited or self.build.network
 
     @property
     def problems(self) -> dict[str, str]:
@@ -65,16 +89,22 @@ class Sketch:
             self._past.append(self._state)
             self._become(self._future.pop())
 
-    def open(self, net: Network) -> None:
+    def open(self, net: Network, source: str = "") -> None:
         """Replace the whole graph. That too can be undone."""
-        self._advance(_opened(net))
+        self._advance(_opened(net, source))
 
     def add(
-        self, kind: str, variant: str = "", after: Link | str | None = None, into: tuple[str, int] | None = None
+        self,
+        kind: str,
+        variant: str = "",
+        after: Link | str | None = None,
+        into: tuple[str, int] | None = None,
+        in_chain: bool = False,
     ) -> str:
         """Add a layer, such as ("Activation", "ReLu"), with random weights. Its name comes back.
 
         It reads `after`, if given; or it is put `into` the connection that ends at a (layer, operand's position).
+        With `in_chain`, the layers that read `after` read the new layer instead.
         """
         if kind not in (known := kinds()):
             raise GraphError(f"there is no type of layer {kind!r}")
@@ -82,8 +112,12 @@ class Sketch:
         taken = {*self.items, *(tensor.name for node in self.network.nodes for tensor in node.outputs)}
         name = next(name for number in count(1) if (name := f"{stem}_{number}" if number > 1 else stem) not in taken)
         item = self._seeded(Item(name, known[kind], {family.name: variant} if family and variant else {}), ())
+        if issubclass(item.kind, Constant):
+            item = replace(item, seed=next(self._seeds))
         source = self._item(into[0]).operand(into[1]) if into else None if after is None else self._link(after)
         items = dict(self.items)
+        if in_chain and isinstance(source, Link) and item.roles and not issubclass(item.kind, Output):
+            items = {key: _redirected(other, source, Link(name)) for key, other in items.items()}
         items[name] = _with(item, 0, source) if item.roles else item
         if into:
             if issubclass(item.kind, Output):
@@ -92,11 +126,14 @@ class Sketch:
         self._change(items.values())
         return name
 
-    def remove(self, name: str) -> None:
-        """Delete a layer. What read its result now reads what it read."""
-        links = self._item(name).links
-        bridge = {Link(name): links[0]} if links else {}
-        self._change(_relinked(item, name, bridge) for item in self.items.values() if item.name != name)
+    def remove(self, name: str, *more: str) -> None:
+        """Delete a layer, or several in one edit. What read a layer's result now reads what that layer read."""
+        items = dict(self.items)
+        for gone in dict.fromkeys(self._item(each).name for each in (name, *more)):
+            links = items.pop(gone).links
+            bridge = {Link(gone): links[0]} if links else {}
+            items = {key: _relinked(item, gone, bridge) for key, item in items.items()}
+        self._change(items.values())
 
     def rename(self, name: str, new: str) -> None:
         """Give a layer another name. Its connections stay."""
@@ -173,7 +210,7 @@ class Sketch:
         self._change({**self.items, item.name: item}.values())
 
     def _change(self, items: Iterable[Item]) -> None:
-        self._advance((self._state[0], _in_running_order({item.name: item for item in items}), None))
+        self._advance(State(self.opening, _in_running_order({item.name: item for item in items}), None))
 
     def _advance(self, state: State) -> None:
         before = self._state
@@ -182,13 +219,13 @@ class Sketch:
         self._future.clear()
 
     def _become(self, state: State) -> None:
-        self.build, self._state = Build(*state[:2]), state
+        self.build, self._state = Build(state.opening.name, state.items), state
 
 
-def _opened(net: Network) -> State:
+def _opened(net: Network, source: str) -> State:
     if not isinstance(net, Network):
         raise GraphError(f"expected a Network, not {type(net).__name__}; read a file with armnb.load(path)")
-    return net.name, items_of(net), net
+    return State(Opening(net.name, source), items_of(net), net)
 
 
 def _with(item: Item, place: int, operand: Operand) -> Item:
@@ -197,6 +234,10 @@ def _with(item: Item, place: int, operand: Operand) -> Item:
     operands = [item.operand(each) for each in range(max(place + 1, len(item.operands)))]
     operands[place] = operand
     return replace(item, operands=tuple(operands))
+
+
+def _redirected(item: Item, old: Link, new: Link) -> Item:
+    return replace(item, operands=tuple(new if operand == old else operand for operand in item.operands))
 
 
 def _relinked(item: Item, name: str, links: Mapping[Link, Link]) -> Item:

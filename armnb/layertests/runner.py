@@ -51,7 +51,7 @@ def check(case: Case | str, backend: BackendSpec = "CpuAcc") -> Outcome:
         wrong = np.argwhere(np.atleast_1d(is_wrong(case, tensor, ours)))
         if len(wrong):
             at = tuple(wrong[0].tolist())[: expected.ndim]
-            where = f"{tensor.name}{list(at)} is {ours[at]}, not {expected[at]}"
+            where = f"{tensor.name}{list(at)} is {ours[at]!s}, not {expected[at]!s}"
             mismatches.append(f"{where}; {len(wrong)} of {expected.size} values are wrong")
     return Outcome("failed" if mismatches else "passed", float(worst), ". ".join(mismatches), dict(actual))
 
@@ -78,12 +78,25 @@ def run(pattern: str = "*", backends: Backends = BOTH) -> "pd.DataFrame":
 
     The status is "passed", "failed" or "unsupported"; `reason` explains the last two.
     """
-    return as_frame([result_row(*pair) for pair in product(_matching(pattern), as_backends(backends))])
+    pairs = product(_matching(pattern), by_label(backends).items())
+    return as_frame([result_row(case, backend, label) for case, (label, backend) in pairs])
 
 
-def result_row(case: Case, backend: Backend) -> Row:
+def by_label(backends: Backends) -> dict[str, Backend]:
+    """The backends by their names. Where several share a name, the later ones are labelled "Name #2" and so on."""
+    labelled: dict[str, Backend] = {}
+    for backend in as_backends(backends):
+        label, number = backend.name, 1
+        while label in labelled:
+            number += 1
+            label = f"{backend.name} #{number}"
+        labelled[label] = backend
+    return labelled
+
+
+def result_row(case: Case, backend: Backend, label: str) -> Row:
     outcome = check(case, backend)
-    return case.name, backend.name, outcome.status, outcome.max_error, case.layer, case.dtype, outcome.reason
+    return case.name, label, outcome.status, outcome.max_error, case.layer, case.dtype, outcome.reason
 
 
 def as_frame(rows: Sequence[Row]) -> "pd.DataFrame":
@@ -100,8 +113,8 @@ def support(pattern: str = "*", backends: Backends = BOTH) -> "pd.DataFrame":
     import pandas as pd
 
     answers: dict[tuple[str, str, str], list[str | None]] = {}
-    for case, backend in product(_matching(pattern), as_backends(backends)):
-        answers.setdefault((case.layer, case.dtype, backend.name), []).append(_declined(case, backend))
+    for case, (label, backend) in product(_matching(pattern), by_label(backends).items()):
+        answers.setdefault((case.layer, case.dtype, label), []).append(_declined(case, backend))
     rows = [
         (*key, "none" if all(said) else "some" if any(said) else "all", tuple(dict.fromkeys(filter(None, said))))
         for key, said in sorted(answers.items())

@@ -16,7 +16,7 @@ from armnb.profiling import intervals
 from armnb.profiling.matching import match
 from armnb.profiling.profile import Profile
 from armnb.profiling.statistics import by_inference, quantiles
-from armnb.profiling.trace import TRANSLATED_NOTE, display_names
+from armnb.profiling.trace import TRANSLATED_NOTE, display_names, members
 from armnb.profiling.turns import in_turns
 from armnb.runtime import Model
 from armnb.runtime.inputs import Inputs
@@ -57,7 +57,7 @@ class Comparison:
 
     def __init__(self, a: Profile, b: Profile, rounds: int | None = None) -> None:
         self.a, self.b, self._rounds = a, b, rounds
-        totals = (profile._runs.duration.to_numpy()[None] for profile in (a, b))
+        totals = (profile.runs.duration.to_numpy()[None] for profile in (a, b))
         ratio, low, high = self._ratios(*totals)[:, 0].tolist()
         self.ratio: float = ratio
         """b's time over a's: below 1, b is faster."""
@@ -80,15 +80,18 @@ class Comparison:
         """A row for each piece of work, the largest difference first. `match` is "both", "only a" or "only b".
 
         Workloads are matched through the names of their original layers, so one fused workload can face several.
-        The slowest of those names the row.
+        The slowest of those names the row, and `fused` has the row's other layers, from both sides.
         """
-        groups = match(self.a._trace, self.b._trace)
+        groups = match(self.a.trace, self.b.trace)
         rows = pd.RangeIndex(max(side.max() for side in groups) + 1)
         sides, times = [], []
+        row_layers: list[dict[str, None]] = [{} for _ in rows]
         for profile, group in zip((self.a, self.b), groups, strict=True):
-            table = by_inference(profile._timed, group, profile._timed.duration.to_numpy())
+            table = by_inference(profile.timed, group, profile.timed.duration.to_numpy())
             times.append(np.pad(table, ((0, len(rows) - len(table)), (0, 0)), constant_values=np.nan))
             workloads = profile.workloads.assign(layer=display_names(profile.workloads), group=group)
+            for row, layers in zip(group, members(workloads), strict=True):
+                row_layers[row] |= dict.fromkeys(layers)
             slowest = workloads.sort_values("median_us").drop_duplicates("group", keep="last").set_index("group")
             names = workloads.groupby("group").workload.agg(lambda names: tuple(dict.fromkeys(names)))
             sides.append(slowest.assign(workload=names).reindex(rows))
@@ -112,6 +115,9 @@ class Comparison:
                 for name, side in (("a", a), ("b", b))
             }
         )
+        frame["fused"] = [
+            tuple(name for name in layers if name != main) for layers, main in zip(row_layers, frame.layer, strict=True)
+        ]
         return frame.sort_values("difference_us", key=abs, ascending=False, kind="stable", ignore_index=True)
 
     def plot(self, count: int = 15, ax: "Axes | None" = None) -> "Figure":
@@ -161,4 +167,6 @@ class Comparison:
 
     def _repr_html_(self) -> str:
         sides = [f"a is {self.a.headline}.", f"b is {self.b.headline}."]
-        return as_report(self.headline, [*sides, *self.notes], self.layers.drop(columns=["a_workloads", "b_workloads"]))
+        return as_report(
+            self.headline, [*sides, *self.notes], self.layers.drop(columns=["a_workloads", "b_workloads", "fused"])
+        )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import pandas as pd
 
@@ -14,7 +14,14 @@ from armnb.runtime.recent import CAPACITY
 if TYPE_CHECKING:
     from armnb.profiling.profile import Profile
 
-Finding = tuple[str, float, str]
+
+class Finding(NamedTuple):
+    kind: str
+    value: float
+    text: str
+    layers: tuple[str, ...] = ()
+    """The layers or workloads that the text names, in its order."""
+
 
 NAMED = 3
 NAME_WIDTH = 80
@@ -39,7 +46,7 @@ def findings(profile: "Profile") -> pd.DataFrame:
     else:
         rules += [_dominant, _subnormals, _fallbacks, _memory_bound, _conversions, _idle_threads, _overhead, _fusion]
     found = [finding for rule in rules for finding in rule(profile, workloads)]
-    return pd.DataFrame(found, columns=["kind", "value", "text"])
+    return pd.DataFrame(found, columns=Finding._fields)
 
 
 def _named(rows: pd.DataFrame) -> str:
@@ -48,19 +55,28 @@ def _named(rows: pd.DataFrame) -> str:
     return ", ".join(f"{shorten(name, NAME_WIDTH)} ({share:.0%})" for name, share in shares.head(NAMED).items()) + more
 
 
+def _names(rows: pd.DataFrame) -> tuple[str, ...]:
+    """The names that `_named` spells out."""
+    return tuple(display_names(rows).unique()[:NAMED])
+
+
 def _noise(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     durations, conditions = profile.inferences.duration_us, profile.conditions
     spread = (durations.quantile(0.75) - durations.quantile(0.25)) / (durations.median() or 1)
     if conditions and conditions.is_busy:
-        yield "busy", conditions.waiting_s / conditions.wall_s, f"The machine was busy, so measure again: {conditions}."
+        yield Finding(
+            "busy", conditions.waiting_s / conditions.wall_s, f"The machine was busy, so measure again: {conditions}."
+        )
     elif len(durations) < LEAST_RUNS:
-        yield "noisy", len(durations), f"With only {counted(len(durations), 'inference')}, the figures are rough."
+        yield Finding(
+            "noisy", len(durations), f"With only {counted(len(durations), 'inference')}, the figures are rough."
+        )
     elif (kinds := profile.runs.sizes.nunique()) > 1:
         text = f"The inferences had {kinds:,} different sizes, and each figure is a median over all of them."
-        yield "sizes", kinds, f"{text} profile.select() picks those of one size."
+        yield Finding("sizes", kinds, f"{text} profile.select() picks those of one size.")
     elif spread > NOISY:
         text = f"The measurement is noisy: the middle half of the inferences spans {spread:.0%} of their median."
-        yield "noisy", spread, text
+        yield Finding("noisy", spread, text)
 
 
 def _planning(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
@@ -72,18 +88,18 @@ def _planning(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
             f"{counted(len(planned), 'inference')}. A model keeps its latest {CAPACITY} plans, so padding the inputs "
             "to a few sizes saves that."
         )
-        yield "planning", share, text
+        yield Finding("planning", share, text)
 
 
 def _translation(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     if len(rows := workloads[is_translated(workloads)]):
         text = f"NEON was translated for this CPU in {_named(rows)}. Those times say nothing about an Arm CPU."
-        yield "translated", rows.share.sum(), text
+        yield Finding("translated", rows.share.sum(), text, _names(rows))
 
 
 def _omissions(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     for text in profile.trace.omissions:
-        yield "omitted", math.nan, text
+        yield Finding("omitted", math.nan, text)
 
 
 def _enqueueing(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
@@ -92,7 +108,7 @@ def _enqueueing(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding
             f"{counted(len(rows), 'workload')} ran on a GPU. Such a workload's time covers only enqueueing the work, "
             "and the wait for the GPU shows in a later one. Any times of the GPU's own are in profile.kernels."
         )
-        yield "enqueued", rows.share.sum(), text
+        yield Finding("enqueued", rows.share.sum(), text)
 
 
 def _subnormals(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
@@ -103,7 +119,7 @@ def _subnormals(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding
     if slowdown < SLOWED:
         cost = "They cost this CPU little, but make many others dozens of times slower"
     text = f"Subnormal floats (below 1.2e-38 in float32) are in the weights or the data of {_named(rows)}"
-    yield "subnormal", rows.share.sum(), f"{text}. {cost}. Set them to 0."
+    yield Finding("subnormal", rows.share.sum(), f"{text}. {cost}. Set them to 0.", _names(rows))
 
 
 def _least_disturbed(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
@@ -112,7 +128,7 @@ def _least_disturbed(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Fi
     layers = layers.assign(share=layers.min_us / (layers.min_us.sum() or 1))
     if len(profile.inferences) >= LEAST_RUNS:
         text = "Going only by each layer's fastest run, which was disturbed least, the time goes to"
-        yield "dominant", layers.share.iloc[0], f"{text} {_named(layers.head(NAMED))}."
+        yield Finding("dominant", layers.share.iloc[0], f"{text} {_named(layers.head(NAMED))}.", _names(layers))
 
 
 def _dominant(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
@@ -123,10 +139,10 @@ def _dominant(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
         text += f". It runs at {top.of_limit:.0%} of this CPU's {LIMITS[top.bound]}"
     if len(layers) > NAMED:
         text += f". Next come {_named(layers.iloc[1:NAMED])}"
-    yield "dominant", top.share, text + "."
+    yield Finding("dominant", top.share, text + ".", _names(layers.head(NAMED if len(layers) > NAMED else 1)))
     kind = profile.summary("type").iloc[0]
     if kind.workloads > 1 and pd.notna(kind.type):
-        yield "type", kind.share, f"The {kind.workloads} {shorten(kind.type)} workloads take {kind.share:.0%}."
+        yield Finding("type", kind.share, f"The {kind.workloads} {shorten(kind.type)} workloads take {kind.share:.0%}.")
 
 
 def _cost(rows: pd.DataFrame) -> str:
@@ -136,20 +152,27 @@ def _cost(rows: pd.DataFrame) -> str:
 def _fallbacks(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     if len(rows := workloads[fell_back(workloads)]):
         text = f"{counted(len(rows), 'workload')} fell back to {rows.backend.iloc[0]}, for {_cost(rows)}"
-        yield "fallback", rows.share.sum(), f"{text}: {_named(rows)}. {shorten(rows.reason.iloc[0], 160)}."
+        yield Finding(
+            "fallback", rows.share.sum(), f"{text}: {_named(rows)}. {shorten(rows.reason.iloc[0], 160)}.", _names(rows)
+        )
 
 
 def _memory_bound(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     rows = workloads[workloads.bound == "memory"]
     if rows.share.sum() >= NOTABLE:
         text = f"Memory, and not arithmetic, bounds {counted(len(rows), 'workload')}, with {_cost(rows)}"
-        yield "memory", rows.share.sum(), f"{text}: {_named(rows)}."
+        yield Finding("memory", rows.share.sum(), f"{text}: {_named(rows)}.", _names(rows))
 
 
 def _conversions(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     rows = workloads[workloads.type.isin(CONVERSIONS)]
     if rows.share.sum() >= NOTABLE:
-        yield "conversion", rows.share.sum(), f"Converting between types takes {_cost(rows)}: {_named(rows)}."
+        yield Finding(
+            "conversion",
+            rows.share.sum(),
+            f"Converting between types takes {_cost(rows)}: {_named(rows)}.",
+            _names(rows),
+        )
 
 
 def _idle_threads(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
@@ -162,13 +185,15 @@ def _idle_threads(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Findi
         alone = workloads.share[workloads.threads == 1].sum()
         why = f" Workloads that run on one thread, being small or in Python, take {alone:.0%}."
         text = f"The {count} threads are idle for {idle:.0%} of their time."
-        yield "idle", idle, text + why if alone >= NOTABLE else text
+        yield Finding("idle", idle, text + why if alone >= NOTABLE else text)
 
 
 def _overhead(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     accounted = workloads.total_us.sum() + profile.inferences.plan_us.sum()
     if (outside := 1 - accounted / (profile.inferences.duration_us.sum() or 1)) >= IDLE:
-        yield "overhead", outside, f"{outside:.0%} of an inference passes outside its workloads, in calling them."
+        yield Finding(
+            "overhead", outside, f"{outside:.0%} of an inference passes outside its workloads, in calling them."
+        )
 
 
 def _fusion(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
@@ -176,4 +201,9 @@ def _fusion(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     if len(rows) and profile.runtime == "armnb":
         count = int(rows.fused.map(len).sum())
         example = shorten(rows.workload.iloc[0], NAME_WIDTH)
-        yield "fusion", count, f"Fusion has put {counted(count, 'layer')} into another's workload, as in {example}."
+        yield Finding(
+            "fusion",
+            count,
+            f"Fusion has put {counted(count, 'layer')} into another's workload, as in {example}.",
+            (rows.workload.iloc[0],),
+        )

@@ -107,7 +107,7 @@ class Profile:
 
     @cached_property
     def findings(self) -> pd.DataFrame:
-        """What matters most: a row for each finding, with its `kind`, its figure as `value`, and its `text`."""
+        """What matters most: for each finding, its `kind`, its `value`, its `text` and the `layers` it names."""
         return findings(self)
 
     @property

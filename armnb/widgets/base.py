@@ -14,11 +14,8 @@ import pandas as pd
 from traitlets import Dict, Unicode
 
 from armnb.errors import Cancelled, Error
-from armnb.widgets.jobs import Job
+from armnb.widgets.jobs import LOCK, Job
 from armnb.widgets.record import STATIC, Recorded, recorder
-
-LOCK = threading.RLock()
-"""Held while a widget changes. Cells, the browser's messages and background work each have a thread of their own."""
 
 Work = Callable[[Job], Callable[[], object]]
 """Does the slow part of a task without changing any widget, and returns the function that shows the result."""

@@ -29,14 +29,15 @@ def grid(title: str, tensor: Tensor, values: Array, wrong: Array | None = None) 
         "is_part": shown.size < table.size,
         "rows": [", ".join(map(str, np.unravel_index(top + at, values.shape[:-1]))) for at in range(len(shown))],
         "origin": [top, left],
-        "texts": [
-            [f"{cell:.6g}" if dtypes.is_float(shown.dtype) else str(cell) for cell in line] for line in _cells(shown)
-        ],
+        "texts": [[_text(cell, is_exact=title != "difference") for cell in line] for line in shown],
         "heat": np.clip(numbers / (finite.max(initial=0) or 1), -1, 1).round(2).tolist(),
         "wrong": marks[window].tolist(),
         "first": first and [row - top, column - left],
     }
 
 
-def _cells(table: Array) -> list[list[Any]]:
-    return (table.astype(np.float64) if dtypes.is_float(table.dtype) else table).tolist()
+def _text(value: np.generic, is_exact: bool) -> str:
+    """The shortest text that tells this value from every other of its type."""
+    if not dtypes.is_float(value.dtype):
+        return str(value)
+    return str(value).removesuffix(".0") if is_exact else f"{value:.3g}"

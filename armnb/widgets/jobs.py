@@ -7,6 +7,9 @@ from contextlib import contextmanager
 from armnb.errors import Cancelled
 from armnb.runtime import Model
 
+LOCK = threading.RLock()
+"""Held while a widget changes. Cells, the browser's messages and background work each have a thread of their own."""
+
 CANCEL_AGAIN_S = 0.05
 
 

@@ -1,26 +1,71 @@
-"""Profiles as the browser draws them: lanes, and spans as binary arrays."""
+"""Profiles as the browser draws them: lanes, spans as binary arrays, findings, and the table of changes."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pandas as pd
 
+from armnb.display.text import shorten
 from armnb.graph import Array
-from armnb.profiling import Profile
+from armnb.profiling import Comparison, Profile
+from armnb.profiling.findings import NAME_WIDTH
 from armnb.profiling.matching import match
 from armnb.profiling.plots.keys import TypeColours
 from armnb.profiling.roofs import roofs
 from armnb.profiling.spans import thread_spans
-from armnb.profiling.trace import display_names, fell_back
+from armnb.profiling.trace import display_names, fell_back, members
 from armnb.widgets.base import plain
 
 
-def lanes_of(profiles: Sequence[Profile]) -> list[Array]:
-    """For each profile, the lane of each workload. Workloads of two profiles that do the same work share one."""
-    if len(profiles) == 1:
-        return [pd.factorize(profiles[0].workloads.workload)[0]]
-    groups = match(profiles[0]._trace, profiles[1]._trace)
+class Lanes:
+    """The lanes of one profile or two. Workloads of two profiles that do the same work share a lane."""
+
+    def __init__(self, profiles: Sequence[Profile]) -> None:
+        self.profiles = profiles
+        self.of_workloads = _lanes_of(profiles)
+        """For each profile, the lane of each workload."""
+        self.by_name: dict[str, int] = {}
+        """The lane that each name of a workload or of a layer chooses."""
+        sides = [
+            (profile.workloads, lanes.tolist()) for profile, lanes in zip(profiles, self.of_workloads, strict=True)
+        ]
+        for workloads, lanes in sides:
+            self.by_name = dict(zip(workloads.workload, lanes, strict=True)) | self.by_name
+        for workloads, lanes in sides:
+            for layers, lane in zip(members(workloads), lanes, strict=True):
+                for layer in layers:
+                    self.by_name.setdefault(layer, lane)
+
+    def layer_for(self, name: str) -> str:
+        """The name itself if it is a layer's; for a workload's own name, its main layer. A graph knows only layers."""
+        is_layer = any(name in layers for profile in self.profiles for layers in members(profile.workloads))
+        return name if is_layer or name not in self.by_name else self.choices()[self.by_name[name]]
+
+    def labels(self) -> list[str]:
+        labels: dict[int, str] = {}
+        for profile, lanes in zip(self.profiles, self.of_workloads, strict=True):
+            is_alone = len(self.profiles) == 1 and profile.runtime == "armnb"
+            names = profile.workloads.workload if is_alone else display_names(profile.workloads)
+            labels = dict(zip(lanes[::-1].tolist(), names[::-1], strict=True)) | labels
+        return [labels[lane] for lane in range(len(labels))]
+
+    def choices(self) -> list[str]:
+        """For each lane, the name to select when it is clicked: if possible a layer of b, which a graph shows."""
+        choices = {lane: name for name, lane in self.by_name.items()}
+        for profile, lanes in zip(self.profiles, self.of_workloads, strict=True):
+            by_time = profile.workloads.assign(lane=lanes).sort_values("median_us")
+            pairs = zip(by_time.lane, by_time.layer, strict=True)
+            choices |= {lane: layer for lane, layer in pairs if self.by_name.get(layer) == lane}
+        return [choices.get(lane, "") for lane in range(max(choices) + 1)]
+
+
+def _lanes_of(profiles: Sequence[Profile]) -> list[Array]:
+    if len(profiles) < 2:
+        return [pd.factorize(profile.workloads.workload)[0] for profile in profiles]
+    groups = match(profiles[0].trace, profiles[1].trace)
     progress = np.concatenate([np.linspace(0, 1, len(side)) for side in groups])
     ranks = pd.Series(progress).groupby(np.concatenate(groups)).mean().rank(method="first").to_numpy(int) - 1
     return [ranks[side] for side in groups]
@@ -28,7 +73,7 @@ def lanes_of(profiles: Sequence[Profile]) -> list[Array]:
 
 def placed(profile: Profile) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Its inferences and its executions. Where a file has no starts, they are laid end to end."""
-    runs, executions = profile._runs, profile._timed
+    runs, executions = profile.runs, profile.timed
     if runs.start.isna().any() or executions.start.isna().any():
         runs = runs.assign(start=runs.duration.cumsum() - runs.duration)
         within = executions.groupby("inference").duration.cumsum() - executions.duration
@@ -36,37 +81,76 @@ def placed(profile: Profile) -> tuple[pd.DataFrame, pd.DataFrame]:
     return runs, executions
 
 
-def chart(profiles: Sequence[Profile], lanes: Sequence[Array]) -> dict[str, Any]:
+def chart(lanes: Lanes, comparison: Comparison | None) -> dict[str, Any]:
+    profiles = lanes.profiles
     colours = TypeColours(pd.concat([profile.workloads[["type", "share"]] for profile in profiles]))
-    labels: dict[int, str] = {}
-    for profile, lane in zip(profiles, lanes, strict=True):
-        is_alone = len(profiles) == 1 and profile.runtime == "armnb"
-        names = profile.workloads.workload if is_alone else display_names(profile.workloads)
-        labels = dict(zip(lane[::-1].tolist(), names[::-1], strict=True)) | labels
     return {
-        "lanes": [labels[lane] for lane in range(len(labels))],
+        "id": uuid4().hex,
+        "lanes": lanes.labels(),
+        "choices": lanes.choices(),
+        "lane_by_name": list(lanes.by_name.items()),
         "keys": colours.keys(),
-        "sides": [_side(profile, lane, colours) for profile, lane in zip(profiles, lanes, strict=True)],
+        "sides": [_side(*side, colours) for side in zip(profiles, lanes.of_workloads, strict=True)],
+        "findings": [] if comparison else _findings(profiles[0], lanes),
+        "changes": _changes(comparison, lanes) if comparison else None,
     }
+
+
+def _findings(profile: Profile, lanes: Lanes) -> list[list[Any]]:
+    """Each finding as pieces of text, in which a layer's name is a pair of what to show and what to select."""
+    findings = []
+    for rest, layers in zip(profile.findings.text, profile.findings.layers, strict=True):
+        pieces: list[Any] = []
+        for layer in layers:
+            name = shorten(layer, NAME_WIDTH)
+            # A short name can also be a word of the sentence, so look first for the name with its share.
+            found = re.search(rf"^{re.escape(name)} is |{re.escape(name)} \(\d+%\)", rest)
+            start = found.start() if found else rest.rfind(name)
+            if start >= 0:
+                pieces += [rest[:start], [name, lanes.layer_for(layer)]]
+                rest = rest[start + len(name) :]
+        findings.append([*pieces, rest])
+    return findings
+
+
+def _changes(comparison: Comparison, lanes: Lanes) -> dict[str, Any]:
+    layers = comparison.layers
+    sides = [
+        dict(zip(profile.workloads.workload, side.tolist(), strict=True))
+        for profile, side in zip(lanes.profiles, lanes.of_workloads, strict=True)
+    ]
+    pairs = zip(layers.a_workloads, layers.b_workloads, strict=True)
+    rows = layers.assign(lane=[sides[0][in_a[0]] if in_a else sides[1][in_b[0]] for in_a, in_b in pairs])
+    shown = rows.drop(columns=["a_workloads", "b_workloads", "fused"])
+    return {"headline": comparison.headline, "notes": comparison.notes, "rows": plain(shown.to_dict("records"))}
 
 
 def _side(profile: Profile, lanes: Array, colours: TypeColours) -> dict[str, Any]:
     workloads, (runs, executions) = profile.workloads, placed(profile)
     described = workloads.assign(lane=lanes, colour=colours.of(workloads.type), fell_back=fell_back(workloads))
-    threads = thread_spans(profile._trace, executions)
+    threads = thread_spans(profile.trace, executions)
     has_threads = threads.thread.notna().all()
     flat, sloping = roofs(profile)
     return {
         "headline": profile.headline,
-        "has_starts": bool(profile._timed.start.notna().all()),
+        "has_starts": bool(profile.timed.start.notna().all()),
         "workloads": plain(described.to_dict("records")),
         "roofs": {"flat": flat, "sloping": sloping},
-        "first": profile._position(None),
+        "first": int(np.argsort(runs.duration.to_numpy(), kind="stable")[(len(runs) - 1) // 2]),
         "thread_count": int(max(threads.thread.max() + 1, profile.thread_count or 1)) if has_threads else 0,
         "runs": _packed(runs),
+        "medians": _packed(_medians(workloads), "workload"),
         "executions": _packed(executions.sort_values("start", kind="stable"), "workload", "inference"),
         "threads": _packed(threads.sort_values("start"), "workload", "inference", "thread") if has_threads else None,
     }
+
+
+def _medians(workloads: pd.DataFrame) -> pd.DataFrame:
+    """A span for each workload, as long as its median time, laid end to end."""
+    durations = workloads.median_us.fillna(0).to_numpy(float) * 1e3
+    return pd.DataFrame(
+        {"workload": range(len(workloads)), "start": durations.cumsum() - durations, "duration": durations}
+    )
 
 
 def _packed(spans: pd.DataFrame, *numbers: str) -> dict[str, bytes]:

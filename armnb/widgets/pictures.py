@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from armnb.display.figures import NotebookFigure, axes, finished, name_rows
-from armnb.widgets.scene import HEIGHT, PITCH, WIDTH
+from armnb.widgets.graph.placing import HEIGHT, PITCH, WIDTH
 
-MOST_ROWS = 10
+MOST_ROWS = 14
 FILLS = {"end": "#eeeeee", "weighted": "#d6e6f7", "elementwise": "#fdeccf", "other": "#ddf0dc", "group": "#e8e0f3"}
 STATUS_COLOURS = {"passed": "#2e7d32", "failed": "#c62828", "unsupported": "#999999"}
 
@@ -33,20 +33,24 @@ def graph_picture(scene: Mapping[str, Any]) -> Figure:
     edges = [edge for edge in scene["edges"] if edge["points"][-1][1] < bottom]
     ax.add_collection(LineCollection([edge["points"] for edge in edges], colors="0.4", linewidths=1, zorder=0))
     for (x, y), label in {tuple(edge["points"][0]): edge["label"] for edge in edges}.items():
-        write(x + 6, y + 12, label, color="0.35")
+        write(x + 6, y + 9, label, color="0.35")
     for box in boxes:
         fill = to_rgba(box["colour"], 0.35) if box.get("colour") else FILLS[box["family"]]
-        fill = colormaps["Oranges"](0.7 * box["heat"]) if box.get("heat") is not None else fill
+        fill = _heat_colour(box["heat"]) if box.get("heat") is not None else fill
         x, y = box["x"] - WIDTH / 2, box["y"]
         ax.add_patch(Rectangle((x, y), WIDTH, HEIGHT, facecolor=fill, edgecolor="red" if box["problem"] else "0.6"))
-        write(x + 8, y + 14, box["title"], weight="bold")
-        write(x + 8, y + 33, box["name"])
-        write(x + WIDTH - 8, y + 14, box.get("note") or box.get("weights", ""), ha="right")
+        write(x + 8, y + 10, box["title"], weight="bold")
+        write(x + 8, y + 25, box["name"])
+        write(x + WIDTH - 8, y + 10, box.get("note") or box["aside"], ha="right")
     if hidden := sum(len(box["layers"]) for box in scene["boxes"] if box["y"] >= MOST_ROWS * PITCH):
         write(left + 10, bottom - 10, f"… and {hidden:,} more layers")
     elif not boxes:
         write(left + 10, PITCH / 2, "An empty GraphBuilder. Run the cell to use it.")
     return figure
+
+
+def _heat_colour(heat: float) -> Any:
+    return colormaps["Oranges" if heat >= 0 else "Blues"](0.7 * abs(heat))
 
 
 def results_picture(results: pd.DataFrame, count: int) -> Figure:

@@ -1,50 +1,65 @@
 """The Timeline."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from traitlets import Dict, Int
+from traitlets import Dict, Int, List, Unicode, observe
 
 from armnb.errors import Error
 from armnb.files import PathLike
 from armnb.profiling import Comparison, Profile, load_profile
-from armnb.profiling.trace import members
 from armnb.widgets.base import Widget, script
-from armnb.widgets.lanes import chart, lanes_of, placed
+from armnb.widgets.lanes import Lanes, chart, placed
 
 Source = Profile | PathLike
+Shown = Source | Comparison | Sequence[Source] | None
 
 
 class Timeline(Widget):
     """Every execution of a profile, to zoom into and choose from. `selection` is the frame of what is chosen.
 
-    It takes a Profile or the path of one; or two of those, or a Comparison, to show against each other.
+    It takes a Profile or the path of one. With two of those, or a Comparison, it also shows what changed.
     """
 
-    _esm = script("spans", "details", "timeline")
+    _esm = script("spans", "roofline", "details", "rankings", "picker", "gestures", "timeline")
+    selected = Unicode().tag(sync=True)
+    """The name of the chosen layer or workload, or ""."""
     height = Int(360).tag(sync=True)
     """The most that the lanes take, in pixels."""
     _chart = Dict().tag(sync=True, pictured=True)
-    _chosen = Dict().tag(sync=True)
-    """A `lane`; or `spans`, a start and an end in microseconds for each profile."""
+    _stretch = List[Any]().tag(sync=True)
+    """The chosen stretch of time, as a start and an end in microseconds for each profile; or nothing."""
 
-    def __init__(self, profile: Source | Comparison | None, other: Source | None = None) -> None:
-        profiles = _profiles(profile, other)
+    def __init__(self, profile: Shown, other: Source | None = None) -> None:
+        shown = _read(profile, other)
         super().__init__()
-        self._show(profiles)
+        self._show(shown)
 
-    def show(self, profile: Source | Comparison | None, other: Source | None = None) -> None:
+    def show(self, profile: Shown, other: Source | None = None) -> None:
         """Show something else."""
-        self._show(_profiles(profile, other))
+        self._show(_read(profile, other))
 
-    def _show(self, profiles: list[Profile]) -> None:
-        self.profiles = profiles
-        self._lanes = lanes_of(profiles) if profiles else []
+    def _show(self, shown: Profile | Comparison | None) -> None:
+        self._shown = shown
+        self._lanes = Lanes(self.profiles)
         with self.hold_sync():
-            self._chosen, self._chart = {}, chart(profiles, self._lanes) if profiles else {}
+            self._stretch, self._chart = [], chart(self._lanes, self.comparison) if shown else {}
+
+    @property
+    def profiles(self) -> list[Profile]:
+        """The one or two profiles that are shown."""
+        if isinstance(self._shown, Comparison):
+            return [self._shown.a, self._shown.b]
+        return [self._shown] if self._shown else []
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """How two profiles differ. The table of changes is its frame `layers`."""
+        return self._shown if isinstance(self._shown, Comparison) else None
 
     @property
     def selection(self) -> pd.DataFrame:
@@ -56,36 +71,39 @@ class Timeline(Widget):
 
     def select(self, layer: str | None) -> None:
         """Choose the workload that has this name, or that does this layer's work; or with None, nothing."""
-        lane = self._lane_of(layer)
-        if lane is None and layer is not None:
+        if layer is not None and layer not in self._lanes.by_name:
             raise Error(f"no workload is, or runs, {layer!r}; profile.workloads lists them")
-        self._chosen = {} if lane is None else {"lane": lane}
+        with self.hold_sync():
+            self._stretch, self.selected = [], self._lanes.layer_for(layer) if layer else ""
 
     def picture(self) -> Figure:
         """One inference, or the differences, as a notebook shows them where the widget cannot run."""
-        if len(self.profiles) != 1:
-            return Comparison(self.profiles[0], self.profiles[1]).plot() if self.profiles else Figure((1, 0.2))
-        (profile,) = self.profiles
-        return profile.plot() if profile._timed.start.notna().all() else profile.plot_top()
+        if not isinstance(shown := self._shown, Profile):
+            return shown.plot() if shown else Figure((1, 0.2))
+        return shown.plot() if shown.executions.start_us.notna().all() else shown.plot_top()
 
-    def _lane_of(self, layer: str | None) -> int | None:
-        for profile, lanes in zip(self.profiles, self._lanes, strict=True):
-            for lane, name, layers in zip(lanes, profile.workloads.workload, members(profile.workloads), strict=True):
-                if layer == name or layer in layers:
-                    return int(lane)
-        return None
+    @observe("selected")
+    def _drop_the_stretch(self, change: object) -> None:
+        if self.selected:
+            self._stretch = []
 
     def _is_chosen(self, side: int) -> Any:
         _, executions = placed(self.profiles[side])
-        if "spans" in self._chosen:
-            start, end = np.array(self._chosen["spans"][side]) * 1e3
+        if self._stretch:
+            start, end = np.array(self._stretch[side]) * 1e3
             return ((executions.start < end) & (executions.start + executions.duration > start)).to_numpy()
-        return self._lanes[side][executions.workload] == self._chosen.get("lane", -1)
+        return self._lanes.of_workloads[side][executions.workload] == self._lanes.by_name.get(self.selected, -1)
 
 
-def _profiles(first: Source | Comparison | None, second: Source | None) -> list[Profile]:
-    sources = [first.a, first.b] if isinstance(first, Comparison) else [s for s in (first, second) if s is not None]
+def _read(first: Shown, second: Source | None) -> Profile | Comparison | None:
+    if isinstance(first, Comparison):
+        return first
+    given: list[Any] = [*first, second] if isinstance(first, list | tuple) else [first, second]
+    sources = [source for source in given if source is not None]
     for source in sources:
         if not isinstance(source, Profile | str | os.PathLike):
             raise Error(f"a Timeline takes profiles, such as model.profile(), not {type(source).__name__}")
-    return [source if isinstance(source, Profile) else load_profile(source) for source in sources]
+    if len(sources) > 2:
+        raise Error(f"a Timeline shows one profile or two, not {len(sources)}")
+    profiles = [source if isinstance(source, Profile) else load_profile(source) for source in sources]
+    return Comparison(profiles[0], profiles[1]) if len(profiles) == 2 else next(iter(profiles), None)

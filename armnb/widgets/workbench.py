@@ -1,59 +1,133 @@
-"""The Workbench: the three other widgets together."""
+"""The Workbench: the other widgets together, under a bar for running."""
 
+import os
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import ipywidgets
 from matplotlib.figure import Figure
-from traitlets import Dict, List
+from traitlets import Dict
 
 from armnb import examples
-from armnb.backends import as_backends
+from armnb.backends import BackendSpec, as_backends
 from armnb.backends.native.cpu import core_count
+from armnb.display.text import duration
+from armnb.errors import Error
 from armnb.files import PathLike
 from armnb.formats import load
 from armnb.graph import Network
 from armnb.layers.checks import items
 from armnb.layertests.runner import Backends
-from armnb.profiling import Profile
-from armnb.runtime import Model, compile
+from armnb.profiling import Comparison, Profile
+from armnb.profiling.trace import BUSY_NOTE
+from armnb.runtime import Model
 from armnb.runtime.inputs import Inputs
 from armnb.widgets.base import Widget, script
 from armnb.widgets.builder import GraphBuilder
-from armnb.widgets.colouring import Colouring
+from armnb.widgets.jobs import Job
 from armnb.widgets.record import Recorded
 from armnb.widgets.tests import LayerTests
 from armnb.widgets.timeline import Timeline
+from armnb.widgets.workspace import Settings, Workspace
 
-EXAMPLES = {
+EXAMPLES: dict[str, Callable[[], Network]] = {
     "example: digits": examples.digits,
     "example: digits in int8": lambda: examples.digits("int8"),
     "example: MobileNetV2, random weights": examples.mobilenet_v2,
     "an empty graph": Network,
 }
 SUFFIXES = (".tflite", ".onnx", ".armnb")
+SUMMARIZED = 3
+USUAL = Settings().backends
 
 
 class Controls(Widget):
-    """The bar at the top, with the findings of the latest run."""
+    """The bar at the top. It shows the workspace's model and settings, and keeps no values of its own."""
 
     _esm = script("controls")
-    _options = Dict().tag(sync=True)
-    _findings = List[str]().tag(sync=True)
+    _bar = Dict().tag(sync=True)
 
-    def __init__(self, bench: "Workbench") -> None:
+    def __init__(
+        self, workspace: Workspace, own_backends: Sequence[BackendSpec], select: Callable[[str], None]
+    ) -> None:
         super().__init__()
-        self._bench = bench
+        self._workspace, self._select = workspace, select
+        self.backend_choices = [*((backend, *USUAL) for backend in own_backends), USUAL, USUAL[:1], USUAL[1:]]
+        self._openers: dict[str, Callable[[], Network]] = {}
+        """How to open each model that has been in the graph, by its entry in the list."""
+        workspace.listeners.append(self._draw)
+        self._draw()
+
+    def _draw(self) -> None:
+        workspace, sketch, settings = self._workspace, self._workspace.sketch, self._workspace.settings
+        source = sketch.opening.source or sketch.opening.name
+        if not sketch.is_edited and source not in EXAMPLES:
+            is_file = bool(sketch.opening.source) and os.path.isfile(source)
+            self._openers[source] = partial(load, source, strict=False) if is_file else partial(copy, sketch.network)
+        files = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in SUFFIXES)
+        if settings.backends not in self.backend_choices:
+            self.backend_choices.append(settings.backends)
+        comparison = workspace.comparison
+        self._bar = {
+            "models": list(dict.fromkeys([*self._openers, *files, *EXAMPLES])),
+            "model": source,
+            "edited": sketch.is_edited,
+            "backend_choices": _labels(self.backend_choices),
+            "backends": self.backend_choices.index(settings.backends),
+            "threads": settings.threads or core_count(),
+            "runs": settings.runs,
+            "optimize": settings.optimize,
+            "summary": _summary(workspace),
+            "earlier": [run.label for run in workspace.runs[-2::-1]] if workspace.run else [],
+            "compared": next((run.label for run in workspace.runs if comparison and run.profile is comparison.a), ""),
+        }
 
     def _on_choose(self, model: str) -> None:
-        self._bench.builder.network = EXAMPLES[model]() if model in EXAMPLES else load(model, strict=False)
-        self._bench.builder.inputs = None
+        opener = (EXAMPLES | self._openers).get(model, partial(load, model, strict=False))
+        self._start(f"Opening {model}", lambda job: partial(self._workspace.open, opener(), model))
 
-    def _on_run(self, backends: str, **options: Any) -> None:
-        try:
-            self._bench.run(self._bench._choices[backends], **options)
-        finally:
-            self.send({"finished": True})
+    def _on_set(self, name: str, value: Any) -> None:
+        if name == "backends":
+            value = self.backend_choices[int(value)]
+        elif name != "optimize":
+            if not value.strip().isdecimal() or int(value) < 1:
+                raise Error(f"{name} is a whole number of at least 1, not {value!r}")
+            value = int(value)
+        self._workspace.configure(**{name: value})
+
+    def _on_run(self) -> None:
+        self._start("Running", partial(self._workspace.profile, self._workspace.subject()))
+
+    def _on_select(self, layer: str) -> None:
+        self._select(layer)
+
+    def _on_compare(self, label: str) -> None:
+        self._workspace.compare_with(next((run.profile for run in self._workspace.runs if run.label == label), None))
+
+
+def _summary(workspace: Workspace) -> dict[str, Any] | None:
+    """The result in one line, since the timeline is usually below the window's edge."""
+    if comparison := workspace.comparison:
+        rows = comparison.layers.head(SUMMARIZED)
+        layers = [[row.layer, "+" * (row.difference_us > 0) + duration(row.difference_us)] for row in rows.itertuples()]
+        return {"text": f"{comparison.headline}. Changed most:", "layers": layers}
+    if run := workspace.run:
+        layers = [[row.layer, f"{row.share:.0%}"] for row in run.profile.summary().head(SUMMARIZED).itertuples()]
+        busy = BUSY_NOTE * run.profile.is_busy
+        return {"text": f"{duration(run.profile.latency_us)} an inference{busy}. Slowest:", "layers": layers}
+    return None
+
+
+def _labels(choices: Sequence[Sequence[BackendSpec]]) -> list[str]:
+    labels = [" then ".join(backend.name for backend in as_backends(choice)) for choice in choices]
+    return [
+        f"{label} #{labels[: place + 1].count(label)}" if label in labels[:place] else label
+        for place, label in enumerate(labels)
+    ]
 
 
 class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
@@ -67,56 +141,64 @@ class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
         self, net: Network | PathLike | None = None, inputs: Inputs | None = None, backends: Backends = ()
     ) -> None:
         own = as_backends(backends) if items(backends) else []
-        usual = as_backends(["CpuAcc", "CpuRef"])
-        choices = [*([backend, *usual] for backend in own), usual, usual[:1], usual[1:]]
-        self._choices = {" then ".join(backend.name for backend in choice): choice for choice in choices}
         self.builder = GraphBuilder(examples.digits() if net is None else net, inputs)
-        self.timeline, self.tests = Timeline(None), LayerTests(backends=[*own, *usual])
-        self.model: Model | None = None
-        self.profile: Profile | None = None
-        self.builder.height, self.timeline.height = 400, 260
+        self.timeline, self.tests = Timeline(None), LayerTests(backends=[*own, *USUAL])
+        self.timeline.height = 260
+        self._workspace = self.builder.workspace
+        self._controls = Controls(self._workspace, own, self.timeline.select)
+        self.builder.backends = self._controls.backend_choices[0]
 
-        self._controls = Controls(self)
-        files = sorted(path.name for path in Path().iterdir() if path.suffix.lower() in SUFFIXES)
-        self._controls._options = {
-            "models": [*files, *EXAMPLES],
-            "backends": list(self._choices),
-            "cores": core_count(),
-        }
         pages = [ipywidgets.VBox([self.builder, self.timeline]), self.tests]
         super().__init__([self._controls, ipywidgets.Tab(pages, titles=["Model", "Layer tests"])])
-        self.builder.observe(self._mark_in_timeline, "selected")
-        self.timeline.observe(self._mark_in_graph, "_chosen")
+        self.add_class("armnb-bench")
+        self._shown: Profile | Comparison | None = None
+        self._workspace.listeners.append(self._show_the_run)
+        ipywidgets.link((self.builder, "selected"), (self.timeline, "selected"))
 
     @property
     def network(self) -> Network:
         """The builder's current Network."""
         return self.builder.network
 
+    @property
+    def model(self) -> Model | None:
+        """The model of the latest run."""
+        return self._workspace.model
+
+    @property
+    def profile(self) -> Profile | None:
+        """The profile of the latest run."""
+        return self._workspace.runs[-1].profile if self._workspace.runs else None
+
+    @property
+    def comparison(self) -> Comparison | None:
+        """The latest run, as b, against the one that it is compared with; or None."""
+        return self._workspace.comparison
+
     def run(
         self, backends: Backends | None = None, threads: int | None = None, runs: int = 20, optimize: bool = True
     ) -> "Workbench":
-        """What the Run button does. Returns the widget, to be shown."""
-        chosen = next(iter(self._choices.values())) if backends is None else as_backends(backends)
-        model = compile(self.builder._whole(), chosen, threads, optimize)
-        self.model, self.profile = model, (profile := model.profile(self.builder.inputs, runs))
-        self.builder.backends = chosen
-        measured = {"time": "median_us", "backend": "backend"}
-        self.builder._show_measured({name: Colouring(profile.workloads, key) for name, key in measured.items()}, "time")
-        self.timeline.show(profile)
-        self._controls._findings = profile.findings.text.tolist()
-        self._mark_in_timeline(None)
+        """What the Run button does. The bar then shows these settings. Returns the widget, to be shown."""
+        chosen = self._controls.backend_choices[0] if backends is None else items(backends)
+        settings = Settings(chosen, threads, runs, optimize)
+        keep = self._workspace.profile(replace(self._workspace.subject(), settings=settings), Job())
+        self._workspace.settings = settings  # only now, since a run that fails must not leave its settings in the bar
+        keep()
         return self
 
-    def _mark_in_timeline(self, change: object) -> None:
-        with self._controls.reporting():
-            lane = self.timeline._lane_of(self.builder.selected)
-            self.timeline._chosen = {} if lane is None else {"lane": lane}
+    def compare(self, earlier: Profile | None = None) -> "Workbench":
+        """Show what changed from an earlier profile, by default the run before, to the latest run."""
+        if not self._workspace.run or (earlier is None and len(self._workspace.runs) < 2):
+            raise Error("there is nothing to compare yet; run, change the model or a setting, and run again")
+        if not isinstance(earlier, Profile | None):
+            raise Error(f"compare takes a Profile, not {type(earlier).__name__}")
+        self._workspace.compare_with(earlier or self._workspace.runs[-2].profile)
+        return self
 
-    def _mark_in_graph(self, change: object) -> None:
-        with self._controls.reporting():
-            if self.timeline._chosen.get("lane") not in (None, self.timeline._lane_of(self.builder.selected)):
-                self.builder.selected = self.timeline.selection.layer.iloc[0]
+    def wait(self) -> None:
+        """Wait for the work that a button began in the background."""
+        for part in self.parts():
+            part.wait()
 
     def parts(self) -> list[Widget]:
         """The widgets that make up the Workbench, from top to bottom."""
@@ -124,4 +206,10 @@ class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
 
     def picture(self) -> Figure:
         """The timeline, or before a run the graph, as a notebook shows them where the widget cannot run."""
-        return (self.timeline if self.profile else self.builder).picture()
+        return (self.timeline if self.timeline.profiles else self.builder).picture()
+
+    def _show_the_run(self) -> None:
+        run = self._workspace.run
+        if (shown := self._workspace.comparison or (run.profile if run else None)) is not self._shown:
+            self._shown = shown
+            self.timeline.show(shown)

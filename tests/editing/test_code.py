@@ -1,4 +1,5 @@
 import ast
+import builtins
 
 import numpy as np
 import pytest
@@ -23,13 +24,21 @@ def assert_same_results(net, other, inputs=None):
     )
 
 
+def test_layers_named_like_builtins_do_not_rebind_them(tmp_path):
+    net = armnb.Network()
+    net.output(net.add(layers.ElementwiseUnary("Abs"), net.input("input", (3,)), name="abs"))
+    exec(as_python(net, tmp_path), made := {})
+    assert not made.keys() & vars(builtins).keys()
+    assert [node.name for node in made["net"].nodes][:2] == ["input", "abs"]
+
+
 def test_a_built_graph_reads_as_one_would_write_it(tmp_path):
     sketch = Sketch()
     sketch.add("Output", after=sketch.add("Activation", "ReLu", sketch.add("Convolution2d", after=sketch.add("Input"))))
     sketch.set("convolution2d", padding="same")
     code = as_python(sketch.network, tmp_path, sketch.build.recipes)
     assert code.splitlines()[-3:] == [
-        "convolution2d = net.add(layers.Convolution2d(padding='same'), input, convolution2d_weights, "
+        "convolution2d = net.add(layers.Convolution2d(padding='same'), input_2, convolution2d_weights, "
         "convolution2d_bias, name='convolution2d')",
         "relu = net.add(layers.Activation('ReLu'), convolution2d, name='relu')",
         "net.output(relu, 'output')",

@@ -186,3 +186,12 @@ def test_an_edit_elsewhere_leaves_any_layer_as_it_was(name):
     assert sketch.network is not case.network
     case = armnb.layertests.Case(name, sketch.network, case.inputs, case.expected, case.dtype, case.tolerance)
     assert armnb.layertests.check(case, "CpuRef").status == "passed"
+
+
+def test_two_constants_differ_and_a_shape_may_have_crosses():
+    sketch = Sketch()
+    for _ in range(2):
+        sketch.set(sketch.add("Constant"), shape="2x3 x 4")
+    first, second = (node.output.value for node in sketch.network.nodes)
+    assert first.shape == second.shape == (2, 3, 4)
+    assert not np.any(first == second)

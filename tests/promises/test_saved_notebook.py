@@ -21,7 +21,7 @@ def test_its_widgets_show_and_its_cells_run(path, tmp_path):
 
         def assert_live_widgets():
             expect(outputs.locator('.box[data-id="conv1"]').first).to_be_attached()
-            expect(outputs.locator(".armnb").filter(has_text="AbsTest").first).to_be_attached()
+            expect(outputs.locator(".armnb, .armnb-view").filter(has_text="AbsTest").first).to_be_attached()
             expect(outputs.locator(".lanes")).to_be_attached()
             expect(lab.page.locator(".jp-NotebookPanel:visible").locator(ERRORS)).to_have_count(0)
 

@@ -1,167 +1,150 @@
 // The GraphBuilder: its toolbars around the palette, the graph and the form.
 
-const PIECE = 2 ** 21;
-
+const LEAST_HEIGHT = 160;
 const HELP = [
   "Click a layer in the palette to add it behind the chosen layer, or into the chosen connection.",
   "Drag from the dot under a layer to another layer to connect them.",
-  "Drag or scroll to pan, and scroll with Ctrl to zoom. Click a ▸ group to unfold it.",
-  "In the graph: arrows choose, Enter edits, Delete removes, + − 0 zoom, Shift+arrows pan, Ctrl+Z undoes.",
+  "Drag or scroll to pan, and scroll with Ctrl to zoom. Click a ▸ group to unfold it, and its bracket to fold it.",
+  "Keys in the graph: arrows choose, Enter opens, U folds, Delete removes, A adds, / finds, F fills the window, " +
+    "+ − 0 zoom, Shift+arrows pan, Ctrl+Z undoes.",
 ];
 
 function legendOf(legend) {
-  if (legend?.scale) return [legend.scale[0], html("i", { class: "heat" }), legend.scale[1]];
-  return (legend?.keys ?? []).map(([label, colour]) => [html("i", { style: `background: ${colour}` }), label]);
+  if (!legend?.scale)
+    return (legend?.keys ?? []).map(([label, colour]) => [html("i", { style: `background: ${colour}` }), label]);
+  const [[lowText, low], [highText, high]] = legend.scale;
+  const stops = `${heatColour(low)}, ${heatColour(0)} ${(100 * -low) / (high - low || 1)}%, ${heatColour(high)}`;
+  return [lowText, html("i", { class: "heat", style: `background: linear-gradient(90deg, ${stops})` }), highText];
 }
 
-export default widget("builder", ({ model, root, alert, listen, watch, observe, send, choose }) => {
+// The edge under the canvas, which is dragged to change its height.
+function heightGrip({ model, root, choose }) {
+  const onpointerdown = (down) => {
+    const heightAt = (event) => Math.max(LEAST_HEIGHT, Math.round(model.get("height") + event.clientY - down.clientY));
+    const preview = (event) => root.style.setProperty("--height", `${heightAt(event)}px`);
+    follow(grip, down, preview, (up) => choose("height", heightAt(up)));
+    down.preventDefault();
+  };
+  const grip = html("div", { class: "grip", title: "Drag to change the height", onpointerdown });
+  return grip;
+}
+
+export default widget("builder", (tools) => {
+  const { model, root, alert, progress, listen, watch, mirror, observe, send, remember } = tools;
   const edit = (name, fields) => send("edit", { edit: name, ...fields });
   const fold = (group, unfold = false) => send("fold", { group, unfold });
-  const panel = html("div", { class: "form" });
+  const choose = (layer) => tools.choose("selected", layer);
+  const enter = (layer, field) => send("enter", { layer, field });
+  const focusGraph = () => graph.element.focus({ preventScroll: true });
+  const isFilling = () => root.hasAttribute("popover");
+  const fillWindow = () => {
+    root.popover = isFilling() ? null : "manual";
+    if (isFilling()) root.showPopover();
+    showBar(model.get("_status"));
+    focusGraph();
+  };
 
-  const graph = new GraphCanvas({
-    choose: (layer) => choose("selected", layer),
-    unfold: (group) => fold(group, true),
-    connect: (source, layer, place) => edit("connect", { source, layer, place }),
-    enter: () => panel.querySelector("input")?.focus(),
-    remove: () => {
-      if (graph.edge) edit("connect", { source: null, layer: graph.edge[0], place: graph.edge[1] });
-      else if (graph.chosen) edit("remove", { layer: graph.chosen });
+  const files = fileBar(tools);
+  const panel = formPanel({ edit, fold, choose, enter, focusGraph, pickArray: files.pick });
+  const graph = new GraphCanvas(
+    {
+      choose,
+      fold,
+      fillWindow,
+      connect: (source, layer, place) => edit("connect", { source, layer, place }),
+      edit: () => panel.element.querySelector(".bar[data-key=inner] button, input")?.focus(),
+      remove: () => {
+        if (graph.edge) edit("connect", { source: null, layer: graph.edge[0], place: graph.edge[1] });
+        else if (graph.chosen) edit("remove", { layer: graph.chosen });
+      },
+      find: () => search.input.select(),
+      add: () => palette.search.select(),
+      leave: () => isFilling() && fillWindow(),
+      moved: (view) => remember({ graph: view }),
+      covered: () => (getComputedStyle(panel.element).position === "absolute" ? panel.element.offsetWidth : 0),
     },
-  });
-
-  let uploadingTo = {};
-  const upload = async () => {
-    const [file] = picker.files;
-    for (let offset = 0; file && (offset < file.size || !offset); offset += PIECE) {
-      const piece = await file.slice(offset, offset + PIECE).arrayBuffer();
-      const fields = { name: file.name, offset, is_last: offset + PIECE >= file.size, ...uploadingTo };
-      send("upload", fields, piece.byteLength ? [piece] : []);
-    }
-    picker.value = "";
-  };
-  const picker = html("input", { type: "file", hidden: true, onchange: upload });
-  const pick = (operand) => ((uploadingTo = operand), picker.click());
-
-  let matches = [];
-  const count = html("span", { class: "faint" });
-  const find = () => {
-    const text = search.value.toLowerCase();
-    const layers = graph.scene.boxes.flatMap((box) => box.layers);
-    matches = layers.filter((words) => text && words.join(" ").toLowerCase().includes(text)).map(([name]) => name);
-    graph.found = new Set(matches);
-    count.textContent = text && `${matches.length} found`;
-    graph.mark();
-  };
-  const next = ({ key, shiftKey }) => {
-    if (key !== "Enter" || !matches.length) return;
-    choose("selected", matches.at((matches.indexOf(graph.chosen) + (shiftKey ? -1 : 1)) % matches.length));
-  };
-  const search = html("input", {
-    type: "search",
-    placeholder: "Find…",
-    "aria-label": "Find a layer",
-    oninput: find,
-    onkeydown: next,
-  });
-
-  const undo = button("Undo", () => edit("undo"));
-  const redo = button("Redo", () => edit("redo"));
-  const folds = [button("Fold all", () => fold(null)), button("Unfold all", () => fold(null, true))];
-  const view = dropdown("View", ["as built", "optimized"], undefined, (name) =>
-    send("view", { optimized: name === "optimized" }),
+    model.get("_view").graph,
   );
-  const colour = dropdown("Colour by", [], undefined, (name) => send("colour", { colour: name }));
-  const problems = button("", () => choose("selected", model.get("_status").problems[0]), { class: "problem" });
-  const legend = html("div", { class: "legend" });
-  const path = html("input", { class: "wide", "aria-label": "File", spellcheck: "false" });
-  const notice = html("span", { class: "faint", role: "status" });
-  const code = html("textarea", { readonly: true, hidden: true, rows: 12, "aria-label": "Python", wrap: "off" });
+  const search = finder(graph, { choose, revealGroup: (group) => send("reveal", { group }) });
+  const add = (kind, variant) => edit("add", { kind, variant, after: graph.chosen, into: graph.edge });
+  const palette = layerPalette(model.get("_palette"), add);
+  const [legend, bar, trail] = [html("div", { class: "legend" }), html("span"), html("div", { class: "bar" })];
+  const help = html(
+    "div",
+    { class: "help" },
+    HELP.map((line) => html("p", { class: "about" }, line)),
+  );
+  let wantsHelp = false;
+  const showHelp = () => (help.hidden = !wantsHelp && graph.scene.boxes.length > 0);
+  const toggleHelp = () => ((wantsHelp = !wantsHelp), showHelp());
 
-  // The form is made anew after each edit, so the focus, and what is being typed, have to be carried over.
-  const showForm = (form) => {
-    const active = panel.contains(document.activeElement) ? document.activeElement : null;
-    const unsent = form.name === panel.layer && active?.matches("input") && active.value !== active.defaultValue;
-    if (unsent) active.defaultValue = active.value;
-    const help = HELP.map((line) => html("p", { class: "about" }, line));
-    const parts = form.name ? layerForm(form, { edit, fold, pickArray: pick }) : help;
-    active?.blur();
-    refill(panel, html("fieldset", { disabled: model.get("_status").optimized }, parts));
-    panel.layer = form.name;
-    const control = active && panel.querySelector(`[aria-label="${CSS.escape(active.getAttribute("aria-label"))}"]`);
-    if (unsent && control) control.value = active.value;
-    if (active) (control ?? graph.element).focus({ preventScroll: true });
+  const showBar = (status) => {
+    bar.style.display = "contents";
+    update(
+      bar,
+      button("Undo", () => edit("undo"), { disabled: !status.undo }),
+      button("Redo", () => edit("redo"), { disabled: !status.redo }),
+      button("−", () => graph.camera.zoom(0.8), { "aria-label": "Zoom out" }),
+      button("+", () => graph.camera.zoom(1.25), { "aria-label": "Zoom in" }),
+      button("Fit", () => graph.camera.fit()),
+      button("Fold all", () => fold(null), { hidden: !status.groups }),
+      button("Unfold all", () => fold(null, true), { hidden: !status.groups }),
+      dropdown("View", status.views, status.view, (view) => send("view", { view })),
+      labelled(
+        "Colour",
+        dropdown("Colour by", status.colours, status.colour, (colour) => send("colour", { colour })),
+      ),
+      button(isFilling() ? "Back to the notebook" : "Fill window", fillWindow),
+      button("?", toggleHelp, { "aria-label": "Help" }),
+      button(`⚠ ${status.problems.length} to mend`, () => choose(status.problems[0]), {
+        class: "problem",
+        hidden: !status.problems.length,
+      }),
+    );
+    const steps = [status.name, ...status.path];
+    const step = (text, depth) => button(shorten(text, 50), () => send("leave", { depth }), { class: "link" });
+    refill(
+      trail,
+      steps.slice(0, -1).map((text, depth) => [step(text, depth), "›"]),
+      html("b", {}, shorten(steps.at(-1), 50)),
+    );
+    trail.hidden = !status.path.length;
   };
 
-  const showStatus = (status) => {
-    [undo.disabled, redo.disabled] = [!status.undo, !status.redo];
-    for (const each of folds) each.hidden = !status.groups;
-    view.value = status.optimized ? "optimized" : "as built";
-    setOptions(colour, status.colours, status.colour);
-    problems.hidden = !status.problems.length;
-    problems.textContent = `⚠ ${status.problems.length} to mend`;
-    path.placeholder = `${status.name}.armnb, or a .tflite or .onnx file to open`;
-    [notice.textContent, code.hidden] = ["", true];
-  };
-
-  watch("_status", showStatus);
-  listen("change:error", () => showStatus(model.get("_status")));
   watch("_scene", (scene) => {
     graph.show(scene);
     refill(legend, legendOf(scene.legend));
-    find();
+    search.refresh();
+    showHelp();
   });
   watch("selected", (layer) => graph.setChosen(layer));
-  watch("_form", showForm);
-  watch("height", (height) => root.style.setProperty("--height", `${height}px`));
-  observe(new ResizeObserver(() => graph.resized()), graph.element);
-  listen("msg:custom", async (message) => {
-    if (message.exists) {
-      const replace = () => (refill(notice), send("save", { path: message.exists, replace: true }));
-      return refill(notice, `${message.exists} exists. `, button("Replace", replace));
-    }
-    if (!message.code) return (notice.textContent = message.notice);
-    Object.assign(code, { value: message.code, hidden: false }).select();
-    const isCopied = await navigator.clipboard?.writeText(message.code).then(
-      () => true,
-      () => false,
-    );
-    notice.textContent = isCopied ? "Copied" : "Press Ctrl+C to copy";
+  mirror("_status", showBar);
+  mirror(["_form", "_status"], (form, status) => {
+    const wasHidden = panel.element.hidden;
+    panel.show(form, status.editable);
+    if (wasHidden && form.name) graph.camera.reveal(graph.current);
   });
+  watch(["_status", "_scene"], ({ name }) => files.reset(name));
+  listen("change:error", () => model.get("error") && files.reset(model.get("_status").name));
+  watch("height", (height) => root.style.setProperty("--height", `${height}px`));
+  observe(new ResizeObserver(() => graph.settle()), graph.element);
   root.addEventListener("keydown", (event) => {
-    const key = (event.ctrlKey || event.metaKey) && !event.target.matches("input, textarea") && event.key.toLowerCase();
+    const isInField = event.target.matches("input, textarea, select");
+    if (event.key === "Escape" && isInField) return focusGraph();
+    const key = (event.ctrlKey || event.metaKey) && !isInField && event.key.toLowerCase();
     if (key !== "z" && key !== "y") return;
     event.preventDefault();
     edit(key === "y" || event.shiftKey ? "redo" : "undo");
   });
 
-  const add = (kind, variant) => edit("add", { kind, variant, after: graph.chosen, into: graph.edge });
-  const zoom = [
-    button("−", () => graph.zoom(0.8), { "aria-label": "Zoom out" }),
-    button("+", () => graph.zoom(1.25), { "aria-label": "Zoom in" }),
-    button("Fit", () => graph.fit()),
-  ];
+  const stage = html("div", { class: "stage" }, graph.element, graph.minimap.element, legend, help);
   return [
-    html("div", { class: "bar" }, undo, redo, search, count, zoom, folds, view, labelled("Colour", colour), problems),
+    html("div", { class: "bar" }, search.input, search.count, bar),
+    progress,
     alert,
-    html(
-      "div",
-      { class: "columns" },
-      layerPalette(model.get("_palette"), add),
-      html("div", { class: "stage" }, graph.element, legend),
-      panel,
-    ),
-    html(
-      "div",
-      { class: "bar" },
-      path,
-      button("Open", () => send("open", { path: path.value })),
-      button("Save", () => send("save", { path: path.value })),
-      button("Upload…", () => pick({})),
-      button("Copy as Python", () => send("code")),
-      notice,
-      picker,
-    ),
-    code,
+    trail,
+    html("div", { class: "columns" }, palette.element, stage, panel.element),
+    heightGrip(tools),
+    files.elements,
   ];
 });

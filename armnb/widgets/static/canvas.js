@@ -1,12 +1,16 @@
-// The drawn graph: panning, zooming, choosing and connecting. Python has placed every box and edge.
+// The drawn graph: choosing, folding and connecting, by pointer and by keys. Python has placed every box and edge.
+
+const ARROWS = { ArrowUp: [0, -1], ArrowDown: [0, 1], ArrowLeft: [-1, 0], ArrowRight: [1, 0] };
 
 class GraphCanvas {
-  constructor(actions) {
+  constructor(actions, savedView) {
     this.actions = actions;
-    this.scene = { boxes: [], edges: [], size: [0, 0] };
-    this.view = { x: 0, y: 0, scale: 1 };
+    this.savedView = savedView;
+    this.chosen = ""; // the chosen layer
+    this.group = null; // the key of the folded group on which the keys or a search have come to rest
     this.edge = null; // the chosen connection, as the [layer, operand] at which it ends
     this.source = null; // the output from which a connection has been begun
+    this.found = new Set();
     this.world = svg("g");
     this.wire = svg("path", { class: "wire" });
     this.element = svg(
@@ -15,227 +19,146 @@ class GraphCanvas {
         class: "graph",
         tabindex: 0,
         role: "application",
-        "aria-label": "The graph. Arrows choose a layer, Enter opens it, Delete removes it.",
+        "aria-label": "The graph. Arrows choose a box, Enter opens it, Delete removes it.",
         onpointerdown: (event) => this.press(event),
         onpointermove: (event) => this.source && this.drawWire(event),
         onkeydown: (event) => this.key(event),
       },
       this.world,
     );
-    this.element.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
+    this.camera = new Camera(this.element, (view) => this.showView(view), actions.covered);
+    this.minimap = new Minimap(this.camera);
+    this.element.addEventListener("wheel", (event) => this.camera.wheel(event), { passive: false });
   }
 
   show(scene) {
-    const [isNew, before] = [scene.opened !== this.scene.opened, this.boxOfChosen()];
+    const before = this.scene && this.current;
+    this.needsHome ||= scene.opened !== this.scene?.opened;
     this.scene = scene;
-    this.edge = this.source = null;
-    this.needsHome ||= isNew;
-    const labels = new Map(scene.edges.map((edge) => [String(edge.points[0]), edge]));
-    this.nodes = new Map(scene.boxes.map((box) => [box, this.drawBox(box)]));
-    this.paths = new Map(scene.edges.map((edge) => [edge, this.drawEdge(edge)]));
+    this.boxByLayer = new Map(scene.boxes.flatMap((box) => box.layers.map(([name]) => [name, box])));
+    this.edge = null;
+    this.letGo();
+    this.nodes = new Map(scene.boxes.map((box) => [box, drawBox(box, scene.size, Boolean(scene.legend))]));
+    this.paths = new Map(scene.edges.map((edge) => [edge, drawEdge(edge)]));
+    const brackets = scene.brackets.map(drawBracket);
     refill(
       this.world,
+      brackets,
       [...this.paths.values()],
-      [...labels.values()].map(({ points: [[x, y]], label }, place, all) => {
-        const isCrowded = all.some(({ points: [[x2, y2]] }) => y2 === y && x2 > x && x2 - x < 7 * label.length);
-        const drop = isCrowded ? 24 + 11 * (place % 2) : 14;
-        return svg("text", { class: "shape", x: x + 9, y: y + drop }, label);
-      }),
+      drawLabels(scene.edges),
       [...this.nodes.values()],
       this.wire,
     );
-    this.wire.removeAttribute("d");
-    this.resized();
+    this.camera.setScene(scene);
+    this.minimap.show(scene);
+    this.settle();
     this.mark();
-    if (this.boxOfChosen()?.id !== before?.id) this.reveal();
+    if (this.current?.id !== before?.id) this.camera.reveal(this.current);
   }
 
-  drawEdge(edge) {
-    const curves = edge.points.slice(1).map(([x, y], at) => {
-      const [fromX, fromY] = edge.points[at];
-      return `C${fromX} ${(fromY + y) / 2} ${x} ${(fromY + y) / 2} ${x} ${y}`;
-    });
-    const d = `M${edge.points[0].join(" ")}${curves.join("")}`;
-    const line = svg("path", { class: "line", d: `${d}m-4 -10l4 6l4 -6` });
-    const group = svg("g", { class: "edge" }, svg("title", {}, edge.label), line, svg("path", { class: "reach", d }));
-    return Object.assign(group, { edge });
+  // After the graph or the canvas has changed its size: fit a new graph, and one that was fitted and can still be read.
+  settle() {
+    const { camera, scene, savedView } = this;
+    if (!camera.size[0]) return;
+    const { x, y, scale, isFitted } = camera.view;
+    const isReadable = camera.fittingScale >= 0.8 * scene.readable;
+    if (this.needsHome && savedView?.opened === scene.opened && !savedView.isFitted) {
+      camera.move(savedView.x, savedView.y, savedView.scale);
+    } else if (this.needsHome) {
+      camera.fit(0.65 * scene.readable);
+      camera.reveal(this.current);
+    } else if (isReadable && (isFitted || y + camera.bounds.bottom * scale < camera.size[1] / 4)) {
+      camera.fit();
+    } else {
+      camera.move(x, y, scale, isFitted);
+    }
+    this.needsHome = false;
   }
 
-  drawBox(box) {
-    const [width, height] = this.scene.size;
-    const [left, right] = [8 - width / 2, width / 2 - 8];
-    const port = (kind, offset, y, title, data) =>
-      Object.assign(svg("circle", { class: `port ${kind}`, cx: offset, cy: y, r: 5 }, svg("title", {}, title)), data);
-    const heat = box.heat == null ? null : `color-mix(in srgb, #f4511e ${70 * box.heat}%, var(--paper))`;
-    const tint = heat ?? (box.colour ? `color-mix(in srgb, ${box.colour} 40%, var(--paper))` : "var(--paper)");
-    const room = 34 - (box.note ? box.note.length + 1 : 0);
-    const group = svg(
-      "g",
-      {
-        class: `box ${box.family}${box.problem ? " wrong" : box.waits ? " waits" : ""}`,
-        transform: `translate(${box.x} ${box.y})`,
-        "data-id": box.id,
-      },
-      svg("title", {}, box.problem ?? (box.family === "group" ? "Click to unfold" : box.id)),
-      box.family === "group" && svg("rect", { class: "pile", x: 4 - width / 2, y: 4, width, height, rx: 6 }),
-      svg("rect", { x: -width / 2, width, height, rx: 6, style: this.scene.legend && `fill: ${tint}` }),
-      svg("text", { class: "title", x: left, y: 18 }, (box.family === "group" ? "▸ " : "") + box.title),
-      svg("text", { class: "faint end", x: right, y: 18 }, box.weights),
-      svg("text", { class: box.problem ? "problem" : "faint", x: left, y: 36 }, this.secondLine(box, room)),
-      svg("text", { class: "end", x: right, y: 36 }, box.note),
-      box.inputs.map(({ offset, role, place, open }) => port(open ? "in open" : "in", offset, 0, role, { place })),
-      box.outputs.map((offset, output) => port("out", offset, height, "Drag to a layer to connect", { output })),
-    );
-    return Object.assign(group, { box });
+  showView(view) {
+    this.world.setAttribute("transform", `translate(${view.x} ${view.y}) scale(${view.scale})`);
+    this.minimap.showView();
+    this.actions.moved({ ...view, opened: this.scene.opened });
   }
 
-  secondLine(box, room) {
-    if (!box.problem) return shorten(box.name, room);
-    return `⚠ ${box.problem.length > room - 2 ? `${box.problem.slice(0, room - 3)}…` : box.problem}`;
-  }
+  // ---- What is chosen ----
 
-  boxOf(layer) {
-    return this.scene.boxes.find((box) => box.layers.some(([name]) => name === layer));
+  // The box that has the mark: that of a group, or of the chosen layer.
+  get current() {
+    const group = this.scene.groups.find(([key]) => key === this.group);
+    return this.boxByLayer.get(group ? group[2] : this.chosen);
   }
 
   mark() {
+    const { current, found } = this;
     for (const [box, node] of this.nodes) {
-      node.classList.toggle("chosen", box === this.boxOfChosen());
-      node.classList.toggle(
-        "found",
-        box.layers.some(([name]) => this.found?.has(name)),
-      );
+      node.classList.toggle("chosen", box === current);
+      node.classList.toggle("found", found.has(box.id) || box.layers.some(([name]) => found.has(name)));
     }
     for (const [edge, path] of this.paths)
       path.classList.toggle("chosen", Boolean(edge.into) && edge.into === this.edge);
   }
 
-  boxOfChosen() {
-    if (this.cached?.layer !== this.chosen || this.cached?.scene !== this.scene) {
-      this.cached = { layer: this.chosen, scene: this.scene, box: this.boxOf(this.chosen) };
-    }
-    return this.cached.box;
-  }
-
   setChosen(layer) {
     this.chosen = layer;
-    if (layer) this.edge = null;
+    if (layer) this.edge = this.group = null;
     this.mark();
-    this.reveal();
+    this.camera.reveal(this.current);
   }
 
-  // ---- The view ----
-
-  get size() {
-    return [this.element.clientWidth, this.element.clientHeight];
+  // Puts the mark on a group without unfolding it.
+  restOn(key) {
+    this.group = key;
+    this.actions.choose("");
+    this.mark();
+    this.camera.reveal(this.current);
   }
 
-  get bounds() {
-    const [width, height] = this.scene.size;
-    const xs = this.scene.boxes.map((box) => box.x).sort((a, b) => a - b);
-    const bottom = this.scene.boxes.reduce((most, box) => Math.max(most, box.y), 0) + height;
-    return { left: (xs[0] ?? 0) - width / 2, right: (xs.at(-1) ?? 0) + width / 2, bottom };
+  goTo(box) {
+    if (box?.family === "group") return this.restOn(box.id);
+    this.group = null;
+    this.actions.choose(box?.id ?? "");
+    this.mark();
   }
 
-  resized() {
-    if (!this.needsHome || !this.size[0]) return;
-    this.needsHome = false;
-    this.fit(0.85);
-    this.reveal();
-  }
-
-  // The whole graph; or if that would be below `least` scale, its top.
-  fit(least = 0.03) {
-    const [{ left, right, bottom }, [width, height]] = [this.bounds, this.size];
-    const scale = clamp(Math.min(width / (right - left + 40), height / (bottom + 40)), least, 1);
-    const top = this.scene.boxes.filter((box) => box.y * scale < height);
-    const middle = (Math.min(...top.map((box) => box.x)) + Math.max(...top.map((box) => box.x))) / 2 || 0;
-    this.move(width / 2 - middle * scale, 16, scale);
-  }
-
-  move(x, y, scale = this.view.scale) {
-    this.view = { x, y, scale };
-    this.world.setAttribute("transform", `translate(${x} ${y}) scale(${scale})`);
-  }
-
-  zoom(factor, [aroundX, aroundY] = this.size.map((size) => size / 2)) {
-    const { x, y, scale } = this.view;
-    const change = clamp(scale * factor, 0.03, 3) / scale;
-    this.move(aroundX - (aroundX - x) * change, aroundY - (aroundY - y) * change, scale * change);
-  }
-
-  // Moves no more than it takes to have the chosen layer in sight.
-  reveal() {
-    const [box, [width, height], { x, y, scale }] = [this.boxOfChosen(), this.size, this.view];
-    if (!box || !width) return;
-    const [reach, below] = [(this.scene.size[0] / 2 + 12) * scale, (this.scene.size[1] + 30) * scale];
-    const [atX, atY] = [x + box.x * scale, y + box.y * scale];
-    const isFar = atY < -height / 2 || atY > 1.5 * height;
-    const [toX, toY] = isFar
-      ? [width / 2, height / 2.5]
-      : [clamp(atX, reach, width - reach), clamp(atY, 16, height - below)];
-    this.move(x + toX - atX, y + toY - atY);
-  }
-
-  at(event) {
-    const { left, top } = this.element.getBoundingClientRect();
-    return [event.clientX - left, event.clientY - top];
-  }
-
-  // At the graph's ends the wheel goes back to scrolling the notebook.
-  wheel(event) {
-    const { x, y, scale } = this.view;
-    const lines = event.deltaMode ? 20 : 1;
-    const lowest = Math.min(y, this.size[1] - 24 - this.bounds.bottom * scale);
-    const next = clamp(y - event.deltaY * lines, lowest, Math.max(y, 16));
-    if (event.ctrlKey || event.metaKey)
-      this.zoom(Math.exp(-clamp(event.deltaY * lines, -60, 60) / 250), this.at(event));
-    else if (next !== y || event.deltaX) this.move(x - event.deltaX * lines, next);
-    else return;
-    event.preventDefault();
-  }
-
-  // ---- Pointing and keys ----
+  // ---- The pointer ----
 
   press(down) {
     if (down.button) return;
-    const { output } = down.target;
-    const [box, edge] = [down.target.closest(".box")?.box, down.target.closest(".edge")?.edge];
-    if (output !== undefined) {
-      this.source = { box, output };
+    const { port } = down.target;
+    const [box, edge, bracket] = ["box", "edge", "bracket"].map((kind) => down.target.closest(`.${kind}`)?.[kind]);
+    if (port?.link) {
+      this.source = { box, port };
       this.drawWire(down);
       // Without a drag the wire stays in hand, for a second click.
-      return follow(
-        this.element,
-        down,
-        () => {},
-        (up, hasMoved) => hasMoved && this.drop(up),
-      );
+      return follow(this.element, down, null, (up, hasMoved) => hasMoved && this.drop(up));
     }
     if (this.source) return this.drop(down);
-    const { x, y } = this.view;
-    const pan = (event) => this.move(x + event.clientX - down.clientX, y + event.clientY - down.clientY);
+    const { x, y } = this.camera.view;
+    const pan = (event) => this.camera.move(x + event.clientX - down.clientX, y + event.clientY - down.clientY);
     follow(this.element, down, pan, (up, hasMoved) => {
       if (hasMoved) return;
-      if (box?.family === "group") return this.actions.unfold(box.id);
+      if (bracket) return this.actions.fold(bracket.id);
+      if (box?.family === "group") return this.actions.fold(box.id, true);
       this.edge = edge?.into ?? null;
-      this.actions.choose(box?.id ?? "");
-      this.mark();
+      this.goTo(box);
     });
   }
 
   drawWire(event) {
-    const [{ box, output }, { x, y, scale }, [atX, atY]] = [this.source, this.view, this.at(event)];
-    const from = `${box.x + box.outputs[output]} ${box.y + this.scene.size[1]}`;
+    const [{ box, port }, { x, y, scale }] = [this.source, this.camera.view];
+    const [atX, atY] = positionIn(this.element, event);
+    const from = `${box.x + port.offset} ${box.y + this.scene.size[1]}`;
     this.wire.setAttribute("d", `M${from}L${(atX - x) / scale} ${(atY - y) / scale}`);
   }
 
   drop(event) {
     const target = document.elementFromPoint(event.clientX, event.clientY);
-    const [box, { box: from, output }] = [target?.closest(".box")?.box, this.source];
+    const [box, source] = [target?.closest(".box")?.box, this.source];
     this.letGo();
-    if (box && box !== from && box.family !== "group")
-      this.actions.connect([from.id, output], box.id, target.place ?? null);
+    if (!source || !box || box === source.box || box.family === "group") return;
+    const port = target.port?.into ? target.port : (box.inputs.find(({ open }) => open) ?? box.inputs[0]);
+    this.actions.connect(source.port.link, ...(port?.into ?? [box.id, null]));
   }
 
   letGo() {
@@ -243,25 +166,54 @@ class GraphCanvas {
     this.wire.removeAttribute("d");
   }
 
+  // ---- The keys ----
+
+  // The nearest box in a direction. Without a mark, the first box.
+  neighbour([across, down]) {
+    const { current, scene } = this;
+    if (!current) return scene.boxes[0];
+    const isAhead = ({ x, y }) => (down ? (y - current.y) * down > 0 : (x - current.x) * across > 0);
+    const distance = ({ x, y }) => Math.abs(x - current.x) / 5 + Math.abs(y - current.y) * (down ? 1 : 4);
+    return scene.boxes.filter(isAhead).sort((a, b) => distance(a) - distance(b))[0] ?? current;
+  }
+
+  foldAroundCurrent() {
+    const id = this.current?.id;
+    const bracket = this.scene.brackets.find(({ boxes }) => boxes.includes(id));
+    if (!bracket) return;
+    this.actions.fold(bracket.id);
+    this.restOn(bracket.id);
+  }
+
+  openCurrent() {
+    const { current, actions } = this;
+    if (current?.family === "group") actions.fold(current.id, true);
+    else if (current) actions.edit();
+  }
+
   key(event) {
-    const { boxes } = this.scene;
-    const [box, { x, y }] = [this.boxOfChosen(), this.view];
-    const arrow = { ArrowUp: [0, 1], ArrowDown: [0, -1], ArrowLeft: [1, 0], ArrowRight: [-1, 0] }[event.key];
-    const step = () => boxes[clamp(boxes.indexOf(box) - arrow[0] - arrow[1], 0, boxes.length - 1)];
+    const { camera, actions } = this;
+    const arrow = ARROWS[event.key];
     const keys = {
-      "+": () => this.zoom(1.25),
-      "=": () => this.zoom(1.25),
-      "-": () => this.zoom(0.8),
-      0: () => this.fit(),
-      Enter: this.actions.enter,
-      Escape: () => (this.source ? this.letGo() : this.actions.choose("")),
-      Delete: this.actions.remove,
-      Backspace: this.actions.remove,
+      "+": () => camera.zoom(1.25),
+      "=": () => camera.zoom(1.25),
+      "-": () => camera.zoom(0.8),
+      0: () => camera.fit(),
+      Home: () => this.goTo(this.scene.boxes[0]),
+      End: () => this.goTo(this.scene.boxes.at(-1)),
+      Enter: () => this.openCurrent(),
+      u: () => this.foldAroundCurrent(),
+      "/": actions.find,
+      a: actions.add,
+      f: actions.fillWindow,
+      Escape: () => (this.source ? this.letGo() : this.current ? this.goTo(null) : actions.leave()),
+      Delete: actions.remove,
+      Backspace: actions.remove,
     };
-    if (event.ctrlKey || event.metaKey || !(arrow || keys[event.key])) return;
+    if (event.ctrlKey || event.metaKey || event.altKey || !(arrow || keys[event.key])) return;
     event.preventDefault();
     if (!arrow) keys[event.key]();
-    else if (event.shiftKey) this.move(x + 80 * arrow[0], y + 80 * arrow[1]);
-    else if (boxes.length) this.actions.choose(step().layers[0][0]);
+    else if (event.shiftKey) camera.pan(-80 * arrow[0], -80 * arrow[1]);
+    else this.goTo(this.neighbour(arrow));
   }
 }

@@ -55,7 +55,7 @@ function copyInto(old, fresh) {
 }
 
 // A field that shows the value in force, except while it is being typed in. Enter, or leaving it, commits the text.
-function textField(label, text, commit, properties) {
+function textField(label, text, commit, { onEnter, ...properties } = {}) {
   const finish = ({ target }) => {
     if (!target.isBeingTyped) return;
     target.isBeingTyped = false;
@@ -68,7 +68,10 @@ function textField(label, text, commit, properties) {
     oninput: ({ target }) => (target.isBeingTyped = true),
     onchange: finish,
     onblur: finish,
-    onkeydown: (event) => (event.key === "Enter" || isSaveKey(event)) && finish(event),
+    onkeydown: (event) => {
+      if (event.key === "Enter" || isSaveKey(event)) finish(event);
+      if (event.key === "Enter") onEnter?.();
+    },
     ...properties,
   });
 }
@@ -104,6 +107,28 @@ function duration(microseconds) {
   return `${Number((microseconds / scale).toPrecision(3))} ${unit}`;
 }
 
+// The colour for a value from -1 to 1: orange for more, and blue for less. Graphs and tables share it.
+const heatColour = (heat) =>
+  `color-mix(in srgb, ${heat < 0 ? "#1e88e5" : "#f4511e"} ${70 * Math.abs(heat)}%, var(--paper))`;
+
+// A name as a search compares it: in lower case, and without spaces or punctuation.
+const searchable = (text) => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
+
+// Where a pointer's event is within an element.
+function positionIn(element, event) {
+  const { left, top } = element.getBoundingClientRect();
+  return [event.clientX - left, event.clientY - top];
+}
+
+// Scrolls a box, and not the notebook around it, so that an element in it is in sight.
+function scrollWithin(box, element) {
+  const [outer, inner] = [box.getBoundingClientRect(), element.getBoundingClientRect()];
+  if (inner.top < outer.top + inner.height || inner.bottom > outer.top + box.clientHeight)
+    box.scrollTop += inner.top - outer.top - box.clientHeight / 2;
+  if (inner.left < outer.left || inner.right > outer.left + box.clientWidth)
+    box.scrollLeft += inner.left - outer.left - box.clientWidth / 2;
+}
+
 function shorten(text, width) {
   const half = Math.floor(width / 2);
   return text.length <= width ? text : `${text.slice(0, half)}…${text.slice(text.length - (width - half - 1))}`;
@@ -117,7 +142,7 @@ function follow(target, down, move, end) {
   const listen = (type, listener) => target.addEventListener(type, listener, { signal: over.signal });
   listen("pointermove", (event) => {
     hasMoved ||= Math.hypot(event.clientX - down.clientX, event.clientY - down.clientY) > 4;
-    if (hasMoved) move(event);
+    if (hasMoved) move?.(event);
   });
   listen("pointerup", (event) => (over.abort(), end?.(event, hasMoved)));
   listen("pointercancel", () => over.abort());

@@ -1,42 +1,42 @@
 // The Workbench's bar.
 
-export default widget("controls", ({ model, alert, listen, watch, send }) => {
-  const { models, backends, cores } = model.get("_options");
-  const chooseModel = (name) => name && send("choose", { model: name });
-  const number = (label, value, max) => html("input", { type: "number", min: 1, max, value, "aria-label": label });
-  const [threads, runs] = [number("Threads", cores, 256), number("Runs", 20)];
-  const backend = dropdown("Backends", backends, undefined, () => {});
-  const optimize = html("input", { type: "checkbox", checked: true });
-  const start = () => {
-    run.textContent = "Running…";
-    send("run", {
-      backends: backend.value,
-      threads: Number(threads.value),
-      runs: Number(runs.value),
-      optimize: optimize.checked,
-    });
-  };
-  const run = button("Run", start, { class: "main" });
-  const findings = html("ul");
-  listen("msg:custom", () => (run.textContent = "Run"));
-  watch("_findings", (found) =>
-    refill(
-      findings,
-      found.map((text) => html("li", {}, text)),
-    ),
-  );
-  return [
-    html(
-      "div",
-      { class: "bar" },
-      labelled("Model", dropdown("Model", [["", "the graph below"], ...models], "", chooseModel)),
-      labelled("Backends", backend),
-      labelled("Threads", threads),
-      labelled("Runs", runs),
-      html("label", {}, optimize, "optimize"),
-      run,
-    ),
-    alert,
-    findings,
+export default widget("controls", ({ alert, progress, mirror, send }) => {
+  const element = html("div", { class: "bar" });
+  const summary = html("p", { class: "summary" });
+  const pointTo = ([layer, figure], place) => [
+    place ? ", " : " ",
+    button(shorten(layer, 40), () => send("select", { layer }), { class: "link" }),
+    ` (${figure})`,
   ];
+  const set = (name) => (value) => send("set", { name, value });
+  const run = () => send("run");
+  const number = (label, name, value) =>
+    labelled(label, textField(label, String(value), set(name), { size: 4, inputmode: "numeric", onEnter: run }));
+
+  mirror(["_bar", "_work"], (bar, work) => {
+    // An edited model has an entry of its own, so that the model as it was can be chosen again.
+    const models = [...(bar.edited ? [["", `${shorten(bar.model, 40)}, edited`]] : []), ...bar.models];
+    const named = models.map((model) => (Array.isArray(model) ? model : [model, model.replace(/^\/.*\//, "…/")]));
+    const earlier = [["", "nothing"], ...bar.earlier];
+    const onchange = ({ target }) => set("optimize")(target.checked);
+    update(
+      element,
+      labelled(
+        "Model",
+        dropdown("Model", named, bar.edited ? "" : bar.model, (model) => model && send("choose", { model })),
+      ),
+      labelled("Backends", dropdown("Backends", [...bar.backend_choices.entries()], bar.backends, set("backends"))),
+      number("Threads", "threads", bar.threads),
+      number("Runs", "runs", bar.runs),
+      html("label", {}, html("input", { type: "checkbox", checked: bar.optimize, onchange }), "optimize"),
+      button("Run", run, { class: "main", disabled: Boolean(work.text) }),
+      bar.earlier.length > 0 &&
+        labelled(
+          "Compare with",
+          dropdown("Compare with", earlier, bar.compared, (label) => send("compare", { label })),
+        ),
+    );
+    update(summary, bar.summary?.text, bar.summary?.layers.map(pointTo));
+  });
+  return [element, summary, progress, alert];
 });

@@ -1,110 +1,107 @@
-// The chosen layer's form, and the palette of layers.
+// The chosen layer's form. It is built anew from Python's state each time, and `update` keeps the focus and the typing.
 
-function layerForm(form, { edit, fold, pickArray }) {
-  const layer = form.name;
-  // Not on "change", which a text that was carried over into a new form would never fire.
-  const typed = (key, text, commit, placeholder) => {
-    const finish = ({ target }) => target.value !== target.defaultValue && commit((target.defaultValue = target.value));
-    const events = { onblur: finish, onkeydown: (event) => event.key === "Enter" && finish(event) };
-    return html("input", {
-      "aria-label": key,
-      value: text ?? "",
-      placeholder,
-      title: placeholder,
-      spellcheck: "false",
-      ...events,
-    });
-  };
+const GIVEN = "given constant";
+const TYPED = "typed values";
 
+// `typing` is the set of operands whose field for values has been opened, though they have no values to show yet.
+function operandFields(form, place, { edit, pickArray, startTyping }, typing) {
+  const [layer, { role, kind, link, shape, values, dtype, about }] = [form.name, form.operands[place]];
+  const nameOf = ([name, output]) => `← ${name}${output ? ` [${output}]` : ""}`;
+  const choices = new Map([
+    ["(nothing)", () => edit("connect", { source: null, layer, place })],
+    ["random constant", () => edit("seed", { layer, place, text: "" })],
+    ...(kind === "given" ? [[GIVEN, () => {}]] : []),
+    [TYPED, () => startTyping(place, `${role} values`)],
+    ["an .npy file…", () => pickArray({ layer, place })],
+    ...form.arrays.map((variable) => [`array ${variable}`, () => edit("array", { layer, place, variable })]),
+    ...form.sources.map((source) => [nameOf(source), () => edit("connect", { source, layer, place })]),
+  ]);
+  const current = { none: "(nothing)", random: "random constant", given: GIVEN }[kind] ?? nameOf(link);
+  const detail = (name, control) => fill(labelled("", control), { "data-key": `${role} ${name}` }, []);
+  const typed = (name, text, action) =>
+    detail(
+      name,
+      textField(`${role} ${name}`, text, (value) => edit(action, { layer, place, text: value }), { placeholder: name }),
+    );
+  const convert = (type) => edit("values", { layer, place, text: values, dtype: type });
+  const source = dropdown(role, [...choices.keys()], current, (choice) => choices.get(choice)());
+  return [
+    fill(labelled(role, source), { "data-key": `operand ${role}` }, []),
+    kind === "random" && typed("shape", shape, "seed"),
+    (values || typing.has(place)) && typed("values", values, "values"),
+    dtype && detail("type", dropdown(`${role} type`, form.dtypes, dtype, convert)),
+    about && html("p", { class: "under" }, about),
+  ];
+}
+
+function layerForm(form, isEditable, actions, typing) {
+  const [layer, { edit, fold, choose, enter }] = [form.name, actions];
   const field = ({ name, text, choices, hint }) => {
     const commit = (value) => edit("set", { layer, field: name, text: value });
-    const options = choices.includes(text) ? choices : [text, ...choices];
-    return labelled(name, choices.length ? dropdown(name, options, text, commit) : typed(name, text, commit, hint));
+    const control = choices.length
+      ? dropdown(name, choices.includes(text) ? choices : [text, ...choices], text, commit)
+      : textField(name, text, commit, { placeholder: hint, title: hint });
+    return fill(labelled(name, control), { "data-key": `field ${name}` }, []);
   };
-
-  const operand = ({ role, kind, link, shape, values, about }, place) => {
-    const choices = new Map([["(nothing)", () => edit("connect", { source: null, layer, place })]]);
-    choices.set("random constant", () => edit("seed", { layer, place, text: "" }));
-    if (kind === "given") choices.set("given constant", () => {});
-    choices.set("typed values", () => Object.assign(entry, { hidden: false }).querySelector("input").focus());
-    choices.set("an .npy file…", () => pickArray({ layer, place }));
-    for (const variable of form.arrays)
-      choices.set(`array ${variable}`, () => edit("array", { layer, place, variable }));
-    const nameOf = ([name, output]) => `← ${name}${output ? ` [${output}]` : ""}`;
-    for (const source of form.sources) choices.set(nameOf(source), () => edit("connect", { source, layer, place }));
-    const current = { none: "(nothing)", random: "random constant", given: "given constant" }[kind] ?? nameOf(link);
-    const detail = (key, text, action) =>
-      labelled(
-        "",
-        typed(`${role} ${key}`, text, (value) => edit(action, { layer, place, text: value }), key),
-      );
-    const entry = Object.assign(detail("values", values, "values"), { hidden: !values });
-    return [
-      labelled(
-        role,
-        dropdown(role, [...choices.keys()], current, (choice) => choices.get(choice)()),
-      ),
-      kind === "random" && detail("shape", shape, "seed"),
-      entry,
-      about && html("p", { class: "under" }, about),
-    ];
-  };
-
+  const heading = (text, list) => list.length > 0 && html("h4", { "data-key": text }, text);
+  const link = ([name, type]) => button(`${type} ${shorten(name, 40)}`, () => choose(name), { class: "link" });
   return [
+    button("✕", () => choose(""), { class: "close", "aria-label": "Close the form", tabindex: -1 }),
     html("h3", {}, form.title),
-    form.problem && html("p", { class: "problem" }, form.problem),
-    labelled(
-      "name",
-      typed("name", layer, (text) => edit("rename", { layer, text })),
+    form.problem && html("p", { class: "problem", "data-key": "problem" }, form.problem),
+    form.inner.length > 0 &&
+      html(
+        "div",
+        { class: "bar", "data-key": "inner" },
+        form.inner.map((name) => button(`Open ${name}`, () => enter(layer, name))),
+      ),
+    html(
+      "fieldset",
+      { disabled: !isEditable },
+      labelled(
+        "name",
+        textField("name", layer, (text) => edit("rename", { layer, text })),
+      ),
+      form.fields.map(field),
+      heading("Operands", form.operands),
+      form.operands.map((_, place) => operandFields(form, place, actions, typing)),
     ),
-    form.fields.map(field),
-    form.operands.length > 0 && html("h4", {}, "Operands"),
-    form.operands.map(operand),
-    form.outputs.length > 0 && html("h4", {}, "Result"),
+    heading("Result", form.outputs),
     form.outputs.map((text) => html("p", {}, text)),
+    heading("In the same box", form.beside),
+    form.beside.map((each) => html("p", {}, link(each))),
     html(
       "div",
       { class: "bar" },
-      button("Delete", () => edit("remove", { layer })),
+      button("Delete", () => edit("remove", { layer }), { disabled: !isEditable }),
       form.groups.map(([key, title]) => button(`Fold ${shorten(title, 24)}`, () => fold(key))),
     ),
     html("p", { class: "about" }, form.about.replace(/(?<!\n)\n(?![\n-])/g, " ")),
   ];
 }
 
-function layerPalette(entries, add) {
-  const list = html("div", { class: "entries" });
-  const show = () => {
-    const words = search.value.toLowerCase().split(/\s+/);
-    const isExact = ([kind, variant]) => (variant || kind).toLowerCase() === words.join("");
-    const found = entries.filter(([kind, variant]) =>
-      words.every((word) => `${kind} ${variant}`.toLowerCase().includes(word)),
-    );
-    refill(
-      list,
-      [...found.filter(isExact), ...found.filter((entry) => !isExact(entry))].map(([kind, variant, title]) =>
-        button([variant || kind, variant && html("small", {}, ` ${kind}`)], () => add(kind, variant), {
-          title,
-          tabindex: -1,
-        }),
-      ),
-      !found.length && html("p", {}, "No such layer"),
-    );
+// The form's panel, and the function that shows a form in it.
+function formPanel(actions) {
+  const element = html("div", { class: "form", hidden: true });
+  const typing = new Set();
+  let shown = { form: {}, isEditable: true };
+  const startTyping = (place, label) => {
+    typing.add(place);
+    show(shown.form, shown.isEditable);
+    element.querySelector(`[aria-label="${CSS.escape(label)}"]`).focus();
   };
-  const search = html("input", {
-    type: "search",
-    placeholder: "Add a layer…",
-    "aria-label": "Add a layer",
-    oninput: show,
-  });
-  const onkeydown = (event) => {
-    const stops = [search, ...list.querySelectorAll("button")];
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (step) stops[stops.indexOf(event.target) + step]?.focus();
-    else if (event.key === "Enter" && event.target === search) (stops[1]?.click(), search.select());
-    else return;
-    event.preventDefault();
+  const show = (form, isEditable) => {
+    const [old, renamed] = form.renamed ?? [];
+    const isSameLayer = form.name === shown.form.name || (old === shown.form.name && renamed === form.name);
+    const hadFocus = element.contains(document.activeElement);
+    shown = { form, isEditable };
+    if (!isSameLayer) {
+      if (hadFocus) actions.focusGraph(); // which also commits what was being typed, to the layer it was meant for
+      typing.clear();
+      refill(element);
+    }
+    element.hidden = !form.name;
+    if (form.name) update(element, layerForm(form, isEditable, { ...actions, startTyping }, typing));
   };
-  show();
-  return html("div", { class: "palette", onkeydown }, search, list);
+  return { element, show };
 }

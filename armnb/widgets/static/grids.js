@@ -10,10 +10,8 @@ function tensorGrid(grid, asHeatMap, edit) {
     const isFirst = first?.[0] === row && first?.[1] === column;
     const hue = grid.title === "difference" ? "#f4511e" : heat[row][column] < 0 ? "#ab47bc" : "#1e88e5";
     const tint = `${hue} ${Math.abs(heat[row][column]) * (isMap ? 100 : 35)}%`;
-    const oninput = ({ target }) => edit([grid.name, origin[0] + row, origin[1] + column, target.value]);
-    const content = edit
-      ? html("input", { value: text, size: Math.max(text.length, 3), "aria-label": `${grid.name}${place}`, oninput })
-      : text;
+    const commit = (typed) => edit(grid.name, origin[0] + row, origin[1] + column, typed);
+    const content = edit ? textField(`${grid.name}${place}`, text, commit, { size: Math.max(text.length, 3) }) : text;
     return html(
       "td",
       {
@@ -32,11 +30,12 @@ function tensorGrid(grid, asHeatMap, edit) {
       line.map((text, column) => cell(text, row, column)),
     ),
   );
+  const style = `--cell: ${clamp(Math.floor(240 / Math.max(texts.length, texts[0]?.length ?? 1)), 4, 9)}px`;
   const part = grid.is_part ? `, the part from row ${origin[0]}, column ${origin[1]}` : "";
   return html(
     "figure",
     {},
     html("figcaption", {}, html("b", {}, `${grid.title}: ${shorten(grid.name, 30)}`), html("br"), grid.about + part),
-    html("div", { class: "scrolling" }, html("table", { class: isMap ? "tensor map" : "tensor" }, rows)),
+    html("div", { class: "scrolling" }, html("table", { class: isMap ? "tensor map" : "tensor", style }, rows)),
   );
 }

@@ -17,7 +17,9 @@
   }
 
   async function draw(record) {
-    const unpacked = new Blob([bytesOf(record.dataset.states)]).stream().pipeThrough(new DecompressionStream("deflate"));
+    const unpacked = new Blob([bytesOf(record.dataset.states)])
+      .stream()
+      .pipeThrough(new DecompressionStream("deflate"));
     const revive = (key, value) => (value?.$bytes === undefined ? value : new DataView(bytesOf(value.$bytes).buffer));
     const page = document.createElement("div");
     for (const state of JSON.parse(await new Response(unpacked).text(), revive)) {

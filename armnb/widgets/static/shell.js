@@ -39,6 +39,14 @@ function widget(name, build) {
       for (const trait of [traits].flat()) listen(`change:${trait}`, call);
       call();
     };
+    // Like `watch`, for what holds controls. If Python refuses a change, they go back to the values in force.
+    const mirror = (traits, show) => {
+      const call = () => show(...[traits].flat().map((trait) => model.get(trait)));
+      listen("change:error", () => model.get("error") && call());
+      listen("change:_work", () => model.get("_work").text || call());
+      root.addEventListener("refused", call);
+      watch(traits, show);
+    };
     const observe = (observer, ...target) => {
       observer.observe(...target);
       endings.push(() => observer.disconnect());
@@ -51,6 +59,14 @@ function widget(name, build) {
     const choose = (trait, value) => {
       model.set(trait, value);
       if (isConnected()) model.save_changes();
+    };
+
+    // Keeps how the user has panned or zoomed, for after a reload and for the record.
+    let unsavedView = {};
+    const saveView = debounced(QUIET_MS, () => choose("_view", { ...model.get("_view"), ...unsavedView }));
+    const remember = (view) => {
+      unsavedView = { ...unsavedView, ...view };
+      saveView();
     };
 
     const root = html("div", { class: `armnb-view armnb-${name} mathjax_ignore` });
@@ -73,7 +89,19 @@ function widget(name, build) {
 
     el.append(root);
     watch("error", (text) => Object.assign(alert, { textContent: text, hidden: !text }));
-    const tools = { model, root, alert, listen, watch, observe, send, choose, progress: progress.element };
+    const tools = {
+      model,
+      root,
+      alert,
+      listen,
+      watch,
+      mirror,
+      observe,
+      send,
+      choose,
+      remember,
+      progress: progress.element,
+    };
     refill(root, html("style", {}, STYLE), offline, build({ ...tools, isConnected: () => isConnected() }));
     return () => endings.forEach((end) => end());
   };

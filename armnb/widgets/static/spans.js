@@ -28,32 +28,100 @@ function within(spans, from, to) {
 
 // Time 0 is the start of each side's picked inference, so that two profiles line up.
 class Chart {
-  constructor(data, canvas) {
+  // The mode is "workloads" or "threads", for a lane of each; or "medians", for one span for each workload.
+  constructor(data, canvas, mode = data.changes ? "medians" : "workloads") {
     this.data = data;
     this.canvas = canvas;
     this.sides = data.sides.map((side) => ({
       ...side,
       runs: unpacked(side.runs),
+      medians: unpacked(side.medians),
       executions: unpacked(side.executions),
       threads: side.threads && unpacked(side.threads),
       picked: side.first,
     }));
-    this.byThread = false;
+    this.hasThreads = this.sides.every((side) => side.threads);
+    this.mode = mode === "threads" && !this.hasThreads ? "workloads" : mode;
     this.scroll = 0;
-    this.chosen = {};
+    this.lane = undefined; // the chosen one
+    this.names = []; // the lanes whose names are drawn, and where
+    this.showPicked();
+  }
+
+  get byThread() {
+    return this.mode === "threads";
+  }
+
+  get showsMedians() {
+    return this.mode === "medians";
+  }
+
+  // What the user has done to the view, to be restored after a reload.
+  get view() {
+    const { mode, from, to, scroll } = this;
+    return { id: this.data.id, mode, from, to, scroll, picked: this.sides.map((side) => side.picked) };
+  }
+
+  restore(view) {
+    if (view?.id !== this.data.id) return;
+    const { mode, from, to, scroll } = view;
+    Object.assign(this, { mode, from, to, scroll });
+    this.sides.forEach((side, place) => (side.picked = view.picked[place]));
+  }
+
+  setMode(mode) {
+    const isSameTime = this.showsMedians === (mode === "medians");
+    this.mode = mode;
+    this.needsReveal = true;
+    if (!isSameTime) this.showPicked();
+  }
+
+  setLane(lane) {
+    this.needsReveal ||= lane !== this.lane;
+    this.lane = lane;
+  }
+
+  pick(sides, numberFor) {
+    for (const side of sides) side.picked = clamp(numberFor(side), 0, side.runs.start.length - 1);
+    if (this.showsMedians) this.mode = "workloads";
     this.showPicked();
   }
 
   origin(side) {
-    return side.runs.start[side.picked];
+    return this.showsMedians ? 0 : side.runs.start[side.picked];
+  }
+
+  // The time of the picked inference, or of the medians, on the slower side.
+  get oneInference() {
+    const end = ({ start, duration }) => start.reduce((most, time, at) => Math.max(most, time + duration[at]), 0);
+    const lengthOf = (side) => (this.showsMedians ? end(side.medians) : side.runs.duration[side.picked]);
+    const longest = Math.max(...this.sides.map(lengthOf), 0.01);
+    return [-0.01 * longest, 1.01 * longest];
   }
 
   showPicked() {
-    const longest = Math.max(...this.sides.map((side) => side.runs.duration[side.picked]), 0.01);
-    [this.from, this.to] = [-0.01 * longest, 1.01 * longest];
+    [this.from, this.to] = this.oneInference;
+  }
+
+  showAll() {
+    [this.from, this.to] = this.whole;
+  }
+
+  // Zooms to where a lane's workloads run on both sides.
+  showLane(lane) {
+    if (this.byThread) return this.showPicked();
+    const ends = this.sides.flatMap((side, place) => {
+      const [{ spans, laneOf }, origin] = [this.rows(side, place), this.origin(side)];
+      const isWanted = (at) => laneOf(at) === lane && (this.showsMedians || spans.inference[at] === side.picked);
+      const found = [...spans.start.keys()].filter(isWanted);
+      return found.flatMap((at) => [spans.start[at] - origin, spans.start[at] + spans.duration[at] - origin]);
+    });
+    const [from, to] = [Math.min(...ends), Math.max(...ends)];
+    if (ends.length) this.setView(from - (to - from) / 2, 2 * (to - from));
   }
 
   get whole() {
+    if (this.showsMedians) return this.oneInference;
     const end = ({ runs }) => runs.start.at(-1) + runs.longest;
     const from = Math.min(...this.sides.map((side) => side.runs.start[0] - this.origin(side)));
     const to = Math.max(...this.sides.map((side) => end(side) - this.origin(side)));
@@ -84,9 +152,20 @@ class Chart {
   measure(width, mostHeight) {
     const count = this.labels.length;
     this.width = width;
-    this.laneHeight = clamp(Math.floor((mostHeight - AXIS) / count), LANE.least, LANE.most);
+    const least = LANE.least * (this.byThread ? 1 : this.sides.length);
+    this.laneHeight = clamp(Math.floor((mostHeight - AXIS) / count), least, LANE.most);
     this.height = Math.min(mostHeight, AXIS + count * this.laneHeight);
-    this.scroll = clamp(this.scroll, 0, AXIS + count * this.laneHeight - this.height);
+    if (this.needsReveal && this.lane !== undefined && !this.byThread) {
+      const [top, room] = [this.lane * this.laneHeight, this.height - AXIS];
+      const isInSight = top >= this.scroll && top + this.laneHeight <= this.scroll + room;
+      if (!isInSight) this.scroll = top - room / 2;
+    }
+    this.needsReveal = false;
+    this.scrollTo(this.scroll);
+  }
+
+  scrollTo(pixels) {
+    this.scroll = clamp(pixels, 0, AXIS + this.labels.length * this.laneHeight - this.height);
   }
 
   x(time) {
@@ -106,9 +185,17 @@ class Chart {
     return y >= AXIS && lane < this.labels.length ? lane : null;
   }
 
+  // The workload's lane that a click means, or null. A name is higher than a thin lane, and counts as its own lane.
+  clickedLane(x, y) {
+    const span = this.spanAt(x, y);
+    if (span || this.byThread) return span?.workload.lane ?? null;
+    const name = x < GUTTER && this.names.find((each) => Math.abs(each.y - y) <= LANE.labelled / 2);
+    return name ? name.lane : this.laneAt(y);
+  }
+
   // A side's spans, the lane of each, and the part of a lane's height that the side has.
   rows(side, place) {
-    const spans = this.byThread ? side.threads : side.executions;
+    const spans = { workloads: side.executions, threads: side.threads, medians: side.medians }[this.mode];
     const [before, lanes] = [place && this.sides[0].thread_count, side.workloads.map((workload) => workload.lane)];
     const laneOf = this.byThread ? (at) => before + spans.thread[at] : (at) => lanes[spans.workload[at]];
     const height = this.laneHeight / (this.byThread ? 1 : this.sides.length);
@@ -129,7 +216,7 @@ class Chart {
           distance,
           place,
           workload: side.workloads[spans.workload[at]],
-          inference: spans.inference[at],
+          inference: spans.inference?.[at],
           length: spans.duration[at],
         };
       }
@@ -154,10 +241,22 @@ class Chart {
     pen.rect(GUTTER, AXIS, width, height);
     pen.clip();
     this.sides.forEach((side, place) => this.drawSpans(pen, theme, side, place));
+    if (!this.showsMedians) this.sides.forEach((side, place) => this.drawEnd(pen, theme, side, place));
     if (this.stretch) {
       pen.fillStyle = theme.highlight;
       pen.fillRect(this.x(this.stretch[0]), AXIS, this.x(this.stretch[1]) - this.x(this.stretch[0]), height);
     }
+  }
+
+  // A line where a side's picked inference ends. What follows it belongs to the next one.
+  drawEnd(pen, theme, side, place) {
+    const x = Math.round(this.x(side.runs.duration[side.picked]));
+    if (this.sides.length === 1 || x - this.x(0) < 60) return;
+    pen.fillStyle = theme.ink;
+    pen.fillRect(x, AXIS, 1, this.height);
+    pen.textAlign = "right";
+    pen.fillText(`${"ab"[place]} ends`, x - 4, AXIS + 8 + 12 * place);
+    pen.textAlign = "left";
   }
 
   drawAxis(pen, theme) {
@@ -177,16 +276,17 @@ class Chart {
   // Where lanes are too thin for text, the chosen one and the slowest are labelled.
   drawLabels(pen, theme) {
     const { labels, laneHeight } = this;
-    const chosen = this.byThread ? undefined : this.chosen.lane;
+    const chosen = this.byThread ? undefined : this.lane;
+    this.names = [];
     this.slowest ??= this.sides
       .flatMap((side) => side.workloads)
       .sort((a, b) => b.median_us - a.median_us)
       .map((each) => each.lane);
-    const [apart, taken] = [Math.ceil(LANE.labelled / laneHeight), new Set()];
     for (const lane of this.byThread ? labels.keys() : [chosen ?? this.slowest[0], ...this.slowest]) {
       const y = this.y(lane);
-      if (taken.has(lane) || y < 0 || y > this.height) continue;
-      for (let near = 1 - apart; near < apart; near++) taken.add(lane + near);
+      if (y + laneHeight <= AXIS || y >= this.height) continue;
+      const middle = clamp(y + laneHeight / 2, AXIS + 5, this.height - 5);
+      if (this.names.some((name) => Math.abs(name.y - middle) < LANE.labelled)) continue;
       pen.fillStyle = lane === chosen ? theme.highlight : theme.rule;
       pen.fillRect(
         GUTTER,
@@ -196,12 +296,8 @@ class Chart {
       );
       pen.fillStyle = lane === chosen ? theme.brand : theme.ink;
       pen.textAlign = "right";
-      pen.fillText(
-        shorten(labels[lane], 30),
-        GUTTER - 8,
-        clamp(y + laneHeight / 2, AXIS + 5, this.height - 5),
-        GUTTER - 12,
-      );
+      pen.fillText(shorten(labels[lane], 30), GUTTER - 8, middle, GUTTER - 12);
+      this.names.push({ lane, y: middle });
     }
     pen.textAlign = "left";
   }
@@ -211,12 +307,15 @@ class Chart {
     const { spans, laneOf, height, offset } = this.rows(side, place);
     const [origin, scale] = [this.origin(side), (this.width - GUTTER) / (this.to - this.from)];
     const [open, gap] = [[], height >= 6 ? 1 : 0];
-    const close = ({ left, right, workload, lane }) => {
+    // Beside a slower side, the faster side's next inferences are in sight too. They must not pass for the picked one.
+    const dimsOthers = this.sides.length > 1 && !this.showsMedians && this.to - this.from < 3 * this.oneInference[1];
+    const close = ({ left, right, workload, lane, inference }) => {
       const y = this.y(lane) + offset;
       if (y < AXIS - height || y > this.height) return;
       const [from, width] = [Math.max(left, GUTTER), Math.min(right, this.width) - Math.max(left, GUTTER)];
-      const isDim = this.byThread && this.chosen.lane !== undefined && workload.lane !== this.chosen.lane;
-      pen.globalAlpha = isDim ? 0.3 : place && !this.byThread ? 0.55 : 1;
+      const isUnchosen = this.byThread && this.lane !== undefined && workload.lane !== this.lane;
+      const isDim = isUnchosen || (dimsOthers && inference !== side.picked);
+      pen.globalAlpha = isDim ? 0.2 : place && !this.byThread ? 0.55 : 1;
       pen.fillStyle = workload.colour;
       pen.fillRect(from, y + gap, width > 4 ? width - 0.5 : width, height - 2 * gap);
       pen.globalAlpha = 1;
@@ -243,7 +342,7 @@ class Chart {
         continue;
       }
       if (bar) close(bar);
-      open[lane] = { left, right, workload, lane };
+      open[lane] = { left, right, workload, lane, inference: spans.inference?.[at] };
     }
     open.forEach(close);
   }

@@ -2,22 +2,30 @@
 
 from typing import Any
 
-from armnb.editing import Sketch
-from armnb.editing.forms import ONLY_FROM_FILES, about
+import numpy as np
+
+from armnb.editing.forms import ONLY_FROM_FILES, about, inner_networks
 from armnb.editing.items import Item, Link, Seeded
-from armnb.graph import Node, Tensor, shapes
+from armnb.graph import Node, Tensor, dtypes, shapes
 from armnb.layers import Quantize
-from armnb.widgets.scene import output_count, title_of
+from armnb.widgets.graph.edits import user_arrays
+from armnb.widgets.graph.outline import Outline
+from armnb.widgets.graph.scene import output_count, title_of
 
-MOST_TYPED_INTEGERS = 16
+MOST_VALUES_SHOWN = 64
+"""A constant up to this size can be read and typed. Larger ones stay in Python."""
 
 
-def form(sketch: Sketch, name: str) -> dict[str, Any]:
+def form(outline: Outline, name: str) -> dict[str, Any]:
+    sketch = outline.sketch
     item, node = sketch.items[name], sketch.build.nodes.get(name)
     tensors = sketch.build.operands.get(name, [])
     is_quantized = item.kind is Quantize or any(tensor.quantization for tensor in tensors)
+    inner = inner_networks(item.node.layer) if item.node else {}
     fields = []
     for field in item.fields(is_quantized and item.kind not in ONLY_FROM_FILES):
+        if field.name in inner:
+            continue
         in_use = node and field.name == "quantization" and node.output.quantization
         hint = str(in_use) if in_use else field.default or field.hint
         fields.append({"name": field.name, "text": item.text(field), "choices": field.choices, "hint": hint})
@@ -27,6 +35,11 @@ def form(sketch: Sketch, name: str) -> dict[str, Any]:
         "about": about(item.kind),
         "problem": sketch.problems.get(name) or (None if node else "It waits for a layer in front of it."),
         "fields": fields,
+        "inner": list(inner),
+        "beside": [[other.name, title_of(other)] for other in outline.unit_of(name).members if other is not item],
+        "groups": [[group.key, group.title] for group in outline.around(name)],
+        "arrays": list(user_arrays()),
+        "dtypes": dtypes.NAMES,
         "operands": [
             {"role": role.name} | _operand(item, place, next(iter(tensors[place:]), None))
             for place, role in enumerate(item.roles)
@@ -51,12 +64,17 @@ def _operand(item: Item, place: int, tensor: Tensor | None) -> dict[str, Any]:
     if isinstance(operand, Seeded):
         return {"kind": "random", "shape": tensor and shapes.show(tensor.shape)[1:-1]}
     if isinstance(operand, Node):
-        # A scalar, or a few indices, are parameters that one wants to read and type. Weights stay in Python.
-        value = operand.output.value
-        assert value is not None
-        is_parameter = value.size == 1 or (value.size <= MOST_TYPED_INTEGERS and value.dtype.kind in "ib")
-        is_shown = (
-            is_parameter and item.roles[place].name not in ("weights", "bias") and not operand.output.quantization
-        )
-        return {"kind": "given", "about": _described(operand.output), "values": str(value.tolist()) if is_shown else ""}
+        constant = operand.output
+        values = _as_typed(constant) if constant.size <= MOST_VALUES_SHOWN else ""
+        dtype = constant.dtype.name if values and not constant.quantization else None
+        return {"kind": "given", "about": _described(constant), "values": values, "dtype": dtype}
     return {"kind": "none"}
+
+
+def _as_typed(constant: Tensor) -> str:
+    """A constant's real values, as text that gives the same constant when it is typed in."""
+    assert constant.value is not None
+    values = constant.dequantize(constant.value) if constant.quantization else constant.value
+    if dtypes.is_float(values.dtype):  # through their shortest texts, or 0.1 would show as 0.10000000149011612
+        values = np.reshape([float(str(value)) for value in values.flat], values.shape)
+    return str(values.tolist())

@@ -1,0 +1,70 @@
+"""The Viewpoint: which form of a sketch is in sight."""
+
+from collections.abc import Iterable
+
+from armnb.editing import Sketch
+from armnb.editing.forms import inner_networks
+from armnb.graph import Node
+from armnb.optimizer import optimize
+from armnb.widgets.graph.outline import Outline
+
+AS_BUILT, EVERY_LAYER, OPTIMIZED = "as built", "with added layers", "optimized"
+VIEWS = [AS_BUILT, EVERY_LAYER, OPTIMIZED]
+
+Path = tuple[tuple[str, str], ...]
+"""The way into a network that a layer such as If holds: each step is a layer's name and one of its fields."""
+
+
+class Viewpoint:
+    """`outline` is of the graph in sight: the sketch itself, its optimized form, or a network inside either."""
+
+    def __init__(self, sketch: Sketch, height: int) -> None:
+        self._sketch = sketch
+        self.fresh_starts = 0
+        """How often another graph has come into sight. The browser then fits its view anew."""
+        self.look_at(AS_BUILT, (), height)
+
+    @property
+    def is_editable(self) -> bool:
+        return self.outline.sketch is self._sketch
+
+    def look_at(self, view: str, path: Path, height: int) -> None:
+        shown = Sketch(optimize(self._sketch.network).after) if view == OPTIMIZED else self._sketch
+        self._top = shown
+        for layer, field in path:
+            shown = Sketch(inner_networks(shown.build.nodes[layer].layer)[field])
+        self.outline = Outline(shown, height, hides_helpers=view == AS_BUILT)
+        self.view, self.path = view, path
+        self._opening, self._items = self._sketch.opening, self._sketch.items
+        self.fresh_starts += 1
+
+    def follow(self, height: int) -> None:
+        """Catch up with the sketch, if it has changed. An edit keeps the folding, and another model starts afresh."""
+        if self._sketch.items is self._items:
+            return
+        if self.is_editable and self._sketch.opening is self._opening:
+            self.outline = Outline(self._sketch, height, self.view == AS_BUILT, before=self.outline)
+            self._items = self._sketch.items
+        else:
+            self.look_at(AS_BUILT if self.view == OPTIMIZED else self.view, (), height)
+
+    def reveal(self, layer: str, height: int) -> bool:
+        """Bring a layer into sight, even if it is in another network. Returns whether anything changed."""
+        if layer in self.outline.items:
+            return self.outline.reveal(layer)
+        if (path := _path_to(layer, self._top.build.nodes.values())) is None or path == self.path:
+            return False
+        self.look_at(self.view, path, height)
+        self.outline.reveal(layer)
+        return True
+
+
+def _path_to(layer: str, nodes: Iterable[Node]) -> Path | None:
+    listed = list(nodes)
+    if any(node.name == layer for node in listed):
+        return ()
+    for node in listed:
+        for field, inner in inner_networks(node.layer).items():
+            if (rest := _path_to(layer, inner.nodes)) is not None:
+                return (node.name, field), *rest
+    return None
