@@ -6,7 +6,7 @@ MODELS ?= ../shared/models
 FUZZ_CASES ?= 20000
 RANDOM_FILES ?= 5000
 
-.PHONY: lab test test-arm test-arm-all test-avx512 test-sanitizers test-ends compile-macos
+.PHONY: lab test test-firefox test-arm test-arm-all test-avx512 test-sanitizers test-ends compile-macos
 .PHONY: fuzz fuzz-damaged fuzz-random lint clean
 .PHONY: race race-sizes limits profiler roofline widgets screenshots neon-model
 
@@ -15,6 +15,9 @@ lab: .venv/lab.installed
 
 test: .venv/dev.installed
 	$(BIN)/pytest --nbval tests notebooks
+
+test-firefox: .venv/dev.installed
+	ARMNB_BROWSER=firefox-esr $(BIN)/pytest tests/widgets/test_in_jupyterlab.py tests/widgets/test_records.py
 
 test-arm: .venv/dev.installed
 	PATH="$(abspath $(BIN)):$$PATH" scripts/test-arm
@@ -63,7 +66,7 @@ roofline: .venv/dev.installed
 	$(BIN)/python benchmarks/roofline.py $(wildcard $(MODELS))
 
 widgets: .venv/dev.installed
-	$(BIN)/python benchmarks/widgets.py $(wildcard $(MODELS)/*.onnx)
+	$(BIN)/python benchmarks/widgets.py $(wildcard $(MODELS)/*.onnx $(MODELS)/*.tflite) $(WIDGETS_FLAGS)
 
 screenshots: .venv/dev.installed
 	$(BIN)/python scripts/screenshots.py

@@ -37,8 +37,8 @@ RESERVED = ("armnb", "layers", "np", "net", "arrays", *dir(builtins), *keyword.k
 
 def as_python(net: Network, folder: PathLike = ".", recipes: Mapping[str, Recipe] | None = None) -> str:
     """Code that rebuilds `net` in the variable `net`. Weights go to an .npz file in `folder`."""
-    writer = _Writer(net, recipes or {})
-    body = [f"net = armnb.Network({net.name!r})", *map(writer.line, net.nodes)]
+    writer = _Writer(net, recipes or {}, {})
+    body = writer.lines()
     if writer.arrays:
         # A name that follows from the content never replaces the weights of a script that was copied earlier.
         digest = hashlib.sha256(repr([(key, x.shape, x.dtype) for key, x in writer.arrays.items()]).encode())
@@ -57,15 +57,30 @@ def _identifier(name: str) -> str:
 
 
 class _Writer:
-    def __init__(self, net: Network, recipes: Mapping[str, Recipe]) -> None:
-        self.arrays: dict[str, Array] = {}
+    def __init__(self, net: Network, recipes: Mapping[str, Recipe], arrays: dict[str, Array]) -> None:
+        self.arrays, self._net = arrays, net
+        self._lines: list[str] = []
         self._recipes, self._variables = recipes, dict[Tensor, str]()
         own_classes = (type(node.layer).__name__ for node in net.nodes)
         self._identifiers = Names([*RESERVED, *own_classes])
         self._by_name = {tensor.name: tensor for tensor in net.variables}
         self._names = Names(tensor.name for tensor in (*net.inputs, *net.variables))
 
-    def line(self, node: Node) -> str:
+    def lines(self) -> list[str]:
+        self._lines.append(f"net = armnb.Network({self._net.name!r})")
+        for node in self._net.nodes:
+            line = self._line(node)  # this may first add the functions that the line calls
+            self._lines.append(line)
+        return self._lines
+
+    def _function(self, child: Network) -> str:
+        """Write a function that builds a network inside a layer such as If, and return the call."""
+        name = self._identifiers.claim(f"make_{_identifier(child.name)}")
+        body = [*_Writer(child, {}, self.arrays).lines(), "return net"]
+        self._lines += [f"def {name}():", *(f"    {line}" for line in body)]
+        return f"{name}()"
+
+    def _line(self, node: Node) -> str:
         layer, tensor, operands = node.layer, node.output, [self._variables[each] for each in node.inputs]
         if isinstance(layer, Assign):
             return f"net.assign({self._variables[self._by_name[layer.variable]]}, {operands[0]})"
@@ -116,6 +131,8 @@ class _Writer:
     def _value(self, value: Any) -> str:
         if isinstance(value, Layer):
             return self._layer(value)
+        if isinstance(value, Network):
+            return self._function(value)
         if isinstance(value, TensorInfo):
             dtype = f"armnb.graph.dtypes.as_dtype({value.dtype.name!r})"
             return f"armnb.TensorInfo({value.shape!r}, {dtype}{self._keywords(quantization=value.quantization)})"

@@ -13,6 +13,7 @@ from armnb import layers
 from armnb.errors import GraphError
 from armnb.graph import Constant, Input, Layer, Network, dtypes
 from armnb.graph.annotations import unaliased
+from armnb.layers.control import ControlLayer
 
 ONLY_FROM_FILES = (layers.Deferred, layers.StandIn)
 FAMILY_FIELDS = ("function", "operation", "algorithm")
@@ -58,7 +59,7 @@ def palette() -> Iterator[tuple[str, str, str]]:
     A layer that holds networks of its own is left out, since a form cannot make those.
     """
     for name, kind in kinds().items():
-        if any(field.type in (Network, "Network") for field in dataclasses.fields(kind)):
+        if issubclass(kind, ControlLayer):
             continue
         family = family_field(kind)
         for variant in family.choices if family else [""]:
@@ -97,8 +98,7 @@ def _field(field: dataclasses.Field[Any]) -> Field:
 
 def inner_networks(layer: Layer) -> dict[str, Network]:
     """The networks that a layer such as If or Loop holds, by the names of their fields."""
-    values = {field.name: getattr(layer, field.name) for field in dataclasses.fields(layer)}
-    return {name: value for name, value in values.items() if isinstance(value, Network)}
+    return layer.children if isinstance(layer, ControlLayer) else {}
 
 
 def as_text(value: Any) -> str:

@@ -16,7 +16,7 @@ from armnb.profiling import intervals
 from armnb.profiling.matching import match
 from armnb.profiling.profile import Profile
 from armnb.profiling.statistics import by_inference, quantiles
-from armnb.profiling.trace import TRANSLATED_NOTE, display_names, members
+from armnb.profiling.trace import TRANSLATED_NOTE, display_names, members, own_durations
 from armnb.profiling.turns import in_turns
 from armnb.runtime import Model
 from armnb.runtime.inputs import Inputs
@@ -87,7 +87,7 @@ class Comparison:
         sides, times = [], []
         row_layers: list[dict[str, None]] = [{} for _ in rows]
         for profile, group in zip((self.a, self.b), groups, strict=True):
-            table = by_inference(profile.timed, group, profile.timed.duration.to_numpy())
+            table = by_inference(profile.timed, group, own_durations(profile.trace.workloads, profile.timed))
             times.append(np.pad(table, ((0, len(rows) - len(table)), (0, 0)), constant_values=np.nan))
             workloads = profile.workloads.assign(layer=display_names(profile.workloads), group=group)
             for row, layers in zip(group, members(workloads), strict=True):

@@ -44,11 +44,11 @@ class Profile:
     """
 
     def __init__(self, trace: Trace) -> None:
-        self.trace = self._trace = trace
+        self.trace = trace
         """The plain tables that every frame is built from."""
-        self.timed = self._timed = trace.timed
+        self.timed = trace.timed
         """The trace's executions, without those of the warm-up."""
-        self.runs = self._runs = trace.inferences[trace.inferences.inference >= 0]
+        self.runs = trace.inferences[trace.inferences.inference >= 0]
         """The trace's inferences, without those of the warm-up."""
         self.name, self.runtime, self.thread_count = trace.name, trace.runtime, trace.thread_count
         self.machine, self.conditions = trace.machine, trace.conditions

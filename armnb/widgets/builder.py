@@ -26,6 +26,7 @@ from armnb.runtime.inputs import Inputs
 from armnb.widgets.base import Widget, plain, script
 from armnb.widgets.graph.colouring import Colouring
 from armnb.widgets.graph.edits import EDITS
+from armnb.widgets.graph.nesting import prefix_of
 from armnb.widgets.graph.panel import form
 from armnb.widgets.graph.scene import scene
 from armnb.widgets.graph.viewpoint import AS_BUILT, OPTIMIZED, VIEWS, Viewpoint
@@ -144,13 +145,15 @@ class GraphBuilder(Widget):
         with LOCK, self.hold_sync():
             viewpoint.follow(self.height)
             outline = viewpoint.outline
-            self._scene = plain(scene(outline, self._colouring())) | {"opened": viewpoint.fresh_starts}
+            self._scene = plain(scene(outline, self._colouring(), prefix_of(viewpoint.path))) | {
+                "opened": viewpoint.fresh_starts
+            }
             self._status = {
                 "undo": workspace.sketch.can_undo,
                 "redo": workspace.sketch.can_redo,
                 "view": viewpoint.view,
                 "views": VIEWS,
-                "path": [f"{layer}: {field}" for layer, field in viewpoint.path],
+                "path": [f"{layer.rpartition('/')[2]}: {field}" for layer, field in viewpoint.path],
                 "editable": viewpoint.is_editable,
                 "colour": workspace.colour,
                 "colours": workspace.colour_choices,

@@ -8,7 +8,7 @@ from uuid import uuid4
 import numpy as np
 import pandas as pd
 
-from armnb.display.text import shorten
+from armnb.display.text import duration, shorten
 from armnb.graph import Array
 from armnb.profiling import Comparison, Profile
 from armnb.profiling.findings import NAME_WIDTH
@@ -49,6 +49,7 @@ class Lanes:
         for profile, lanes in zip(self.profiles, self.of_workloads, strict=True):
             is_alone = len(self.profiles) == 1 and profile.runtime == "armnb"
             names = profile.workloads.workload if is_alone else display_names(profile.workloads)
+            names = names.where(profile.workloads.parent.isna(), "↳ " + names)
             labels = dict(zip(lanes[::-1].tolist(), names[::-1], strict=True)) | labels
         return [labels[lane] for lane in range(len(labels))]
 
@@ -139,10 +140,22 @@ def _side(profile: Profile, lanes: Array, colours: TypeColours) -> dict[str, Any
         "first": int(np.argsort(runs.duration.to_numpy(), kind="stable")[(len(runs) - 1) // 2]),
         "thread_count": int(max(threads.thread.max() + 1, profile.thread_count or 1)) if has_threads else 0,
         "runs": _packed(runs),
+        "run_notes": _run_notes(profile),
         "medians": _packed(_medians(workloads), "workload"),
         "executions": _packed(executions.sort_values("start", kind="stable"), "workload", "inference"),
         "threads": _packed(threads.sort_values("start"), "workload", "inference", "thread") if has_threads else None,
     }
+
+
+def _run_notes(profile: Profile) -> list[list[Any]]:
+    """The sizes of the inferences and their time for planning, as a number and a text wherever the text changes."""
+    notes: list[list[Any]] = []
+    for number, (sizes, plan_us) in enumerate(zip(profile.inferences.sizes, profile.inferences.plan_us, strict=True)):
+        parts = [f"{name}={size}" for name, size in sizes.items()]
+        text = ", ".join([*parts, f"{duration(plan_us)} of planning"] if plan_us > 0 else parts)
+        if not notes or notes[-1][1] != text:
+            notes.append([number, text])
+    return notes
 
 
 def _medians(workloads: pd.DataFrame) -> pd.DataFrame:

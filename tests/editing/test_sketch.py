@@ -84,7 +84,13 @@ def test_a_new_layer_runs_with_the_constants_that_it_is_given(kind, dtype):
 
 def test_every_entry_of_the_palette_can_be_added_and_is_right_or_says_why():
     entries = [entry for entry in forms.palette() if forms.kinds()[entry[0]].__module__.startswith("armnb.")]
-    assert {kind for kind, _, _ in entries} == set(armnb.layers.__all__) - {"Layer", "Deferred", "StandIn"}
+    assert {kind for kind, _, _ in entries} == set(armnb.layers.__all__) - {
+        "Layer",
+        "Deferred",
+        "StandIn",
+        "If",
+        "Loop",
+    }
     for kind, variant, _ in entries:
         sketch = chain("Input")
         name = sketch.add(kind, variant, after="input")

@@ -309,7 +309,8 @@ def test_find_fold_and_travel_in_a_large_graph(lab):
     minimap.click(position={"x": 30, "y": minimap.bounding_box()["height"] - 4})
     assert is_within(builder.locator(".box.end").last, graph)
     press(builder, "Fold all")
-    lab.wait_until(lambda: all(is_within(end, graph) for end in builder.locator(".box.end").all()))
+    expect(builder.locator(".bracket")).to_have_count(0)
+    assert all(is_within(end, graph) for end in builder.locator(".box.end").all())
 
 
 def test_the_canvas_resizes_fills_the_window_and_survives_an_undone_open(lab):

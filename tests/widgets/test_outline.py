@@ -1,7 +1,6 @@
 """How a graph folds: its units, repeats and sections, and the networks inside its layers."""
 
 import random
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -9,10 +8,11 @@ import pytest
 
 import armnb
 from armnb import layers
+from armnb.display.text import duration
 from armnb.editing import Sketch
 from armnb.editing.aliases import OTHER_NAMES
 from armnb.editing.forms import palette
-from armnb.widgets import GraphBuilder
+from armnb.widgets import GraphBuilder, Workbench
 from armnb.widgets.graph.groups import Group
 from armnb.widgets.graph.outline import Outline
 from armnb.widgets.graph.scene import scene
@@ -34,6 +34,17 @@ def nameless_residual_network(blocks):
         y = add(layers.Convolution2d(), add(layers.Activation("ReLu"), y), net.constant(np.ones((2, 1, 1, 2))))
         x = add(layers.ElementwiseBinary("Add"), x, y) if number % 3 else y
     net.output(x)
+    return net
+
+
+def branching():
+    branches = []
+    for layer in layers.Softmax(), layers.Floor():
+        branches.append(branch := armnb.Network("branch"))
+        branch.output(branch.add(layer, branch.input("x", (3,)), name="work"))
+    net = armnb.Network()
+    x, flag = net.input("x", (3,)), net.input("flag", (), "bool")
+    net.output(net.add(layers.If(*branches), flag, x, name="choice"))
     return net
 
 
@@ -131,25 +142,28 @@ def test_the_trunk_of_a_deep_model_is_straight():
     assert {box["x"] for box in builder._scene["boxes"] if box["title"].startswith(("Depthwise", "Elementwise"))} == {0}
 
 
-def test_a_network_inside_a_layer_is_opened_and_only_shown():
-    @dataclass(frozen=True)
-    class Twice(armnb.Layer):
-        body: armnb.Network
+def test_a_network_inside_a_layer_is_opened_coloured_and_only_shown():
+    bench = Workbench(branching(), [np.ones(3, "float32"), np.array(True)]).run(runs=3)
+    builder, workloads = bench.builder, bench.profile.workloads
+    assert "If" not in [kind for kind, *_ in builder._palette]
+    (if_box,) = (box for box in builder._scene["boxes"] if box["id"] == "choice")
+    assert if_box["note"] == duration(workloads.median_us[workloads.layer.str.startswith("choice")].sum())
+    builder.selected = "choice"
+    assert (builder._form["inner"], builder._form["fields"]) == (["then_branch", "else_branch"], [])
 
-        def infer(self, x):
-            return x
-
-    net = armnb.Network()
-    net.output(net.add(Twice(armnb.examples.digits()), net.input("x", (3,)), name="twice"))
-    builder = GraphBuilder(net)
-    builder.selected = "twice"
-    assert (builder._form["inner"], builder._form["fields"]) == (["body"], [])
-    assert "Twice" not in [kind for kind, *_ in builder._palette]
-    builder.selected = "conv2"
-    assert (builder._status["path"], builder._status["editable"]) == (["twice: body"], False)
-    assert "Convolution2d" in titles(builder)
+    bench.timeline.select("choice/then_branch/work")
+    assert set(bench.timeline.selection.parent) == {"choice"}
+    assert (builder._status["path"], builder._status["editable"]) == (["choice: then_branch"], False)
+    assert [(box["title"], box["name"]) for box in builder._scene["boxes"]][1] == ("Softmax", "work")
     builder._on_leave(0)
-    assert titles(builder) == ["Input", "Twice", "Output"]
+    builder._on_enter("choice", "else_branch")
+    assert titles(builder) == ["Input", "Floor", "Output"]
+
+
+def test_a_network_with_branches_is_copied_as_python(tmp_path):
+    exec(GraphBuilder(branching()).to_python(tmp_path), made := {})
+    model, x = armnb.compile(made["net"]), np.full(3, 1.5, "float32")
+    np.testing.assert_allclose([model(x, np.array(True)), model(x, np.array(False))], [[1 / 3] * 3, [1] * 3], 1e-6)
 
 
 def test_every_other_name_belongs_to_a_layer():

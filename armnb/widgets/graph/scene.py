@@ -1,7 +1,7 @@
 """An outline as the browser draws it: boxes, edges and brackets in their places. It holds no weights."""
 
 from bisect import bisect
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from armnb.display.text import counted, shorten
@@ -13,6 +13,7 @@ from armnb.layers import Dequantize
 from armnb.layers.elementwise import ElementwiseLayer
 from armnb.widgets.graph.colouring import Colouring
 from armnb.widgets.graph.groups import Group, types_in
+from armnb.widgets.graph.nesting import layers_inside
 from armnb.widgets.graph.outline import Outline
 from armnb.widgets.graph.placing import HEIGHT, MARGIN, PITCH, READABLE_SCALE, WIDTH, Box, Placement, place
 from armnb.widgets.graph.repeats import TIMES
@@ -25,12 +26,16 @@ BRACKET_PITCH = 18
 Drawn = dict[str, Any]
 
 
-def scene(outline: Outline, colouring: Colouring | None) -> Drawn:
+def scene(outline: Outline, colouring: Colouring | None, prefix: str = "") -> Drawn:
+    """In an inner network, all names begin with the same `prefix`, which the boxes leave out."""
     sketch, placement = outline.sketch, place(outline.visible())
     spots, tops = placement.spots, placement.tops
     unused = set(unused_layers(sketch))
-    boxes = {box: {"x": round(spot.x), "y": tops[spot.row]} | _box(sketch, box, unused) for box, spot in spots.items()}
-    paints, legend = colouring.paint([box.part.layers for box in boxes]) if colouring else ([{}] * len(boxes), None)
+    boxes = {
+        box: {"x": round(spot.x), "y": tops[spot.row]} | _box(sketch, box, unused, prefix)
+        for box, spot in spots.items()
+    }
+    paints, legend = colouring.paint(_held(sketch, boxes)) if colouring else ([{}] * len(boxes), None)
     edges = {box: list(_edges(sketch, box, placement, boxes)) for box, spot in spots.items()}
     return {
         "size": [WIDTH, HEIGHT],
@@ -42,6 +47,15 @@ def scene(outline: Outline, colouring: Colouring | None) -> Drawn:
         "groups": [[key, group.title, group.layers[0]] for key, group in outline.groups.items()],
         "legend": legend,
     }
+
+
+def _held(sketch: Sketch, boxes: Iterable[Box]) -> list[list[str]]:
+    """For each box, the layers whose colours it shows. An If or a Loop holds those of its inner networks too."""
+    held = []
+    for box in boxes:
+        nodes = (sketch.build.nodes[name] for name in box.part.layers if name in sketch.build.nodes)
+        held.append([*box.part.layers, *(name for node in nodes for name, _ in layers_inside(node))])
+    return held
 
 
 def title_of(item: Item) -> str:
@@ -59,21 +73,21 @@ def output_count(sketch: Sketch, item: Item) -> int:
 # ---- Boxes ----
 
 
-def _box(sketch: Sketch, box: Box, unused: set[str]) -> Drawn:
+def _box(sketch: Sketch, box: Box, unused: set[str], prefix: str) -> Drawn:
     part, build = box.part, sketch.build
     return {
         "layers": [[name, title_of(sketch.items[name])] for name in part.layers],
         "problem": next((build.problems[name] for name in part.layers if name in build.problems), None),
         "waits": any(name not in build.nodes for name in part.layers),
         "unused": unused.issuperset(part.layers),
-    } | (_group(part) if isinstance(part, Group) else _unit(sketch, part, box))
+    } | (_group(part, prefix) if isinstance(part, Group) else _unit(sketch, part, box, prefix))
 
 
-def _group(group: Group) -> Drawn:
-    first, last = group.units[0].host.name, group.units[-1].host.name
+def _group(group: Group, prefix: str) -> Drawn:
+    first, last = (group.units[end].host.name.removeprefix(prefix) for end in (0, -1))
     half = CHARACTERS // 2 - 2
     count = counted(len(group.units), "layer")
-    title = shorten(group.title, CHARACTERS - 2)
+    title = shorten(group.title.removeprefix(prefix), CHARACTERS - 2)
     has_room = len(title) + len(count) + 3 <= CHARACTERS
     about = group.about or (types_in([group]) if group.kind == "module" else "")
     return {
@@ -88,7 +102,7 @@ def _group(group: Group) -> Drawn:
     }
 
 
-def _unit(sketch: Sketch, unit: Unit, box: Box) -> Drawn:
+def _unit(sketch: Sketch, unit: Unit, box: Box, prefix: str) -> Drawn:
     host = unit.host
     operands = (tensor for name in unit.layers for tensor in sketch.build.operands.get(name, ()))
     weights = max((tensor for tensor in operands if tensor.value is not None), key=lambda t: t.rank, default=None)
@@ -104,7 +118,7 @@ def _unit(sketch: Sketch, unit: Unit, box: Box) -> Drawn:
         "family": _family(unit),
         "title": title,
         "aside": aside if len(aside) + len(title) < CHARACTERS else "",
-        "name": shorten(host.name, CHARACTERS),
+        "name": shorten(host.name.removeprefix(prefix), CHARACTERS),
         "tip": "\n".join([host.name, *helpers]),
         "helpers": len(helpers),
         "inner": inner,

@@ -1,18 +1,12 @@
 """The Viewpoint: which form of a sketch is in sight."""
 
-from collections.abc import Iterable
-
 from armnb.editing import Sketch
-from armnb.editing.forms import inner_networks
-from armnb.graph import Node
 from armnb.optimizer import optimize
+from armnb.widgets.graph.nesting import Path, inner_network, path_to
 from armnb.widgets.graph.outline import Outline
 
 AS_BUILT, EVERY_LAYER, OPTIMIZED = "as built", "with added layers", "optimized"
 VIEWS = [AS_BUILT, EVERY_LAYER, OPTIMIZED]
-
-Path = tuple[tuple[str, str], ...]
-"""The way into a network that a layer such as If holds: each step is a layer's name and one of its fields."""
 
 
 class Viewpoint:
@@ -32,7 +26,7 @@ class Viewpoint:
         shown = Sketch(optimize(self._sketch.network).after) if view == OPTIMIZED else self._sketch
         self._top = shown
         for layer, field in path:
-            shown = Sketch(inner_networks(shown.build.nodes[layer].layer)[field])
+            shown = Sketch(inner_network(shown.build.nodes[layer], field))
         self.outline = Outline(shown, height, hides_helpers=view == AS_BUILT)
         self.view, self.path = view, path
         self._opening, self._items = self._sketch.opening, self._sketch.items
@@ -52,19 +46,8 @@ class Viewpoint:
         """Bring a layer into sight, even if it is in another network. Returns whether anything changed."""
         if layer in self.outline.items:
             return self.outline.reveal(layer)
-        if (path := _path_to(layer, self._top.build.nodes.values())) is None or path == self.path:
+        if (path := path_to(layer, self._top.build.nodes.values())) is None or path == self.path:
             return False
         self.look_at(self.view, path, height)
         self.outline.reveal(layer)
         return True
-
-
-def _path_to(layer: str, nodes: Iterable[Node]) -> Path | None:
-    listed = list(nodes)
-    if any(node.name == layer for node in listed):
-        return ()
-    for node in listed:
-        for field, inner in inner_networks(node.layer).items():
-            if (rest := _path_to(layer, inner.nodes)) is not None:
-                return (node.name, field), *rest
-    return None

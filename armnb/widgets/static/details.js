@@ -8,7 +8,7 @@ const LIMITS = {
 };
 
 const percent = (share) => `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
-const listed = (shapes) => shapes?.map((shape) => `[${shape.join(", ")}]`).join(" ");
+const listed = (shapes) => shapes?.map((shape) => `[${shape.map((size) => size ?? "?").join(", ")}]`).join(" ");
 
 function facts(workload) {
   const { gops, gb_per_s, of_limit, bound, median_us, min_us, max_us } = workload;
@@ -21,6 +21,7 @@ function facts(workload) {
     [workload.fell_back ? "fell back" : "passed on"]: workload.reason,
     reads: listed(workload.input_shapes),
     writes: listed(workload.output_shapes),
+    shapes: workload.shape_formula,
     time: `${duration(median_us)}, ${percent(workload.share)} of the whole (${duration(min_us)} to ${duration(max_us)})`,
     rate: rates.join(", "),
     limit: of_limit && `${percent(of_limit)} ${LIMITS[bound] ?? "of this CPU's limit"}`,

@@ -10,7 +10,8 @@ function inferencePicker(side, prefix, pick) {
   const pitch = () => Math.min(canvas.clientWidth / count, 24);
   const under = (event) => clamp(Math.floor(event.offsetX / pitch()), 0, count - 1);
   canvas.onclick = (event) => pick(under(event));
-  canvas.onpointermove = (event) => (canvas.title = `inference ${under(event)}: ${duration(latencies[under(event)])}`);
+  canvas.onpointermove = (event) =>
+    (canvas.title = `inference ${under(event)}: ${duration(latencies[under(event)])} ${noteOf(under(event))}`);
   const onchange = ({ target }) => pick(Math.round(target.valueAsNumber) || 0);
   const number = html("input", {
     type: "number",
@@ -20,10 +21,12 @@ function inferencePicker(side, prefix, pick) {
     onchange,
     onkeydown: (event) => event.key === "Enter" && onchange(event),
   });
-  const latency = html("span");
+  const [latency, note] = [html("span"), html("span", { class: "faint note" })];
+  const noteOf = (run) => side.run_notes.findLast(([first]) => first <= run)[1];
   const draw = (theme) => {
     if (document.activeElement !== number) number.value = side.picked;
     latency.textContent = duration(latencies[side.picked]);
+    note.textContent = noteOf(side.picked);
     const [ratio, step] = [window.devicePixelRatio, pitch()];
     const pen = Object.assign(canvas, { width: canvas.clientWidth * ratio, height: PICKER_HEIGHT * ratio }).getContext(
       "2d",
@@ -50,6 +53,7 @@ function inferencePicker(side, prefix, pick) {
     { class: "picker" },
     html("div", { class: "bar" }, labelled(`${prefix}Inference`, number), latency),
     canvas,
+    note,
   );
   return { element, draw };
 }
