@@ -10,7 +10,7 @@ DType = np.dtype[Any]
 
 FLOATS = ("float32", "float16", "bfloat16", "float64")
 QUANTIZABLE = ("uint8", "int8", "int16", "uint16")
-NAMES = (*FLOATS, *QUANTIZABLE, "int32", "int64", "uint32", "uint64", "bool")
+NAMES = (*FLOATS, *QUANTIZABLE, "int32", "int64", "uint32", "uint64", "bool", "complex64")
 _KNOWN = {np.dtype(name) for name in NAMES if name != "bfloat16"}
 
 

@@ -14,6 +14,8 @@ class Layer:
 
     per_channel_operands: ClassVar[tuple[int, ...]] = ()
     """Positions of the operands that may be quantized per channel."""
+    takes_complex: ClassVar[bool] = False
+    """Whether a built-in layer takes complex64 operands. Most that only move elements do."""
     runs_every_time: ClassVar[bool] = False
     """Whether passes must neither compute it in advance nor merge it with an equal one, as for a random layer."""
 
@@ -92,6 +94,7 @@ class Output(Layer):
     """Where a result leaves. Made by `Network.output`."""
 
     per_channel_operands = (0,)
+    takes_complex = True
 
     alias: str | None = None
     more_aliases: tuple[str, ...] = field(default=(), kw_only=True, repr=False)

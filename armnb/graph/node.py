@@ -121,6 +121,8 @@ def _check_operands(layer: Layer, inputs: Sequence[TensorInfo]) -> None:
     if (names := _operands_unless_taken(type(layer).infer, len(inputs))) is not None:
         raise GraphError(f"takes the operands ({names}), but was given {len(inputs)}")
     for position, tensor in enumerate(inputs):
+        if tensor.dtype.kind == "c" and layer.is_built_in and not layer.takes_complex:
+            raise GraphError(f"operand {position} is complex; take its parts with ComplexPart first")
         if tensor.quantization and tensor.quantization.axis is not None and position not in layer.per_channel_operands:
             raise GraphError(
                 f"operand {position} is quantized per channel, as only weights can be; Dequantize it first"

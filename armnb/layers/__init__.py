@@ -1,6 +1,9 @@
 """The layers, with Arm NN's families and spellings. Each is a frozen dataclass of its parameters."""
 
 from armnb.graph import Assign, Constant, Input, Layer, Output, Variable
+from armnb.layers.assembling import Col2Im, ConcatSequence, UpdateSlice
+from armnb.layers.assertion import Assert
+from armnb.layers.bits import Bitcast, Bitwise
 from armnb.layers.control import If, Loop
 from armnb.layers.conversion import Cast, ConvertFp16ToFp32, ConvertFp32ToFp16, Dequantize, Quantize, Reinterpret
 from armnb.layers.convolution import (
@@ -24,6 +27,7 @@ from armnb.layers.elementwise import (
 from armnb.layers.indexing import Gather, GatherElements, GatherNd, ScatterElements, ScatterNd
 from armnb.layers.interpolation import GridSample, Interpolate
 from armnb.layers.movement import BroadcastTo, Concat, Pad, Splitter, Stack, Tile
+from armnb.layers.noise import Random
 from armnb.layers.normalization import (
     BatchNormalization,
     InstanceNormalization,
@@ -35,9 +39,11 @@ from armnb.layers.placeholders import Deferred, StandIn
 from armnb.layers.pooling import Pooling1d, Pooling2d, Pooling3d
 from armnb.layers.products import BatchMatMul, Einsum
 from armnb.layers.recurrent import Gru, Lstm, QLstm, QuantizedLstm, Rnn, UnidirectionalSequenceLstm
-from armnb.layers.reduction import ArgMinMax, CumSum, LogSoftmax, Mean, Reduce, Softmax, TopK
+from armnb.layers.reduction import ArgMinMax, CumProd, CumSum, LogSoftmax, Mean, Reduce, Softmax, TopK
 from armnb.layers.reshaping import ExpandDims, Flatten, Reshape, Squeeze
 from armnb.layers.resize import Resize
+from armnb.layers.sampling import DeformableConvolution2d, RoiAlign
+from armnb.layers.selection import NonMaxSuppression, NonZero, Unique
 from armnb.layers.shuffling import (
     BatchToSpaceNd,
     ChannelShuffle,
@@ -49,28 +55,37 @@ from armnb.layers.shuffling import (
 )
 from armnb.layers.slicing import ReverseV2, Slice, StridedSlice
 from armnb.layers.sources import Fill, Range, Rank, Shape
+from armnb.layers.spectral import ComplexPart, Fourier
 from armnb.layers.weighted import FullyConnected
 
 __all__ = [
     "Activation",
     "ArgMinMax",
+    "Assert",
     "Assign",
     "BatchMatMul",
     "BatchNormalization",
     "BatchToSpaceNd",
+    "Bitcast",
+    "Bitwise",
     "BroadcastTo",
     "Cast",
     "ChannelShuffle",
+    "Col2Im",
     "Comparison",
+    "ComplexPart",
     "Concat",
+    "ConcatSequence",
     "Constant",
     "ConvertFp16ToFp32",
     "ConvertFp32ToFp16",
     "Convolution1d",
     "Convolution2d",
     "Convolution3d",
+    "CumProd",
     "CumSum",
     "Deferred",
+    "DeformableConvolution2d",
     "DepthToSpace",
     "DepthwiseConvolution2d",
     "Dequantize",
@@ -82,6 +97,7 @@ __all__ = [
     "Fill",
     "Flatten",
     "Floor",
+    "Fourier",
     "FullyConnected",
     "Gather",
     "GatherElements",
@@ -100,6 +116,8 @@ __all__ = [
     "Loop",
     "Lstm",
     "Mean",
+    "NonMaxSuppression",
+    "NonZero",
     "Normalization",
     "Output",
     "Pad",
@@ -111,6 +129,7 @@ __all__ = [
     "QLstm",
     "Quantize",
     "QuantizedLstm",
+    "Random",
     "Range",
     "Rank",
     "Reduce",
@@ -119,6 +138,7 @@ __all__ = [
     "Resize",
     "ReverseV2",
     "Rnn",
+    "RoiAlign",
     "ScatterElements",
     "ScatterNd",
     "Select",
@@ -137,5 +157,7 @@ __all__ = [
     "Transpose",
     "TransposeConvolution2d",
     "UnidirectionalSequenceLstm",
+    "Unique",
+    "UpdateSlice",
     "Variable",
 ]

@@ -93,7 +93,7 @@ def index_type(dtype: Any) -> str:
 def require_holds(dtype: dtypes.DType, value: Any) -> None:
     if not isinstance(value, Real):
         raise GraphError(f"a value must be a number, not {value!r}")
-    if not dtypes.is_float(dtype):
+    if dtype.kind in "iub":
         low, high = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
         if not low <= cast(float, value) <= high or value % 1:
             raise GraphError(f"{dtype} cannot hold the value {value}")

@@ -13,6 +13,7 @@ from armnb.layers.placeholders import ANY_OPERAND
 class ControlLayer(Layer):
     """A layer that runs child networks. A child sees nothing but its own inputs, and has no state."""
 
+    takes_complex = True
     per_channel_operands = ANY_OPERAND
     runs_every_time = True
 

@@ -91,6 +91,7 @@ def _of_type(x: TensorInfo, dtype: str) -> TensorInfo:
 class Reinterpret(ElementwiseLayer):
     """The same stored integers under another `quantization`, or under none. Nothing is computed."""
 
+    takes_complex = True
     per_channel_operands = (0,)
 
     quantization: Quantization | None = None

@@ -27,6 +27,8 @@ class Gather(Layer):
     Along the first `batch_dims` axes, each slice has indices of its own.
     """
 
+    takes_complex = True
+
     axis: int = 0
     batch_dims: int = 0
 

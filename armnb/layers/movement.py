@@ -17,6 +17,8 @@ PaddingMode = Literal["Constant", "Reflect", "Symmetric", "Edge", "Wrap"]
 class Concat(Layer):
     """Joins tensors along `axis`. A quantized output has the first operand's scale unless told otherwise."""
 
+    takes_complex = True
+
     axis: int = -1
 
     def __post_init__(self) -> None:
@@ -39,6 +41,8 @@ class Concat(Layer):
 class Stack(Layer):
     """Joins tensors of one shape along a new `axis`."""
 
+    takes_complex = True
+
     axis: int = 0
 
     def __post_init__(self) -> None:
@@ -56,6 +60,8 @@ class Stack(Layer):
 @dataclass(frozen=True)
 class Splitter(Layer):
     """Cuts `axis` into `parts`: a number of equal ones, or their sizes, of which one may be -1."""
+
+    takes_complex = True
 
     parts: int | tuple[int, ...]
     axis: int = -1
@@ -126,6 +132,8 @@ class Pad(Layer):
 class Tile(Layer):
     """Repeats the whole tensor `multiples[i]` times along each axis i."""
 
+    takes_complex = True
+
     multiples: tuple[int, ...]
 
     def __post_init__(self) -> None:
@@ -140,6 +148,8 @@ class Tile(Layer):
 @dataclass(frozen=True)
 class BroadcastTo(Layer):
     """The tensor as numpy's broadcasting would pair it with one of `shape`."""
+
+    takes_complex = True
 
     shape: tuple[int, ...]
 

@@ -15,6 +15,7 @@ ANY_OPERAND = tuple(range(64))
 class StandIn(Layer):
     """An operator that armnb lacks. The network can still be drawn, counted and cut, but this layer cannot run."""
 
+    takes_complex = True
     per_channel_operands = ANY_OPERAND
 
     operator: str
@@ -40,6 +41,7 @@ class Deferred(Layer):
     place. If they follow from the inputs' values, that happens during each run.
     """
 
+    takes_complex = True
     per_channel_operands = ANY_OPERAND
 
     layer: Layer
@@ -78,6 +80,7 @@ class Dynamic(Layer):
     The `outputs` have a new symbol for each size that is open until then. No pass looks inside.
     """
 
+    takes_complex = True
     per_channel_operands = ANY_OPERAND
     runs_every_time = True
 

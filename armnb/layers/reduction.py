@@ -115,9 +115,7 @@ class TopK(AxisLayer):
 
 
 @dataclass(frozen=True)
-class CumSum(AxisLayer):
-    """Running sums along `axis`: from its end if `reverse`, and without each element itself if `exclusive`."""
-
+class CumulativeLayer(AxisLayer):
     axis: int = -1
     exclusive: bool = False
     reverse: bool = False
@@ -129,6 +127,16 @@ class CumSum(AxisLayer):
         checks.require_number(x)
         shapes.resolve_axis(self.axis, x.rank)
         return TensorInfo(x.shape, x.dtype)
+
+
+@dataclass(frozen=True)
+class CumSum(CumulativeLayer):
+    """Running sums along `axis`: from its end if `reverse`, and without each element itself if `exclusive`."""
+
+
+@dataclass(frozen=True)
+class CumProd(CumulativeLayer):
+    """Running products along `axis`, with the parameters of CumSum."""
 
 
 @dataclass(frozen=True)

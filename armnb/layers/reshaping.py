@@ -13,6 +13,8 @@ from armnb.layers import checks
 class ShapeChange(Layer):
     """Its output can share its input's memory."""
 
+    takes_complex = True
+
 
 @dataclass(frozen=True)
 class Reshape(ShapeChange):

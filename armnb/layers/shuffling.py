@@ -14,6 +14,8 @@ Pattern = tuple[tuple[int, ...], tuple[int, ...]]
 
 @dataclass(frozen=True)
 class ShuffleLayer(Layer):
+    takes_complex = True
+
     def pattern(self, shape: tuple[int, ...]) -> Pattern:
         """(parts, order): the output's elements are those of `x.reshape(parts).transpose(order)`."""
         raise NotImplementedError

@@ -11,6 +11,8 @@ WHOLE = slice(None, None, 1)
 
 @dataclass(frozen=True)
 class SlicingLayer(Layer):
+    takes_complex = True
+
     def slices(self, rank: int) -> tuple[slice, ...]:
         """The numpy index that does the layer's work: a slice for each axis."""
         raise NotImplementedError

@@ -76,6 +76,7 @@ class Sizes(Layer):
 
 @dataclass(frozen=True)
 class MeasuringLayer(Layer):
+    takes_complex = True
     per_channel_operands = (0,)
 
     dtype: str = "int32"

@@ -103,7 +103,8 @@ class RandomFile:
         for x in self.inputs():
             inner = everything(x)
             # Engines differ in what they make of an infinity or a NaN, and the formats do not say.
-            if inner is None or not all(np.isfinite(values).all() for values in inner):
+            # LiteRT holds some results to float32's range, so its largest value counts as an infinity.
+            if inner is None or not all((np.abs(values) < np.finfo(np.float32).max).all() for values in inner):
                 continue
             expected = peer(x)
             for model in models:

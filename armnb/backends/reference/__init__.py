@@ -5,16 +5,22 @@ from functools import partial
 
 from armnb.backends.base import Backend, Workload, entry_for
 from armnb.backends.reference import (  # noqa: F401 (each fills in the table)
+    assembling,
+    bits,
     control,
     detection,
     elementwise,
     indexing,
     movement,
+    noise,
     normalization,
     products,
     recurrent,
     reduction,
     resize,
+    sampling,
+    selection,
+    spectral,
     windowed,
 )
 from armnb.backends.reference.table import FUNCTIONS, computes, evaluate, fold, require_room

@@ -8,7 +8,7 @@ import numpy as np
 from armnb.backends.reference.elementwise import truncating_divide
 from armnb.backends.reference.table import on_real_values, on_stored_values, real_values, rescale
 from armnb.graph import Array, Node, TensorInfo, dtypes
-from armnb.layers import ArgMinMax, CumSum, LogSoftmax, Reduce, Softmax, TopK
+from armnb.layers import ArgMinMax, CumProd, CumSum, LogSoftmax, Reduce, Softmax, TopK
 
 REDUCTIONS: dict[str, Callable[..., Array]] = {
     "Sum": np.sum,
@@ -65,12 +65,13 @@ def top_k(layer: TopK, x: Array) -> tuple[Array, Array]:
     return np.take_along_axis(x, best, layer.axis), best
 
 
-@on_real_values(CumSum)
-def cumulative_sum(layer: CumSum, x: Array) -> Array:
+@on_real_values(CumSum, CumProd)
+def cumulative(layer: CumSum | CumProd, x: Array) -> Array:
+    operation = np.add if isinstance(layer, CumSum) else np.multiply
     x = np.moveaxis(x, layer.axis, 0)[:: -1 if layer.reverse else 1]
     if layer.exclusive:
-        x = np.concatenate([np.zeros_like(x[:1]), x[:-1]])
-    return np.moveaxis(x.cumsum(0)[:: -1 if layer.reverse else 1], 0, layer.axis)
+        x = np.concatenate([np.full_like(x[:1], operation.identity), x[:-1]])
+    return np.moveaxis(operation.accumulate(x)[:: -1 if layer.reverse else 1], 0, layer.axis)
 
 
 @on_real_values(Softmax, LogSoftmax)

@@ -1,0 +1,27 @@
+"""The layer with which an importer states what it has assumed."""
+
+from dataclasses import dataclass
+
+from armnb.errors import GraphError
+from armnb.graph import TensorInfo, shapes
+from armnb.layers import checks
+from armnb.layers.reshaping import ShapeChange
+
+
+@dataclass(frozen=True)
+class Assert(ShapeChange):
+    """Passes its operand on if `holds` is 1, and else raises an error with `message`.
+
+    An importer defers `holds` to a tensor. If that follows from the input shapes, the check costs a run nothing.
+    """
+
+    message: str = "a condition that the model counts on does not hold"
+    holds: int = 1
+
+    def __post_init__(self) -> None:
+        self._set(holds=checks.integer("holds", self.holds))
+
+    def infer(self, x: TensorInfo) -> TensorInfo:
+        if shapes.conflict(self.holds, 1):
+            raise GraphError(self.message)
+        return x.reshaped(x.shape)

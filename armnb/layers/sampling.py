@@ -1,0 +1,106 @@
+"""Layers that read an image between its pixels, at places that are data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from armnb.errors import GraphError
+from armnb.graph import Layer, TensorInfo, shapes
+from armnb.layers import checks
+from armnb.layers.window import Padding, Pair, Window, as_padding, image_axes
+
+RoiPooling = Literal["Average", "Max"]
+
+
+@dataclass(frozen=True)
+class RoiAlign(Layer):
+    """Cuts regions out of NHWC images, and pools each to `size` (height, width).
+
+    Operands: the images, regions [count, 4] as (left, top, right, bottom), and the number of each region's image.
+    `scale` turns the regions' units into pixels, and `half_pixel` puts a pixel's centre at 0.5. Each output cell pools
+    `samples` by `samples` bilinear samples; 0 takes about one for each pixel. As in ONNX, "Max" is the largest of
+    the weighted pixels that the samples read.
+    """
+
+    size: Pair = 7
+    scale: float = 1.0
+    samples: int = 0
+    pooling: RoiPooling = "Average"
+    half_pixel: bool = True
+
+    def __post_init__(self) -> None:
+        self._set(
+            size=checks.pair("size", self.size),
+            scale=checks.number("scale", self.scale),
+            samples=checks.integer("samples", self.samples, 0),
+            pooling=checks.choice("pooling", self.pooling, RoiPooling),
+        )
+
+    @property
+    def variant(self) -> str:
+        return self.pooling
+
+    def infer(self, x: TensorInfo, regions: TensorInfo, images: TensorInfo) -> TensorInfo:
+        checks.require_rank("the input", x, *image_axes(2))
+        checks.require_real(x)
+        checks.require_real(regions)
+        checks.require_indices(images)
+        checks.require_shape("the regions", regions, (None, 4))
+        checks.require_shape("the numbers of the images", images, regions.shape[:1])
+        if 0 in x.shape[1:3]:
+            raise GraphError(f"cannot sample the empty image {x}")
+        return x.reshaped((shapes.common(regions.shape[0], images.shape[0]), *checks.items(self.size), x.shape[3]))
+
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        return 8 * max(self.samples, 1) ** 2 * outputs[0].size
+
+
+@dataclass(frozen=True)
+class DeformableConvolution2d(Layer):
+    """A float convolution in which each tap is moved by an offset of its own, and read bilinearly.
+
+    Operands: an NHWC input, weights [outputs, height, width, inputs / groups], offsets and optionally a mask. The
+    last two have the output's batch, height and width. For each of the `offset_groups` of input channels and each tap,
+    the offsets' channels hold a (down, across) in pixels, and the mask's a factor. All outside the image is 0.
+    """
+
+    stride: Pair = 1
+    padding: Padding = "valid"
+    dilation: Pair = 1
+    groups: int = 1
+    offset_groups: int = 1
+
+    def __post_init__(self) -> None:
+        self._set(
+            stride=checks.pair("stride", self.stride),
+            padding=as_padding(self.padding),
+            dilation=checks.pair("dilation", self.dilation),
+            groups=checks.integer("groups", self.groups, 1),
+            offset_groups=checks.integer("offset_groups", self.offset_groups, 1),
+        )
+
+    def window(self, kernel: tuple[int, ...]) -> Window:
+        """Return the window that the taps are moved from."""
+        return Window(kernel, self.stride, self.dilation, self.padding)
+
+    def infer(
+        self, x: TensorInfo, weights: TensorInfo, offsets: TensorInfo, mask: TensorInfo | None = None
+    ) -> TensorInfo:
+        checks.require_rank("the weights", weights, "outputs", "height", "width", "inputs / groups")
+        checks.require_alike(x, weights, offsets, *([mask] if mask else []))
+        checks.require_real(x)
+        if x.quantization:
+            raise GraphError("takes only floats; Dequantize its operands first")
+        outputs, height, width, per_group = weights.sizes
+        checks.require_shape("the input", x, (None, None, None, per_group * self.groups))
+        if outputs % self.groups or per_group * self.groups % self.offset_groups:
+            raise GraphError(f"the weights {weights} do not divide into its groups and its offset_groups")
+        shape, taps = self.window((height, width)).output_shape(x.shape, outputs), self.offset_groups * height * width
+        checks.require_shape("the offsets", offsets, (*shape[:3], 2 * taps))
+        if mask:
+            checks.require_shape("the mask", mask, (*shape[:3], taps))
+        return x.reshaped(shape)
+
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        return 2 * outputs[0].size * math.prod(inputs[1].sizes[1:])
