@@ -1,19 +1,52 @@
 """The errors with which the importers refuse a model."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from armnb.errors import Error, FileError, LimitError, UnsupportedError
 
-ADVICE = "Export the model without them, or load it with strict=False and cut them off with net.extract"
+MOST_LISTED = 20
 
 
 def as_refusal(error: Error, place: str) -> Error:
-    """What went wrong with one operator, as a fault of its file unless it is armnb that falls short."""
+    """Return what went wrong with one operator, as a fault of its file unless it is armnb that falls short."""
     return (type(error) if isinstance(error, UnsupportedError | LimitError) else FileError)(f"{place}: {error}")
 
 
-def refuse_missing(operators: Iterable[str]) -> None:
-    if missing := Counter(operators):
-        listed = ", ".join(f"{name} ({count}x)" for name, count in sorted(missing.items()))
-        raise UnsupportedError(f"armnb lacks these operators: {listed}. {ADVICE}")
+class Shortfalls:
+    """Collects all that armnb lacks for one model, so that one error can list it."""
+
+    def __init__(self, runtime: str) -> None:
+        self._runtime = runtime
+        self._operators: Counter[str] = Counter()
+        self._places: defaultdict[str, list[str]] = defaultdict(list)
+
+    def __bool__(self) -> bool:
+        return bool(self._operators or self._places)
+
+    def add_operators(self, names: Iterable[str]) -> None:
+        """Note operators that armnb does not have at all."""
+        self._operators.update(names)
+
+    def add_reason(self, place: str, error: Error) -> None:
+        """Note a type, an option or a form that armnb does not take at this place of the file."""
+        self._places[str(error)].append(place)
+
+    def refuse_if_any(self) -> None:
+        """Raise the one error, if anything was noted."""
+        lines = []
+        if self._operators:
+            listed = ", ".join(f"{name} ({count}x)" for name, count in sorted(self._operators.items()))
+            lines.append(f"armnb lacks these operators: {listed}.")
+        for reason, (first, *others) in list(self._places.items())[:MOST_LISTED]:
+            lines.append(f"{first} and {len(others)} more: {reason}." if others else f"{first}: {reason}.")
+        if len(self._places) > MOST_LISTED:
+            lines.append(f"There are {len(self._places) - MOST_LISTED} more reasons.")
+        if lines:
+            raise UnsupportedError("\n".join([*lines, self._advice()]))
+
+    def _advice(self) -> str:
+        return (
+            "You can load it with strict=False, to draw it and to run the other layers with net.extract; "
+            f"look for another version where you got it, such as a plain float32 one; or run it in {self._runtime}."
+        )

@@ -118,7 +118,7 @@ def top_k(values: Values, layer: layers.TopK, x: Tensor, k: Tensor) -> Call:
     return settle(values, layer, [x], open_outputs, k=k)
 
 
-def opened(x: Tensor, axes: Sequence[int]) -> TensorInfo:
+def opened(x: TensorInfo, axes: Sequence[int]) -> TensorInfo:
     """x, with nothing known of these axes."""
     unknown = {shapes.resolve_axis(axis, x.rank) for axis in axes}
     return x.reshaped(tuple(None if axis in unknown else dim for axis, dim in enumerate(x.shape)))

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from armnb import layers
-from armnb.errors import UnsupportedError
+from armnb.errors import FileError, UnsupportedError
 from armnb.formats import sized
 from armnb.formats.onnx.context import OperatorContext, converts
 from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.schema import as_dtype
+from armnb.formats.onnx.values import Value
 from armnb.graph import Layer, Tensor, dtypes
 from armnb.layers import Activation, Comparison, ElementwiseBinary, ElementwiseUnary
 
@@ -28,6 +29,9 @@ WITHOUT_ATTRIBUTES: dict[str, Layer] = {
     "And": layers.LogicalBinary("LogicalAnd"),
     "Or": layers.LogicalBinary("LogicalOr"),
     "Xor": Comparison("NotEqual"),
+    "BitwiseAnd": layers.Bitwise("And"),
+    "BitwiseOr": layers.Bitwise("Or"),
+    "BitwiseXor": layers.Bitwise("Xor"),
     "Not": ElementwiseUnary("LogicalNot"),
     "Where": layers.Select(),
     "Floor": layers.Floor(),
@@ -122,6 +126,26 @@ def modulo(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     return emit.binary("TruncMod" if op.attribute("fmod", 0) else "FloorMod", *op.operands())
 
 
+@converts("BitwiseNot")
+def bitwise_not(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x = op.operand(0)
+    return emit.add(layers.Bitwise("Xor"), x, emit.constant(~np.zeros((), x.dtype)))
+
+
+@converts("BitShift")
+def bit_shift(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    is_left = op.require("direction", "LEFT", "RIGHT") == "LEFT"
+    return emit.add(layers.Bitwise("ShiftLeft" if is_left else "ShiftRight"), *op.operands())
+
+
+@converts("BitCast")
+def bit_cast(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, dtype = op.operand(0), as_dtype(op.attribute("to"))
+    if dtype.itemsize != x.dtype.itemsize:
+        raise FileError(f"{x.dtype} and {dtype} do not have the same width")
+    return emit.add(layers.Bitcast(dtype.name), x)
+
+
 @converts("IsNaN")
 def is_nan(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     return emit.compare("NotEqual", op.operand(0), op.operand(0))
@@ -142,15 +166,15 @@ def cast(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 
 @converts("Identity")
-def identity(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    return op.stored(0)
+def identity(op: OperatorContext, emit: OnnxEmitter) -> Value:
+    return op.stored(0) if isinstance(op.tensor_or_sequence(0), Tensor) else op.sequence(0)
 
 
 @converts("Dropout")
 def dropout(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
     op.ignore("ratio", "seed")
     if op.has(2) and op.value(2, "training_mode").any():
-        raise UnsupportedError("it is in training mode; export the model for inference")
+        raise UnsupportedError("it is in training mode, and armnb runs only inference")
     x = op.operand(0)
     if not op.wants(1):
         return [x]

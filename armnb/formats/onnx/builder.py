@@ -5,12 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 
-from armnb.errors import FileError, blaming
+from armnb.errors import FileError, UnsupportedError, blaming
+from armnb.formats.composed import RUN_COUNTER
 from armnb.formats.onnx.emitter import OnnxEmitter
+from armnb.formats.onnx.narrow_floats import with_float32_between_layers
 from armnb.formats.onnx.schema import Operator, array_of, text
-from armnb.graph import Constant, Input, Layout, Network, Node, Origin, Output, Tensor, TensorInfo
+from armnb.formats.onnx.scope import Scope
+from armnb.formats.onnx.values import Value, mapped
+from armnb.graph import Assign, Constant, Input, Layout, Network, Node, Origin, Output, Tensor, TensorInfo, Variable
 from armnb.graph.limits import require_count
 from armnb.graph.names import Names
 from armnb.graph.node import infer_outputs
@@ -22,89 +27,168 @@ LONGEST_NAME = 100
 
 
 class Builder:
-    """A layer has its node's name. Those that serve it add their kind to that, as in "conv1:transpose"."""
+    """Collects the layers of the main graph, or of a subgraph inside the scope `outer`.
 
-    def __init__(self, graph: onnx.GraphProto, operators: list[Operator], path: Path) -> None:
-        self.values, self._path = Values(), path
+    A layer has its node's name. Those that serve it add their kind to that, as in "conv1:transpose".
+    """
+
+    def __init__(
+        self, graph: onnx.GraphProto, operators: list[Operator], path: Path, outer: Scope | None = None
+    ) -> None:
+        self.values, self._path, self._outer = Values(), path, outer
+        self.captured: dict[Tensor, Tensor] = {}
+        """For each tensor that a subgraph reads from outside: the input through which it comes in."""
+        self.iteration: Tensor | None = None
+        """In the body of a loop: the input that counts the iterations."""
         self._initializers: dict[str, Any] = {text(tensor.name): tensor for tensor in graph.initializer}
         self._initializers |= {text(tensor.values.name): tensor for tensor in graph.sparse_initializer}
-        self._tensors: dict[str, Tensor] = {}
+        self._named: dict[str, Value] = {}
+        self._from_outside: dict[str, Value] = {}
         self._producers: dict[Tensor, Node] = {}
         self._placed: dict[Tensor, Tensor] = {}
         """For each constant that a layer reads: the output of its own layer."""
         self._nodes: list[Node] = []
+        self._random_key: Tensor | None = None
         self._layer_names, self._output_names = Names(), Names()
         self._names = [self._layer_names.claim(_layer_name(operator, i)) for i, operator in enumerate(operators)]
         written = (name for operator in operators for name in operator.outputs)
         self._tensor_names = Names([*written, *self._initializers, *(text(value.name) for value in graph.input)])
 
     def has(self, name: str) -> bool:
-        return name in self._tensors or name in self._initializers
+        """Whether the graph itself has a value of this name so far."""
+        return name in self._named or name in self._initializers
 
     def emitter(self) -> OnnxEmitter:
+        """Return an emitter for the layers of one operator."""
         return OnnxEmitter(self.values, self._producers)
 
-    def tensor(self, name: str, widen: bool = False) -> Tensor:
-        """`widen` takes 4-bit integers as 8-bit ones."""
-        if name not in self._tensors:
-            if name not in self._initializers:
-                raise FileError(f"tensor {name!r} is read, but nothing writes it")
+    def value(self, name: str, widen: bool = False) -> Value:
+        """Return what a name stands for. `widen` takes 4-bit integers as 8-bit ones."""
+        if not self.has(name):
+            return self._value_from_outside(name, widen)
+        if name not in self._named:
             with blaming(f"tensor {name!r}"):
                 value = array_of(self._initializers[name], self._path)
                 if widen and value.dtype.name.endswith("int4"):
                     return self.emitter().constant(value.astype(value.dtype.name.replace("4", "8")), name=name)
-                self._tensors[name] = self.emitter().constant(value, name=name)
-        return self._tensors[name]
+                self._named[name] = self.emitter().constant(value, name=name)
+        return self._named[name]
+
+    def tensor(self, name: str) -> Tensor:
+        """Return the tensor of this name."""
+        if not isinstance(value := self.value(name), Tensor):
+            raise UnsupportedError("it is a sequence, and armnb gives out only tensors")
+        return value
+
+    def bind(self, name: str, value: Value) -> None:
+        """Let a name stand for this value."""
+        self._named[name] = value
+
+    def capture(self, outside: Tensor) -> Tensor:
+        """Return the tensor through which a subgraph reads one from outside. A constant is read as it is."""
+        if outside.value is not None:
+            return outside
+        if outside not in self.captured:
+            self.captured[outside] = self.add_child_input(outside.name or "captured", outside.reshaped(outside.shape))
+        return self.captured[outside]
 
     def add_input(self, name: str, info: TensorInfo) -> None:
-        if not name or name in self._tensors:
+        """Add an input of the main graph."""
+        if not name or name in self._named:
             raise FileError("its name is empty or taken")
-        infer_outputs(Input(info), ())
-        self._tensors[name] = Tensor(info.shape, info.dtype, info.quantization, name=name)
-        self._keep(Node(self._layer_names.claim(name), Input(info), (), (self._tensors[name],), Origin((name,))))
+        self._named[name] = self._add_source(name, Input(info), Origin((name,)))
 
-    def add_output(self, name: str, layer_name: str) -> None:
-        x = self._place(self.tensor(name), "")
+    def add_child_input(self, wish: str, info: TensorInfo) -> Tensor:
+        """Add an input of a subgraph, with a name like `wish`."""
+        return self._add_source(self._tensor_names.claim(wish), Input(info))
+
+    def add_output(self, x: Tensor, name: str, layer_name: str) -> None:
+        """Make x an output called `name`."""
+        x = self._place(x, "")
         output = Tensor(x.shape, x.dtype, x.quantization, name=self._output_names.claim(name))
         self._nodes.append(Node(self._layer_names.claim(layer_name), Output(), (x,), (output,), Origin((name,))))
 
-    def add_operator(self, index: int, operator: Operator, emit: OnnxEmitter, results: Sequence[Tensor]) -> None:
-        named = [(name, tensor) for name, tensor in zip(operator.outputs, results, strict=False) if name]
+    def random_key(self) -> Tensor:
+        """Return the key of the random layers: the number of the run, and of the iteration of each loop around them."""
+        if self._random_key is None:
+            self._random_key = self.capture(self._outer.random_key()) if self._outer else self._add_run_counter()
+            if self.iteration:
+                emit = self.emitter()
+                key = emit.vector(self._random_key, emit.reshape(self.iteration, 1))
+                (self._random_key,) = self.add_layers("random_key", emit, [key])
+        return self._random_key
+
+    def add_operator(self, index: int, operator: Operator, emit: OnnxEmitter, results: Sequence[Value]) -> None:
+        """Name and keep the layers that an operator has become. `results` are its outputs."""
+        named = [(name, value) for name, value in zip(operator.outputs, results, strict=False) if name]
         if taken := [name for name, _ in named if self.has(name)]:
             raise FileError(f"tensor {taken[0]!r} is written twice")
-        file_names = {tensor: name for name, tensor in reversed(named)}
-        own, main = self._names[index], emit.main or next(reversed(emit.nodes), None)
-        renamed: dict[Tensor, Tensor] = {}
-        layouts = _layouts(emit.nodes, file_names)
-        for node in emit.nodes:
-            name = (
-                own
-                if node is main
-                else self._layer_names.claim(f"{own}:{(node.layer.variant or node.layer.type).lower()}")
-            )
-            for tensor in node.outputs:
-                wish = f"{own}:result" if node is main else name
-                renamed[tensor] = replace(tensor, name=file_names.get(tensor) or self._tensor_names.claim(wish))
-                del self._producers[tensor]
-            inputs = tuple(renamed.get(tensor) or self._place(tensor, own) for tensor in node.inputs)
-            origin = Origin(tuple(name for name, _ in named), index) if node is main else Origin((), index, own)
-            self._keep(
-                Node(name, node.layer, inputs, tuple(renamed[t] for t in node.outputs), origin, layouts.get(node))
-            )
-        for name, tensor in named:
-            is_new_constant = tensor.value is not None and tensor is not self._tensors.get(tensor.name)
-            self._tensors[name] = replace(tensor, name=name) if is_new_constant else renamed.get(tensor, tensor)
+        file_names = {value: name for name, value in reversed(named) if isinstance(value, Tensor)}
+        renamed = self._add_nodes(self._names[index], emit, Origin(tuple(name for name, _ in named), index), file_names)
+        for name, value in named:
+            if isinstance(value, Tensor) and value.value is not None and value is not self._named.get(value.name):
+                self._named[name] = replace(value, name=name)
+            else:
+                self._named[name] = mapped(value, lambda tensor: renamed.get(tensor, tensor))
 
-    def network(self, name: str) -> Network:
-        """Without the shape arithmetic and the constants that turned out not to be needed."""
+    def add_layers(self, wish: str, emit: OnnxEmitter, results: Sequence[Tensor]) -> list[Tensor]:
+        """Name and keep layers that belong to no operator. Return `results` as the network now has them."""
+        renamed = self._add_nodes(self._layer_names.claim(wish), emit, Origin(()), {})
+        return [renamed.get(tensor, tensor) for tensor in results]
+
+    def network(self, name: str, inputs: Sequence[Tensor] = ()) -> Network:
+        """Return the network, without unneeded constants and shape arithmetic. `inputs` gives a subgraph's order."""
         needed: set[Tensor] = set()
-        kept = []
+        first, kept = [self._producers[tensor] for tensor in inputs], []
         for node in reversed(self._nodes):
             is_spare = self.values.is_static(node.output) or (node.origin and node.origin.part_of)
             if not is_spare or not needed.isdisjoint(node.outputs):
                 kept.append(node)
                 needed.update(node.inputs)
-        return Network.of_nodes(name, reversed(kept))
+        nodes = dict.fromkeys([*first, *reversed(kept)])
+        return with_float32_between_layers(Network.of_nodes(name, nodes))
+
+    def _value_from_outside(self, name: str, widen: bool) -> Value:
+        if name not in self._from_outside:
+            if self._outer is None or (value := self._outer.value(name, widen)) is None:
+                raise FileError(f"tensor {name!r} is read, but nothing writes it")
+            self._from_outside[name] = mapped(value, self.capture)
+        return self._from_outside[name]
+
+    def _add_source(self, name: str, layer: Input, origin: Origin | None = None) -> Tensor:
+        (info,) = infer_outputs(layer, ())
+        tensor = Tensor(info.shape, info.dtype, info.quantization, name=name)
+        self._keep(Node(self._layer_names.claim(name), layer, (), (tensor,), origin))
+        return tensor
+
+    def _add_run_counter(self) -> Tensor:
+        start, emit = np.zeros(1, np.int64), self.emitter()
+        variable = Variable(TensorInfo(start.shape, start.dtype), initial=start)
+        runs = self._add_source(self._tensor_names.claim(RUN_COUNTER), variable)
+        (following,) = self.add_layers(f"{runs.name}:next", emit, [emit.binary("Add", runs, 1)])
+        name = self._layer_names.claim(f"{runs.name}:assign")
+        output = replace(following, name=self._output_names.claim(name))
+        self._nodes.append(Node(name, Assign(variable=runs.name), (following,), (output,)))
+        return runs
+
+    def _add_nodes(
+        self, own: str, emit: OnnxEmitter, origin: Origin, file_names: dict[Tensor, str]
+    ) -> dict[Tensor, Tensor]:
+        """Keep an emitter's layers, of which the main one is called `own`. Return their outputs' named forms."""
+        main, layouts = emit.main or next(reversed(emit.nodes), None), _layouts(emit.nodes, file_names)
+        renamed: dict[Tensor, Tensor] = {}
+        for node in emit.nodes:
+            kind = (node.layer.variant or node.layer.type).lower()
+            name = own if node is main else self._layer_names.claim(f"{own}:{kind}")
+            for tensor in node.outputs:
+                wish = f"{own}:result" if node is main else name
+                renamed[tensor] = replace(tensor, name=file_names.get(tensor) or self._tensor_names.claim(wish))
+                del self._producers[tensor]
+            inputs = tuple(renamed.get(tensor) or self._place(tensor, own) for tensor in node.inputs)
+            outputs = tuple(renamed[tensor] for tensor in node.outputs)
+            source = origin if node is main else Origin((), origin.operator, own)
+            self._keep(Node(name, node.layer, inputs, outputs, source, layouts.get(node)))
+        return renamed
 
     def _keep(self, node: Node) -> None:
         require_count(len(self._nodes) + 1, "layers")
@@ -117,7 +201,7 @@ class Builder:
         if tensor.value is None:
             return tensor
         if tensor not in self._placed:
-            is_the_files = self._tensors.get(tensor.name) is tensor
+            is_the_files = self._named.get(tensor.name) is tensor
             name = tensor.name if is_the_files else self._tensor_names.claim(f"{tensor.name or reader}:constant")
             layer = Constant(tensor.reshaped(tensor.shape), tensor.value)
             self._placed[tensor] = replace(tensor, name=name, value=layer.value)

@@ -1,6 +1,5 @@
 """One operator being converted: its operands and attributes, and the table of converters."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,9 @@ from onnx import helper
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.schema import Operator, array_of, text
+from armnb.formats.onnx.scope import Scope
+from armnb.formats.onnx.subgraph import Convert, Subgraph
+from armnb.formats.onnx.values import ListedSequence, PackedSequence, Value
 from armnb.formats.table import Converters
 from armnb.graph import Array, Tensor, shapes
 from armnb.graph.limits import require_count
@@ -22,12 +24,21 @@ converts = CONVERTERS.register
 """`@converts(*codes)` registers `converter(op, emit)`, which returns the output or a sequence of them."""
 
 
+def operands_of(operator: Operator, scope: Scope) -> list[Value | None]:
+    """Return an operator's operands, with None for each that is left out."""
+    return [scope.value(name, operator.code == "DequantizeLinear") if name else None for name in operator.inputs]
+
+
 class OperatorContext:
     """One operator's operands and attributes, as its converter reads them."""
 
-    def __init__(self, operator: Operator, operands: Sequence[Tensor | None], emit: OnnxEmitter, path: Path) -> None:
+    def __init__(
+        self, operator: Operator, scope: Scope, emit: OnnxEmitter, path: Path, convert: Convert, serial_number: int
+    ) -> None:
         self.operator, self.code, self.opset = operator, operator.code, operator.opset
-        self._operands, self._emit, self._path = operands, emit, path
+        self.random_key, self.serial_number = scope.random_key, serial_number
+        self._operands = operands_of(operator, scope)
+        self._scope, self._emit, self._path, self._convert = scope, emit, path, convert
         self.unread = set(operator.attributes)
         """An attribute that its converter never asks for would be ignored, and the result perhaps wrong."""
 
@@ -41,10 +52,26 @@ class OperatorContext:
     def wants(self, position: int) -> bool:
         return position < len(self.operator.outputs) and bool(self.operator.outputs[position])
 
+    def tensor_or_sequence(self, position: int) -> Value:
+        """Return an operand as it is."""
+        if position >= self.count or (value := self._operands[position]) is None:
+            raise FileError(f"operand {position} is missing")
+        return value
+
+    def sequence(self, position: int) -> ListedSequence | PackedSequence:
+        """Return an operand that has to be a sequence."""
+        if isinstance(value := self.tensor_or_sequence(position), Tensor):
+            raise FileError(f"operand {position} is a tensor, and not a sequence")
+        return value
+
+    def subgraph(self, name: str) -> Subgraph:
+        """Return an attribute that is a graph."""
+        return Subgraph(self.attribute(name), self._scope, self._path, self._convert)
+
     def stored(self, position: int) -> Tensor:
         """Return an operand with the quantization that it came with, for operators that only move its elements."""
-        if position >= self.count or (tensor := self._operands[position]) is None:
-            raise FileError(f"operand {position} is missing")
+        if not isinstance(tensor := self.tensor_or_sequence(position), Tensor):
+            raise FileError(f"operand {position} is a sequence, and not a tensor")
         return self._emit.plain(tensor) if tensor.quantization and tensor.quantization.axis is not None else tensor
 
     def operand(self, position: int) -> Tensor:
@@ -56,7 +83,7 @@ class OperatorContext:
     def value(self, position: int, what: str) -> Array:
         """Return an operand that is one of the layer's parameters here, and so has to be constant."""
         if (value := self.stored(position).value) is None:
-            raise UnsupportedError(f"its {what} is computed at run time; export the model with it fixed")
+            raise UnsupportedError(f"its {what} is computed at run time, and armnb needs a constant there")
         return value
 
     def attribute(self, name: str, default: Any = REQUIRED) -> Any:

@@ -1,7 +1,7 @@
 """Operators that read or write at positions given as data."""
 
 from armnb import layers
-from armnb.formats import sized
+from armnb.formats import composed, sized
 from armnb.formats.onnx.context import OperatorContext, converts
 from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.graph import Tensor, shapes
@@ -34,3 +34,21 @@ def one_hot(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     classes = emit.reshape(classes, 0, *[1] * (indices.rank - axis))
     off, on = (emit.add(layers.Gather(), op.operand(2), emit.constant(position)) for position in (0, 1))
     return emit.select(emit.compare("Equal", emit.add(layers.ExpandDims(axis), indices), classes), on, off)
+
+
+@converts("TensorScatter")
+def tensor_scatter(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    """Writes each image's update into its cache, from a position of its own on one axis."""
+    cache, update, axis = op.operand(0), op.operand(1), op.attribute("axis", -2)
+    places = emit.positions(update, axis)
+    if op.has(2):
+        places = emit.binary("Add", places, composed.along(emit, op.operand(2), 0, update.rank))
+    if op.require("mode", "linear", "circular") == "circular":
+        places = emit.binary("FloorMod", places, emit.size(cache, axis))
+    return emit.add(layers.ScatterElements("Update", axis), cache, composed.spread_like(emit, places, update), update)
+
+
+@converts("ReverseSequence")
+def reverse_sequence(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    axes = op.attribute("batch_axis", 1), op.attribute("time_axis", 0)
+    return composed.reversed_sequences(emit, op.stored(0), op.operand(1), *axes)

@@ -10,13 +10,14 @@ from armnb import layers
 from armnb.graph import Network, Node, Origin, Tensor, dtypes
 from armnb.graph.names import Names
 from armnb.layers import Deferred
+from armnb.layers.control import ControlLayer
 from armnb.layers.reshaping import ShapeChange
 from armnb.layers.shuffling import ShuffleLayer
 from armnb.layers.slicing import SlicingLayer
 from armnb.layers.sources import MeasuringLayer
 
 FLOAT32 = dtypes.as_dtype("float32")
-NEEDS_STORED_TYPE = layers.Output | layers.StandIn
+NEEDS_STORED_TYPE = layers.Output | layers.StandIn | ControlLayer | layers.Bitcast
 MOVING = (
     ShapeChange | ShuffleLayer | SlicingLayer | MeasuringLayer | layers.Concat | layers.Stack | layers.Splitter
     | layers.Gather | layers.GatherNd | layers.GatherElements | layers.Tile | layers.BroadcastTo | layers.Cast

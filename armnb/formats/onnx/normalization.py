@@ -16,7 +16,7 @@ def batch_normalization(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     op.ignore("momentum")
     op.require("spatial", 1)
     if op.attribute("training_mode", 0) or op.wants(1):
-        raise UnsupportedError("it is in training mode; export the model for inference")
+        raise UnsupportedError("it is in training mode, and armnb runs only inference")
     x, gamma, beta, mean, variance = op.operands()
     layer = layers.BatchNormalization(op.attribute("epsilon", 1e-5), axis=min(1, x.rank - 1))
     return emit.add(layer, x, mean, variance, beta, gamma)

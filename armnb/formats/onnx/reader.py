@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 from armnb.errors import Error, FileError, GraphError, UnsupportedError, blaming
-from armnb.formats.missing import as_refusal, refuse_missing
+from armnb.formats.missing import Shortfalls, as_refusal
 from armnb.formats.onnx.builder import Builder
-from armnb.formats.onnx.convert import Conversion, Scope
-from armnb.formats.onnx.narrow_floats import with_float32_between_layers
+from armnb.formats.onnx.convert import Conversion
 from armnb.formats.onnx.quantized import quantization_of
 from armnb.formats.onnx.schema import Operator, declared, in_running_order, opsets_of, text
+from armnb.formats.onnx.scope import Scope
 from armnb.graph import Network, Tensor, TensorInfo
 from armnb.graph.limits import require_count
 from armnb.layers import StandIn
@@ -23,35 +22,65 @@ READING_QUANTIZED = ("DequantizeLinear", "QLinearConv", "QLinearMatMul")
 
 
 def read_onnx(model: onnx.ModelProto, file: Path, strict: bool) -> Network:
-    require_count(len(model.graph.node), "operators")
-    opsets = opsets_of(model)
-    operators = [Operator.of(node, opsets) for node in model.graph.node]
-    builder, conversion = Builder(model.graph, operators, file), Conversion(model, operators, file)
-    if strict:
-        refuse_missing(name for operator in operators for name in conversion.missing(operator))
-    stand_ins = None if strict else _StandIns(model)
+    """Return a model's Network. Unless `strict`, an operator that cannot be converted becomes a StandIn."""
+    return _Reader(model, file, strict).network()
 
-    for value in model.graph.input:
-        # Before IR version 4, every initializer is listed as an input too.
-        if not builder.has(name := text(value.name)):
-            with blaming(f"input {name!r}"):
-                info = stand_ins.info(name, None) if stand_ins else declared(value.type)
-                builder.add_input(name, _with_quantization(name, info, operators, builder))
-    for index, operator in in_running_order(operators):
+
+class _Reader:
+    """Goes on with StandIn layers even if it is strict, so that its refusal can list all that is missing."""
+
+    def __init__(self, model: onnx.ModelProto, file: Path, strict: bool) -> None:
+        require_count(len(model.graph.node), "operators")
+        self.graph, self.name, self.strict, self.opsets = model.graph, file.stem, strict, opsets_of(model)
+        self.operators = [Operator.of(node, self.opsets) for node in model.graph.node]
+        self.builder, self.conversion = Builder(model.graph, self.operators, file), Conversion(model, file)
+        self.stand_ins, self.shortfalls = _StandIns(model), Shortfalls("ONNX Runtime")
+
+    def network(self) -> Network:
+        for value in self.graph.input:
+            # Before IR version 4, every initializer is listed as an input too.
+            if not self.builder.has(name := text(value.name)):
+                self._add_input(name, value.type)
+        for index, operator in in_running_order(self.operators):
+            self._add_operator(index, operator)
+        for number, value in enumerate(self.graph.output):
+            self._add_output(text(value.name), "output" if len(self.graph.output) == 1 else f"output_{number}")
+        if self.strict:
+            self.shortfalls.refuse_if_any()
+        return self.builder.network(self.name)
+
+    def _add_input(self, name: str, kind: onnx.TypeProto) -> None:
+        with blaming(place := f"input {name!r}"):
+            try:
+                info = declared(kind)
+            except UnsupportedError as error:
+                self.shortfalls.add_reason(place, error)
+                info = self.stand_ins.info(name, None)
+            self.builder.add_input(name, _with_quantization(name, info, self.operators, self.builder))
+
+    def _add_operator(self, index: int, operator: Operator) -> None:
+        guessed = self.stand_ins.guessed
+        if reads_a_guess := bool(guessed) and not guessed.isdisjoint(operator.reads()):
+            guessed.update(operator.outputs)
         try:
             with _converting():
-                scope, emit = (
-                    Scope(partial(builder.tensor, widen=operator.code == "DequantizeLinear"), opsets),
-                    builder.emitter(),
-                )
-                builder.add_operator(index, operator, emit, conversion.convert(operator, scope, emit))
+                scope, emit = Scope(self.builder.value, self.builder.random_key, self.opsets), self.builder.emitter()
+                self.builder.add_operator(index, operator, emit, self.conversion.convert(operator, scope, emit))
         except Error as error:
-            if stand_ins is None or not (isinstance(error, UnsupportedError | GraphError) or stand_ins.used):
-                raise as_refusal(error, f"node {text(operator.proto.name) or index!r} ({operator.code})") from None
-            stand_ins.add(builder, index, operator, str(error))
-    for number, value in enumerate(model.graph.output):
-        builder.add_output(text(value.name), "output" if len(model.graph.output) == 1 else f"output_{number}")
-    return with_float32_between_layers(builder.network(file.stem))
+            is_lacking = isinstance(error, UnsupportedError)
+            if not (is_lacking or self.shortfalls or (isinstance(error, GraphError) and not self.strict)):
+                raise as_refusal(error, operator.place(index)) from None
+            if names := list(self.conversion.missing(operator, self.opsets)):
+                self.shortfalls.add_operators(names)
+            elif (is_lacking and not reads_a_guess) or not self.shortfalls:
+                self.shortfalls.add_reason(operator.place(index), error)
+            self.stand_ins.add(self.builder, index, operator, str(error))
+
+    def _add_output(self, name: str, layer_name: str) -> None:
+        try:
+            self.builder.add_output(self.builder.tensor(name), name, layer_name)
+        except UnsupportedError as error:
+            self.shortfalls.add_reason(f"output {name!r}", error)
 
 
 @contextmanager
@@ -79,19 +108,22 @@ class _StandIns:
     """What follows a StandIn may not fit the shapes that were guessed for it, and then becomes one too."""
 
     def __init__(self, model: onnx.ModelProto) -> None:
-        self.used, self._model = False, model
+        self._model, self._has_inferred = model, False
+        self.guessed: set[str] = set()
+        """The tensors whose type is a guess, and all that follow from one."""
         self._types = {text(value.name): value.type for value in model.graph.input}
 
     def info(self, name: str, operand: Tensor | None) -> TensorInfo:
         with suppress(Error, KeyError):
             return declared(self._types[name])
+        self.guessed.add(name)
         return (
             TensorInfo((None,) * operand.rank, operand.dtype) if operand else TensorInfo((None,), np.dtype("float32"))
         )
 
     def add(self, builder: Builder, index: int, operator: Operator, reason: str) -> None:
-        if not self.used:
-            graph, self.used = self._model.graph, True
+        if not self._has_inferred:
+            graph, self._has_inferred = self._model.graph, True
             with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
                 graph = onnx.shape_inference.infer_shapes(self._model, data_prop=True).graph
             self._types |= {text(value.name): value.type for value in (*graph.output, *graph.value_info)}

@@ -68,10 +68,10 @@ def top_k(op: OperatorContext, emit: OnnxEmitter) -> Any:
     return emit.add(*sized.top_k(emit.values, layer, op.operand(0), emit.scalar(op.tensor_setting("k", 1))))
 
 
-@converts("CumSum")
-def cumulative_sum(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+@converts("CumSum", "CumProd")
+def cumulative(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     exclusive, reverse = (bool(op.attribute(name, 0)) for name in ("exclusive", "reverse"))
-    return emit.add(layers.CumSum(op.value(1, "axis").item(), exclusive, reverse), op.operand(0))
+    return emit.add(getattr(layers, op.code)(op.value(1, "axis").item(), exclusive, reverse), op.operand(0))
 
 
 @converts("Softmax", "LogSoftmax", "Hardmax")

@@ -3,14 +3,14 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from heapq import heappop, heappush
 from pathlib import Path
 from typing import Any
 
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import helper, numpy_helper
+from onnx import numpy_helper
 
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats.external import read_external
@@ -44,15 +44,27 @@ class Operator:
             code, opsets.get(domain, 1), tuple(map(text, node.input)), tuple(map(text, node.output)), attributes, node
         )
 
+    def bound(self, arguments: dict[str, onnx.AttributeProto]) -> "Operator":
+        """Return the operator with a function's arguments in the place of the attributes that refer to them."""
+        given = {key: arguments.get(a.ref_attr_name) if a.ref_attr_name else a for key, a in self.attributes.items()}
+        return replace(self, attributes={key: value for key, value in given.items() if value is not None})
+
+    def place(self, index: int) -> str:
+        """Return how an error names the operator, which is number `index` of its graph."""
+        return f"node {text(self.proto.name) or index!r} ({self.code})"
+
     def subgraphs(self) -> list[onnx.GraphProto]:
         return [attribute.g for attribute in self.attributes.values() if attribute.HasField("g")]
 
     def reads(self) -> Iterator[str]:
-        """Its operands, and the names that its subgraphs take from outside or from themselves."""
+        """Yield its operands, and the names that its subgraphs take from outside."""
         yield from self.inputs
         for graph in self.subgraphs():
-            for node in graph.node:
-                yield from Operator.of(node, {}).reads()
+            inner = [Operator.of(node, {}) for node in graph.node]
+            own = {text(value.name) for value in (*graph.input, *graph.initializer)}
+            own.update(name for operator in inner for name in operator.outputs)
+            names = [name for operator in inner for name in operator.reads()] + [text(v.name) for v in graph.output]
+            yield from (name for name in names if name not in own)
 
 
 def text(value: str | bytes) -> str:
@@ -97,17 +109,13 @@ def as_dtype(number: int) -> dtypes.DType:
     return dtypes.as_dtype(NUMPY_NAMES.get(name, name))
 
 
-def type_proto(info: TensorInfo) -> onnx.TypeProto:
-    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(info.dtype), info.shape)
-
-
 def declared(kind: onnx.TypeProto) -> TensorInfo:
     if not kind.HasField("tensor_type"):
         what = (kind.WhichOneof("value") or "value without a type").removesuffix("_type")
         raise UnsupportedError(f"it is a {what}, and armnb has only tensors")
     dtype = as_dtype(kind.tensor_type.elem_type)
     if not kind.tensor_type.HasField("shape"):
-        raise UnsupportedError("the file does not give its rank; export the model with a shape for it")
+        raise UnsupportedError("the file does not give its rank, which armnb needs")
     dims = kind.tensor_type.shape.dim
     # A name binds dimensions to one size. Exporters also write "?" or "None" on several that are meant to differ.
     names = Counter(dim.dim_param for dim in dims)
@@ -124,7 +132,7 @@ def declared(kind: onnx.TypeProto) -> TensorInfo:
 def array_of(tensor: onnx.TensorProto | onnx.SparseTensorProto, model: Path) -> Array:
     """Return a tensor's values. `model` is the file that it stands in, beside which any external data lies."""
     if isinstance(tensor, onnx.SparseTensorProto):
-        raise UnsupportedError("it is sparse; export the model with dense weights")
+        raise UnsupportedError("it is sparse, and armnb reads only dense weights")
     is_packed = tensor.data_type in (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
     if min(tensor.dims, default=0) < 0:
         raise FileError(f"its shape {list(tensor.dims)} has a negative size")

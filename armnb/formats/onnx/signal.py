@@ -1,36 +1,65 @@
-"""Fourier transforms, as products with a matrix of sines and cosines. That suits the short frames of audio models."""
+"""Fourier transforms and the mel scale.
+
+A short transform of a fixed length is a product with a matrix of sines and cosines, which the native kernels run. Any
+other is a Fourier layer.
+"""
 
 import numpy as np
 
 from armnb import layers
-from armnb.errors import UnsupportedError
+from armnb.errors import FileError, UnsupportedError
+from armnb.formats import composed, sized
 from armnb.formats.onnx.context import OperatorContext, converts
 from armnb.formats.onnx.emitter import OnnxEmitter
+from armnb.formats.onnx.schema import as_dtype
 from armnb.graph import Array, Tensor, TensorInfo, shapes
 from armnb.graph.limits import require_tensor, spend
 from armnb.layers.shuffling import inverse
 
-LONGEST = 4096
+LONGEST_MATRIX = 1024
+"""Samples. Beyond this, a fast transform in numpy takes less time and memory than the product does."""
 
 
 def _basis(length: int, parts: int, onesided: bool, sign: int = -1) -> Array:
-    """[bins * 2, length, parts]: what the real and imaginary part of each sample add to those of each bin."""
-    if not 0 < length <= LONGEST or parts not in (1, 2):
-        raise UnsupportedError(f"armnb transforms real or complex signals of up to {LONGEST} samples, not {length}")
+    """Return [bins * 2, length, parts]: what the real and imaginary part of each sample add to those of each bin."""
+    if length < 1:
+        raise FileError(f"it cannot transform {length} samples")
     spend(64 * length * length * parts // (2 if onesided else 1), "its matrix of sines and cosines")
     turns = np.outer(np.arange(length // 2 + 1 if onesided else length), np.arange(length)) % length / length
     waves = np.exp(sign * 2j * np.pi * turns)[..., None] * np.array([1, 1j][:parts])
     return np.stack([waves.real, waves.imag], axis=1).reshape(-1, length, parts)
 
 
+def _parts(x: Tensor) -> int:
+    """Return 1 for a real signal and 2 for a complex one."""
+    if x.shape[-1] not in (1, 2):
+        raise UnsupportedError(f"the last axis of its signal must have the fixed size 1 or 2, unlike in {x}")
+    return shapes.sizes(x.shape[-1:])[0]
+
+
+def _fast_transform(emit: OnnxEmitter, x: Tensor, layer: layers.Fourier, length: Tensor | None = None) -> Tensor:
+    """In the operand and the result, the last axis holds the real part and any imaginary one."""
+    if x.dtype == "float64":
+        raise UnsupportedError(f"armnb transforms float64 only at a fixed length of up to {LONGEST_MATRIX} samples")
+    signal = emit.add(layers.Bitcast("complex64") if _parts(x) == 2 else layers.Squeeze(-1), emit.cast(x, "float32"))
+    call = composed.fourier(emit, layer, signal, emit.reshape(length, 1)) if length else (layer, signal)
+    y = emit.add(*call, is_main=True)
+    return emit.cast(emit.add(layers.Bitcast("float32") if y.dtype.kind == "c" else layers.ExpandDims(-1), y), x.dtype)
+
+
 @converts("DFT")
 def transform(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    x, is_inverse, onesided = op.operand(0), op.attribute("inverse", 0), op.attribute("onesided", 0)
+    x, is_inverse, onesided = op.operand(0), bool(op.attribute("inverse", 0)), bool(op.attribute("onesided", 0))
     axis = shapes.resolve_axis(np.asarray(op.setting("axis", 2, 1 if op.opset < 20 else -2)).item(), x.rank)
-    samples, parts = x.shape[axis], x.shape[-1]
-    if not isinstance(samples, int) or not isinstance(parts, int) or (is_inverse and onesided):
-        raise UnsupportedError("armnb needs a fixed number of samples, and lacks the one-sided inverse")
-    length = op.value(1, "dft_length").item() if op.has(1) else samples
+    samples, parts, given = x.shape[axis], _parts(x), op.operand(1) if op.has(1) else None
+    length = samples if given is None else None if given.value is None else given.value.item()
+    if (
+        not (isinstance(samples, int) and isinstance(length, int))
+        or length > LONGEST_MATRIX
+        or (is_inverse and onesided)
+    ):
+        return _fast_transform(emit, x, layers.Fourier(axis, None, onesided, is_inverse), given)
+
     basis = _basis(length, parts, onesided, 1 if is_inverse else -1) / (length if is_inverse else 1)
     require_tensor(TensorInfo((len(basis), samples, parts), basis.dtype))
     spend(len(basis) * max(0, samples - length) * parts * basis.itemsize, "its matrix of sines and cosines")
@@ -46,7 +75,33 @@ def transform(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 def short_time_transform(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     x = op.operand(0)
     x = emit.add(layers.ExpandDims(2), x) if x.rank == 2 else x
-    window = op.value(2, "window") if op.has(2) else np.ones(min(op.value(3, "frame_length").item(), LONGEST + 1))
-    basis = _basis(len(window), shapes.sizes(x.shape[2:])[0], op.attribute("onesided", 1)) * window[:, None]
-    layer = layers.Convolution1d(op.value(1, "frame_step").item())
-    return emit.reshape(emit.add(layer, x, emit.constant(basis, x.dtype), is_main=True), 0, 0, len(basis) // 2, 2)
+    window, onesided, step = op.operand(2) if op.has(2) else None, op.attribute("onesided", 1), op.operand(1)
+    length = emit.sizes(window) if window else emit.reshape(emit.cast(op.operand(3), "int64"), 1)
+    is_fixed = length.value is not None and step.value is not None and (window is None or window.value is not None)
+    if is_fixed and (count := np.asarray(length.value).item()) <= LONGEST_MATRIX:
+        basis = _basis(count, _parts(x), onesided) * (np.asarray(window.value)[:, None] if window else 1)
+        layer = layers.Convolution1d(np.asarray(step.value).item())
+        return emit.reshape(emit.add(layer, x, emit.constant(basis, x.dtype), is_main=True), 0, 0, len(basis) // 2, 2)
+
+    def counted(limit: Tensor, step: Tensor) -> Tensor:
+        return emit.add(*sized.count(emit.values, emit.constant(0, "int64"), emit.scalar(limit), emit.scalar(step)))
+
+    starts = counted(emit.binary("Add", emit.binary("Sub", emit.size(x, 1), length), 1), emit.cast(step, "int64"))
+    places = emit.binary("Add", emit.reshape(starts, 0, 1), counted(length, emit.constant(1, "int64")))
+    frames = emit.add(layers.Gather(1), x, places)
+    frames = emit.binary("Mul", frames, emit.reshape(window, 0, 1)) if window else frames
+    return _fast_transform(emit, frames, layers.Fourier(2, onesided=bool(onesided)))
+
+
+@converts("MelWeightMatrix")
+def mel_weights(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    """Gives a triangle for each band. As the standard has it, the corners are rounded down to whole bins."""
+    names = "num_mel_bins", "dft_length", "sample_rate", "lower_edge_hertz", "upper_edge_hertz"
+    bands, length, rate, lowest, highest = (op.value(position, name).item() for position, name in enumerate(names))
+    spend(64 * max(length, 1) * max(bands, 1), "its matrix")
+    low, high = 2595 * np.log10(1 + np.array([lowest, highest]) / 700)
+    hertz = 700 * (10 ** ((low + (high - low) / (bands + 2) * np.arange(bands + 2)) / 2595) - 1)
+    corners, bins = (length + 1) * hertz // rate, np.arange(length // 2 + 1)[:, None]
+    left, peak, right = corners[:-2], corners[1:-1], corners[2:]
+    slopes = np.where(bins < peak, (bins - left) / (peak - left).clip(1), (right - bins) / (right - peak).clip(1))
+    return emit.constant(np.where(bins == peak, 1, slopes.clip(0)), as_dtype(op.attribute("output_datatype", 1)))

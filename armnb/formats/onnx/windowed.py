@@ -6,15 +6,16 @@ from typing import Any
 
 from armnb import layers
 from armnb.errors import FileError, UnsupportedError
+from armnb.formats import sized
 from armnb.formats.onnx.context import OperatorContext, converts
 from armnb.formats.onnx.emitter import OnnxEmitter
-from armnb.graph import Quantization, Tensor, TensorInfo, dtypes
+from armnb.graph import Quantization, Tensor, TensorInfo, dtypes, shapes
 from armnb.layers import DepthwiseConvolution2d, ExpandDims, Reinterpret, Squeeze, TransposeConvolution2d
 
 AUTO_PAD = {"SAME_UPPER": "same", "SAME_LOWER": "same_lower", "VALID": "valid"}
 
 
-def _window(op: OperatorContext, x: Tensor, most: int = 3) -> dict[str, Any]:
+def _window(op: OperatorContext, x: TensorInfo, most: int = 3) -> dict[str, Any]:
     if not 1 <= (count := x.rank - 2) <= most:
         raise UnsupportedError(f"armnb slides this window along 1 to {most} axes, not over {x}")
     pads = op.attribute("pads", None) or [0] * 2 * count
@@ -69,6 +70,30 @@ def transpose_convolution(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
         TransposeConvolution2d(**window, groups=groups), x, weights, *([op.operand(2)] if op.has(2) else [])
     )
     return emit.add(Squeeze(2), y) if count == 1 else y
+
+
+@converts("DeformConv")
+def deformable_convolution(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    op.ignore("kernel_shape")
+    if (x := op.operand(0)).rank != 4:
+        raise UnsupportedError(f"armnb takes it only for images, not for {x}")
+    groups = {"groups": op.attribute("group", 1), "offset_groups": op.attribute("offset_group", 1)}
+    operands = [emit.channels_last(op.operand(position)) for position in ((0, 1, 2, 4) if op.has(4) else (0, 1, 2))]
+    y = emit.add(layers.DeformableConvolution2d(**_window(op, x), **groups), *operands, is_main=True)
+    return emit.channels_first(emit.binary("Add", y, op.operand(3)) if op.has(3) else y)
+
+
+@converts("Col2Im")
+def col2im(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
+    x, size, block = emit.channels_last(op.operand(0)), op.operand(1), op.setting("block_shape", 2)
+    dims = sized.dims(emit.values, size)
+    window = _window(op, x.reshaped((x.shape[0], None, *dims)))
+    layer = layers.Col2Im((1,) * len(dims), block, **window)
+
+    def open_outputs() -> TensorInfo:
+        return x.reshaped((x.shape[0], *dims, shapes.scaled(x.shape[2], over=math.prod(block))))
+
+    return emit.channels_first(emit.add(*sized.settle(emit.values, layer, [x], open_outputs, size=size), is_main=True))
 
 
 def pooling_layer(op: OperatorContext, x: Tensor, algorithm: str) -> Any:

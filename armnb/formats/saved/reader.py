@@ -8,28 +8,36 @@ from armnb.errors import Error, FileError, UnsupportedError, blaming
 from armnb.formats.saved import container
 from armnb.formats.saved.classes import UnknownLayer, find_class
 from armnb.formats.saved.typed import construct, expect
-from armnb.graph import Array, Layer, Layout, Network, Origin, Output, Quantization, Tensor, TensorInfo, dtypes, shapes
+from armnb.graph import (
+    Array,
+    Layer,
+    Layout,
+    Network,
+    Node,
+    Origin,
+    Output,
+    Quantization,
+    Tensor,
+    TensorInfo,
+    dtypes,
+    shapes,
+)
 from armnb.graph.limits import require_count
 from armnb.layers import StandIn
 
-DEEPEST_VALUE = 32
+DEEPEST_VALUE = 48
 
 
 def read_saved(content: Array, strict: bool) -> Network:
     description, data = container.read(content)
     reader = _Reader(description, data)
-    require_count(len(entries := _get(description, "layers", list)), "layers")
-    for entry in entries:
-        name = _get(entry, "name", str)
-        with blaming(f"layer {name!r}"):
-            layer, inputs, details = reader.node(entry)
-        reader.add(layer, inputs, name, details)
+    net = reader.network(description)
     if strict and reader.unknown:
         raise UnsupportedError(
             f"it has layers of classes that are not defined here: {', '.join(sorted(reader.unknown))}. Define or "
             "import your own first, upgrade armnb for its own, or load the file with strict=False"
         )
-    return reader.net
+    return net
 
 
 def _get(entry: Any, key: str, hint: Any, default: Any = ...) -> Any:
@@ -73,27 +81,49 @@ def _arrays(entries: list[Any], data: Array) -> list[Array]:
     return arrays
 
 
+def _check_layout(node: Node) -> None:
+    if node.layout:
+        axes = sorted(node.layout.permutation)
+        if len(node.layout.names) != len(node.outputs) or any(axes != [*range(t.rank)] for t in node.outputs):
+            raise FileError(f"{node}: its layout does not fit its outputs")
+
+
 class _Reader:
     def __init__(self, description: Any, data: Array) -> None:
-        self.net = Network(_get(description, "name", str))
         self.unknown: set[str] = set()
-        self._tensors: dict[str, Tensor] = {}
+        self._layer_count = 0
         self._arrays = _arrays(_get(description, "arrays", list), data)
         self._quantizations: list[Quantization] = []
         for entry in _get(description, "quantizations", list):
             hint = tuple[float | tuple[float, ...], int | tuple[int, ...], int | None]
             self._quantizations.append(Quantization(*expect(self._value(entry), hint, "a quantization")))
 
-    def node(self, entry: Any) -> tuple[Layer, list[Tensor], dict[str, Any]]:
-        """A layer, its operands, and the other arguments of `Network.attach`."""
+    def network(self, description: Any, depth: int = 0) -> Network:
+        """Return the file's network, or the child network of an If or a Loop."""
+        net, entries = Network(_get(description, "name", str)), _get(description, "layers", list)
+        self._layer_count += len(entries)
+        require_count(self._layer_count, "layers")
+        tensors: dict[str, Tensor] = {}
+        for entry in entries:
+            name = _get(entry, "name", str)
+            with blaming(f"layer {name!r}"):
+                layer, inputs, details = self._node(entry, tensors, depth)
+            node = net.attach(layer, inputs, name, **details)
+            _check_layout(node)
+            if not isinstance(layer, Output):
+                tensors.update((tensor.name, tensor) for tensor in node.outputs)
+        return net
+
+    def _node(self, entry: Any, tensors: dict[str, Tensor], depth: int) -> tuple[Layer, list[Tensor], dict[str, Any]]:
+        """Return a layer, its operands, and the other arguments of `Network.attach`."""
         names = expect(tuple(_get(entry, "inputs", list)), tuple[str, ...], "its inputs")
-        if missing := [name for name in names if name not in self._tensors]:
+        if missing := [name for name in names if name not in tensors]:
             raise FileError(f"it reads the tensor {missing[0]!r}, which no layer before it writes")
         outputs = _get(entry, "outputs", list)
         if not (infos := tuple(map(self._info, outputs))):
             raise FileError("it has no output")
         try:
-            layer = self._layer(_get(entry, "layer", dict))
+            layer = self._layer(_get(entry, "layer", dict), depth)
         except UnknownLayer as error:
             self.unknown.add(str(error))
             layer = StandIn(str(error), infos, "its class was not defined when the file was loaded")
@@ -105,16 +135,7 @@ class _Reader:
         for key, kind in ("origin", Origin), ("layout", Layout):
             if key in entry:
                 details[key] = construct(kind, self._fields(_get(entry, key, dict)))
-        return layer, [self._tensors[name] for name in names], details
-
-    def add(self, layer: Layer, inputs: list[Tensor], name: str, details: dict[str, Any]) -> None:
-        node = self.net.attach(layer, inputs, name, **details)
-        if node.layout:
-            axes = sorted(node.layout.permutation)
-            if len(node.layout.names) != len(node.outputs) or any(axes != [*range(t.rank)] for t in node.outputs):
-                raise FileError(f"{node}: its layout does not fit its outputs")
-        if not isinstance(layer, Output):
-            self._tensors.update((tensor.name, tensor) for tensor in node.outputs)
+        return layer, [tensors[name] for name in names], details
 
     def _layer(self, entry: Any, depth: int = 0) -> Layer:
         module = _get(entry, "module", str, None)
@@ -159,6 +180,8 @@ class _Reader:
                 return self._info(entry)
             case {"layer": entry}:
                 return self._layer(entry, depth)
+            case {"network": entry}:
+                return self.network(entry, depth)
             case dict():
                 raise FileError(f"{reprlib.repr(value)} is no kind of value that armnb saves")
         return value

@@ -13,7 +13,10 @@ from armnb.formats.saved import container
 from armnb.formats.saved.typed import parameters
 from armnb.graph import Array, Layer, Network, Node, Quantization, TensorInfo, dtypes
 
-SAVABLE = "None, numbers, strings, arrays, dtypes, Quantization, TensorInfo, layers, and tuples, lists or dicts of them"
+SAVABLE = (
+    "None, numbers, strings, arrays, dtypes, Quantization, TensorInfo, layers, Networks, "
+    "and tuples, lists or dicts of them"
+)
 
 
 def save(net: Network, path: PathLike) -> None:
@@ -90,6 +93,8 @@ class _Writer:
             return {"tensor": self._info(value)}
         if isinstance(value, Layer):
             return {"layer": self._layer(value)}
+        if isinstance(value, Network):
+            return {"network": {"name": value.name, "layers": [self.node(node) for node in value.nodes]}}
         raise UnsupportedError(f"it holds a {kind.__name__}, and a file can hold only {SAVABLE}")
 
     def _info(self, info: TensorInfo) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from armnb import layers
-from armnb.formats import sized
+from armnb.formats import composed, sized
 from armnb.formats.tflite.context import ACTIVATIONS, OperatorContext, converts
+from armnb.formats.tflite.signal import add_complex_product
 from armnb.graph import Layer, TensorInfo, dtypes, shapes
 from armnb.graph.limits import spend
 from armnb.layers import (
@@ -48,6 +49,7 @@ WITHOUT_OPTIONS: dict[str, Layer] = {
     "FLOOR": layers.Floor(),
     "LOGICAL_AND": layers.LogicalBinary("LogicalAnd"),
     "LOGICAL_OR": layers.LogicalBinary("LogicalOr"),
+    "BITWISE_XOR": layers.Bitwise("Xor"),
     "SELECT_V2": layers.Select(),
     "LOG_SOFTMAX": layers.LogSoftmax(),
     "FLOOR_MOD": ElementwiseBinary("FloorMod"),
@@ -78,7 +80,10 @@ def binary(op: OperatorContext) -> None:
     # pot_scale_int16 only picks a shortcut for scales that are powers of two; the real values are the same.
     operation = WITH_ACTIVATION[op.code]
     fused = op.options(f"{operation}Options").FusedActivationFunction()
-    op.add_result(ElementwiseBinary(operation), *op.operands(), fused=fused)
+    if op.code == "MUL" and op.declared.dtype.kind == "c":
+        add_complex_product(op)
+    else:
+        op.add_result(ElementwiseBinary(operation), *op.operands(), fused=fused)
 
 
 @converts("ADD_N")
@@ -158,6 +163,11 @@ def cast(op: OperatorContext) -> None:
     """A float that the integer type cannot hold becomes the nearest that it can, and NaN the highest."""
     dtype = op.declared.dtype
     x = op.builder.labelled(op.operand(0), TensorInfo((), dtype))
+    if x.dtype.kind == "c":
+        if dtype.kind == "c":
+            op.set_output(0, x)
+            return
+        x = op.add(layers.ComplexPart("Real"), x)
     if not (dtypes.is_float(x.dtype) and dtype.kind in "iu"):
         op.add_result(Cast(dtype.name), x)
         return
@@ -167,6 +177,18 @@ def cast(op: OperatorContext) -> None:
     if dtype.itemsize <= 2:  # a Cast saturates by itself for the wider types
         x = op.add(Activation("BoundedReLu", limits.max, limits.min), x, role="clamp")
     op.add_result(Cast(dtype.name), x)
+
+
+@converts("RIGHT_SHIFT")
+def right_shift(op: OperatorContext) -> None:
+    """A shift is held to the range from 0 to one less than the type's width."""
+    x, count = op.operands()
+    op.add_result(layers.Bitwise("ShiftRight"), x, op.add(Activation("BoundedReLu", 8 * x.dtype.itemsize - 1), count))
+
+
+@converts("BITCAST")
+def bitcast(op: OperatorContext) -> None:
+    op.add_result(layers.Bitcast(op.declared.dtype.name), op.plain(op.operand(0)))
 
 
 @converts("DENSIFY")
@@ -204,18 +226,19 @@ def top_k(op: OperatorContext) -> None:
     if len(outputs) < 2 or (index_type := op.builder.file.info(outputs[1]).dtype) == "int32":
         op.add_result(layer, *operands)
         return
-    values, indices = op.add_several(layer, *operands, count=2)
+    values, indices = op.add(layer, *operands)
     op.set_output(0, values)
     op.set_output(1, op.cast(indices, index_type))
 
 
 @converts("ONE_HOT")
 def one_hot(op: OperatorContext) -> None:
-    indices, depth = op.operand(0), op.integer(1, "depth")
+    indices = op.operand(0)
     axis = shapes.resolve_axis(op.options("OneHotOptions").Axis(), indices.rank + 1)
-    classes = op.add(layers.Range(0, depth, 1, indices.dtype.name), role="range")
-    classes = op.add(layers.Reshape((depth, *[1] * (indices.rank - axis))), classes, role="classes")
-    hot = op.add(Comparison("Equal"), op.add(layers.ExpandDims(axis), indices, role="indices"), classes, role="equal")
+    start, step = op.constant(0, indices.dtype), op.constant(1, indices.dtype)
+    classes = op.add(*sized.count(op.values, start, op.scalar_setting(1), step), role="range")
+    classes = composed.along(op, classes, axis, indices.rank + 1)
+    hot = op.compare("Equal", op.add(layers.ExpandDims(axis), indices, role="indices"), classes)
     op.add_result(layers.Select(), hot, op.operand(2), op.operand(3))
 
 

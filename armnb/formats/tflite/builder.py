@@ -1,37 +1,60 @@
 """The growing Network, and which of its tensors stand for the file's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from armnb.errors import FileError
+from armnb.errors import FileError, UnsupportedError, blaming
+from armnb.formats.composed import RUN_COUNTER
 from armnb.formats.tflite.schema import File
 from armnb.graph import Array, Constant, Input, Layer, Network, Origin, Output, Tensor, TensorInfo, Variable
 from armnb.graph.limits import require_memory, require_tensor, spend
 from armnb.graph.names import Names
-from armnb.layers import Reinterpret
+from armnb.graph.node import describe
+from armnb.layers import ElementwiseBinary, Reinterpret
 from armnb.optimizer.values import Values
 
 LONGEST_NAME = 32
 
 
+class Target:
+    """A growing Network. Several subgraphs can add their layers to one."""
+
+    def __init__(self, name: str) -> None:
+        self.net, self.values = Network(name), Values()
+        self.layer_names, self.tensor_names = Names(), Names()
+
+    def add_input(self, wish: str, info: TensorInfo) -> Tensor:
+        """Add an input of a child network, with a name like `wish`."""
+        layer, names = Input(info.reshaped(info.shape)), [self.tensor_names.claim(wish)]
+        return self.net.attach(layer, [], self.layer_names.claim("input"), tensor_names=names).output
+
+    def with_outputs(self, results: Sequence[Tensor]) -> Network:
+        """Return the child network, with these tensors as its outputs."""
+        for number, x in enumerate(results):
+            self.net.attach(Output(), [x], self.layer_names.claim(f"output_{number}"))
+        return self.net
+
+
 class Builder:
-    def __init__(self, file: File, net: Network) -> None:
-        self.file, self.net = file, net
+    """Adds one subgraph's layers to `target`. A subgraph that another calls has a `depth`, and a `prefix` for names."""
+
+    def __init__(self, file: File, target: Target, prefix: str = "", depth: int = 0) -> None:
+        self.file, self.target, self.prefix, self.depth = file, target, prefix, depth
+        self.net, self.values = target.net, target.values
         self.tensors: dict[int, Tensor] = {}
         self.decoded: dict[int, Array] = {}
         """Constants that the file stores in a smaller type and converts when it runs."""
-        self.values = Values()
         self.handles: dict[int, str] = {}
         """The resource variable that each handle stands for."""
         self.variables: dict[int | str, Tensor] = {}
         """By tensor index or resource name: the state at the start of a run."""
         self.assigned: dict[int | str, Tensor] = {}
-        self.layer_names, self._tensor_names = Names(), Names()
+        self.layer_names, self._tensor_names = target.layer_names, target.tensor_names
         # Files may repeat or omit names. Inputs and outputs get the first claim on theirs.
         self.names = {
-            index: self._tensor_names.claim(file.tensor_names[index] or f"tensor_{index}")
+            index: self._tensor_names.claim(prefix + (file.tensor_names[index] or f"tensor_{index}"))
             for index in dict.fromkeys([*file.inputs, *file.outputs, *range(len(file.tensor_names))])
         }
 
@@ -56,8 +79,9 @@ class Builder:
                 self.net.assign(variable, self.labelled(value, variable))
 
     def variable(self, key: int | str, info: TensorInfo, initial: Array | None = None) -> Tensor:
-        """What a variable holds at this point of the run. Unless told otherwise, it starts as real zeros."""
+        """Return what a variable holds at this point of the run. Unless told otherwise, it starts as real zeros."""
         if key not in self.variables:
+            self.require_main_graph()
             require_tensor(info)
             require_memory(info.nbytes, "its state")
             initial = np.full(info.sizes, info.quantize(0)) if initial is None else initial
@@ -69,8 +93,21 @@ class Builder:
             self.variables[key] = self.attach(layer, [], name, indices)
         return self.assigned.get(key, self.variables[key])
 
+    def require_main_graph(self) -> None:
+        """Raise in a subgraph that another calls, where armnb keeps no state."""
+        if self.depth:
+            raise UnsupportedError("it has state or draws random numbers, which armnb does only in the main graph")
+
+    def random_key(self) -> Tensor:
+        """Return the key of the random layers, which is the number of the run."""
+        if RUN_COUNTER not in self.variables:
+            info = TensorInfo((1,), np.dtype("int64"))
+            operands = [self.variable(RUN_COUNTER, info), self.attach(constant(info, np.ones(1)), [], "one", ())]
+            self.assigned[RUN_COUNTER] = self.attach(ElementwiseBinary("Add"), operands, f"{RUN_COUNTER}_next", ())
+        return self.variables[RUN_COUNTER]
+
     def labelled(self, x: Tensor, like: TensorInfo) -> Tensor:
-        """The same stored values, with `like`'s quantization."""
+        """Return the same stored values, with `like`'s quantization."""
         return (
             x
             if x.quantization == like.quantization
@@ -83,7 +120,7 @@ class Builder:
         return self.decoded[index] if index in self.decoded else self.file.value(index)
 
     def tensor(self, index: int, name_if_constant: str) -> Tensor:
-        """The network's tensor for the file's. A constant is added when it is first read."""
+        """Return the network's tensor for the file's. A constant is added when it is first read."""
         if self.file.is_variable(index) and (index in self.variables or index not in self.tensors):
             return self.variable(index, self.file.info(index).reshaped(self.file.saved_shape(index)))
         if index not in self.tensors:
@@ -110,14 +147,18 @@ class Builder:
         name: str,
         indices: tuple[int, ...],
         operator: int | None,
-        own: int = 0,
+        has_more: bool = False,
         **encoding: Any,
     ) -> tuple[Tensor, ...]:
-        """Add a layer whose outputs are the file's tensors `indices`, then `own` of ours; one at least."""
-        name = self.layer_names.claim(name)
-        tensor_names = [self.names[index] for index in indices]
-        tensor_names += [self._tensor_names.claim(name) for _ in range(own or not indices)]
-        origin = Origin(tuple(self.file.tensor_names[index] for index in indices), operator)
+        """Add a layer whose outputs are the file's tensors `indices`. If it `has_more`, those are named after it."""
+        name, tensor_names = self.layer_names.claim(name), [self.names[index] for index in indices]
+        if has_more or not indices:
+            with blaming(describe(name, layer)):
+                inferred = layer.infer(*inputs)
+            count = len(inferred) if isinstance(inferred, tuple) else 1
+            tensor_names += [self._tensor_names.claim(name) for _ in range(count - len(indices))]
+        # An operator's index means one of the main graph, to all that read it.
+        origin = Origin(tuple(self.file.tensor_names[index] for index in indices), None if self.depth else operator)
         node = self.net.attach(layer, inputs, name, tensor_names=tensor_names, origin=origin, **encoding)
         self.tensors.update(zip(indices, node.outputs, strict=False))
         self.values.note(node)

@@ -13,7 +13,7 @@ from armnb.formats.table import Converters
 from armnb.formats.tflite.builder import Builder, constant
 from armnb.formats.tflite.schema import OPTIONAL, Operator, enum_names
 from armnb.graph import Array, Layer, Tensor, TensorInfo, dtypes
-from armnb.layers import Activation, Reinterpret, Reshape
+from armnb.layers import Activation, Reinterpret, Reshape, Splitter
 from armnb.layers.checks import listed
 
 FUSED_FUNCTIONS = enum_names(tflite.ActivationFunctionType)
@@ -31,7 +31,10 @@ IGNORING_SCALES = {
     "PAD", "PADV2", "RESHAPE", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SLICE", "SPLIT", "SPLIT_V",
     "SQUEEZE", "STRIDED_SLICE", "TRANSPOSE", "BATCH_TO_SPACE_ND", "BROADCAST_TO", "DEPTH_TO_SPACE", "PACK",
     "REVERSE_V2", "SCATTER_ND", "SELECT", "SELECT_V2", "SPACE_TO_BATCH_ND", "SPACE_TO_DEPTH", "TILE", "UNPACK",
+    "DYNAMIC_UPDATE_SLICE",
 }  # fmt: skip
+
+LACKING = "armnb lacks this operator"
 
 CONVERTERS = Converters()
 converts = CONVERTERS.register
@@ -45,7 +48,7 @@ class OperatorContext(Emitter):
         self.builder, self.operator, self.values = builder, operator, builder.values
         self.code, self.options = operator.code, operator.options
         self.operator_name = operator.code.removeprefix("custom operator ").strip("'")
-        self.name = f"{self.operator_name.lower()}_{operator.index}"
+        self.name = f"{builder.prefix}{self.operator_name.lower()}_{operator.index}"
 
     @property
     def declared(self) -> TensorInfo:
@@ -92,7 +95,7 @@ class OperatorContext(Emitter):
     def parameter(self, position: int, what: str) -> Array:
         """Return an operand that is one of the layer's parameters here, and so has to be constant."""
         if (value := self.stored(position)[1]) is None:
-            raise UnsupportedError(f"its {what} is computed at run time; export the model with it fixed")
+            raise UnsupportedError(f"its {what} is computed at run time, and armnb needs a constant there")
         return value
 
     def integers(self, position: int, what: str) -> tuple[Any, ...]:
@@ -103,14 +106,11 @@ class OperatorContext(Emitter):
             raise FileError(f"its {what} must be one number, not {list(values)}")
         return values[0]
 
-    def add(self, layer: Layer, *inputs: Tensor, role: str = "", **encoding: Any) -> Tensor:
-        """Add a layer whose one output the file does not have. Its `role` ends its name, and is by default its kind."""
+    def add(self, layer: Layer, *inputs: Tensor, role: str = "", **encoding: Any) -> Any:
+        """Add a layer whose outputs the file does not have. Its `role` ends its name, and is by default its kind."""
         name = f"{self.name}_{role or (layer.variant or layer.type).lower()}"
-        return self.builder.attach(layer, self._placed(inputs), name, (), self.operator.index, **encoding)
-
-    def add_several(self, layer: Layer, *inputs: Tensor, count: int) -> tuple[Tensor, ...]:
-        """Add the operator's main layer, which has `count` outputs that the file does not have."""
-        return self.builder.attach_all(layer, self._placed(inputs), self.name, (), self.operator.index, own=count)
+        outputs = self.builder.attach_all(layer, self._placed(inputs), name, (), self.operator.index, **encoding)
+        return outputs if len(outputs) > 1 or isinstance(layer, Splitter) else outputs[0]
 
     def set_output(self, position: int, x: Tensor) -> None:
         """Make `x` one of the operator's outputs, with the file's name and quantization. That copies nothing."""
@@ -161,7 +161,13 @@ class OperatorContext(Emitter):
             if function not in ACTIVATIONS or (encoding and not ACTIVATIONS[function].bounds):
                 raise UnsupportedError(f"its fused activation {function} is not defined for {declared.dtype}")
             before = attach(layer, list(inputs), self.name, (), position, **encoding)
-            attach(ACTIVATIONS[function], [before], f"{function.lower()}_{position}", indices, position)
+            attach(
+                ACTIVATIONS[function],
+                [before],
+                f"{self.builder.prefix}{function.lower()}_{position}",
+                indices,
+                position,
+            )
         else:
             attach(layer, list(inputs), self.name, indices, position, **encoding)
 
@@ -192,3 +198,12 @@ class OperatorContext(Emitter):
         offset = new.scales() * (old.zero_points() - new.zero_points())
         layer = Activation("Linear", float(new.scales() / old.scales()), float(offset))
         return self.add(layer, x, role="relabel", quantization=new)
+
+
+def convert(op: OperatorContext) -> None:
+    """Add the layers of one operator."""
+    if op.code not in CONVERTERS:
+        raise UnsupportedError(LACKING)
+    op.builder.file.count_conversion()
+    CONVERTERS[op.code](op)
+    op.check_outputs()

@@ -7,10 +7,10 @@ import tflite
 
 from armnb import layers
 from armnb.errors import FileError, UnsupportedError
-from armnb.formats import sized
+from armnb.formats import composed, sized
 from armnb.formats.tflite.context import OperatorContext, converts
 from armnb.formats.tflite.windowed import decoded
-from armnb.graph import Layer, Tensor, TensorInfo
+from armnb.graph import Array, Layer, Tensor, TensorInfo
 from armnb.layers import Concat, ExpandDims, Gather, GatherNd, Pad, Reshape, Splitter, Squeeze, StridedSlice, Transpose
 from armnb.layers.movement import PaddingMode
 
@@ -66,7 +66,7 @@ def pack(op: OperatorContext) -> None:
 @converts("UNPACK")
 def unpack(op: OperatorContext) -> None:
     axis, count = op.options("UnpackOptions").Axis(), len(op.operator.outputs)
-    for position, part in enumerate(op.add_several(Splitter(count, axis), op.operand(0), count=count)):
+    for position, part in enumerate(op.add(Splitter(count, axis), op.operand(0))):
         op.set_output(position, op.add(Squeeze(axis), part, role="part"))
 
 
@@ -137,31 +137,25 @@ def strided_slice(op: OperatorContext) -> None:
     """Each entry is a part of a numpy index. Its bits in the masks make it `...`, None, a number or a slice."""
     options, x = op.options("StridedSliceOptions"), op.operand(0)
     if any(bounds.value is None for bounds in op.settings(1, 2)):
-        _deferred_slice(op, options, x)
+        _slice_at_run_time(op, options, x)
         return
-    entries = list(zip(op.integers(1, "begin"), op.integers(2, "end"), op.integers(3, "stride"), strict=True))
-    ellipsis = options.EllipsisMask() & ((1 << len(entries)) - 1)
-    new_axes = options.NewAxisMask() & ((1 << len(entries)) - 1) & ~ellipsis
-    if ellipsis.bit_count() > 1:
-        raise FileError("it has more than one ellipsis")
-
+    bounds = list(zip(op.integers(1, "begin"), op.integers(2, "end"), op.integers(3, "stride"), strict=True))
     cuts: list[tuple[int | None, int | None, int]] = []
     dropped: list[int] = []
     inserted: list[int] = []
-    for position, (begin, end, stride) in enumerate(entries):
-        bit = 1 << position
-        if ellipsis & bit:
-            cuts += [(None, None, 1)] * (x.rank - (len(entries) - 1 - new_axes.bit_count()))
-        elif new_axes & bit:
-            inserted.append(len(cuts) - len(dropped) + len(inserted))
-        elif options.ShrinkAxisMask() & bit:
+    for position, kind, axis in _slice_entries(options, len(bounds), x.rank):
+        (begin, end, stride), bit = bounds[position], 1 << position
+        cuts += [(None, None, 1)] * (axis - len(cuts))  # the axes that an ellipsis stands for
+        if kind == "new":
+            inserted.append(axis - len(dropped) + len(inserted))
+        elif kind == "index":
             begin = 0 if options.BeginMask() & bit else begin
-            dropped.append(len(cuts))
+            dropped.append(axis)
             cuts.append((begin, begin + 1 or None, 1))
         else:
             first = None if options.BeginMask() & bit else begin
             if options.Offset() and not options.EndMask() & bit:
-                x, cut = _with_length(op, x, len(cuts), slice(first, end, stride))
+                x, cut = _with_length(op, x, axis, slice(first, end, stride))
                 cuts.append((cut.start, cut.stop, cut.step))
             else:
                 cuts.append((first, None if options.EndMask() & bit else end, stride))
@@ -186,22 +180,67 @@ def _with_length(op: OperatorContext, x: Tensor, axis: int, cut: slice) -> tuple
     return rest, slice(None, cut.stop, cut.step)
 
 
-def _deferred_slice(op: OperatorContext, options: Any, x: Tensor) -> None:
-    """The bounds follow from free dimensions. A masked one becomes a number beyond any axis."""
-    if options.EllipsisMask() or options.NewAxisMask() or options.ShrinkAxisMask() or options.Offset():
-        raise UnsupportedError("its bounds are computed at run time, and then armnb takes only begin and end masks")
-    strides, far = op.integers(3, "stride"), 2**31 - 1
-
-    def bounds(position: int, mask: int, sign: int) -> Tensor:
-        given = op.operand(position)
-        masked = op.number([mask >> axis & 1 for axis in range(len(strides))], TensorInfo((), np.dtype(bool)))
-        return op.add(layers.Select(), masked, op.number(np.sign(strides) * sign * far, given), given, role="bounds")
-
+def _slice_at_run_time(op: OperatorContext, options: Any, x: Tensor) -> None:
+    """Add a STRIDED_SLICE whose bounds are not constant. An index that drops its axis becomes a Gather."""
+    if options.Offset():
+        raise UnsupportedError("armnb takes its option offset only with constant bounds")
+    strides, begin, end = op.integers(3, "stride"), op.operand(1), op.operand(2)
+    entries = _slice_entries(options, len(strides), x.rank)
     whole = options.BeginMask() & options.EndMask()
-    cut = [axis for axis, stride in enumerate(strides) if not whole >> axis & 1 or abs(stride) > 1]
-    begin, end = bounds(1, options.BeginMask(), -1), bounds(2, options.EndMask(), 1)
-    layer = StridedSlice(strides, strides, strides)
-    op.add_result(*sized.settle(op.values, layer, [x], lambda: sized.opened(x, cut), begin=begin, end=end))
+    cuts = [(i, axis) for i, kind, axis in entries if kind == "cut" and not (whole >> i & 1 and strides[i] == 1)]
+    x = op.plain(x)
+    if cuts:
+        positions, axes = zip(*cuts, strict=True)
+        steps = np.take(strides, positions)
+
+        def bounds(given: Tensor, mask: int, beyond: Array) -> Tensor:
+            is_masked = op.constant([mask >> i & 1 for i in positions], bool)
+            picked = op.add(Gather(), given, op.constant(positions, "int32"))
+            return op.select(is_masked, op.constant(beyond, given.dtype), picked)
+
+        far = np.sign(steps) * (2**31 - 1)  # a masked bound becomes a number beyond any axis
+        fields = {"begin": bounds(begin, options.BeginMask(), -far), "end": bounds(end, options.EndMask(), far)}
+        layer, outputs = StridedSlice(axes, axes, tuple(steps.tolist()), axes), sized.opened(x, axes)
+        x = op.add(*sized.settle(op.values, layer, [x], lambda: outputs, **fields))
+    for i, kind, axis in reversed(entries):
+        if kind == "index":
+            is_masked = options.BeginMask() >> i & 1
+            index = op.constant(0, "int32") if is_masked else op.add(Gather(), begin, op.constant(i, "int32"))
+            x = op.add(Gather(axis), x, index)
+        elif kind == "new":
+            x = op.add(ExpandDims(axis), x)
+    op.set_output(0, x)
+
+
+def _slice_entries(options: Any, count: int, rank: int) -> list[tuple[int, str, int]]:
+    """Return (position, kind, axis of the input) for each entry but `...`. A kind is "cut", "index" or "new"."""
+    ellipsis = options.EllipsisMask() & ((1 << count) - 1)
+    new_axes = options.NewAxisMask() & ((1 << count) - 1) & ~ellipsis
+    if ellipsis.bit_count() > 1:
+        raise FileError("it has more than one ellipsis")
+    entries, axis = [], 0
+    for position in range(count):
+        if ellipsis >> position & 1:
+            axis += max(0, rank - (count - 1 - new_axes.bit_count()))
+        elif new_axes >> position & 1:
+            entries.append((position, "new", axis))
+        else:
+            entries.append((position, "index" if options.ShrinkAxisMask() >> position & 1 else "cut", axis))
+            axis += 1
+    return entries
+
+
+@converts("DYNAMIC_UPDATE_SLICE")
+def update_slice(op: OperatorContext) -> None:
+    op.add_result(layers.UpdateSlice(), *op.operands())
+
+
+@converts("REVERSE_SEQUENCE")
+def reverse_sequence(op: OperatorContext) -> None:
+    options = op.options("ReverseSequenceOptions")
+    op.set_output(
+        0, composed.reversed_sequences(op, op.operand(0), op.operand(1), options.BatchDim(), options.SeqDim())
+    )
 
 
 @converts("GATHER")

@@ -20,15 +20,20 @@ MOST_FIELDS = 32
 """No options table of the schema is near this many."""
 
 
+def raw(generated: Any) -> Table:
+    """Return the table behind an object of a generated class. Flatbuffers offers no public name for it."""
+    return generated._tab
+
+
 def external_place(model: Any, tensor: Any) -> tuple[str, int, int] | None:
     """Return the file, offset and length of a tensor's data, if that lies outside the model."""
-    if not (wanted := tensor._tab.GetSlot(_slot(TENSOR_EXTERNAL_BUFFER), 0, Uint32Flags)):
+    if not (wanted := raw(tensor).GetSlot(_slot(TENSOR_EXTERNAL_BUFFER), 0, Uint32Flags)):
         return None
-    for buffer in _tables(model._tab, MODEL_EXTERNAL_BUFFERS):
+    for buffer in _tables(raw(model), MODEL_EXTERNAL_BUFFERS):
         if buffer.GetSlot(_slot(BUFFER_ID), 0, Uint32Flags) == wanted:
             if packing := _string(buffer, BUFFER_PACKING):
-                raise UnsupportedError(f"its data is packed as {packing!r}; export the model with plain weights")
-            group = _tables(model._tab, MODEL_BUFFER_GROUPS)[buffer.GetSlot(_slot(BUFFER_GROUP), 0, Uint32Flags)]
+                raise UnsupportedError(f"its data is packed as {packing!r}, and armnb reads only plain weights")
+            group = _tables(raw(model), MODEL_BUFFER_GROUPS)[buffer.GetSlot(_slot(BUFFER_GROUP), 0, Uint32Flags)]
             offset, length = (buffer.GetSlot(_slot(field), 0, Uint64Flags) for field in (BUFFER_OFFSET, BUFFER_LENGTH))
             return _string(group, GROUP_NAME), offset, length
     raise FileError(f"its data is in external buffer {wanted}, which the file does not list")
@@ -39,7 +44,7 @@ def refuse_unknown_fields(options: Table, kind: str) -> None:
     for field in range(_field_count(kind), MOST_FIELDS):
         if options.Offset(_slot(field)):
             name = "quant_spec" if (kind, field) == ("FullyConnectedOptions", 5) else f"number {field}"
-            raise UnsupportedError(f"armnb does not know its option {name}; export the model without that option")
+            raise UnsupportedError(f"armnb does not know its option {name}")
 
 
 @cache

@@ -6,44 +6,61 @@ from pathlib import Path
 import numpy as np
 
 from armnb.errors import Error, GraphError, UnsupportedError
-from armnb.formats.missing import as_refusal, refuse_missing
+from armnb.formats.missing import Shortfalls, as_refusal
 from armnb.formats.tflite import (  # noqa: F401 (each fills in the table)
     arithmetic,
+    control,
     detection,
     movement,
+    noise,
     recurrent,
+    selection,
+    signal,
     sources,
     variables,
     windowed,
 )
-from armnb.formats.tflite.builder import Builder
-from armnb.formats.tflite.context import CONVERTERS, OperatorContext
+from armnb.formats.tflite.builder import Builder, Target
+from armnb.formats.tflite.context import CONVERTERS, LACKING, OperatorContext, convert
 from armnb.formats.tflite.schema import File, reading
 from armnb.graph import Network, TensorInfo
 from armnb.layers import StandIn
 
 
 def read_tflite(content: bytes, path: Path, strict: bool = True, signature: str | None = None) -> Network:
+    """Return a file's Network. Unless `strict`, an operator that cannot be converted becomes a StandIn.
+
+    A strict reading goes on with StandIn layers too, so that its refusal can list all that is missing.
+    """
     with reading():
         file = File(content, path, 0 if signature is None else str(signature))
-        if strict and any(operator.code not in CONVERTERS for operator in file.operators):
-            refuse_missing(op.code for op in file.operators + file.other_operators() if op.code not in CONVERTERS)
-        builder, has_stand_in = Builder(file, Network(path.stem)), False
-        builder.add_inputs(file.info if strict else lambda index: _guessed_info(file, index))
+        builder, shortfalls, has_stand_in = Builder(file, Target(path.stem)), Shortfalls("LiteRT"), False
+        shortfalls.add_operators(
+            op.code for op in file.operators + file.called_operators() if op.code not in CONVERTERS
+        )
+        for index in file.inputs:
+            try:
+                file.info(index)
+            except UnsupportedError as error:
+                shortfalls.add_reason("an input", error)
+                has_stand_in = True
+        builder.add_inputs(lambda index: _guessed_info(file, index))
         for operator in file.operators:
             op = OperatorContext(builder, operator)
             try:
-                if operator.code not in CONVERTERS:
-                    raise UnsupportedError("armnb lacks this operator")
-                CONVERTERS[operator.code](op)
-                op.check_outputs()
+                convert(op)
             except Error as error:
+                place = f"operator {operator.index} ({operator.code}){file.zero_scale_hint(operator)}"
+                is_lacking = isinstance(error, UnsupportedError)
                 # What follows a StandIn may not fit the shapes that the file declares for it.
-                if strict or not (isinstance(error, UnsupportedError | GraphError) or has_stand_in):
-                    place = f"operator {operator.index} ({operator.code}){file.zero_scale_hint(operator)}"
+                if not (is_lacking or has_stand_in or (isinstance(error, GraphError) and not strict)):
                     raise as_refusal(error, place) from None
+                if is_lacking and not str(error).endswith(LACKING):
+                    shortfalls.add_reason(place, error)
                 _stand_in(op, str(error))
                 has_stand_in = True
+        if strict:
+            shortfalls.refuse_if_any()
         builder.add_outputs()
         variables.warn_if_shared(builder)
     return builder.net

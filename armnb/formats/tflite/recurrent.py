@@ -84,9 +84,10 @@ def _row_for_each_gate(op: OperatorContext, positions: range, role: str, keeps_i
 def _finish(
     op: OperatorContext, layer: Any, operands: list[Tensor], outputs: tuple[int, ...], states: tuple[int, int]
 ) -> None:
-    count = 2 + isinstance(layer, layers.UnidirectionalSequenceLstm)
-    builder, own = op.builder, count - len(outputs)
-    results = builder.attach_all(layer, operands, op.name, outputs, op.operator.index, own, like=[op.declared])
+    builder = op.builder
+    results = builder.attach_all(
+        layer, operands, op.name, outputs, op.operator.index, has_more=True, like=[op.declared]
+    )
     builder.assigned.update(zip(map(op.index, states), results[-2:], strict=True))
 
 

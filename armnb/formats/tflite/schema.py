@@ -4,7 +4,7 @@ import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,14 @@ TENSOR_TYPES = enum_names(tflite.TensorType) | newer_schema.TENSOR_TYPES
 NARROW_TYPES = {"int4": ("int8", 4), "uint4": ("uint8", 4), "int2": ("int8", 2)}
 """For each integer type of fewer than 8 bits: the type that holds it here, and its bits."""
 OPERATORS = enum_names(tflite.BuiltinOperator)
-OPTIONS = enum_names(tflite.BuiltinOptions)
+OPTIONS, MORE_OPTIONS = enum_names(tflite.BuiltinOptions), enum_names(tflite.BuiltinOptions2)
+CALLING = {
+    "IF": ("IfOptions", ("Then", "Else")),
+    "WHILE": ("WhileOptions", ("Cond", "Body")),
+    "CALL_ONCE": ("CallOnceOptions", ("Init",)),
+    "STABLEHLO_COMPOSITE": ("StableHLOCompositeOptions", ("Decomposition",)),
+}
+"""For each operator that calls subgraphs: its table of options, and the fields that hold their numbers."""
 
 
 @contextmanager
@@ -45,10 +52,10 @@ def reading() -> Iterator[None]:
         raise FileError(f"the file is damaged or cut short ({error}); fetch or export it again") from None
 
 
-def _integers(table: Any, field: str) -> tuple[int, ...]:
-    if not getattr(table, f"{field}Length")():
+def _integers(table: Any, name: str) -> tuple[int, ...]:
+    if not getattr(table, f"{name}Length")():
         return ()
-    if len(values := getattr(table, f"{field}AsNumpy")()) > LONG:
+    if len(values := getattr(table, f"{name}AsNumpy")()) > LONG:
         spend(PYTHON_NUMBER * len(values), f"a list of {len(values):,} numbers")
     return tuple(values.tolist())
 
@@ -73,18 +80,26 @@ class Operator:
 
     def custom_options(self) -> bytes:
         if (start := self.table.LargeCustomOptionsOffset()) > 1:  # large models keep them behind the flatbuffer
-            return bytes(self.table._tab.Bytes[start : start + self.table.LargeCustomOptionsSize()])
+            return bytes(newer_schema.raw(self.table).Bytes[start : start + self.table.LargeCustomOptionsSize()])
         return self.table.CustomOptionsAsNumpy().tobytes() if self.table.CustomOptionsLength() else b""
 
     @property
     def intermediates(self) -> tuple[int, ...]:
         return _integers(self.table, "Intermediates")
 
+    def subgraphs(self) -> list[int]:
+        """Return the numbers of the subgraphs that it calls."""
+        kind, fields = CALLING.get(self.code, ("", ()))
+        return [getattr(self.options(kind), f"{name}SubgraphIndex")() for name in fields]
+
     def options(self, kind: str) -> Any:
         """The operator's options table of this kind; one of defaults if the file has none."""
         options = getattr(tflite, kind)()
-        table = self.table.BuiltinOptions()
-        if table is not None and OPTIONS.get(self.table.BuiltinOptionsType()) == kind:
+        if MORE_OPTIONS.get(self.table.BuiltinOptions2Type()) == kind:  # the first union has no numbers left
+            table = self.table.BuiltinOptions2()
+        else:
+            table = self.table.BuiltinOptions() if OPTIONS.get(self.table.BuiltinOptionsType()) == kind else None
+        if table is not None:
             newer_schema.refuse_unknown_fields(table, kind)
             options.Init(table.Bytes, table.Pos)
         else:
@@ -92,20 +107,28 @@ class Operator:
         return options
 
 
+@dataclass
+class _Shared:
+    """What the subgraphs of one file have in common."""
+
+    subgraphs: dict[int, "File"] = field(default_factory=dict)
+    conversions: int = 0
+
+
 class File:
     """One subgraph of a model: that of a signature's name, or of a number. The main one is 0."""
 
-    def __init__(self, content: bytes, path: Path, subgraph: str | int = 0) -> None:
-        self._content, self._path = content, path
+    def __init__(self, content: bytes, path: Path, subgraph: str | int = 0, shared: _Shared | None = None) -> None:
+        self._content, self._path, self._shared = content, path, shared or _Shared()
         self._infos: dict[int, TensorInfo] = {}
         self._model = tflite.Model.GetRootAs(content)
         if self._model.Version() != 3:
             raise UnsupportedError(f"its schema version is {self._model.Version()}, and armnb reads version 3")
         self._signatures = [self._model.SignatureDefs(i) for i in range(self._model.SignatureDefsLength())]
-        self._number = subgraph if isinstance(subgraph, int) else self._subgraph_of(subgraph)
-        if not 0 <= self._number < self._model.SubgraphsLength():
-            raise FileError(f"it holds no graph{f' number {self._number}' if self._number else ''}")
-        self._graph = self._model.Subgraphs(self._number)
+        self.number = subgraph if isinstance(subgraph, int) else self._subgraph_of(subgraph)
+        if not 0 <= self.number < self._model.SubgraphsLength():
+            raise FileError(f"it holds no graph{f' number {self.number}' if self.number else ''}")
+        self._graph = self._model.Subgraphs(self.number)
         self._codes = [self._code(self._model.OperatorCodes(i)) for i in range(self._model.OperatorCodesLength())]
         self.inputs, self.outputs = _integers(self._graph, "Inputs"), _integers(self._graph, "Outputs")
         self.tensor_names = [_text(self._graph.Tensors(i).Name()) for i in range(self._graph.TensorsLength())]
@@ -117,15 +140,23 @@ class File:
             raise FileError(f"it refers to tensor {min(dangling)}, but has {len(self.tensor_names)}")
 
     def subgraph(self, number: int) -> "File":
-        return File(self._content, self._path, number)
+        """Return another subgraph of the same file."""
+        if number not in self._shared.subgraphs:
+            self._shared.subgraphs[number] = File(self._content, self._path, number, self._shared)
+        return self._shared.subgraphs[number]
+
+    def count_conversion(self) -> None:
+        """Count one more operator. Subgraphs that each call the next one twice would make a short file endless."""
+        self._shared.conversions += 1
+        require_count(self._shared.conversions, "operators, with those of its subgraphs")
 
     def other_signatures(self) -> dict[str, "File"]:
         """Return the subgraphs of the file's other signatures, by name. A subgraph that is no signature has none."""
         signatures = map(self._model.SignatureDefs, range(self._model.SignatureDefsLength()))
         numbers = {_text(signature.SignatureKey()): signature.SubgraphIndex() for signature in signatures}
-        if self._number not in numbers.values():
+        if self.number not in numbers.values():
             return {}
-        return {name: self.subgraph(number) for name, number in numbers.items() if number != self._number}
+        return {name: self.subgraph(number) for name, number in numbers.items() if number != self.number}
 
     def _subgraph_of(self, name: str) -> int:
         by_name = {_text(signature.SignatureKey()): signature for signature in self._signatures}
@@ -134,16 +165,20 @@ class File:
         self._signatures = [by_name[name]]
         return by_name[name].SubgraphIndex()
 
-    def other_operators(self) -> list[Operator]:
-        """Those of the other subgraphs, which control flow calls."""
-        graphs = [self._model.Subgraphs(i) for i in range(self._model.SubgraphsLength()) if i != self._number]
-        return [operator for graph in graphs for operator in self._operators(graph)]
+    def called_operators(self) -> list[Operator]:
+        """Return the operators of the subgraphs that this one calls, directly or through others."""
+        numbers, operators = [self.number], []
+        for number in numbers:
+            own = self.operators if number == self.number else self.subgraph(number).operators
+            operators += own if number != self.number else []
+            numbers += {called for operator in own for called in operator.subgraphs()} - set(numbers)
+        return operators
 
     def signature_names(self, side: str) -> dict[int, list[Any]]:
         """What this subgraph's signature calls its "Inputs" or "Outputs", by tensor index."""
         names: dict[int, list[Any]] = {}
         for signature in self._signatures:
-            if signature.SubgraphIndex() == self._number:
+            if signature.SubgraphIndex() == self.number:
                 for entry in map(getattr(signature, side), range(getattr(signature, f"{side}Length")())):
                     names.setdefault(entry.TensorIndex(), []).append(_text(entry.Name()))
                 break
@@ -238,7 +273,9 @@ class File:
         if table is None or dtype.name not in dtypes.QUANTIZABLE:
             return None
         if table.DetailsType():
-            raise UnsupportedError("its quantization is blockwise or custom; export it with scales per channel")
+            raise UnsupportedError(
+                "its quantization is blockwise or custom, and armnb takes scales per tensor or per channel"
+            )
         if not table.ScaleLength() or not table.ScaleAsNumpy().any():
             return None
         spend(2 * PYTHON_NUMBER * table.ScaleAsNumpy().size, "its scales")

@@ -4,15 +4,16 @@ import warnings
 from typing import Any
 
 from armnb.errors import FileError, UnsupportedError
-from armnb.formats.tflite.builder import Builder
+from armnb.formats.tflite.builder import Builder, Target
 from armnb.formats.tflite.context import CONVERTERS, OperatorContext, converts
-from armnb.graph import Network, shapes
+from armnb.graph import shapes
 from armnb.layers import Reinterpret
 from armnb.optimizer import optimize
 
 
 @converts("VAR_HANDLE")
 def handle(op: OperatorContext) -> None:
+    op.builder.require_main_graph()
     options = op.options("VarHandleOptions")
     op.builder.handles[op.operator.outputs[0]] = _resource_name(options)
 
@@ -61,7 +62,7 @@ def assign(op: OperatorContext) -> None:
 @converts("CALL_ONCE")
 def initialize(op: OperatorContext) -> None:
     """Another subgraph gives the variables their first values. It has no inputs, so it is computed now."""
-    start = Builder(op.builder.file.subgraph(op.options("CallOnceOptions").InitSubgraphIndex()), Network())
+    start = Builder(op.builder.file.subgraph(op.options("CallOnceOptions").InitSubgraphIndex()), Target("start"))
     for operator in start.file.operators:
         if operator.code not in CONVERTERS or operator.code == op.code:
             raise UnsupportedError(f"the subgraph that it calls has {operator.code}, which armnb lacks there")

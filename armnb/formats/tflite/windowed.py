@@ -29,8 +29,8 @@ def _dilation(options: Any) -> tuple[int, int]:
     return options.DilationHFactor(), options.DilationWFactor()
 
 
-def _weights(op: OperatorContext, x: Tensor) -> Tensor:
-    """Quantized weights under a float input ("dynamic range") are decoded, and the layer computes in float."""
+def layer_weights(op: OperatorContext, x: Tensor) -> Tensor:
+    """Return operand 1. Quantized weights under a float input ("dynamic range") are decoded to floats."""
     info, value = op.weights(1)
     if not (info.quantization and dtypes.is_float(x.dtype)):
         return op.operand(1, "weights")
@@ -60,7 +60,7 @@ def _bias(op: OperatorContext, position: int = 2) -> list[Tensor]:
 @converts("CONV_2D")
 def convolution(op: OperatorContext) -> None:
     options, x = op.options("Conv2DOptions"), op.operand(0)
-    weights = _weights(op, x)
+    weights = layer_weights(op, x)
     # Groups are not an option: the weights simply have fewer input channels than the input.
     channels, per_group = x.shape[-1] if x.rank else None, weights.sizes[-1] if weights.rank else 0
     groups = max(1, channels // per_group) if isinstance(channels, int) and per_group else 1
@@ -73,7 +73,7 @@ def depthwise(op: OperatorContext) -> None:
     # The schema calls the depth_multiplier option redundant: the shapes decide.
     options, x = op.options("DepthwiseConv2DOptions"), op.operand(0)
     layer = DepthwiseConvolution2d(**_window(options), dilation=_dilation(options))
-    op.add_result(layer, x, _weights(op, x), *_bias(op), fused=options.FusedActivationFunction())
+    op.add_result(layer, x, layer_weights(op, x), *_bias(op), fused=options.FusedActivationFunction())
 
 
 @converts("CONV_3D")
@@ -83,13 +83,13 @@ def convolution_3d(op: OperatorContext) -> None:
     layer = layers.Convolution3d(
         (options.StrideD(), *window["stride"]), window["padding"], (options.DilationDFactor(), *_dilation(options))
     )
-    op.add_result(layer, x, _weights(op, x), *_bias(op), fused=options.FusedActivationFunction())
+    op.add_result(layer, x, layer_weights(op, x), *_bias(op), fused=options.FusedActivationFunction())
 
 
 @converts("TRANSPOSE_CONV")
 def transpose_convolution(op: OperatorContext) -> None:
     options, x, (shape,) = op.options("TransposeConvOptions"), op.operand(2), op.settings(0)
-    layer, operands = layers.TransposeConvolution2d(**_window(options)), [x, _weights(op, x), *_bias(op, 3)]
+    layer, operands = layers.TransposeConvolution2d(**_window(options)), [x, layer_weights(op, x), *_bias(op, 3)]
     if shapes.is_fixed(size := sized.dims(op.values, shape)[1:3]):
         call: sized.Call = replace(layer, output_size=shapes.sizes(size)), *operands
     else:
@@ -109,13 +109,13 @@ def mediapipe_transpose_convolution(op: OperatorContext) -> None:
     padding, across, down = struct.unpack_from("<3i", op.operator.custom_options())
     x, size = op.operand(0), op.builder.file.saved_shape(op.operator.outputs[0])[1:3]
     layer = layers.TransposeConvolution2d((down, across), "same" if padding == 1 else "valid", output_size=size or None)
-    op.add_result(layer, x, _weights(op, x), *_bias(op))
+    op.add_result(layer, x, layer_weights(op, x), *_bias(op))
 
 
 @converts("BATCH_MATMUL")
 def batch_matmul(op: OperatorContext) -> None:
     options, x = op.options("BatchMatMulOptions"), op.operand(0)
-    operands = [x, _weights(op, x)]
+    operands = [x, layer_weights(op, x)]
     if x.dtype == "int8" and op.declared.dtype == "int32":  # the sums of the stored values, without any scale
         plain = (op.builder.labelled(operand, TensorInfo((), x.dtype)) for operand in operands)
         operands = [op.add(layers.Cast("int32"), operand, role="wide") for operand in plain]
@@ -126,7 +126,7 @@ def batch_matmul(op: OperatorContext) -> None:
 def fully_connected(op: OperatorContext) -> None:
     options, x = op.options("FullyConnectedOptions"), op.operand(0)
     if options.WeightsFormat() == tflite.FullyConnectedOptionsWeightsFormat.DEFAULT:
-        weights = _weights(op, x)
+        weights = layer_weights(op, x)
     elif options.WeightsFormat() == tflite.FullyConnectedOptionsWeightsFormat.SHUFFLED4x16INT8:
         weights = op.add(constant(op.stored(1)[0], _unshuffle(op.parameter(1, "weights"))), role="weights")
     else:

@@ -1,0 +1,119 @@
+"""What a name in an ONNX graph stands for: a tensor, or a sequence of tensors.
+
+A Network has only tensors. A sequence whose items are known while loading is a plain list of them. Any other is
+packed into two tensors, which an If or a Loop can pass on: all the elements, and a table of the items' shapes.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+
+import numpy as np
+
+from armnb import layers
+from armnb.errors import UnsupportedError
+from armnb.formats.emitter import Emitter
+from armnb.graph import Tensor, TensorInfo, dtypes, shapes
+
+TABLE_WIDTH = shapes.MAX_RANK
+"""Each shape in the table is filled up with ones, since the rank is unknown while a sequence is empty."""
+
+
+@dataclass(frozen=True)
+class ValueType:
+    """The element type and the shape of a tensor, or of each item of a sequence. An empty sequence has no shape."""
+
+    dtype: dtypes.DType
+    shape: shapes.Shape | None
+    is_sequence: bool = False
+
+    def __str__(self) -> str:
+        described = f"{self.dtype} {shapes.show(self.shape)}" if self.shape is not None else str(self.dtype)
+        return f"a sequence of {described}" if self.is_sequence else described
+
+    def agrees_with(self, other: "ValueType") -> bool:
+        """Whether the two differ in nothing but sizes."""
+        ranks = {len(shape) for shape in (self.shape, other.shape) if shape is not None}
+        return (self.dtype, self.is_sequence) == (other.dtype, other.is_sequence) and len(ranks) <= 1
+
+    def either(self, other: "ValueType") -> "ValueType":
+        """Return the type that covers both. A size in which they differ becomes free."""
+        if not self.agrees_with(other):
+            raise UnsupportedError(f"one value can be {self} or {other}, and armnb needs one type and one rank for it")
+        if self.shape is None or other.shape is None:
+            return other if self.shape is None else self
+        return replace(self, shape=tuple(a if a == b else None for a, b in zip(self.shape, other.shape, strict=True)))
+
+    def infos(self) -> list[TensorInfo]:
+        """Describe the tensors in which a value of this type enters a child network."""
+        if self.is_sequence:
+            return [TensorInfo((None,), self.dtype), TensorInfo((None, TABLE_WIDTH), np.dtype("int64"))]
+        return [TensorInfo(self.shape or (), self.dtype)]
+
+
+@dataclass(frozen=True)
+class ListedSequence:
+    """A sequence whose items are known tensors."""
+
+    items: tuple[Tensor, ...]
+    dtype: dtypes.DType
+
+
+@dataclass(frozen=True)
+class PackedSequence:
+    """A sequence as a vector of `elements`, and a `table` with a row for each item's shape."""
+
+    elements: Tensor
+    table: Tensor
+    type: ValueType
+
+
+Value = Tensor | ListedSequence | PackedSequence
+
+
+def type_of(value: Value) -> ValueType:
+    """Return a value's type."""
+    if isinstance(value, Tensor):
+        return ValueType(value.dtype, value.shape)
+    if isinstance(value, PackedSequence):
+        return value.type
+    items = (ValueType(item.dtype, item.shape, is_sequence=True) for item in value.items)
+    return reduce(ValueType.either, items, ValueType(value.dtype, None, is_sequence=True))
+
+
+def mapped(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
+    """Return the value with each of its tensors changed."""
+    if isinstance(value, Tensor):
+        return change(value)
+    if isinstance(value, ListedSequence):
+        return replace(value, items=tuple(map(change, value.items)))
+    return replace(value, elements=change(value.elements), table=change(value.table))
+
+
+def packed(emit: Emitter, sequence: ListedSequence | PackedSequence) -> PackedSequence:
+    """Return a sequence in its packed form."""
+    if isinstance(sequence, PackedSequence):
+        return sequence
+    kind = type_of(sequence)
+    if not sequence.items:
+        return PackedSequence(emit.constant([], kind.dtype), emit.constant(np.ones((0, TABLE_WIDTH)), "int64"), kind)
+    elements = [emit.add(layers.Reshape((-1,)), item) for item in sequence.items]
+    rows = [emit.vector(emit.sizes(item), *[1] * (TABLE_WIDTH - item.rank)) for item in sequence.items]
+    return PackedSequence(emit.add(layers.Concat(0), *elements), emit.add(layers.Stack(0), *rows), kind)
+
+
+def as_tensors(emit: Emitter, values: Sequence[Value]) -> list[Tensor]:
+    """Return the plain tensors in which these values enter or leave a child network."""
+    tensors: list[Tensor] = []
+    for value in values:
+        if isinstance(value, Tensor):
+            tensors.append(emit.plain(value))
+        else:
+            sequence = packed(emit, value)
+            tensors += sequence.elements, sequence.table
+    return tensors
+
+
+def from_tensors(types: Sequence[ValueType], tensors: Iterator[Tensor]) -> list[Value]:
+    """Undo `as_tensors`, taking as many tensors as these types need."""
+    return [PackedSequence(next(tensors), next(tensors), kind) if kind.is_sequence else next(tensors) for kind in types]
