@@ -290,16 +290,19 @@ def _make_constant(value: ArrayLike, dtype: Any, quantization: Quantization | No
     except ValueError as error:
         raise GraphError(f"the value is not an array: {error}") from None
     is_float = dtypes.is_float(data.dtype)
-    if not is_float and data.dtype.kind not in "iub":
+    if not is_float and data.dtype.kind not in "iubc":
         raise GraphError(f"the value must hold numbers, not {data.dtype}")
     if dtype is None:
-        dtype = "int8" if is_float and quantization else "float32" if data.dtype.name == "float64" else data.dtype
+        narrowed = {"float64": "float32", "complex128": "complex64"}.get(data.dtype.name, data.dtype)
+        dtype = "int8" if is_float and quantization else narrowed
     info = TensorInfo(data.shape, dtypes.as_dtype(dtype), quantization)
+    if data.dtype.kind == "c" and info.dtype.kind != "c":
+        raise GraphError(f"{info.dtype} cannot hold complex values; pass their real parts or their magnitudes")
     require_tensor(info)
     if quantization:
         quantization.check(info.shape, info.dtype)
     with np.errstate(invalid="ignore", over="ignore"):
         stored = np.array(info.quantize(data) if is_float else data, order="C").astype(info.dtype, copy=False)
-    if not dtypes.is_float(info.dtype) and not (is_float and quantization) and not np.array_equal(stored, data):
+    if info.dtype.kind in "iub" and not (is_float and quantization) and not np.array_equal(stored, data):
         raise GraphError(f"{info.dtype} cannot hold these values; choose another dtype, or give a quantization")
     return Constant(info, stored)

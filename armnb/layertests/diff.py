@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from armnb.errors import Error
-from armnb.graph import Array, Constant, Input, dtypes
+from armnb.graph import Array, Constant, Input
 from armnb.layertests.errors import RELATIVE, distances, largest
 from armnb.runtime import Model
 from armnb.runtime.inputs import Inputs
@@ -70,4 +70,4 @@ def _real(inner: Inner) -> Array:
 def _rounding(inner: Inner, size: float) -> float:
     if quantization := inner.tensor.quantization:
         return 1.01 * float(quantization.scales().max())
-    return RELATIVE[inner.tensor.dtype.name] * size if dtypes.is_float(inner.tensor.dtype) else 0
+    return RELATIVE.get(inner.tensor.dtype.name, 0) * size

@@ -2,31 +2,35 @@
 
 import numpy as np
 
-from armnb.graph import Array, TensorInfo, dtypes
+from armnb.graph import Array, TensorInfo
 
-RELATIVE = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-3, "bfloat16": 1.6e-2}
+RELATIVE = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-3, "bfloat16": 1.6e-2, "complex64": 1e-4}
 """A float may be off by this share of its own size, plus a tenth of that share of its tensor's largest value."""
+
+
+def _widened(values: Array) -> Array:
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
 
 
 def distances(actual: Array, expected: Array) -> Array:
     """|actual - expected|. Equal infinities and two NaNs are at 0; any other pair with one of those is at infinity."""
     with np.errstate(invalid="ignore", over="ignore"):
-        a, b = actual.astype(np.float64), expected.astype(np.float64)
+        a, b = _widened(actual), _widened(expected)
         apart = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
-        if not dtypes.is_float(actual.dtype) and not dtypes.is_float(expected.dtype):
+        if actual.dtype.kind in "iub" and expected.dtype.kind in "iub":
             apart = np.maximum(apart, 1)  # float64 cannot tell all large integers apart
         return np.where((actual == expected) | (np.isnan(a) & np.isnan(b)), 0.0, apart)
 
 
 def largest(values: Array) -> float:
     """The largest finite size."""
-    sizes = np.abs(values.astype(np.float64))
+    sizes = np.abs(_widened(values))
     return float(sizes[np.isfinite(sizes)].max(initial=0))
 
 
 def allowance(tensor: TensorInfo, expected: Array) -> Array:
     """Rounding error for floats, one step for quantized values, and nothing for integers and bools."""
-    if not dtypes.is_float(tensor.dtype):
+    if tensor.dtype.name not in RELATIVE:
         return np.array(1.0 if tensor.quantization else 0.0)
-    sizes = np.nan_to_num(np.abs(expected.astype(np.float64)), posinf=0)
+    sizes = np.nan_to_num(np.abs(_widened(expected)), posinf=0)
     return RELATIVE[tensor.dtype.name] * (sizes + largest(expected) / 10)

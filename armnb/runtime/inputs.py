@@ -63,6 +63,8 @@ def _convert(tensor: Tensor, value: Any) -> Array:
 
 def _type_problem(tensor: Tensor, array: Array, has_own_type: bool) -> str | None:
     wanted, given = tensor.dtype, array.dtype
+    if wanted.kind == "c" and given.kind in "cf":
+        return None
     if not dtypes.is_float(given) and given.kind not in "iub":
         return "; pass a numpy array of numbers"
     if given.name == wanted.name:

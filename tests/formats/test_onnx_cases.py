@@ -10,7 +10,7 @@ from onnx.backend.test.case.node import collect_testcases
 import armnb
 
 LEFT_OUT = ("bernoulli", "random", "training_dropout", "_expanded")
-LEAST_PASSED = 950
+LEAST_PASSED = 1150
 
 
 @pytest.fixture(scope="module")

@@ -23,6 +23,12 @@ MODELS = [*SMALL, *(pytest.param(name, marks=pytest.mark.large) for name in LARG
 CASES = sorted(path.name for path in SHARED.glob("cases/*") if path.suffix in (".onnx", ".tflite"))
 CASES += [
     "more/cast_saturates_to_uint8.tflite",
+    "more/composite_rms_norm.tflite",
+    "more/if_on_an_input.onnx",
+    "more/non_max_suppression_tail.onnx",
+    "more/slice_at_run_time_offset.tflite",
+    "more/spectrogram_by_rfft2d.tflite",
+    "more/while_stacks_its_steps.tflite",
     "more/one_huge_pixel.onnx",
     "more/qdq_with_a_fine_float_bias.onnx",
     "more/resize_a_free_second_axis.onnx",

@@ -162,7 +162,8 @@ def normalization(g, x):
 
 @operator
 def softmax(g, x):
-    return g.rounded(g.f.Softmax(x, axis=g.axis(x)))
+    held = g.f.Clip(x, -1e3, 1e3) if g.kind == "extreme" else x  # one rounding of a larger logit changes the result
+    return g.rounded(g.f.Softmax(held, axis=g.axis(x)))
 
 
 @operator

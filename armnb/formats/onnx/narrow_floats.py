@@ -17,7 +17,7 @@ from armnb.layers.slicing import SlicingLayer
 from armnb.layers.sources import MeasuringLayer
 
 FLOAT32 = dtypes.as_dtype("float32")
-NEEDS_STORED_TYPE = layers.Output | layers.StandIn | ControlLayer | layers.Bitcast
+NEEDS_STORED_TYPE = layers.Output | layers.StandIn | ControlLayer | layers.Bitcast | layers.Range
 MOVING = (
     ShapeChange | ShuffleLayer | SlicingLayer | MeasuringLayer | layers.Concat | layers.Stack | layers.Splitter
     | layers.Gather | layers.GatherNd | layers.GatherElements | layers.Tile | layers.BroadcastTo | layers.Cast

@@ -8,7 +8,7 @@ import numpy as np
 from armnb.errors import FileError, UnsupportedError, blaming
 from armnb.formats.composed import RUN_COUNTER
 from armnb.formats.tflite.schema import File
-from armnb.graph import Array, Constant, Input, Layer, Network, Origin, Output, Tensor, TensorInfo, Variable
+from armnb.graph import Array, Constant, Input, Layer, Network, Node, Origin, Output, Tensor, TensorInfo, Variable
 from armnb.graph.limits import require_memory, require_tensor, spend
 from armnb.graph.names import Names
 from armnb.graph.node import describe
@@ -24,17 +24,26 @@ class Target:
     def __init__(self, name: str) -> None:
         self.net, self.values = Network(name), Values()
         self.layer_names, self.tensor_names = Names(), Names()
+        self.writers: dict[Tensor, Node] = {}
 
     def add_input(self, wish: str, info: TensorInfo) -> Tensor:
         """Add an input of a child network, with a name like `wish`."""
         layer, names = Input(info.reshaped(info.shape)), [self.tensor_names.claim(wish)]
-        return self.net.attach(layer, [], self.layer_names.claim("input"), tensor_names=names).output
+        node = self.net.attach(layer, [], self.layer_names.claim("input"), tensor_names=names)
+        self.writers[node.output] = node
+        return node.output
 
     def with_outputs(self, results: Sequence[Tensor]) -> Network:
-        """Return the child network, with these tensors as its outputs."""
+        """Return the child network, with these tensors as its outputs, and only the layers that they need."""
+        needed, kept = set(results), []
+        for node in reversed(self.net.nodes):
+            if isinstance(node.layer, Input) or not needed.isdisjoint(node.outputs):
+                kept.append(node)
+                needed.update(node.inputs)
+        child = Network.of_nodes(self.net.name, reversed(kept))
         for number, x in enumerate(results):
-            self.net.attach(Output(), [x], self.layer_names.claim(f"output_{number}"))
-        return self.net
+            child.attach(Output(), [x], self.layer_names.claim(f"output_{number}"))
+        return child
 
 
 class Builder:
@@ -161,6 +170,7 @@ class Builder:
         origin = Origin(tuple(self.file.tensor_names[index] for index in indices), None if self.depth else operator)
         node = self.net.attach(layer, inputs, name, tensor_names=tensor_names, origin=origin, **encoding)
         self.tensors.update(zip(indices, node.outputs, strict=False))
+        self.target.writers.update(dict.fromkeys(node.outputs, node))
         self.values.note(node)
         return node.outputs
 

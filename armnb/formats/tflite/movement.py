@@ -9,6 +9,7 @@ from armnb import layers
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats import composed, sized
 from armnb.formats.tflite.context import OperatorContext, converts
+from armnb.formats.tflite.tensor_lists import with_row_replaced
 from armnb.formats.tflite.windowed import decoded
 from armnb.graph import Array, Layer, Tensor, TensorInfo
 from armnb.layers import Concat, ExpandDims, Gather, GatherNd, Pad, Reshape, Splitter, Squeeze, StridedSlice, Transpose
@@ -45,7 +46,11 @@ def transpose(op: OperatorContext) -> None:
 @converts("CONCATENATION")
 def concatenation(op: OperatorContext) -> None:
     options = op.options("ConcatenationOptions")
-    op.add_result(Concat(options.Axis()), *op.operands(), fused=options.FusedActivationFunction())
+    parts, axis, fused = op.operands(), options.Axis(), options.FusedActivationFunction()
+    if axis == 0 and not fused and (rows := with_row_replaced(op, parts)):
+        op.set_output(0, rows)
+    else:
+        op.add_result(Concat(axis), *parts, fused=fused)
 
 
 @converts("SPLIT")

@@ -1,6 +1,8 @@
 """The built-in cases. Each states its result as a formula for one element, in Python's own float64 arithmetic."""
 
 from armnb.layertests.cases import (  # noqa: F401 (each fills in the catalog)
+    assembling,
+    bits,
     comparisons,
     conversions,
     detection,
@@ -10,6 +12,9 @@ from armnb.layertests.cases import (  # noqa: F401 (each fills in the catalog)
     normalization,
     recurrent,
     reduction,
+    sampling,
+    selection,
+    spectral,
     weighted,
     windowed,
 )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from armnb.graph import Array, Layer, Network, Quantization, Tensor, dtypes
+from armnb.graph import Array, Layer, Network, Quantization, Tensor, dtypes, shapes
 from armnb.layertests.catalog import BUILT_IN, Case, Maker
 
 FLOATS = ("float32", "float16", "bfloat16")
@@ -140,7 +140,7 @@ def _case(
     )
     expected = {}
     for position, (tensor, result) in enumerate(zip(node.outputs, results, strict=True)):
-        assert result.shape == tensor.shape, f"{name}: the formula gives {result.shape}, not {tensor}"
+        assert shapes.fits(tensor.shape, result.shape), f"{name}: the formula gives {result.shape}, not {tensor}"
         expected[net.output(tensor, f"output{position or ''}").name] = _stored(
             result, tensor.dtype, tensor.quantization
         )

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from armnb.layers import ArgMinMax, CumSum, LogSoftmax, Mean, Reduce, Softmax, TopK
+from armnb.layers import ArgMinMax, CumProd, CumSum, LogSoftmax, Mean, Reduce, Softmax, TopK
 from armnb.layertests.cases.define import NUMBERS, REAL, define, grid, quarters
 
 X = quarters(3, 5, 11)
@@ -55,6 +55,15 @@ define(
     CumSum(-1, True, True),
     [X],
     lambda x: grid(X.shape, lambda i, j, k: sum(x[i, j, k + 1 :])),
+    NUMBERS,
+)
+FACTORS = quarters(3, 4, low=-1.5, high=1.5)
+define("CumProd", CumProd(), [FACTORS], lambda x: grid(x.shape, lambda i, j: math.prod(x[i, : j + 1])), NUMBERS)
+define(
+    "CumProdExclusiveReverse",
+    CumProd(0, True, True),
+    [FACTORS],
+    lambda x: grid(x.shape, lambda i, j: math.prod(x[i + 1 :, j])),
     NUMBERS,
 )
 
