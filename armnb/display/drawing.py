@@ -1,36 +1,65 @@
 """A Network as SVG. A constant is shown inside the layers that read it, and every box has a tooltip."""
 
 from base64 import b64encode
+from collections.abc import Iterator
 from html import escape
 
 from armnb.display.layout import Spot, lay_out
 from armnb.display.text import shorten
 from armnb.graph import Constant, Input, Network, Node, Output, shapes
+from armnb.layers.control import ControlLayer
 from armnb.layers.elementwise import ElementwiseLayer
 from armnb.layers.weighted import WeightedLayer
 
 MOST_LAYERS = 1000
 WIDTH, HEIGHT, PITCH, MARGIN = 340, 42, 62, 12
+HEADING = 56  # the height of a child network's name, with the gap above it
 CHARACTERS = 48  # in a line of a box
 INK, FAINT = "#1c1c1c", "#555"
 
 
 def draw(net: Network) -> str:
-    nodes = [node for node in net.nodes if not isinstance(node.layer, Constant)]
-    rows = lay_out(nodes[:MOST_LAYERS], WIDTH)
-    spots = [spot for row in rows for spot in row]
-    parts = [_edges(spot) for spot in spots] + [_box(spot, spot.node) for spot in spots if spot.node]
-    width = max((spot.x + spot.width / 2 for spot in spots), default=WIDTH) + 2 * MARGIN
-    height = len(rows) * PITCH - (PITCH - HEIGHT) + 2 * MARGIN
-    if not 0 < len(nodes) <= MOST_LAYERS:
-        note = f"{len(nodes) - MOST_LAYERS:,} more layers: see summary()" if nodes else "no layers to draw yet"
-        parts.append(_text(0, len(rows) * PITCH + 12, note))
-        height += PITCH - 20
+    """Return the network's picture. The child networks of an If or a Loop follow below it, each under its name."""
+    parts, width, height, room = [], 0.0, 0, MOST_LAYERS
+    for title, each in _networks(net, ""):
+        if title and room <= 0:
+            parts.append(_text(0, height + 12, "more child networks: see summary()"))
+            height += PITCH - 20
+            break
+        if title:
+            parts.append(_text(0, height + HEADING - 12, title, CHARACTERS, f'font-weight="bold" fill="{INK}"'))
+            height += HEADING
+        nodes = [node for node in each.nodes if not isinstance(node.layer, Constant)]
+        picture, own_width, own_height = _graph(nodes, room)
+        parts.append(f'<g transform="translate(0 {height})">{picture}</g>' if title else picture)
+        width, height, room = max(width, own_width), height + own_height, room - len(nodes)
+    width, height = width + 2 * MARGIN, height + 2 * MARGIN
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height}" role="img" '
         f'viewBox="{-MARGIN} {-MARGIN} {width:.0f} {height}" font-family="monospace" font-size="11" '
         f'style="background: white"><title>{_safe(net.name)}</title>{"".join(parts)}</svg>'
     )
+
+
+def _networks(net: Network, path: str) -> Iterator[tuple[str, Network]]:
+    """Yield the network and then all of its children, each with its path, such as "loop/body/"."""
+    yield path, net
+    for node in net.nodes:
+        for field, child in node.layer.children.items() if isinstance(node.layer, ControlLayer) else ():
+            yield from _networks(child, f"{path}{node.name}/{field}/")
+
+
+def _graph(nodes: list[Node], most: int) -> tuple[str, float, int]:
+    """Return the boxes and edges of the first `most` layers, and the width and height that they take."""
+    rows = lay_out(nodes[:most], WIDTH)
+    spots = [spot for row in rows for spot in row]
+    parts = [_edges(spot) for spot in spots] + [_box(spot, spot.node) for spot in spots if spot.node]
+    height = len(rows) * PITCH - (PITCH - HEIGHT)
+    if not 0 < len(nodes) <= most:
+        note = f"{len(nodes) - most:,} more layers: see summary()" if nodes else "no layers to draw yet"
+        parts.append(_text(0, len(rows) * PITCH + 12, note))
+        height += PITCH - 20
+    return "".join(parts), max((spot.x + spot.width / 2 for spot in spots), default=WIDTH), height
 
 
 def as_html(svg: str) -> str:

@@ -1,11 +1,13 @@
 """`Network.summary`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
-from armnb.errors import GraphError, LimitError
-from armnb.graph import Constant, Network, Node, shapes
+from armnb.errors import Error, GraphError, LimitError
+from armnb.graph import Constant, Network, Node, Tensor, shapes
+from armnb.layers.control import ControlLayer
 
 COLUMNS = [
     "layer", "type", "variant", "input_shapes", "output_shape", "dtype",
@@ -14,26 +16,39 @@ COLUMNS = [
 
 
 def summarize(net: Network, input_shapes: Mapping[str, tuple[int, ...]] | None) -> pd.DataFrame:
-    """Without `input_shapes`, shapes show their free dimensions and the counts are for the example shapes."""
+    """Return a row for each layer. Those of a child network follow their If or Loop, and name it as their `parent`.
+
+    Without `input_shapes`, shapes show their free dimensions and the counts are for the example shapes.
+    """
     try:
-        counted: tuple[Node | None, ...] = net.specialized(input_shapes).nodes
+        counted = net.specialized(input_shapes)
     except (GraphError, LimitError):
         if input_shapes:
             raise
-        counted = (None,) * len(net.nodes)
+        counted = None
+    frame = pd.DataFrame(_rows(net, counted, bool(input_shapes)), columns=[*COLUMNS, "parent"])
+    frame = frame if frame.parent.notna().any() else frame.drop(columns="parent")
+    return frame.astype(
+        {"operator": "Int64"} | {name: "Int64" for name in ("operations", "bytes") if frame[name].isna().any()}
+    )
 
+
+def _rows(
+    net: Network, counted: Network | None, shows_sizes: bool, parent: str | None = None, prefix: str = ""
+) -> list[tuple[Any, ...]]:
+    """`counted` is the same network with its free dimensions set, or None if the example sizes do not fit it."""
     # A constant's elements count once: as parameters of the first layer that reads them.
     uncounted = {node.output for node in net.nodes if isinstance(node.layer, Constant)}
-    rows = []
-    for node, sized in zip(net.nodes, counted, strict=True):
-        shown = sized if input_shapes and sized else node
+    rows: list[tuple[Any, ...]] = []
+    for node, sized in zip(net.nodes, counted.nodes if counted else [None] * len(net.nodes), strict=True):
+        shown, operands = sized if shows_sizes and sized else node, (sized or node).inputs
         if sized and not all(shapes.is_fixed(tensor.shape) for tensor in (*sized.inputs, *sized.outputs)):
-            sized = None  # behind a StandIn
+            sized = None  # behind a StandIn, or a size that depends on values
         constants = uncounted.intersection(node.inputs)
         uncounted -= constants
         rows.append(
             (
-                node.name,
+                prefix + node.name,
                 node.layer.type,
                 node.layer.variant,
                 tuple(tensor.shape for tensor in shown.inputs),
@@ -42,16 +57,28 @@ def summarize(net: Network, input_shapes: Mapping[str, tuple[int, ...]] | None) 
                 sum(tensor.size for tensor in constants),
                 sized and sized.operations,
                 sized and _bytes_touched(sized),
-                node.origin and node.origin.operator,
+                node.origin.operator if node.origin and not parent else None,
                 (node.origin and ", ".join(node.origin.tensors)) or None,
+                parent,
             )
         )
-    frame = pd.DataFrame(rows, columns=COLUMNS)
-    return frame.astype(
-        {"operator": "Int64"} | {name: "Int64" for name in ("operations", "bytes") if frame[name].isna().any()}
-    )
+        for field, child in node.layer.children.items() if isinstance(node.layer, ControlLayer) else ():
+            rows += _rows(
+                child, _sized_child(child, operands), shows_sizes, prefix + node.name, f"{prefix}{node.name}/{field}/"
+            )
+    return rows
+
+
+def _sized_child(child: Network, operands: Sequence[Tensor]) -> Network | None:
+    """Return a child network for the sizes of its parent's operands: in a Loop, those of the first iteration."""
+    given = zip(reversed(child.inputs), reversed(operands), strict=False)
+    free = {inner.name: outer.shape for inner, outer in given if not shapes.is_fixed(inner.shape)}
+    try:
+        return child.specialized({name: shapes.sizes(shape) for name, shape in free.items()})
+    except Error:
+        return None
 
 
 def _bytes_touched(node: Node) -> int:
-    """What the layer reads and writes. A constant does neither: its readers count it."""
+    """Return what the layer reads and writes. A constant does neither: its readers count it."""
     return 0 if isinstance(node.layer, Constant) else sum(tensor.nbytes for tensor in {*node.inputs, *node.outputs})

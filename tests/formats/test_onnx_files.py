@@ -79,26 +79,34 @@ def test_external_data(f, tmp_path, mishap, monkeypatch):
 
 
 def test_one_error_names_all_that_is_refused(f):
-    x, body = f.input(3), helper.make_graph([], "body", [], [])
-    outputs = f.If(f.input(dtype="bool"), then_branch=body, else_branch=body), f.SplitToSequence(x), f.NonZero(x)
+    x = f.input(3)
+    body = f.subgraph(lambda: [f.Det(f.Det(x))])
+    outputs = [f.If(f.input(dtype="bool"), then_branch=body, else_branch=body), f.SplitToSequence(x)]
     outputs += f.StringConcat(x, x), f.SoftmaxCrossEntropyLoss(x, x), f.Odd(f.Odd(x, domain="mine"), domain="mine")
+    outputs += f.Relu(x, slope=2, name="leaky"), f.Relu(x, slope=3), f.Dropout(x, 0.5, True, name="drop")
+    outputs.append(f.MaxPool(f.Odd(x, domain="mine"), kernel_shape=[2]))  # its operand's rank is only a guess
+    f.graph.input.append(helper.make_tensor_value_info("words", onnx.TensorProto.STRING, [1]))
     with pytest.raises(armnb.UnsupportedError) as caught:
         armnb.load(f.save(*outputs))
     for words in (
-        "If [control flow]",
-        "SplitToSequence [sequences]",
-        "[strings]",
+        "Det (4x)",
+        "StringConcat [strings]",
         "[training]",
-        "NonZero",
-        "mine.Odd (2x)",
+        "mine.Odd (3x)",
+        "input 'words': it is string",
+        "node 'leaky' (Relu) and 1 more: armnb does not know its attribute 'slope'",
+        "node 'drop' (Dropout): it is in training mode",
+        "it is a sequence",
+        "run it in ONNX Runtime",
     ):
         assert words in str(caught.value)
+    assert "MaxPool" not in str(caught.value)
 
 
 @pytest.mark.parametrize(
     ("write", "kind", "message"),
     [
-        (lambda f, x: f.Reshape(x, f.input("n", dtype="int64"), name="r"), "Unsupported", "'r'.*number of values"),
+        (lambda f, x: f.Reshape(x, f.input("n", dtype="int64"), name="r"), "Unsupported", "'r'.*shape is free"),
         (lambda f, x: f.Relu(x, slope=2), "Unsupported", "its attribute 'slope'"),
         (lambda f, x: f.Dropout(x, 0.5, True), "Unsupported", "training mode"),
         (lambda f, x: f.Cast(x, to=onnx.TensorProto.STRING), "Unsupported", "it is string"),
@@ -118,10 +126,10 @@ def test_a_bad_model_is_refused_with_its_cause(f, write, kind, message):
 def test_unknown_operators_can_be_drawn_counted_and_cut_off(f):
     x = f.Neg(f.input("n", 3), name="neg")
     y = f.Conv(f.Odd(x, domain="mine"), f.weights(1, 1, 1, 1))
-    net = armnb.load(f.save(f.Cast(f.NonZero(x), to=1), y), strict=False)
+    net = armnb.load(f.save(f.Cast(f.Det(x), to=1), y), strict=False)
     summary = net.summary().query("type == 'StandIn'")
-    assert summary.variant.tolist() == ["mine.Odd", "Conv", "NonZero"]
-    assert "NonZero" in net._repr_svg_()
-    with pytest.raises(armnb.UnsupportedError, match="NonZero"):
+    assert summary.variant.tolist() == ["mine.Odd", "Conv", "Det"]
+    assert "Det" in net._repr_svg_()
+    with pytest.raises(armnb.UnsupportedError, match="Det"):
         armnb.compile(net)
     assert armnb.compile(net.extract("x", "neg"))(np.ones((1, 3))).sum() == -3

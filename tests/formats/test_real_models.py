@@ -5,7 +5,7 @@ import pytest
 
 import armnb
 from support import SHARED, shared
-from support.peer import Judge, pixels
+from support.peer import Judge, noise, peer, pixels
 
 SMALL = [
     "anomaly_autoencoder_int8",
@@ -36,6 +36,7 @@ CASES += [
     "more/slice_backwards_from_before_the_axis.onnx",
     "more/strided_slice_offset.tflite",
 ]
+WITHOUT_KERNELS = ("more/non_max_suppression_tail.onnx", "more/spectrogram_by_rfft2d.tflite")
 
 
 def path_of(name):
@@ -114,6 +115,17 @@ def test_an_integer_lstm_stays_with_litert_from_call_to_call(backend):
     assert Judge(path).disagreement(armnb.compile(armnb.load(path), backend).run) == ""
 
 
+@pytest.mark.parametrize("name", ["silero_vad.onnx", "captcha_ocr_bilstm.tflite"])
+def test_a_model_with_control_flow_agrees_with_its_peer_after_saving(name, backend, tmp_path):
+    path = shared(f"models/more/{name}")
+    armnb.load(path).save(tmp_path / "model.armnb")
+    model = armnb.compile(armnb.load(tmp_path / "model.armnb"), list(dict.fromkeys([backend, "CpuRef"])))
+    feed = dict(np.load(path.with_suffix(".npz"))) if path.suffix == ".onnx" else noise(peer(path)[0])
+    for output, expected in peer(path, plain=True)[1](feed).items():
+        np.testing.assert_allclose(model.run(feed)[output], expected, atol=0.05 if path.suffix == ".tflite" else 1e-4)
+    assert model.profile(feed, runs=1).executions.parent.notna().any()
+
+
 def test_a_free_batch_gives_each_row_its_own_answer():
     net = armnb.load(path_of("kws_dscnn_int8"))
     assert net.inputs[0].shape == (None, 49, 10, 1)
@@ -125,7 +137,8 @@ def test_a_free_batch_gives_each_row_its_own_answer():
 @pytest.mark.parametrize("name", CASES)
 def test_published_case(name, backend, optimize):
     arrays = np.load(shared(f"cases/{name}").with_suffix(".npz"))
-    model = armnb.compile(armnb.load(shared(f"cases/{name}")), backend, optimize=optimize)
+    backends = [backend, "CpuRef"] if name in WITHOUT_KERNELS and backend != "CpuRef" else [backend]
+    model = armnb.compile(armnb.load(shared(f"cases/{name}")), backends, optimize=optimize)
     results = model.run({key[3:]: arrays[key] for key in arrays if key.startswith("in:")})
     assert {f"out:{name}" for name in results} == {key for key in arrays if key.startswith("out:")}
     for output, result in results.items():

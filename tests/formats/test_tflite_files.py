@@ -71,16 +71,20 @@ def test_buffers_behind_the_flatbuffer(tmp_path):
 def test_one_error_lists_every_missing_operator(tmp_path):
     file = TFLiteFile()
     x = file.input((4,))
-    for code in ("RFFT2D", "RELU", "my_op", "RFFT2D", "WHILE"):
+    for code in ("HASHTABLE", "RELU", "my_op", "HASHTABLE"):
         x = file.result(code, [x])
-    body = TFLiteFile()
-    body.model = file.model
-    body.result("SVDF", [body.input((4,))])
-    file.model.subgraphs.append(body.graph)
+    file.result("TRANSPOSE", [x, file.input((1,), "int32")])
+    file.result("WHILE", [x], options="While", condSubgraphIndex=1, bodySubgraphIndex=1)
+    for code in "LSH_PROJECTION", "SKIP_GRAM":  # nothing calls the second
+        body = file.subgraph()
+        body.result(code, [body.input((4,))])
     with pytest.raises(armnb.UnsupportedError) as caught:
         armnb.load(file.save(tmp_path))
-    assert "model.tflite: armnb lacks these operators: " in str(caught.value)
-    assert "RFFT2D (2x), SVDF (1x), WHILE (1x), custom operator 'my_op' (1x)." in str(caught.value)
+    operators, reason, advice = str(caught.value).split("\n")
+    assert "model.tflite: armnb lacks these operators: " in operators
+    assert operators.endswith("HASHTABLE (2x), LSH_PROJECTION (1x), custom operator 'my_op' (1x).")
+    assert reason.startswith("operator 4 (TRANSPOSE): its permutation is computed at run time")
+    assert "run it in LiteRT" in advice
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,7 @@ def test_no_case_fails_on_the_kernels(group, isa, on_host):
     problems = {}
     for case in on_host(_cases, group):
         outcome = layertests.check(case, "CpuAcc")
-        must_pass = case.layer in ALWAYS_NATIVE or "Abs" in case.name
+        must_pass = case.layer in ALWAYS_NATIVE or case.name.startswith("Abs")
         if outcome.status == "failed" or (outcome.status == "unsupported" and (must_pass or not outcome.reason)):
             problems[case.name] = outcome.reason
     assert problems == {}

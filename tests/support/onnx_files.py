@@ -1,5 +1,7 @@
 """Writes small ONNX files, and holds them against ONNX Runtime."""
 
+from itertools import zip_longest
+
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
@@ -14,6 +16,7 @@ class OnnxFile:
     def __init__(self, folder, opset=18):
         self.path, self.opset, self.rng = folder / "model.onnx", opset, np.random.default_rng(0)
         self.graph, self.functions = helper.make_graph([], "graph", [], []), []
+        self.names = 0  # how many are taken by subgraphs
 
     def input(self, *shape, dtype="float32", name=None):
         name = name or f"x{len(self.graph.input) or ''}"
@@ -32,9 +35,26 @@ class OnnxFile:
         )
         return name
 
+    def subgraph(self, build, *types, shapes=()):
+        """The nodes that `build(*inputs)` adds, as a graph. An input's type in a list stands for a sequence."""
+        start, inputs = len(self.graph.node), []
+        for kind, shape in zip_longest(types, shapes):
+            is_sequence, self.names = isinstance(kind, list), self.names + 1
+            make = helper.make_tensor_sequence_value_info if is_sequence else helper.make_tensor_value_info
+            number = helper.np_dtype_to_tensor_dtype(np.dtype(kind[0] if is_sequence else kind))
+            inputs.append(make(f"inner{self.names}", number, shape))
+        outputs = list(map(helper.make_empty_tensor_value_info, build(*(value.name for value in inputs))))
+        graph = helper.make_graph(self.graph.node[start:], "inner", inputs, outputs)
+        self.names += len(graph.node)
+        del self.graph.node[start:]
+        return graph
+
+    def loop_body(self, build, *types):
+        return self.subgraph(build, "int64", "bool", *types, shapes=[(), ()])
+
     def __getattr__(self, code):
         def add(*operands, outputs=1, **attributes):
-            names = [f"t{len(self.graph.node)}" + f"_{i}" * bool(i) for i in range(outputs)]
+            names = [f"t{len(self.graph.node) + self.names}" + f"_{i}" * bool(i) for i in range(outputs)]
             inputs = [x if isinstance(x, str) else self.constant(x) for x in operands]
             self.graph.node.append(helper.make_node(code, inputs, names, **attributes))
             return names if outputs > 1 else names[0]

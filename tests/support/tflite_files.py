@@ -11,6 +11,13 @@ class TFLiteFile:
         self.graph = schema.SubGraphT(tensors=[], inputs=[], outputs=[], operators=[])
         self.model = schema.ModelT(version=3, operatorCodes=[], subgraphs=[self.graph], buffers=[schema.BufferT()])
 
+    def subgraph(self):
+        """A writer for one more subgraph of this model."""
+        other = TFLiteFile()
+        other.model = self.model
+        self.model.subgraphs.append(other.graph)
+        return other
+
     def tensor(self, dtype, quantization=None, shape=(), name=None):
         tensor = schema.TensorT(shape=list(shape), type=getattr(schema.TensorType, str(dtype).upper()))
         tensor.name = f"t{len(self.graph.tensors)}" if name is None else name

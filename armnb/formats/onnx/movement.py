@@ -1,6 +1,5 @@
 """Operators that make, reshape, join or cut tensors."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -114,23 +113,30 @@ def split(op: OperatorContext, emit: OnnxEmitter) -> Any:
 @converts("Slice")
 def cut(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     x, begin, end = op.stored(0), op.tensor_setting("starts", 1), op.tensor_setting("ends", 2)
-    axes, steps = op.setting("axes", 3, list(range(begin.size))), op.setting("steps", 4, [1] * begin.size)
-    if any(step < 0 for step in steps):
-        begin = _not_before_the_axis(emit, x, begin, axes, steps)
-    if begin.value is not None and end.value is not None:
+    axes = op.setting("axes", 3, list(range(begin.size)))
+    stride = op.operand(4) if op.has(4) else emit.constant([1] * begin.size, "int64")
+    begin = _not_before_the_axis(emit, x, begin, axes, stride)
+    if begin.value is not None and end.value is not None and stride.value is not None:
+        steps = checks.listed(stride.value)
         ends = [
             None if bound * step > 0 and abs(bound) >= FAR else bound
             for bound, step in zip(end.value.tolist(), steps, strict=True)
         ]
         return emit.add(StridedSlice(tuple(begin.value.tolist()), tuple(ends), steps, axes), x)
+    fields = (
+        {"begin": begin, "end": end} if stride.value is not None else {"begin": begin, "end": end, "stride": stride}
+    )
+    steps = (1,) * len(axes) if stride.value is None else checks.listed(stride.value)
     layer = StridedSlice((0,) * len(axes), (0,) * len(axes), steps, axes)
-    return emit.add(*sized.settle(emit.values, layer, [x], lambda: sized.opened(x, axes), begin=begin, end=end))
+    return emit.add(*sized.settle(emit.values, layer, [x], lambda: sized.opened(x, axes), **fields))
 
 
-def _not_before_the_axis(emit: OnnxEmitter, x: Tensor, begin: Tensor, axes: list[int], steps: list[int]) -> Tensor:
+def _not_before_the_axis(emit: OnnxEmitter, x: Tensor, begin: Tensor, axes: list[int], stride: Tensor) -> Tensor:
     """Going backwards from before an axis, ONNX starts at the first element, where Python would take nothing."""
-    if begin.value is not None and all(first >= -1 for first, step in zip(begin.value, steps, strict=True) if step < 0):
-        return begin
+    if stride.value is not None:
+        is_backwards = stride.value < 0
+        if not is_backwards.any() or (begin.value is not None and (begin.value[is_backwards] >= -1).all()):
+            return begin
     sizes = emit.add(layers.Gather(), emit.sizes(x), emit.constant(axes, "int64"))
     return emit.binary("Maximum", emit.cast(begin, "int64"), emit.unary("Neg", sizes))
 
@@ -158,13 +164,27 @@ def pad(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
         [axes.index(axis) + side * len(axes) if axis in axes else -1 for side in (0, 1)] for axis in range(x.rank)
     ]
     widths = emit.add(layers.Gather(), emit.vector(emit.cast(pads, "int64"), 0), emit.constant(places, "int64"))
-    if widths.value is None or (widths.value >= 0).all():
+    if emit.values.is_static(widths) and (widths.value is None or (widths.value >= 0).all()):
         return emit.add(*sized.pad(emit.values, layer, x, widths))
-    begin, end = widths.value.clip(None, 0).T.tolist()
-    crop = StridedSlice(tuple(-n for n in begin), tuple(n or None for n in end))
-    grow = replace(layer, widths=widths.value.clip(0).tolist())
+
+    def grown(x: Tensor) -> Tensor:
+        return emit.add(*sized.pad(emit.values, layer, x, emit.binary("Maximum", widths, 0)))
+
     # A crop may reach into constant padding. The other modes repeat only what the crop leaves.
-    return emit.add(crop, emit.add(grow, x)) if layer.mode == "Constant" else emit.add(grow, emit.add(crop, x))
+    return _cropped(emit, grown(x), widths) if layer.mode == "Constant" else grown(_cropped(emit, x, widths))
+
+
+def _cropped(emit: OnnxEmitter, x: Tensor, widths: Tensor) -> Tensor:
+    """Return x without the elements that the negative ones of the widths [rank, 2] take away."""
+    before, after = (emit.add(layers.Gather(1), widths, emit.constant(side, "int64")) for side in (0, 1))
+    begin = emit.binary("Maximum", emit.unary("Neg", before), 0)
+    end = emit.select(emit.compare("Less", after, 0), after, FAR)
+    if begin.value is not None and end.value is not None:  # an open end keeps the name of a free dimension
+        return emit.add(
+            StridedSlice(begin.value.tolist(), tuple(None if n == FAR else n for n in end.value.tolist())), x
+        )
+    layer, outputs = StridedSlice((0,) * x.rank, (0,) * x.rank), sized.opened(x, range(x.rank))
+    return emit.add(*sized.settle(emit.values, layer, [x], lambda: outputs, begin=begin, end=end))
 
 
 @converts("DepthToSpace", "SpaceToDepth")

@@ -4,6 +4,7 @@ from armnb.layertests.cases import (  # noqa: F401 (each fills in the catalog)
     assembling,
     bits,
     comparisons,
+    control,
     conversions,
     detection,
     elementwise,

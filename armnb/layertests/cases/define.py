@@ -99,7 +99,11 @@ def define(
 
 
 def moves(
-    name: str, layer: Layer, operands: Sequence[Any], formula: Callable[..., Any], types: Sequence[str] = ANY
+    name: str,
+    layer: Layer | Callable[[str], Layer],
+    operands: Sequence[Any],
+    formula: Callable[..., Any],
+    types: Sequence[str] = ANY,
 ) -> None:
     """A case of a layer that computes nothing, and so has to be exact."""
     define(name, layer, operands, formula, types, rescales=False, tolerance=0)
