@@ -49,7 +49,9 @@ def check(file, tmp_path):
             results = armnb.compile(net, backends).run(feed)
             assert list(results) == list(expected)
             for tensor in net.outputs:
-                allowed = (tolerance, tolerance) if tensor.dtype.kind in "fc" else (0, steps * bool(tensor.quantization))
+                allowed = (
+                    (tolerance, tolerance) if tensor.dtype.kind in "fc" else (0, steps * bool(tensor.quantization))
+                )
                 np.testing.assert_allclose(results[tensor.name], expected[tensor.name], *allowed, strict=True)
         return results
 
