@@ -143,6 +143,19 @@ def test_a_loop_walks_along_a_split_tensor(f, steps, keepdims):
     f.check(f.Loop(f.SequenceLength(items), True, body=body), feeds=[{"n": 4}, {"n": 1}])
 
 
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("parts", [1, 2, "sizes"])
+def test_a_free_number_of_parts(f, parts, axis):
+    x = f.input(*["n", 3][:: -1 if axis else 1])
+    sizes = f.input("count", dtype="int64", name="sizes") if parts == "sizes" else parts
+    items = f.SplitToSequence(x, sizes, axis=axis, keepdims=int(parts != 1))
+    body = f.loop_body(lambda i, condition: (f.Identity(condition), f.ReduceSum(f.SequenceAt(items, i))))
+    outputs = [f.Loop(f.SequenceLength(items), True, body=body), f.SequenceAt(items, -1)]
+    if parts == 1 or axis == 0:
+        outputs.append(f.ConcatFromSequence(f.SequenceErase(items, 0), axis=0))
+    f.check(*outputs, feeds=[{"n": 5, "count": 3, "sizes": [1, 3, 1]}, {"n": 6, "count": 2, "sizes": [2, 4]}])
+
+
 def test_a_list_that_is_known_while_loading_leaves_no_trace(f):
     x = f.input(7, 2)
     items = f.SequenceErase(f.SequenceInsert(f.SplitToSequence(x, 3), f.Neg(x), 1), -2)

@@ -11,7 +11,7 @@ from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.schema import Operator, array_of, text
 from armnb.formats.onnx.scope import Scope
 from armnb.formats.onnx.subgraph import Convert, Subgraph
-from armnb.formats.onnx.values import ListedSequence, PackedSequence, Value
+from armnb.formats.onnx.values import AnySequence, Value
 from armnb.formats.table import Converters
 from armnb.graph import Array, Tensor, shapes
 from armnb.graph.limits import require_count
@@ -58,7 +58,7 @@ class OperatorContext:
             raise FileError(f"operand {position} is missing")
         return value
 
-    def sequence(self, position: int) -> ListedSequence | PackedSequence:
+    def sequence(self, position: int) -> AnySequence:
         """Return an operand that has to be a sequence."""
         if isinstance(value := self.tensor_or_sequence(position), Tensor):
             raise FileError(f"operand {position} is a tensor, and not a sequence")

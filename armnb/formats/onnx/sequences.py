@@ -8,11 +8,22 @@ from armnb.formats import composed, sized
 from armnb.formats.onnx.context import OperatorContext, converts
 from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.schema import as_dtype
-from armnb.formats.onnx.values import TABLE_WIDTH, ListedSequence, PackedSequence, Value, ValueType, packed, type_of
+from armnb.formats.onnx.values import (
+    TABLE_WIDTH,
+    ListedSequence,
+    PackedSequence,
+    SplitSequence,
+    Value,
+    count_of,
+    packed,
+    type_of,
+)
 from armnb.graph import Tensor, shapes
 from armnb.graph.limits import require_count
 
 ONNX_FLOAT = 1
+MOST_LISTED = 16
+"""A tensor with more rows stays whole when it is split into rows, since a loop probably reads those."""
 
 
 @converts("SequenceEmpty")
@@ -27,9 +38,7 @@ def construct(op: OperatorContext, emit: OnnxEmitter) -> Value:
 
 @converts("SequenceLength")
 def length(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    if isinstance(sequence := op.sequence(0), ListedSequence):
-        return emit.constant(len(sequence.items), "int64")
-    return emit.scalar(emit.size(sequence.table, 0))
+    return emit.scalar(count_of(emit, op.sequence(0)))
 
 
 def _fixed_position(sequence: ListedSequence, position: Tensor, may_be_end: bool = False) -> int | None:
@@ -54,11 +63,11 @@ def _checked_position(emit: OnnxEmitter, sequence: PackedSequence, position: Ten
     return composed.asserted(emit, index, is_inside, "the position is out of range for the sequence")
 
 
-def _cut(emit: OnnxEmitter, x: Tensor, begin: Tensor | None, end: Tensor | None) -> Tensor:
-    """Return x[begin:end]."""
+def _cut(emit: OnnxEmitter, x: Tensor, begin: Tensor | None, end: Tensor | None, axis: int = 0) -> Tensor:
+    """Return x[begin:end], along one axis."""
     fields = {name: bound for name, bound in (("begin", begin), ("end", end)) if bound}
-    layer = layers.StridedSlice((None,), (None,))
-    return emit.add(*sized.settle(emit.values, layer, [x], lambda: sized.opened(x, [0]), **fields))
+    layer = layers.StridedSlice((None,), (None,), axes=(axis,))
+    return emit.add(*sized.settle(emit.values, layer, [x], lambda: sized.opened(x, [axis]), **fields))
 
 
 def _offset(emit: OnnxEmitter, sequence: PackedSequence, index: Tensor) -> Tensor:
@@ -72,25 +81,31 @@ def item(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     sequence, position = op.sequence(0), emit.scalar(op.operand(1))
     if isinstance(sequence, ListedSequence) and (index := _fixed_position(sequence, position)) is not None:
         return sequence.items[index]
-    sequence = packed(emit, sequence)
+    if isinstance(sequence, SplitSequence):
+        place = emit.reshape(position, 1) if sequence.keeps_axis else position
+        if not sequence.bounds:
+            return emit.add(layers.Gather(sequence.axis), sequence.whole, place)
+        begin, end = (emit.add(layers.Gather(), bounds, place) for bounds in sequence.bounds)
+        return _cut(emit, sequence.whole, begin, end, sequence.axis)
+    return _packed_item(emit, packed(emit, sequence), position)
+
+
+def _with_fixed_sizes(emit: OnnxEmitter, x: Tensor, shape: shapes.Shape) -> Tensor:
+    """Return a tensor whose sizes only a run tells, as one that is known to have the numbers in `shape`."""
+    return emit.add(layers.Reshape(tuple(dim if isinstance(dim, int) else 0 for dim in shape), copy_zeros=True), x)
+
+
+def _packed_item(emit: OnnxEmitter, sequence: PackedSequence, position: Tensor) -> Tensor:
     if (shape := sequence.type.shape) is None:
         raise UnsupportedError("it reads a sequence before anything is put into it, so the item's rank is unknown")
     if shapes.is_fixed(shape):  # all items are alike, and so the rows of one tensor
         rows = emit.vector(emit.size(sequence.table, 0), *shapes.sizes(shape))
         return emit.add(layers.Gather(), emit.add(*sized.reshape(emit.values, sequence.elements, rows)), position)
-    row, counts = (
-        emit.add(layers.Gather(), sequence.table, position),
-        emit.add(layers.Reduce("Prod", 1), sequence.table),
-    )
-    begin, end = (
-        emit.add(layers.Gather(), emit.add(layers.CumSum(exclusive=is_begin), counts), emit.reshape(position, 1))
-        for is_begin in (True, False)
-    )
-    sizes = [
-        dim if isinstance(dim, int) else emit.add(layers.StridedSlice((axis,), (axis + 1,)), row)
-        for axis, dim in enumerate(shape)
-    ]
-    return emit.add(*sized.reshape(emit.values, _cut(emit, sequence.elements, begin, end), emit.vector(*sizes)))
+    counts, place = emit.add(layers.Reduce("Prod", 1), sequence.table), emit.reshape(position, 1)
+    end = emit.add(layers.Gather(), emit.add(layers.CumSum(), counts), place)
+    elements = _cut(emit, sequence.elements, emit.binary("Sub", end, emit.add(layers.Gather(), counts, place)), end)
+    sizes = emit.add(layers.StridedSlice((0,), (len(shape),)), emit.add(layers.Gather(), sequence.table, position))
+    return _with_fixed_sizes(emit, emit.add(*sized.reshape(emit.values, elements, sizes)), shape)
 
 
 @converts("SequenceInsert")
@@ -136,38 +151,36 @@ def join(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     if isinstance(sequence, ListedSequence):
         return emit.add((layers.Stack if is_stacked else layers.Concat)(axis), *sequence.items)
 
+    sequence = packed(emit, sequence)
     axis, columns = shapes.resolve_axis(axis, len(shape) + is_stacked), list(range(len(shape)))
     if is_stacked:
         columns.insert(axis, TABLE_WIDTH - 1)  # a column of ones
         shape = (*shape[:axis], 1, *shape[axis:])
     table = emit.add(layers.Gather(1), sequence.table, emit.constant(columns, "int64"))
     y = emit.add(layers.ConcatSequence(axis), sequence.elements, table, is_main=True)
-    # The layer cannot tell any size in advance. A 0 copies each size that the items do not fix either.
-    fixed = tuple(dim if isinstance(dim, int) and i != axis else 0 for i, dim in enumerate(shape))
-    return emit.add(layers.Reshape(fixed, copy_zeros=True), y)
+    return _with_fixed_sizes(emit, y, shapes.with_dim(shape, axis, None))
 
 
 @converts("SplitToSequence")
 def split(op: OperatorContext, emit: OnnxEmitter) -> Value:
-    x, keeps_axis = op.operand(0), op.attribute("keepdims", 1) or op.has(1)
-    axis = shapes.resolve_axis(op.attribute("axis", 0), x.rank)
-    parts = emit.cast(op.operand(1), "int64") if op.has(1) else emit.constant(1, "int64")
-    if not parts.rank and parts.value is not None and isinstance(size := x.shape[axis], int):
-        if (each := parts.value.item()) < 1:
-            raise FileError(f"it cannot split into parts of size {each}")
+    x, parts = op.operand(0), emit.cast(op.operand(1), "int64") if op.has(1) else emit.constant(1, "int64")
+    axis, each = shapes.resolve_axis(op.attribute("axis", 0), x.rank), None
+    if not parts.rank and parts.value is not None and (each := parts.value.item()) < 1:
+        raise FileError(f"it cannot split into parts of size {each}")
+    # The standard ignores keepdims beside any `split`. PyTorch's `unbind` gives a 1, and counts on keepdims.
+    keeps_axis = bool(op.attribute("keepdims", 1)) or each != 1
+
+    if each and isinstance(size := x.shape[axis], int):
         require_count(size // each, "tensors in one sequence")
-        parts = emit.constant([min(each, size - start) for start in range(0, size, each)], "int64")
+        if each > 1 or size <= MOST_LISTED:
+            parts = emit.constant([min(each, size - start) for start in range(0, size, each)], "int64")
     if parts.rank and shapes.is_fixed(parts.shape):
         items = emit.add(*sized.split(emit.values, x, parts, axis)) if parts.size else ()
         return ListedSequence(tuple(y if keeps_axis else emit.add(layers.Squeeze(axis), y) for y in items), x.dtype)
-    if parts.value is None or parts.value.item() != 1:
-        raise UnsupportedError(
-            "armnb splits a free dimension only into parts of size 1, or into a fixed number of parts"
-        )
-
-    shape = shapes.with_dim(x.shape, axis, 1) if keeps_axis else shapes.with_dim(x.shape, axis)
-    elements = emit.reshape(emit.transpose(x, (axis, *range(axis), *range(axis + 1, x.rank))), -1)
-    sizes = [emit.size(x, i) if i != axis else 1 for i in range(x.rank) if keeps_axis or i != axis]
-    row = emit.vector(*sizes, *[1] * (TABLE_WIDTH - len(shape)))
-    table = emit.add(*sized.broadcast(emit.values, row, emit.vector(emit.size(x, axis), TABLE_WIDTH)))
-    return PackedSequence(elements, table, ValueType(x.dtype, shape, is_sequence=True))
+    if each == 1:
+        return SplitSequence(x, axis, keeps_axis=keeps_axis)
+    if parts.rank:
+        return SplitSequence(x, axis, tuple(emit.add(layers.CumSum(exclusive=flag), parts) for flag in (True, False)))
+    total = emit.scalar(emit.size(x, axis))
+    begins = emit.add(*sized.count(emit.values, emit.constant(0, "int64"), total, parts))
+    return SplitSequence(x, axis, (begins, emit.binary("Minimum", emit.binary("Add", begins, parts), total)))

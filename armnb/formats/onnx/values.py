@@ -1,7 +1,8 @@
 """What a name in an ONNX graph stands for: a tensor, or a sequence of tensors.
 
-A Network has only tensors. A sequence whose items are known while loading is a plain list of them. Any other is
-packed into two tensors, which an If or a Loop can pass on: all the elements, and a table of the items' shapes.
+A Network has only tensors. A sequence whose items are known while loading is a plain list of them, and one that cuts a
+tensor is that tensor. Any other is packed into two tensors, which an If or a Loop can pass on: all the elements, and a
+table of the items' shapes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ import numpy as np
 
 from armnb import layers
 from armnb.errors import UnsupportedError
+from armnb.formats import sized
 from armnb.formats.emitter import Emitter
 from armnb.graph import Tensor, TensorInfo, dtypes, shapes
 
@@ -68,7 +70,19 @@ class PackedSequence:
     type: ValueType
 
 
-Value = Tensor | ListedSequence | PackedSequence
+@dataclass(frozen=True)
+class SplitSequence:
+    """A sequence of the parts of `whole` along an axis, of which only a run tells the number."""
+
+    whole: Tensor
+    axis: int
+    bounds: tuple[Tensor, ...] = ()
+    """A vector of the parts' begins, and one of their ends. Without those, each part has size 1."""
+    keeps_axis: bool = True
+
+
+AnySequence = ListedSequence | PackedSequence | SplitSequence
+Value = Tensor | AnySequence
 
 
 def type_of(value: Value) -> ValueType:
@@ -77,6 +91,9 @@ def type_of(value: Value) -> ValueType:
         return ValueType(value.dtype, value.shape)
     if isinstance(value, PackedSequence):
         return value.type
+    if isinstance(value, SplitSequence):
+        sizes = [None if value.bounds else 1] if value.keeps_axis else []
+        return ValueType(value.whole.dtype, shapes.with_dim(value.whole.shape, value.axis, *sizes), is_sequence=True)
     items = (ValueType(item.dtype, item.shape, is_sequence=True) for item in value.items)
     return reduce(ValueType.either, items, ValueType(value.dtype, None, is_sequence=True))
 
@@ -87,19 +104,47 @@ def mapped(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
         return change(value)
     if isinstance(value, ListedSequence):
         return replace(value, items=tuple(map(change, value.items)))
+    if isinstance(value, SplitSequence):
+        return replace(value, whole=change(value.whole), bounds=tuple(map(change, value.bounds)))
     return replace(value, elements=change(value.elements), table=change(value.table))
 
 
-def packed(emit: Emitter, sequence: ListedSequence | PackedSequence) -> PackedSequence:
+def count_of(emit: Emitter, sequence: AnySequence) -> Tensor:
+    """Return the number of a sequence's items, as a vector of one."""
+    if isinstance(sequence, ListedSequence):
+        return emit.vector(len(sequence.items))
+    if isinstance(sequence, PackedSequence):
+        return emit.size(sequence.table, 0)
+    return emit.size(sequence.bounds[0], 0) if sequence.bounds else emit.size(sequence.whole, sequence.axis)
+
+
+def packed(emit: Emitter, sequence: AnySequence) -> PackedSequence:
     """Return a sequence in its packed form."""
     if isinstance(sequence, PackedSequence):
         return sequence
+    if isinstance(sequence, SplitSequence):
+        return _packed_parts(emit, sequence)
     kind = type_of(sequence)
     if not sequence.items:
         return PackedSequence(emit.constant([], kind.dtype), emit.constant(np.ones((0, TABLE_WIDTH)), "int64"), kind)
     elements = [emit.add(layers.Reshape((-1,)), item) for item in sequence.items]
     rows = [emit.vector(emit.sizes(item), *[1] * (TABLE_WIDTH - item.rank)) for item in sequence.items]
     return PackedSequence(emit.add(layers.Concat(0), *elements), emit.add(layers.Stack(0), *rows), kind)
+
+
+def _packed_parts(emit: Emitter, sequence: SplitSequence) -> PackedSequence:
+    x, axis = sequence.whole, sequence.axis
+    if sequence.bounds and axis:
+        raise UnsupportedError("armnb can only index and count a free number of wide parts along a later axis")
+    sizes = [1 if i == axis else emit.size(x, i) for i in range(x.rank) if sequence.keeps_axis or i != axis]
+    row = emit.vector(*sizes, *[1] * (TABLE_WIDTH - len(sizes)))
+    table = emit.add(*sized.broadcast(emit.values, row, emit.vector(count_of(emit, sequence), TABLE_WIDTH)))
+    if sequence.bounds:
+        begins, ends = sequence.bounds
+        is_first_column = emit.constant(np.arange(TABLE_WIDTH) == 0)
+        table = emit.select(is_first_column, emit.add(layers.ExpandDims(1), emit.binary("Sub", ends, begins)), table)
+    by_part = emit.add(layers.Transpose((axis, *range(axis), *range(axis + 1, x.rank))), x)
+    return PackedSequence(emit.reshape(by_part, -1), table, type_of(sequence))
 
 
 def as_tensors(emit: Emitter, values: Sequence[Value]) -> list[Tensor]:
