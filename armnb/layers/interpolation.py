@@ -156,6 +156,7 @@ class Interpolate(Layer):
 class GridSample(Layer):
     """Samples an NHWC input at the places of a grid [batch, height, width, 2], each an (x, y) from -1 to 1.
 
+    A volume has a grid [batch, depth, height, width, 3] of (x, y, z).
     `border` says what lies outside the image: "Zeros", its nearest edge ("Border"), or its "Reflection".
     """
 
@@ -173,13 +174,15 @@ class GridSample(Layer):
         return self.method
 
     def infer(self, x: TensorInfo, grid: TensorInfo) -> TensorInfo:
-        checks.require_rank("the input", x, *image_axes(2))
-        checks.require_shape("the grid", grid, (x.shape[0], None, None, 2))
+        dimensions = 3 if x.rank == 5 else 2
+        checks.require_rank("the input", x, *image_axes(dimensions))
+        checks.require_shape("the grid", grid, (x.shape[0], *[None] * dimensions, dimensions))
         checks.require_real(x)
         checks.require_real(grid)
-        if 0 in x.shape[1:3]:
+        if 0 in x.shape[1:-1]:
             raise GraphError(f"cannot sample the empty image {x}")
-        return x.reshaped((shapes.common(x.shape[0], grid.shape[0]), *grid.shape[1:3], x.shape[3]))
+        return x.reshaped((shapes.common(x.shape[0], grid.shape[0]), *grid.shape[1:-1], x.shape[-1]))
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
-        return 8 * RADIUS.get(self.method, 0) ** 2 * outputs[0].size
+        taps = (2 * RADIUS.get(self.method, 0)) ** (outputs[0].rank - 2)
+        return 2 * taps * outputs[0].size

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 
 import armnb
 
@@ -154,6 +154,19 @@ def test_a_free_number_of_parts(f, parts, axis):
     if parts == 1 or axis == 0:
         outputs.append(f.ConcatFromSequence(f.SequenceErase(items, 0), axis=0))
     f.check(*outputs, feeds=[{"n": 5, "count": 3, "sizes": [1, 3, 1]}, {"n": 6, "count": 2, "sizes": [2, 4]}])
+
+
+def test_each_row_is_repeated_as_pytorch_writes_it(f):
+    x, repeats = f.input("n", 3), f.input("n", dtype="int64", name="repeats")
+    ones = f.ConstantOfShape(f.Shape(repeats), value=numpy_helper.from_array(np.ones(1, np.int64)))
+    rows, counts = f.SplitToSequence(x, ones), f.SplitToSequence(repeats, ones)
+
+    def body(i, condition, items):
+        repeated = f.Expand(f.SequenceAt(rows, i), f.Concat(f.SequenceAt(counts, i), [3], axis=0))
+        return f.Identity(condition), f.SequenceInsert(items, repeated)
+
+    items = f.Loop(f.Size(repeats), True, f.SequenceEmpty(), body=f.loop_body(body, ["float32"]))
+    f.check(f.ConcatFromSequence(items, axis=0), feeds=[{"n": 3, "repeats": [2, 1, 3]}])
 
 
 def test_a_list_that_is_known_while_loading_leaves_no_trace(f):

@@ -42,10 +42,14 @@ def interpolate(layer: Interpolate, x: Array) -> Array:
 
 @on_real_values(GridSample)
 def grid_sample(layer: GridSample, x: Array, grid: Array) -> Array:
-    image = np.arange(len(x))[:, None, None]
+    image = np.arange(len(x)).reshape(-1, *[1] * (x.ndim - 2))
     grid = np.nan_to_num(grid).clip(-(2**20), 2**20)
-    taps = product(_grid_taps(layer, grid[..., 1], x.shape[1]), _grid_taps(layer, grid[..., 0], x.shape[2]))
-    return np.sum([x[image, row, column] * (down * across)[..., None] for (row, down), (column, across) in taps], 0)
+    total = np.zeros((*grid.shape[:-1], x.shape[-1]), x.dtype)
+    # The grid gives the last axis first.
+    for taps in product(*(_grid_taps(layer, grid[..., -1 - axis], size) for axis, size in enumerate(x.shape[1:-1]))):
+        cells, weights = zip(*taps, strict=True)
+        total += x[image, *cells] * np.prod(weights, axis=0)[..., None]
+    return total
 
 
 def _grid_taps(layer: GridSample, coordinates: Array, size: int) -> list[tuple[Array, Array]]:

@@ -69,7 +69,7 @@ def _resize(op: OperatorContext, emit: OnnxEmitter, x: Tensor, is_old: bool, met
 
 @converts("GridSample")
 def grid_sample(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    if (x := op.operand(0)).rank != 4:
-        raise UnsupportedError(f"armnb samples only images, not {x}")
+    if (x := op.operand(0)).rank not in (4, 5):
+        raise UnsupportedError(f"armnb samples only images and volumes, not {x}")
     method, border = op.attribute("mode", "linear").removeprefix("bi"), op.attribute("padding_mode", "zeros")
     return emit.on_image(layers.GridSample(method, border, bool(op.attribute("align_corners", 0))), x, op.operand(1))

@@ -177,10 +177,16 @@ def split(op: OperatorContext, emit: OnnxEmitter) -> Value:
     if parts.rank and shapes.is_fixed(parts.shape):
         items = emit.add(*sized.split(emit.values, x, parts, axis)) if parts.size else ()
         return ListedSequence(tuple(y if keeps_axis else emit.add(layers.Squeeze(axis), y) for y in items), x.dtype)
-    if each == 1:
+    if each == 1 or _is_filled_with_ones(emit, parts):
         return SplitSequence(x, axis, keeps_axis=keeps_axis)
     if parts.rank:
         return SplitSequence(x, axis, tuple(emit.add(layers.CumSum(exclusive=flag), parts) for flag in (True, False)))
     total = emit.scalar(emit.size(x, axis))
     begins = emit.add(*sized.count(emit.values, emit.constant(0, "int64"), total, parts))
     return SplitSequence(x, axis, (begins, emit.binary("Minimum", emit.binary("Add", begins, parts), total)))
+
+
+def _is_filled_with_ones(emit: OnnxEmitter, parts: Tensor) -> bool:
+    """PyTorch's `repeat_interleave` splits so, and counts on knowing that each part has size 1."""
+    layer = emit.producers[parts].layer if parts in emit.producers else None
+    return isinstance(layer, layers.Deferred) and isinstance(layer.layer, layers.Fill) and layer.layer.value == 1
