@@ -12,7 +12,7 @@ import onnx
 from ai_edge_litert import schema_py_generated as schema
 
 import armnb
-from armnb.formats.onnx.site import CONVERTERS
+from armnb.formats.onnx.context import CONVERTERS
 from armnb.graph import dtypes
 from support.saved_files import HEADER, put_together, taken_apart
 
