@@ -14,7 +14,7 @@ import pandas as pd
 from traitlets import Dict, Unicode
 
 from armnb.errors import Cancelled, Error
-from armnb.widgets.jobs import LOCK, Job
+from armnb.widgets.jobs import AT_WORK, LOCK, Job
 from armnb.widgets.record import STATIC, Recorded, recorder
 
 Work = Callable[[Job], Callable[[], object]]
@@ -109,10 +109,12 @@ class Widget(Recorded, anywidget.AnyWidget):
                             show()
             finally:
                 with LOCK:
+                    AT_WORK.discard(job)
                     if self._job is job:
                         self._job, self._work = None, {}
 
         self._job = job = Job(report)
+        AT_WORK.add(job)
         job.step(title)
         previous, self._thread = self._thread, threading.Thread(target=run, daemon=True)
         self._thread.start()

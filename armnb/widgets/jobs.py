@@ -10,6 +10,8 @@ from armnb.runtime import Model
 LOCK = threading.RLock()
 """Held while a widget changes. Cells, the browser's messages and background work each have a thread of their own."""
 
+AT_WORK: set["Job"] = set()
+"""The jobs that are running in the background, for any widget, and have not been stopped."""
 CANCEL_AGAIN_S = 0.05
 
 
@@ -40,6 +42,7 @@ class Job:
     def stop(self) -> None:
         """End the work at its next step, or after the running model's current workload."""
         self.is_stopped = True
+        AT_WORK.discard(self)
         if model := self._running_model:
             model.cancel()
             # `cancel` misses a call that is just about to begin.

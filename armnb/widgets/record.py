@@ -19,6 +19,7 @@ from IPython.display import DisplayHandle, display
 from matplotlib.figure import Figure
 
 from armnb.display.figures import as_png
+from armnb.widgets.jobs import AT_WORK
 
 STATIC = files("armnb.widgets") / "static"
 FAILED = ":is(.jp-OutputArea-child, .output_area):not(:has(.armnb-view))"
@@ -102,7 +103,7 @@ def _as_json(buffer: bytes) -> dict[str, str]:
 class Recorder:
     """Updates the outdated records after each cell, and when a browser has been quiet for a moment.
 
-    It never works while a cell runs, since drawing a picture would disturb the cell's measurements.
+    It never works while a cell or a widget's job runs, since drawing a picture would disturb their measurements.
     """
 
     def __init__(self) -> None:
@@ -113,7 +114,7 @@ class Recorder:
             shell.events.register("post_run_cell", self._leave_cell)
 
     def update(self) -> None:
-        while self.outdated and not self._is_in_cell:
+        while self.outdated and not self._is_in_cell and not AT_WORK:
             self.outdated.pop().update()
 
     def _enter_cell(self, info: object) -> None:

@@ -37,6 +37,7 @@ class Box:
 class Placement:
     spots: dict[Box, Spot[Box]]
     """A box for each part, in their order, with its spot."""
+    rows: list[list[Spot[Box]]]
     tops: list[int]
     """The y of each row."""
 
@@ -57,7 +58,7 @@ def place(parts: Sequence[Part]) -> Placement:
     for row in rows[1:]:
         forks = any(abs(spot.x - source.x) > FORK_REACH for spot in row for source in spot.above)
         tops.append(tops[-1] + PITCH + FORK_ROOM * forks)
-    return Placement({box: spots[box] for box in boxes}, tops)
+    return Placement({box: spots[box] for box in boxes}, rows, tops)
 
 
 def fits(parts: Sequence[Part], canvas_height: int) -> bool:

@@ -36,14 +36,13 @@ def scene(outline: Outline, colouring: Colouring | None, prefix: str = "") -> Dr
         for box, spot in spots.items()
     }
     paints, legend = colouring.paint(_held(sketch, boxes)) if colouring else ([{}] * len(boxes), None)
-    edges = {box: list(_edges(sketch, box, placement, boxes)) for box, spot in spots.items()}
     return {
         "size": [WIDTH, HEIGHT],
         "margin": MARGIN,
         "readable": READABLE_SCALE,
         "boxes": [drawn | paint for drawn, paint in zip(boxes.values(), paints, strict=True)],
-        "edges": [edge for incoming in edges.values() for edge in incoming],
-        "brackets": _brackets(outline, boxes, edges, tops),
+        "edges": [edge for box in boxes for edge in _edges(sketch, box, placement, boxes)],
+        "brackets": _brackets(outline, boxes, placement),
         "groups": [[key, group.title, group.layers[0]] for key, group in outline.groups.items()],
         "legend": legend,
     }
@@ -179,7 +178,11 @@ def _edges(sketch: Sketch, box: Box, placement: Placement, boxes: Mapping[Box, D
     for end in ends:
         points, at = [[spot.x + end["offset"], tops[spot.row]]], above[end["line"]]
         while at.node is None:
-            points += [[at.x, tops[at.row] + HEIGHT], [at.x, tops[at.row]]]
+            x = round(at.x)
+            if len(points) > 1 and points[-1][0] == x:  # a straight lane needs only its two ends
+                points[-1][1] = tops[at.row]
+            else:
+                points += [[x, tops[at.row] + HEIGHT], [x, tops[at.row]]]
             at = at.above[0]
         link = end["links"][0]
         start = sum(port["offset"] for port in boxes[at.node]["outputs"] if port["link"] == [link.layer, link.output])
@@ -205,23 +208,18 @@ def _label(sketch: Sketch, links: set[Link], source: Box) -> str:
     return shorten(str(node.outputs[link.output]), 2 * CHARACTERS) + detour
 
 
-def _brackets(
-    outline: Outline, boxes: Mapping[Box, Drawn], edges: Mapping[Box, list[Drawn]], tops: list[int]
-) -> list[Drawn]:
+def _brackets(outline: Outline, boxes: Mapping[Box, Drawn], placement: Placement) -> list[Drawn]:
     """A bracket to the left of each unfolded group. Inner groups come first, and the others stand further out."""
     box_of = {name: box for box in boxes for name in box.part.layers}
-    lefts: dict[int, float] = {}  # for each row, how far to the left it is taken
-    for box, drawn in boxes.items():
-        for x, y in [drawn["x"] - WIDTH / 2, drawn["y"]], *(point for edge in edges[box] for point in edge["points"]):
-            row = bisect(tops, y) - 1
-            lefts[row] = min(x, lefts.get(row, x))
+    tops = placement.tops
+    lefts = [min(spot.x - spot.width / 2 for spot in row) for row in placement.rows]  # how far each row is taken
     brackets = []
     for group in reversed(outline.unfolded_groups()):
         inside = {drawn["id"]: drawn["y"] for drawn in (boxes[box_of[name]] for name in group.layers)}
         first, last = min(inside.values()), max(inside.values())
         rows = range(bisect(tops, first) - 1, bisect(tops, last))
-        x = min(lefts[row] for row in rows) - BRACKET_PITCH
-        lefts.update(dict.fromkeys(rows, x))
+        x = round(min(lefts[row] for row in rows) - BRACKET_PITCH)
+        lefts[rows.start : rows.stop] = [x] * len(rows)
         extent = {"x": x, "top": first, "bottom": last + HEIGHT}
         brackets.append({"id": group.key, "title": group.title, "boxes": list(inside)} | extent)
     return brackets
