@@ -49,8 +49,8 @@ class Lanes:
         for profile, lanes in zip(self.profiles, self.of_workloads, strict=True):
             is_alone = len(self.profiles) == 1 and profile.runtime == "armnb"
             names = profile.workloads.workload if is_alone else display_names(profile.workloads)
-            names = names.where(profile.workloads.parent.isna(), "↳ " + names)
-            labels = dict(zip(lanes[::-1].tolist(), names[::-1], strict=True)) | labels
+            shown = list(map(_label, names, profile.workloads.parent))
+            labels = dict(zip(lanes[::-1].tolist(), shown[::-1], strict=True)) | labels
         return [labels[lane] for lane in range(len(labels))]
 
     def choices(self) -> list[str]:
@@ -61,6 +61,11 @@ class Lanes:
             pairs = zip(by_time.lane, by_time.layer, strict=True)
             choices |= {lane: layer for lane, layer in pairs if self.by_name.get(layer) == lane}
         return [choices.get(lane, "") for lane in range(max(choices) + 1)]
+
+
+def _label(name: str, parent: str | None) -> str:
+    """A workload inside an If or a Loop is marked as such, in place of its parent's name."""
+    return f"↳ {name.replace(f'{parent}/', '')}" if isinstance(parent, str) else name
 
 
 def _lanes_of(profiles: Sequence[Profile]) -> list[Array]:
@@ -129,6 +134,7 @@ def _changes(comparison: Comparison, lanes: Lanes) -> dict[str, Any]:
 def _side(profile: Profile, lanes: Array, colours: TypeColours) -> dict[str, Any]:
     workloads, (runs, executions) = profile.workloads, placed(profile)
     described = workloads.assign(lane=lanes, colour=colours.of(workloads.type), fell_back=fell_back(workloads))
+    described["is_parent"] = workloads.workload.isin(workloads.parent.dropna())
     threads = thread_spans(profile.trace, executions)
     has_threads = threads.thread.notna().all()
     flat, sloping = roofs(profile)

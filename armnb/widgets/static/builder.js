@@ -123,6 +123,7 @@ export default widget("builder", (tools) => {
     const wasHidden = panel.element.hidden;
     panel.show(form, status.editable);
     if (wasHidden && form.name) graph.camera.reveal(graph.current);
+    if (!wasHidden && !form.name) graph.settle();
   });
   watch(["_status", "_scene"], ({ name }) => files.reset(name));
   listen("change:error", () => model.get("error") && files.reset(model.get("_status").name));

@@ -14,7 +14,7 @@ function facts(workload) {
   const { gops, gb_per_s, of_limit, bound, median_us, min_us, max_us } = workload;
   const rates = [gops && `${rounded(gops)} Gop/s`, gb_per_s && `${rounded(gb_per_s)} GB/s`].filter(Boolean);
   const rows = {
-    type: workload.settings || workload.type,
+    type: shorten(workload.settings || workload.type || "", 200),
     inside: workload.parent,
     backend: workload.backend,
     kernel: workload.kernel,
@@ -22,7 +22,8 @@ function facts(workload) {
     reads: listed(workload.input_shapes),
     writes: listed(workload.output_shapes),
     shapes: workload.shape_formula,
-    time: `${duration(median_us)}, ${percent(workload.share)} of the whole (${duration(min_us)} to ${duration(max_us)})`,
+    [workload.is_parent ? "own time" : "time"]:
+      `${duration(median_us)}, ${percent(workload.share)} of the whole (${duration(min_us)} to ${duration(max_us)})`,
     rate: rates.join(", "),
     limit: of_limit && `${percent(of_limit)} ${LIMITS[bound] ?? "of this CPU's limit"}`,
   };

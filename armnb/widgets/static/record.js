@@ -16,16 +16,28 @@
     };
   }
 
+  // Without Python, the parts of a Workbench tell each other which layer is chosen.
+  function linkChoices(models) {
+    for (const model of models) {
+      model.on("change:selected", () => {
+        const layer = model.get("selected");
+        for (const other of models) if (other.get("selected") !== layer) other.set("selected", layer);
+      });
+    }
+  }
+
   async function draw(record) {
     const unpacked = new Blob([bytesOf(record.dataset.states)])
       .stream()
       .pipeThrough(new DecompressionStream("deflate"));
     const revive = (key, value) => (value?.$bytes === undefined ? value : new DataView(bytesOf(value.$bytes).buffer));
     const page = document.createElement("div");
-    for (const state of JSON.parse(await new Response(unpacked).text(), revive)) {
-      const module = await import(`data:text/javascript,${encodeURIComponent(state._esm)}`);
-      module.default.render({ model: savedModel(state), el: page });
+    const models = JSON.parse(await new Response(unpacked).text(), revive).map(savedModel);
+    for (const model of models) {
+      const module = await import(`data:text/javascript,${encodeURIComponent(model.get("_esm"))}`);
+      module.default.render({ model, el: page });
     }
+    linkChoices(models.filter((model) => model.get("selected") !== undefined));
     record.replaceChildren(page);
   }
 
