@@ -6,7 +6,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { ARMNB_MAX_RANK = 8, ARMNB_MAX_INPUTS = 3, ARMNB_MORE_OUTPUTS = 2, ARMNB_MAX_THREADS = 256 };
+enum {
+    ARMNB_MAX_RANK = 8,
+    ARMNB_MAX_INPUTS = 5,
+    ARMNB_ELEMENTWISE_INPUTS = 3,
+    ARMNB_MORE_OUTPUTS = 2,
+    ARMNB_MAX_THREADS = 256
+};
 enum { ARMNB_FOLLOWERS_OPERAND = 2 };  // the input of a step that holds the second operand of its `then`
 enum { ARMNB_WIDEST_VECTOR = 16 };     // floats, in any instruction set
 
@@ -141,11 +147,11 @@ typedef struct {
 
 // Any type. Items: output elements.
 typedef struct {
-    armnb_format inputs[ARMNB_MAX_INPUTS], output;
+    armnb_format inputs[ARMNB_ELEMENTWISE_INPUTS], output;
     float a, b;
     size_t rank, shape[ARMNB_MAX_RANK];
-    size_t strides[ARMNB_MAX_INPUTS][ARMNB_MAX_RANK];  // in elements; 0 where an input is broadcast
-    int dense[ARMNB_MAX_INPUTS];                       // whether an input has the output's shape
+    size_t strides[ARMNB_ELEMENTWISE_INPUTS][ARMNB_MAX_RANK];  // in elements; 0 where an input is broadcast
+    int dense[ARMNB_ELEMENTWISE_INPUTS];                       // whether an input has the output's shape
 } armnb_elementwise;
 
 // Softmax, LayerNormalization and ArgMinMax, along the last axis. Items: rows.
@@ -160,6 +166,7 @@ typedef struct {
 // Reduces the middle axis of a float32 [outer, length, inner]. Items: blocks of `columns` results, or fewer.
 typedef struct {
     size_t length, inner, divisor;
+    size_t element_size;  // for the kernels of int32 and int64, whose items are single results
 } armnb_reduction;
 
 // One axis of a batch of products: its size, and how far apart its matrices lie, in elements.
@@ -176,6 +183,56 @@ typedef struct {
     size_t batch_rank;
     armnb_batch_axis batch[ARMNB_MAX_RANK];
 } armnb_matmul;
+
+// How a product with quantized weights rounds its float inputs to 8 bits: with one range for all, or for each row, or
+// symmetrically in each block of a row.
+typedef enum { ARMNB_BY_TENSOR, ARMNB_BY_ROW, ARMNB_BY_BLOCK } armnb_rounding;
+
+// QuantizedFullyConnected: float rows times narrow weights, to float. Items, and a second input, are as for a
+// convolution. scaled.h and dequantized.c each say how their weights are packed.
+typedef struct {
+    armnb_convolution product;  // its kernel, rows (`batch`), channels, blocking, clamp, weights, bias and scales
+    armnb_rounding rounding;
+    size_t bits, block_size, blocks;
+    int has_zero_points;  // whether the packed weights hold zero points; if not, `zero_point` is that of all
+    int32_t zero_point;
+    const void *column_sums;  // of each channel's weights, to take the inputs' zero point out of a sum
+} armnb_scaled_product;
+
+// QuantizedGather. Items: the indices. Each stride is 0 if that table has one entry for all.
+typedef struct {
+    size_t rows, width, row_bytes, bits, block_size, index_size;
+    int is_signed;
+    const float *scales, *zero_points;
+    size_t scale_strides[2], zero_point_strides[2];  // from row to row, and from block to block
+} armnb_scaled_gather;
+
+// The strides of a [batch, head, position, channel] tensor, in elements.
+typedef struct {
+    size_t batch, head, position, channel;
+} armnb_heads;
+
+// Attention. Inputs: queries, keys, values, and then a mask and each batch's start, or NULL. Items: for each head of
+// each batch, its tiles of as many queries as the kernel has columns.
+typedef struct {
+    size_t heads, group, queries, keys, depth, value_depth;  // `group` heads share their keys and values
+    armnb_heads query, key, value, mask, output;             // only the mask's channels may have a stride other than 1
+    float scale, softcap;
+    int is_causal, nan_to_zero;
+    size_t window;  // how many keys a query sees at most, or 0 for all
+} armnb_attention;
+
+// RotaryEmbedding. Inputs: x, cosines and sines. Items: rows of channels.
+typedef struct {
+    size_t heads, positions, depth, width;  // the first `width` channels are turned
+    armnb_heads input, tables;
+    int is_interleaved, pairs_share_angles;
+} armnb_rotary;
+
+// CacheUpdate. Inputs: the past, the new positions, and each batch's start. Items: each head of each batch.
+typedef struct {
+    size_t heads, past, added, length, row_bytes;
+} armnb_cache_update;
 
 // An LSTM or GRU over a sequence. Inputs: the gates' sums from the input at every step, then the states. Outputs: every
 // step's hidden state, then the last states. Items: the sequences of the batch.

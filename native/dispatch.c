@@ -13,10 +13,12 @@
 // The WIDE files gain from wider vectors. For the others, AVX-512 keeps the kernels of AVX2.
 // clang-format off
 #define WIDE_FILES(X, isa) \
-    X(gemm, isa) X(winograd, isa) X(depthwise, isa) X(rows, isa) X(elementwise, isa) X(recurrent, isa) X(peak, isa)
+    X(gemm, isa) X(winograd, isa) X(depthwise, isa) X(rows, isa) X(elementwise, isa) X(recurrent, isa) \
+    X(attention, isa) X(peak, isa)
 #define FILES(X, isa) WIDE_FILES(X, isa)                                                    \
     X(convolution, isa) X(matmul, isa) X(pooling, isa) X(reduction, isa) X(integers, isa)   \
-    X(direct, isa) X(resize, isa) X(movement, isa) X(fixed_point_lstm, isa)
+    X(direct, isa) X(resize, isa) X(movement, isa) X(fixed_point_lstm, isa)                \
+    X(dequantized, isa) X(rotary, isa)
 // clang-format on
 #define DECLARE(file, isa) extern const armnb_kernel armnb_##file##_##isa[];
 #define LIST(file, isa) armnb_##file##_##isa,

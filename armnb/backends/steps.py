@@ -75,5 +75,7 @@ class Step:
     more_outputs: tuple[Tensor, ...] = ()
     then: "Step | None" = None
     """An elementwise step that the kernel applies to its finished outputs."""
+    input_places: tuple[int, ...] | None = None
+    """Which of the kernel's inputs each of `inputs` is, if an optional one in between is left out."""
     label: str = ""
     """What a profile calls the kernel."""

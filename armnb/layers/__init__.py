@@ -3,6 +3,7 @@
 from armnb.graph import Assign, Constant, Input, Layer, Output, Variable
 from armnb.layers.assembling import Col2Im, ConcatSequence, UpdateSlice
 from armnb.layers.assertion import Assert
+from armnb.layers.attention import Attention, CacheUpdate, RotaryEmbedding
 from armnb.layers.bits import Bitcast, Bitwise
 from armnb.layers.control import If, Loop
 from armnb.layers.conversion import Cast, ConvertFp16ToFp32, ConvertFp32ToFp16, Dequantize, Quantize, Reinterpret
@@ -38,6 +39,7 @@ from armnb.layers.normalization import (
 from armnb.layers.placeholders import Deferred, StandIn
 from armnb.layers.pooling import Pooling1d, Pooling2d, Pooling3d
 from armnb.layers.products import BatchMatMul, Einsum
+from armnb.layers.quantized_weights import QuantizedFullyConnected, QuantizedGather
 from armnb.layers.recurrent import Gru, Lstm, QLstm, QuantizedLstm, Rnn, UnidirectionalSequenceLstm
 from armnb.layers.reduction import ArgMinMax, CumProd, CumSum, LogSoftmax, Mean, Reduce, Softmax, TopK
 from armnb.layers.reshaping import ExpandDims, Flatten, Reshape, Squeeze
@@ -63,12 +65,14 @@ __all__ = [
     "ArgMinMax",
     "Assert",
     "Assign",
+    "Attention",
     "BatchMatMul",
     "BatchNormalization",
     "BatchToSpaceNd",
     "Bitcast",
     "Bitwise",
     "BroadcastTo",
+    "CacheUpdate",
     "Cast",
     "ChannelShuffle",
     "Col2Im",
@@ -128,6 +132,8 @@ __all__ = [
     "Prelu",
     "QLstm",
     "Quantize",
+    "QuantizedFullyConnected",
+    "QuantizedGather",
     "QuantizedLstm",
     "Random",
     "Range",
@@ -139,6 +145,7 @@ __all__ = [
     "ReverseV2",
     "Rnn",
     "RoiAlign",
+    "RotaryEmbedding",
     "ScatterElements",
     "ScatterNd",
     "Select",

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from armnb.graph import Array, Node, Tensor, dtypes
-from armnb.layers import BatchNormalization, ElementwiseBinary
+from armnb.graph import Array, Node, Tensor, dtypes, shapes
+from armnb.layers import BatchNormalization, ElementwiseBinary, QuantizedFullyConnected
 from armnb.layers.normalization import scale_and_shift
 from armnb.layers.weighted import WeightedLayer
 from armnb.optimizer.editor import Editor
@@ -38,7 +38,18 @@ def fold_scale_and_bias(graph: Editor) -> None:
                 _fold(graph, node, x, *affine[node.layer.variant])
 
 
+def _fold_into_quantized(graph: Editor, node: Node, x: Tensor, shift: Any) -> None:
+    producer = graph.producer(x)
+    bias = producer.inputs[4].value if producer.inputs[4:] else np.zeros(x.sizes[-1])
+    if bias is not None and x.dtype == "float32" and graph.is_private(x):
+        total = graph.constant((bias.astype(np.float64) + shift).astype(np.float32), f"{producer.name}:bias")
+        graph.record([producer, node], f"{node.layer.variant or node.layer.type} went into the bias")
+        graph.merge([producer, node], producer, producer.layer, [*producer.inputs[:4], total])
+
+
 def _fold(graph: Editor, node: Node, x: Tensor, scale: Any, shift: Any) -> None:
+    if graph.layer_of(x, QuantizedFullyConnected) and shapes.is_fixed(x.shape[-1:]) and np.all(scale == 1):
+        _fold_into_quantized(graph, node, x, shift)
     layer, producer = graph.layer_of(x, WeightedLayer), graph.producer(x)
     if not (layer and dtypes.is_float(x.dtype) and graph.is_private(x) and np.isfinite(scale * 1.0 + shift).all()):
         return

@@ -10,6 +10,7 @@ from armnb.graph import Network
 from armnb.graph.limits import budget
 from armnb.layers import checks
 from armnb.optimizer.activations import recognize_gelu, recognize_swish
+from armnb.optimizer.attention import recognize_attention, recognize_rotary
 from armnb.optimizer.constants import fold_constants
 from armnb.optimizer.conversions import remove_inverse_conversions
 from armnb.optimizer.dead import remove_dead_layers
@@ -33,11 +34,13 @@ ORDER: list[Callable[[Editor], None]] = [
     recognize_layer_norm,
     recognize_gelu,
     recognize_swish,
+    recognize_rotary,
     remove_transposes,
     fuse_quantized,
     fold_constants,
     remove_inverse_conversions,
     merge_reshapes,
+    recognize_attention,
     fold_padding,
     fold_scale_and_bias,
     fold_batch_norm,
@@ -46,6 +49,7 @@ ORDER: list[Callable[[Editor], None]] = [
 FUSIONS = {
     "fuse_transposes": "Lets a backend's matrix product read and write its matrices where they lie, as in attention.",
     "fuse_residual": "Lets a backend add a residual while the layer before stores its results.",
+    "fuse_gate": "Lets a backend multiply by the gate of a gated MLP while the layer before has its results in cache.",
     "fuse_activation": "Lets a backend apply an activation while the layer before stores its results.",
 }
 

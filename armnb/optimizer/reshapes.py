@@ -1,13 +1,18 @@
 """Chains of reshapes."""
 
 from armnb.graph import Tensor, shapes
-from armnb.layers import Reshape
+from armnb.layers import BroadcastTo, Concat, Reshape
 from armnb.layers.reshaping import ShapeChange
 from armnb.optimizer.editor import Editor
 
 
 def merge_reshapes(graph: Editor) -> None:
-    """Makes one Reshape of consecutive ones, and removes those that leave the shape as it is."""
+    """Makes one Reshape of consecutive ones, and removes those that leave the shape as it is, and their like."""
+    for node in graph.walk(BroadcastTo | Concat):
+        (x, *others), y = node.inputs, node.output
+        if not others and shapes.all_known(x.shape) and x.shape == y.shape and x.same_encoding(y):
+            graph.record([node], "removed: it only copies its operand")
+            graph.bypass(node, x)
     for node in graph.walk(ShapeChange):
         (x,), y = node.inputs, node.output
         if not (shapes.all_known(x.shape) and x.same_encoding(y)):

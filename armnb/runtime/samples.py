@@ -11,7 +11,7 @@ from armnb.graph import Array, Network, Tensor, dtypes
 from armnb.graph.limits import budget, require_tensor, spend
 from armnb.graph.sizes import Size, Symbol, typical
 from armnb.graph.substitution import sizes_in, substitute
-from armnb.layers import Gather, GatherElements, GatherNd, Range
+from armnb.layers import CacheUpdate, Gather, GatherElements, GatherNd, Range
 from armnb.optimizer.pipeline import without_dead_layers
 from armnb.optimizer.symbolic import with_symbolic_sizes
 
@@ -71,7 +71,8 @@ def _formulas(net: Network) -> dict[str, Any]:
 def _indexed_sizes(net: Network) -> dict[Symbol, Any]:
     """Find the sizes that no shape rule fixes, but that must reach as far as the Range that indexes them.
 
-    A decoder's mask is an example: it is read at the positions from 0 to past + sequence.
+    A decoder's mask is an example: it is read at the positions from 0 to past + sequence. Or its length is that of the
+    new cache, which has to hold both.
     """
     limits: dict[Tensor, set[Any]] = {}  # of the symbolic Ranges that each tensor is computed from
     found: dict[Symbol, Any] = {}
@@ -80,6 +81,10 @@ def _indexed_sizes(net: Network) -> dict[Symbol, Any]:
         if isinstance(node.layer, Range) and isinstance(node.layer.limit, Size):
             sources = {node.layer.limit}
         limits.update({tensor: sources for tensor in node.outputs if tensor.dtype.kind == "i"})
+        if isinstance(node.layer, CacheUpdate) and isinstance(
+            length := getattr(node.layer.length, "factor", None), Symbol
+        ):
+            found.setdefault(length, node.inputs[0].sizes[2] + node.inputs[1].sizes[2])
         if isinstance(node.layer, Gather | GatherNd | GatherElements) and (reaches := limits.get(node.inputs[1])):
             indexed = {symbol for size in sizes_in(node.inputs[0].shape) for symbol in size.symbols()}
             unsettled = indexed - {symbol for limit in reaches for symbol in limit.symbols()}

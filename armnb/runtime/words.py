@@ -74,7 +74,7 @@ class StepWords:
 
     def _step(self, step: Step, at: int) -> dict[str, Any]:
         """Return the fields of an `armnb_step` that starts at word `at`."""
-        inputs = dict(enumerate(step.inputs))
+        inputs = dict(zip(step.input_places or range(len(step.inputs)), step.inputs, strict=True))
         if step.then:
             follower = self._first_follower + len(self._followers) * STEP_WORDS
             self._pointers.add(at + word_of(STEP, "then"), follower)

@@ -104,6 +104,11 @@ INLINE int32_t load_32_bits(const void *from) {
     return bits;
 }
 
+// Element `at` of a tensor of int32 or int64.
+INLINE int64_t load_index(const void *indices, size_t at, size_t size) {
+    return size == sizeof(int32_t) ? ((const int32_t *)indices)[at] : ((const int64_t *)indices)[at];
+}
+
 // Applies a fused activation, if there is one, to these channels of `count` pixels while they are still in cache.
 static inline void finish_pixels(const armnb_work *work, size_t first, size_t count, range channels, size_t stride) {
     if (!work->then) return;

@@ -192,15 +192,9 @@ INLINE void pack_block(armnb_gemm_block *block, const armnb_work *work, size_t p
 static void convolution(armnb_work *work, size_t begin, size_t end) {
     const armnb_convolution *layer = work->params;
     const armnb_kernel *gemm = layer->gemm;
-    size_t first_pixel = 0, end_pixel = layer->batch * layer->y.count * layer->x.count;
-    size_t first_panel = 0, end_panel = divide_up(layer->out_channels, gemm->columns);
-    if (layer->split_columns) {
-        first_panel = begin;
-        end_panel = end;
-    } else {
-        first_pixel = begin * gemm->rows;
-        end_pixel = min_size(end * gemm->rows, end_pixel);
-    }
+    const share own = share_of(layer, layer->batch * layer->y.count * layer->x.count, begin, end);
+    const size_t first_pixel = own.rows.begin, end_pixel = own.rows.end;
+    const size_t first_panel = own.panels.begin, end_panel = own.panels.end;
 
     armnb_gemm_block block = {.layer = layer, .depth = depth_of(layer)};
     const size_t panel_size = round_up(block.depth, gemm->group) * gemm->columns * gemm->weight_size;

@@ -23,6 +23,19 @@ struct armnb_gemm_block {
     size_t prefetch_step;
 };
 
+// The part of a product that one thread does.
+typedef struct {
+    range rows, panels;
+} share;
+
+// The items from `begin` to `end` are panels if the layer has `split_columns`, and else tiles of rows.
+INLINE share share_of(const armnb_convolution *layer, size_t rows, size_t begin, size_t end) {
+    const armnb_kernel *gemm = layer->gemm;
+    if (layer->split_columns) return (share){{0, rows}, {begin, end}};
+    return (share){{begin * gemm->rows, min_size(end * gemm->rows, rows)},
+                   {0, divide_up(layer->out_channels, gemm->columns)}};
+}
+
 enum { MAX_TILE_ROWS = 8, MAX_TILE_VECTORS = MAX_TILE_ROWS * 8 };
 
 // Large weights come from memory, and the first tile of each panel would wait for them. So while the tiles of one

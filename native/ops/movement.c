@@ -86,8 +86,7 @@ static void gather(armnb_work *work, size_t begin, size_t end) {
         for (size_t axis = 0; axis < layer->depth; axis++) {
             const size_t at = first + axis;
             const int64_t size = (int64_t)layer->shape[axis];
-            const int64_t index = layer->index_size == sizeof(int32_t) ? ((const int32_t *)work->inputs[1])[at]
-                                                                       : ((const int64_t *)work->inputs[1])[at];
+            const int64_t index = load_index(work->inputs[1], at, layer->index_size);
             if (index < -size || index >= size) {
                 work->status = ARMNB_BAD_DATA;
                 return;
@@ -96,6 +95,24 @@ static void gather(armnb_work *work, size_t begin, size_t end) {
         }
         copy_bytes((char *)work->output + item * layer->run, (const char *)work->inputs[0] + source * layer->run,
                    layer->run);
+    }
+}
+
+// A start is data too.
+static void cache_update(armnb_work *work, size_t begin, size_t end) {
+    const armnb_cache_update *layer = work->params;
+    const size_t row = layer->row_bytes;
+    for (size_t head = begin; head < end; head++) {
+        const int32_t start = ((const int32_t *)work->inputs[2])[head / layer->heads];
+        const size_t kept = (size_t)start, filled = kept + layer->added;
+        if (start < 0 || kept > layer->past || filled > layer->length) {
+            work->status = ARMNB_BAD_DATA;
+            return;
+        }
+        char *to = (char *)work->output + head * layer->length * row;
+        copy_bytes(to, (const char *)work->inputs[0] + head * layer->past * row, kept * row);
+        copy_bytes(to + kept * row, (const char *)work->inputs[1] + head * layer->added * row, layer->added * row);
+        memset(to + filled * row, 0, (layer->length - filled) * row);
     }
 }
 
@@ -112,6 +129,7 @@ static void count(armnb_work *work, size_t begin, size_t end) {
 }
 
 KERNEL_TABLE(movement) = {
+    KERNEL("cache_update", "cache_update", .run = cache_update),
     KERNEL("count", "count", .run = count),
     KERNEL("copy", "copy", .run = strided_copy),
     KERNEL("transpose", "transpose", .run = transposing_copy, .rows = TILE_SIDE, .columns = TILE_SIDE),

@@ -1,4 +1,4 @@
-// Sum, Mean, Max, Min and Prod of float32, over the middle axis of [outer, length, inner].
+// Sum, Mean, Max, Min and Prod, over the middle axis of [outer, length, inner].
 #include "vector.h"
 
 typedef enum { SUM, PRODUCT, LARGEST, SMALLEST } operation;
@@ -72,6 +72,33 @@ INLINE void reduce(armnb_work *work, size_t begin, size_t end, const operation o
     }
 }
 
+// Sums and products of int32 and int64 wrap around, as numpy's do.
+INLINE void reduce_integers(armnb_work *work, size_t begin, size_t end, const operation op) {
+    const armnb_reduction layer = *(const armnb_reduction *)work->params;
+    for (size_t item = begin; item < end; item++) {
+        const size_t first = item / layer.inner * layer.length * layer.inner + item % layer.inner;
+        int64_t total = load_index(work->inputs[0], first, layer.element_size);
+        for (size_t i = 1; i < layer.length; i++) {
+            const int64_t x = load_index(work->inputs[0], first + i * layer.inner, layer.element_size);
+            if (op == SUM) total = (int64_t)((uint64_t)total + (uint64_t)x);
+            if (op == PRODUCT) total = (int64_t)((uint64_t)total * (uint64_t)x);
+            if ((op == LARGEST && x > total) || (op == SMALLEST && x < total)) total = x;
+        }
+        if (layer.element_size == sizeof(int32_t)) {
+            ((int32_t *)work->output)[item] = (int32_t)total;
+        } else {
+            ((int64_t *)work->output)[item] = total;
+        }
+    }
+}
+
+static void integer_sum(armnb_work *work, size_t begin, size_t end) { reduce_integers(work, begin, end, SUM); }
+static void integer_product(armnb_work *work, size_t begin, size_t end) { reduce_integers(work, begin, end, PRODUCT); }
+static void integer_largest(armnb_work *work, size_t begin, size_t end) { reduce_integers(work, begin, end, LARGEST); }
+static void integer_smallest(armnb_work *work, size_t begin, size_t end) {
+    reduce_integers(work, begin, end, SMALLEST);
+}
+
 static void sum(armnb_work *work, size_t begin, size_t end) { reduce(work, begin, end, SUM); }
 static void product(armnb_work *work, size_t begin, size_t end) { reduce(work, begin, end, PRODUCT); }
 static void largest(armnb_work *work, size_t begin, size_t end) { reduce(work, begin, end, LARGEST); }
@@ -82,5 +109,9 @@ KERNEL_TABLE(reduction) = {
     KERNEL("reduce_Prod", "reduce_prod", .run = product, .columns = COLUMNS),
     KERNEL("reduce_Max", "reduce_max", .run = largest, .columns = COLUMNS),
     KERNEL("reduce_Min", "reduce_min", .run = smallest, .columns = COLUMNS),
+    KERNEL("integer_reduce_Sum", "reduce_sum", .run = integer_sum, .columns = 1),
+    KERNEL("integer_reduce_Prod", "reduce_prod", .run = integer_product, .columns = 1),
+    KERNEL("integer_reduce_Max", "reduce_max", .run = integer_largest, .columns = 1),
+    KERNEL("integer_reduce_Min", "reduce_min", .run = integer_smallest, .columns = 1),
     END_OF_TABLE,
 };

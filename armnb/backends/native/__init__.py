@@ -7,6 +7,7 @@ from weakref import ref
 
 from armnb.backends.base import Backend, Fusion, Workload, entry_for
 from armnb.backends.native import (  # noqa: F401 (each fills in a table)
+    attention,
     convolution,
     depthwise,
     elementwise,
@@ -16,6 +17,7 @@ from armnb.backends.native import (  # noqa: F401 (each fills in a table)
     matmul,
     movement,
     pooling,
+    quantized_weights,
     recurrent,
     reduction,
     resize,
@@ -28,13 +30,13 @@ from armnb.backends.native.table import LAYERS, Request, main_node
 from armnb.backends.store import WeightStore
 from armnb.errors import Error
 from armnb.graph import Node, shapes
-from armnb.layers import Concat, StandIn
+from armnb.layers import CacheUpdate, Concat, StandIn
 from armnb.layers.elementwise import ElementwiseLayer
 from armnb.layers.sources import MeasuringLayer
 
 __all__ = ["CpuAcc"]
 
-SAFE_IF_EMPTY = movement.COPYING | ElementwiseLayer
+SAFE_IF_EMPTY = movement.COPYING | ElementwiseLayer | CacheUpdate
 """The steps of these layers have no items when a symbolic size turns out to be 0. Other layers get a guard."""
 
 
@@ -112,7 +114,7 @@ class CpuAcc(Backend):
             return Support(objection="the size of its output depends on its operands' values")
         if any(tensor.rank > shapes.MAX_RANK for tensor in tensors):
             return Support(objection=f"its kernels take at most {shapes.MAX_RANK} axes")
-        if _has_empty_operand(node) and not isinstance(node.layer, MeasuringLayer | Concat):
+        if _has_empty_operand(node) and not isinstance(node.layer, MeasuringLayer | Concat | CacheUpdate):
             return Support(objection="an operand is empty") if _has_output(node) else HAS_KERNEL
         if entry:
             if (objection := entry.unless(node.layer, node)) is None:

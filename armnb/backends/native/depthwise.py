@@ -21,7 +21,7 @@ from armnb.backends.native.methods import Method, Problem
 from armnb.backends.native.table import Request
 from armnb.backends.native.weights import Filters, unsupported_weights
 from armnb.backends.steps import Step, Struct
-from armnb.graph import Node
+from armnb.graph import Layer, Node
 from armnb.graph.sizes import maximum, minimum
 from armnb.layers import DepthwiseConvolution2d
 from armnb.layers.convolution import SlidingLayer
@@ -36,7 +36,7 @@ MOST_STAGED = 4096  # cells of a padded row for each of its own
 BIAS_LOW_PART = 256  # an int32 without its low 8 bits is exact in float32
 
 
-def is_depthwise(layer: WeightedLayer, node: Node) -> bool:
+def is_depthwise(layer: Layer, node: Node) -> bool:
     """Whether each output channel reads one input channel."""
     has_groups_of_one = getattr(layer, "groups", 1) > 1 and node.inputs[1].shape[-1] == 1
     return isinstance(layer, DepthwiseConvolution2d) or has_groups_of_one

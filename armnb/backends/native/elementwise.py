@@ -71,7 +71,11 @@ def elementwise(layer: Layer, request: Request) -> Workload:
 
 def fused_step(request: Request) -> Step | None:
     """For a kernel to apply to its own outputs."""
-    return elementwise(node.layer, request.for_part(node)).steps[0] if (node := request.activation) else None
+    if (node := request.activation) is None:
+        return None
+    if node.inputs[0] is not request.nodes[-2].output:  # the kernel's own results are the first operand
+        node = replace(node, inputs=node.inputs[::-1])
+    return elementwise(node.layer, request.for_part(node)).steps[0]
 
 
 def _unsupported_statistics(layer: BatchNormalization, node: Node) -> str | None:

@@ -50,6 +50,14 @@ def in_float32(layer: Layer, parts: Parts, *operands: Tensor) -> None:
         as_stored(parts, parts.add(layer, *(as_float32(parts, x) for x in operands)), parts.node.output)
 
 
+@lowers(layers.Attention | layers.RotaryEmbedding | layers.QuantizedFullyConnected)
+def widening_floats(layer: Layer, parts: Parts, *operands: Tensor) -> None:
+    """The same for layers that also have operands which are not real values."""
+    if _is_narrow_float(operands[0]):
+        wide = (as_float32(parts, x) if _is_narrow_float(x) else x for x in operands)
+        as_stored(parts, parts.add(layer, *wide), parts.node.output)
+
+
 @lowers(WeightedLayer)
 def by_bytes(layer: WeightedLayer, parts: Parts, x: Tensor, weights: Tensor, *bias: Tensor) -> None:
     """16-bit inputs. Their high and their low bytes each give sums that float32 holds exactly."""

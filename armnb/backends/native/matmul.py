@@ -10,13 +10,12 @@ from armnb.backends.native.kernels import c_array, format_of, label, merge_axes,
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel
 from armnb.backends.native.parts import Parts, lowers
 from armnb.backends.native.table import Request, builds
-from armnb.backends.native.views import View
+from armnb.backends.native.views import operand_views, output_view
 from armnb.backends.native.weights import LARGEST_STEP
 from armnb.backends.steps import Step, Struct
 from armnb.graph import Node, Tensor
 from armnb.graph.sizes import divide_up
-from armnb.layers import BatchMatMul, Einsum, ElementwiseBinary, FullyConnected, Transpose
-from armnb.layers.shuffling import inverse
+from armnb.layers import BatchMatMul, Einsum, ElementwiseBinary, FullyConnected
 from armnb.layers.weighted import sum_scales
 
 
@@ -85,20 +84,7 @@ def as_product(layer: Einsum, parts: Parts, *operands: Tensor) -> None:
 
 @builds(BatchMatMul, unless=_unsupported)
 def batch_matmul(layer: BatchMatMul, request: Request) -> Workload:
-    turns = {
-        node.output: (node.inputs[0], node.layer.order(node.output.rank))
-        for node in request.nodes
-        if isinstance(node.layer, Transpose)
-    }
-
-    def view(tensor: Tensor) -> View:
-        source, order = turns.get(tensor, (tensor, tuple(range(tensor.rank))))
-        return View.of(source).transposed(order)
-
-    x, y = map(view, request.node.inputs)
-    output = View.of(request.output)
-    if request.output in turns:
-        output = output.transposed(inverse(turns[request.output][1]))
+    (x, y), output = operand_views(request), output_view(request)
     if layer.transpose_y:
         y = y.transposed((*range(len(y.shape) - 2), -1, -2))
     (rows, depth), columns, batch = x.shape[-2:], y.shape[-1], output.shape[:-2]

@@ -20,7 +20,8 @@ def _unsupported(layer: Reduce, node: Node) -> str | None:
     if not axes or axes[-1] - axes[0] >= len(axes):
         return "it reduces only over neighbouring axes"
     if not x.quantization:
-        return unsupported_encoding(x)
+        is_of_integers = x.dtype in ("int32", "int64") and layer.operation != "Mean"
+        return None if is_of_integers else unsupported_encoding(x)
     if layer.operation not in POOLS:
         return f"it has no quantized kernel for {layer.operation}"
     return unsupported_window(node, POOLS[layer.operation], math.prod(x.sizes[axis] for axis in axes))
@@ -33,8 +34,10 @@ def reduction(layer: Reduce, request: Request) -> Workload:
     if x.quantization:
         sweeps = Window((1, length), 1, 1, "valid").sweeps((1, 1, length))
         return pool(request, POOLS[layer.operation], sweeps, inner, undivided=layer.operation == "Sum")
-    kernel = request.kernel(f"reduce_{layer.operation.replace('Mean', 'Sum')}")
+    prefix = "" if x.dtype == "float32" else "integer_"
+    kernel = request.kernel(f"{prefix}reduce_{layer.operation.replace('Mean', 'Sum')}")
     params = {"length": length, "inner": inner, "divisor": length if layer.operation == "Mean" else 1}
+    params["element_size"] = x.dtype.itemsize
     items = request.output.size // inner * divide_up(inner, kernel.columns)
     step = Step(kernel, Struct("armnb_reduction *", params), (x,), request.output, items, x.size // CELLS_PER_CYCLE)
     return request.workload(label(kernel, x), step)

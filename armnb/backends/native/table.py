@@ -12,6 +12,7 @@ from armnb.graph import Layer, Node, Tensor
 from armnb.layers import Activation, ElementwiseBinary, Prelu, Transpose
 
 Shared = TypeVar("Shared")
+GATE = ElementwiseBinary("Mul")
 
 
 def main_node(nodes: Sequence[Node]) -> Node:
@@ -55,7 +56,7 @@ class Request:
     @property
     def residual(self) -> tuple[Tensor, ...]:
         """The other operand of a fused Add, if there is one."""
-        adds = [node for node in self.nodes[1:] if isinstance(node.layer, ElementwiseBinary)]
+        adds = [node for node in self.nodes[1:] if node.layer == ElementwiseBinary("Add")]
         return tuple(tensor for add in adds for tensor in add.inputs if tensor is not self.node.output)
 
     def kernels(self, operation: str) -> list[Kernel]:
@@ -71,13 +72,14 @@ class Request:
 
     @property
     def activation(self) -> Node | None:
-        """A fused layer that is more than a clamp, and so is applied to finished outputs."""
+        """A fused gate, or an activation that is more than a clamp. Either is applied to finished outputs."""
         last = self.nodes[-1].layer
-        is_function = isinstance(last, Prelu) or (isinstance(last, Activation) and not last.bounds)
+        is_function = isinstance(last, Prelu) or (isinstance(last, Activation) and not last.bounds) or last == GATE
         return self.nodes[-1] if is_function and len(self.nodes) > 1 else None
 
     def workload(self, kernel: str, *steps: Step) -> Workload:
-        read = dict.fromkeys(tensor for step in steps for tensor in step.inputs if tensor not in self.nodes[-1].outputs)
+        operands = [tensor for step in steps for tensor in (*step.inputs, *(step.then.inputs[1:] if step.then else ()))]
+        read = dict.fromkeys(tensor for tensor in operands if tensor not in self.nodes[-1].outputs)
         return Workload(self.nodes, kernel, tuple(read), tuple(replace(step, label=kernel) for step in steps))
 
 

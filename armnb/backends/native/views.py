@@ -12,6 +12,8 @@ from armnb.backends.reference.table import recode
 from armnb.backends.steps import Step, Struct
 from armnb.graph import Array, Tensor, shapes
 from armnb.graph.sizes import divide_up
+from armnb.layers import Transpose
+from armnb.layers.shuffling import inverse
 
 BYTES_PER_CYCLE = 8
 CYCLES_PER_RUN = 3
@@ -52,6 +54,28 @@ class View:
 
     def transposed(self, axes: tuple[int, ...]) -> "View":
         return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
+
+
+def _fused_transposes(request: Request) -> dict[Tensor, tuple[Tensor, tuple[int, ...]]]:
+    """Return the operand and the permutation of each Transpose in the workload, by its output."""
+    return {
+        node.output: (node.inputs[0], node.layer.order(node.output.rank))
+        for node in request.nodes
+        if isinstance(node.layer, Transpose)
+    }
+
+
+def operand_views(request: Request) -> list[View]:
+    """Return the main layer's operands. One that a fused Transpose would write is read through its strides."""
+    transposes = _fused_transposes(request)
+    sources = (transposes.get(tensor, (tensor, tuple(range(tensor.rank)))) for tensor in request.node.inputs)
+    return [View.of(source).transposed(order) for source, order in sources]
+
+
+def output_view(request: Request) -> View:
+    """Return the workload's output with the axes of the main layer's, which a fused Transpose may have reordered."""
+    view, transposes = View.of(request.output), _fused_transposes(request)
+    return view.transposed(inverse(transposes[request.output][1])) if request.output in transposes else view
 
 
 def all_bytes(tensor: Tensor) -> Array:

@@ -6,6 +6,7 @@ from functools import partial
 from armnb.backends.base import Backend, Workload, entry_for
 from armnb.backends.reference import (  # noqa: F401 (each fills in the table)
     assembling,
+    attention,
     bits,
     control,
     detection,
@@ -15,6 +16,7 @@ from armnb.backends.reference import (  # noqa: F401 (each fills in the table)
     noise,
     normalization,
     products,
+    quantized_weights,
     recurrent,
     reduction,
     resize,

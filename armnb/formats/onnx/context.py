@@ -6,7 +6,7 @@ from typing import Any
 import onnx
 from onnx import helper
 
-from armnb.errors import FileError, UnsupportedError
+from armnb.errors import Error, FileError, UnsupportedError
 from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.schema import Operator, array_of, text
 from armnb.formats.onnx.scope import Scope
@@ -18,6 +18,7 @@ from armnb.graph.limits import require_count
 from armnb.layers.checks import listed
 
 REQUIRED: Any = object()
+TAKING_4_BITS = "DequantizeLinear", "com.microsoft.GatherBlockQuantized"
 
 CONVERTERS = Converters()
 converts = CONVERTERS.register
@@ -26,7 +27,7 @@ converts = CONVERTERS.register
 
 def operands_of(operator: Operator, scope: Scope) -> list[Value | None]:
     """Return an operator's operands, with None for each that is left out."""
-    return [scope.value(name, operator.code == "DequantizeLinear") if name else None for name in operator.inputs]
+    return [scope.value(name, operator.code in TAKING_4_BITS) if name else None for name in operator.inputs]
 
 
 class OperatorContext:
@@ -48,6 +49,14 @@ class OperatorContext:
 
     def has(self, position: int) -> bool:
         return position < self.count and self._operands[position] is not None
+
+    def has_4_bit_integers(self, position: int) -> bool:
+        """Whether the file has this operand in 4 bits. The converter gets it in 8."""
+        try:
+            self._scope.value(self.operator.inputs[position], False)
+        except Error:
+            return True
+        return False
 
     def wants(self, position: int) -> bool:
         return position < len(self.operator.outputs) and bool(self.operator.outputs[position])

@@ -10,13 +10,16 @@ from onnx import helper
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats.onnx import (  # noqa: F401 (each fills in the table)
     arithmetic,
+    attention,
     control,
+    fused,
     indexing,
     movement,
     noise,
     normalization,
     products,
     quantized,
+    quantized_weights,
     recurrent,
     reduction,
     resampling,

@@ -59,20 +59,30 @@ def layer_normalization(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
         for operation, tensor in zip(("Mul", "Add"), parameters, strict=False):
             y = emit.binary(operation, y, emit.cast(tensor, y.dtype))
     y = emit.cast(y, parameters[0].dtype)
-    if not (layer.center and (op.wants(1) or op.wants(2))):
+    if not (op.wants(1) or op.wants(2)):
         return [y]
-    mean, x = Mean(tuple(range(first, x.rank)), keep_dims=True), emit.cast(x, "float32")
-    centre = emit.add(mean, x)
+    centre, inverse_deviation = _statistics(emit, layer, x)
+    return [y, centre, inverse_deviation] if layer.center else [y, inverse_deviation]
+
+
+def _statistics(emit: OnnxEmitter, layer: LayerNormalization, x: Tensor) -> list[Tensor]:
+    """Return what the layer subtracts from x, and what it then multiplies by."""
+    mean, x = Mean(tuple(range(layer.axis % x.rank, x.rank)), keep_dims=True), emit.cast(x, "float32")
+    centre = emit.add(mean, x) if layer.center else emit.binary("Mul", emit.add(mean, x), 0)
     variance = emit.add(mean, emit.binary("SqDiff", x, centre))
-    return [y, centre, emit.unary("Rsqrt", emit.binary("Add", variance, layer.epsilon))]
+    return [centre, emit.unary("Rsqrt", emit.binary("Add", variance, layer.epsilon))]
 
 
-@converts("com.microsoft.SkipLayerNormalization")
-def skip_layer_normalization(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    total = emit.binary("Add", op.operand(0), op.operand(4)) if op.has(4) else op.operand(0)
-    parameters = [op.operand(position) for position in (2, 3) if op.has(position)]
-    layer = LayerNormalization(-1, op.attribute("epsilon", 1e-12))
-    return emit.add(layer, emit.binary("Add", total, op.operand(1)), *parameters)
+@converts("com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization")
+def skip_layer_normalization(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
+    layer = LayerNormalization(-1, op.attribute("epsilon", 1e-12), center="Simplified" not in op.code)
+    bias_position = 4 if layer.center else 3
+    total = emit.binary("Add", op.operand(0), op.operand(bias_position)) if op.has(bias_position) else op.operand(0)
+    total = emit.binary("Add", total, op.operand(1))
+    parameters = [op.operand(position) for position in range(2, bias_position) if op.has(position)]
+    y = emit.add(layer, total, *parameters, is_main=True)
+    unwanted = emit.constant(0, "float32")
+    return [y, *(_statistics(emit, layer, total) if op.wants(1) or op.wants(2) else [unwanted, unwanted]), total]
 
 
 @converts("LpNormalization")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from armnb.formats.missing import Shortfalls, as_refusal
 from armnb.formats.onnx.builder import Builder
 from armnb.formats.onnx.convert import Conversion
 from armnb.formats.onnx.quantized import quantization_of
+from armnb.formats.onnx.quantized_weights import with_dynamic_products_joined
 from armnb.formats.onnx.schema import Operator, declared, in_running_order, opsets_of, text
 from armnb.formats.onnx.scope import Scope
 from armnb.graph import Network, Tensor, TensorInfo
@@ -33,6 +35,12 @@ class _Reader:
         require_count(len(model.graph.node), "operators")
         self.graph, self.name, self.strict, self.opsets = model.graph, file.stem, strict, opsets_of(model)
         self.operators = [Operator.of(node, self.opsets) for node in model.graph.node]
+        constants = {text(tensor.name): tuple(tensor.dims) for tensor in model.graph.initializer}
+        outputs = [text(value.name) for value in model.graph.output]
+        joined = with_dynamic_products_joined(self.operators, outputs, constants.get)
+        self.left_out = {index for index, operator in joined.items() if operator is None}
+        for index, operator in joined.items():
+            self.operators[index] = operator or replace(self.operators[index], inputs=(), outputs=())
         self.builder, self.conversion = Builder(model.graph, self.operators, file), Conversion(model, file)
         self.stand_ins, self.shortfalls = _StandIns(model), Shortfalls("ONNX Runtime")
 
@@ -42,7 +50,8 @@ class _Reader:
             if not self.builder.has(name := text(value.name)):
                 self._add_input(name, value.type)
         for index, operator in in_running_order(self.operators):
-            self._add_operator(index, operator)
+            if index not in self.left_out:
+                self._add_operator(index, operator)
         for number, value in enumerate(self.graph.output):
             self._add_output(text(value.name), "output" if len(self.graph.output) == 1 else f"output_{number}")
         if self.strict:

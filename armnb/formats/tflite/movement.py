@@ -9,10 +9,23 @@ from armnb import layers
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats import composed, sized
 from armnb.formats.tflite.context import OperatorContext, converts
+from armnb.formats.tflite.quantized_weights import narrow_matrix
 from armnb.formats.tflite.tensor_lists import with_row_replaced
 from armnb.formats.tflite.windowed import decoded
 from armnb.graph import Array, Layer, Tensor, TensorInfo
-from armnb.layers import Concat, ExpandDims, Gather, GatherNd, Pad, Reshape, Splitter, Squeeze, StridedSlice, Transpose
+from armnb.layers import (
+    Concat,
+    ExpandDims,
+    Gather,
+    GatherNd,
+    Pad,
+    QuantizedGather,
+    Reshape,
+    Splitter,
+    Squeeze,
+    StridedSlice,
+    Transpose,
+)
 from armnb.layers.movement import PaddingMode
 
 
@@ -257,6 +270,9 @@ def gather(op: OperatorContext) -> None:
 
 @converts("EMBEDDING_LOOKUP")
 def embedding(op: OperatorContext) -> None:
+    if narrow := narrow_matrix(op, 1):
+        parameters, (weights, *tables) = narrow
+        return op.add_result(QuantizedGather(**parameters), weights, op.operand(0), *tables)
     info, table = op.weights(1)
     if table is None and info.quantization and not op.declared.quantization:
         op.add_result(Gather(), decoded(op, op.operand(1), info), op.operand(0))

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from flatbuffers import Builder
-from flatbuffers.number_types import Uint32Flags, Uint64Flags
+from flatbuffers.number_types import Int32Flags, Uint32Flags, Uint64Flags
 from flatbuffers.table import Table
 
 from armnb.errors import FileError, UnsupportedError
@@ -16,6 +16,8 @@ TENSOR_EXTERNAL_BUFFER = 10
 MODEL_BUFFER_GROUPS, MODEL_EXTERNAL_BUFFERS = 8, 9
 BUFFER_ID, BUFFER_GROUP, BUFFER_OFFSET, BUFFER_LENGTH, BUFFER_PACKING = range(5)
 GROUP_NAME = 0
+BLOCKWISE = 2  # among the kinds of a quantization's details
+BLOCK_SCALES, BLOCK_ZERO_POINTS, BLOCK_SIZE, BLOCK_SHAPE = range(4)
 MOST_FIELDS = 32
 """No options table of the schema is near this many."""
 
@@ -37,6 +39,18 @@ def external_place(model: Any, tensor: Any) -> tuple[str, int, int] | None:
             offset, length = (buffer.GetSlot(_slot(field), 0, Uint64Flags) for field in (BUFFER_OFFSET, BUFFER_LENGTH))
             return _string(group, GROUP_NAME), offset, length
     raise FileError(f"its data is in external buffer {wanted}, which the file does not list")
+
+
+def block_details(quantization: Any) -> tuple[int, int, int] | None:
+    """For blockwise weights, return the tensors of their scales and of their zero points, and their block size."""
+    if quantization is None or quantization.DetailsType() != BLOCKWISE:
+        return None
+    details = quantization.Details()
+    if details is None or details.Offset(_slot(BLOCK_SHAPE)):
+        raise UnsupportedError("its blocks have a shape of their own, and armnb takes only blocks along a row")
+    fields = BLOCK_SCALES, BLOCK_ZERO_POINTS, BLOCK_SIZE
+    scales, zero_points, size = (details.GetSlot(_slot(field), 0, Int32Flags) for field in fields)
+    return scales, zero_points, size
 
 
 def refuse_unknown_fields(options: Table, kind: str) -> None:

@@ -228,6 +228,10 @@ class File:
         lowest = -(2 ** (bits - 1)) if dtype == "int8" else 0
         return lowest, lowest + 2**bits - 1
 
+    def block_details(self, index: int) -> tuple[int, int, int] | None:
+        """For a blockwise tensor, return the tensors of its scales and of its zero points, and its block size."""
+        return newer_schema.block_details(self._graph.Tensors(index).Quantization())
+
     def is_variable(self, index: int) -> bool:
         return self._graph.Tensors(index).IsVariable()
 
@@ -274,7 +278,7 @@ class File:
             return None
         if table.DetailsType():
             raise UnsupportedError(
-                "its quantization is blockwise or custom, and armnb takes scales per tensor or per channel"
+                "its quantization is blockwise or custom; armnb takes blocks only in a dense layer or an embedding"
             )
         if not table.ScaleLength() or not table.ScaleAsNumpy().any():
             return None

@@ -13,6 +13,7 @@ from armnb.errors import FileError, UnsupportedError
 from armnb.formats import sized
 from armnb.formats.tflite.builder import constant
 from armnb.formats.tflite.context import OperatorContext, converts
+from armnb.formats.tflite.quantized_weights import narrow_matrix
 from armnb.graph import Array, Tensor, TensorInfo, dtypes, shapes
 from armnb.layers import Convolution2d, DepthwiseConvolution2d, Dequantize, FullyConnected, Pooling2d, Reshape, Resize
 from armnb.layers.pooling import PoolingAlgorithm
@@ -125,7 +126,10 @@ def batch_matmul(op: OperatorContext) -> None:
 @converts("FULLY_CONNECTED")
 def fully_connected(op: OperatorContext) -> None:
     options, x = op.options("FullyConnectedOptions"), op.operand(0)
-    if options.WeightsFormat() == tflite.FullyConnectedOptionsWeightsFormat.DEFAULT:
+    is_plain = options.WeightsFormat() == tflite.FullyConnectedOptionsWeightsFormat.DEFAULT
+    if is_plain and x.dtype == "float32" and (narrow := narrow_matrix(op, 1)):
+        return _with_narrow_weights(op, x, *narrow)
+    if is_plain:
         weights = layer_weights(op, x)
     elif options.WeightsFormat() == tflite.FullyConnectedOptionsWeightsFormat.SHUFFLED4x16INT8:
         weights = op.add(constant(op.stored(1)[0], _unshuffle(op.parameter(1, "weights"))), role="weights")
@@ -137,6 +141,15 @@ def fully_connected(op: OperatorContext) -> None:
         x = op.add(Reshape((-1, depth)), x, role="rows")  # in TFLite a row may end in the middle of an axis
     # A second output is only the shuffled kernel's workspace.
     op.add_result(layer, x, weights, *_bias(op), fused=options.FusedActivationFunction(), outputs=1)
+
+
+def _with_narrow_weights(op: OperatorContext, x: Tensor, parameters: dict[str, Any], constants: list[Tensor]) -> None:
+    """As in LiteRT, each row of the input is rounded to 8 bits. Only 8-bit weights in blocks leave it in float."""
+    options, is_rounded = op.options("FullyConnectedOptions"), parameters["bits"] < 8 or not parameters["block_size"]
+    layer = layers.QuantizedFullyConnected(**parameters, rounding="Row" if is_rounded else "Float")
+    if not options.KeepNumDims() and x.shape[1:] != (layer.width,):
+        x = op.add(Reshape((-1, layer.width)), x, role="rows")
+    op.add_result(layer, x, *constants, *_bias(op), fused=options.FusedActivationFunction(), outputs=1)
 
 
 def _unshuffle(weights: Array) -> Array:

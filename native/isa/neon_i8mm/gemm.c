@@ -2,7 +2,7 @@
 //
 // SMMLA multiplies 2 rows of 8 bytes by 2 columns of 8 into a 2x2 block of sums: twice the work of an SDOT. So inside
 // the loop, a register holds two channels of two pixels, and not four channels of one.
-#include "../../ops/gemm.h"
+#include "../../ops/scaled.h"
 
 INLINE vi32 low_halves(vi32 a, vi32 b) { return (vi32)vzip1q_s64((int64x2_t)a, (int64x2_t)b); }
 INLINE vi32 high_halves(vi32 a, vi32 b) { return (vi32)vzip2q_s64((int64x2_t)a, (int64x2_t)b); }
@@ -51,9 +51,40 @@ INLINE void sum_eights(vi32 *sums, const void *const *input, const void *packed,
     }
 }
 
+// The low halves of a register of weights are eight terms of two channels, and the high halves are the next eight.
+INLINE void sum_nibbles(vi32 *sums, const void *const *input, const void *packed, size_t depth, TILE_SIZE) {
+    const int pairs = (rows + 1) / 2;
+    const uint8_t *weights = packed;
+    vi32 blocks[MAX_TILE_VECTORS], first[MAX_TILE_ROWS], second[MAX_TILE_ROWS];
+    UNROLL for (int i = 0; i < 2 * pairs * vectors; i++) blocks[i] = vi32_splat(0);
+    UNROLL for (size_t k = 0; k < CHUNK_TERMS; k += 16, weights += 2 * panel_vectors * 16) {
+        UNROLL for (int p = 0; p < pairs; p++) {
+            const int8_t *upper = input[2 * p], *lower = input[2 * p + 1 < rows ? 2 * p + 1 : 2 * p];
+            const vi32 a = (vi32)vld1q_s8(upper + k), b = (vi32)vld1q_s8(lower + k);
+            first[p] = low_halves(a, b), second[p] = high_halves(a, b);
+        }
+        UNROLL for (int c = 0; c < 2 * vectors; c++) {
+            UNROLL for (int p = 0; p < pairs; p++) {
+                vi32 *block = &blocks[p * 2 * vectors + c];
+                *block = vmmlaq_s32(*block, (int8x16_t)first[p], half_of_each_byte(weights + c * 16, false));
+                *block = vmmlaq_s32(*block, (int8x16_t)second[p], half_of_each_byte(weights + c * 16, true));
+            }
+        }
+    }
+    UNROLL for (int i = 0; i < rows * vectors; i++) {
+        const vi32 *block = &blocks[(i / vectors / 2 * vectors + i % vectors) * 2];
+        sums[i] += i / vectors % 2 ? high_halves(block[0], block[1]) : low_halves(block[0], block[1]);
+    }
+    (void)depth;
+}
+
 GEMM(gemm_6x16c8, NULL, sum_eights, 6, 4)
+SCALED(scaled8_6x16, sum_eights, 8, 6, 4)
+SCALED(scaled4_4x8, sum_nibbles, 4, 4, 2)
 
 KERNEL_TABLE(gemm) = {
     GEMM_KERNEL("gemm_quantized", gemm_6x16c8, 8, int8_t, int8_t),
+    SCALED_KERNEL("scaled_8", scaled8_6x16, 8, int8_t),
+    SCALED_KERNEL("scaled_4", scaled4_4x8, 8, int8_t),
     END_OF_TABLE,
 };

@@ -1,0 +1,53 @@
+"""Layers whose weights are quantized in blocks."""
+
+from typing import Any
+
+import numpy as np
+
+from armnb.backends.reference.table import on_real_values
+from armnb.errors import InputError
+from armnb.graph import Array
+from armnb.graph.limits import require_memory
+from armnb.layers import QuantizedFullyConnected, QuantizedGather
+
+SMALLEST_BLOCK = 2.0**-100
+"""A block whose values are all smaller counts as zeros, since 127 over its size could overflow."""
+
+
+def rounded_in_range(x: Array, axis: int | None) -> Array:
+    """Return the values that float32 x has in 256 steps that span 0 and its values, as in DynamicQuantizeLinear."""
+    low, high = x.min(axis, keepdims=True, initial=0), x.max(axis, keepdims=True, initial=0)
+    scale = (high - low) / np.float32(255)
+    scale = np.where(scale == 0, np.float32(1), np.where(np.isfinite(scale), scale, np.float32(np.nan)))
+    zero_point = np.rint(np.minimum(-low / scale, 255))
+    return np.rint(x / scale).clip(-zero_point, 255 - zero_point) * scale.astype(np.float64)
+
+
+def rounded_in_blocks(x: Array, block_width: int) -> Array:
+    """Return the values that float32 rows have if each block's largest size becomes 127 steps."""
+    blocks = np.pad(x, [(0, 0), (0, -x.shape[1] % block_width)]).reshape(len(x), -1, block_width)
+    largest = np.abs(blocks).max(axis=2, keepdims=True)
+    values = np.rint(blocks * (np.float32(127) / largest)) * (largest / np.float32(127)).astype(np.float64)
+    return np.where(largest < SMALLEST_BLOCK, 0, values).reshape(len(x), -1)[:, : x.shape[1]]
+
+
+@on_real_values(QuantizedFullyConnected)
+def fully_connected(
+    layer: QuantizedFullyConnected, x: Array, weights: Array, scales: Array, zero_points: Array, bias: Any = 0
+) -> Array:
+    require_memory(16 * len(weights) * layer.width, "its weights as floats, on CpuRef")
+    rows = x.reshape(-1, layer.width)
+    if layer.rounding == "Block":
+        rows = rounded_in_blocks(rows.astype(np.float32), layer.block_width)
+    elif layer.rounding != "Float":
+        rows = rounded_in_range(rows.astype(np.float32), 1 if layer.rounding == "Row" else None)
+    return (rows @ layer.dequantized(weights, scales, zero_points).T + bias).reshape(*x.shape[:-1], len(weights))
+
+
+@on_real_values(QuantizedGather)
+def gather(layer: QuantizedGather, weights: Array, indices: Array, scales: Array, zero_points: Array) -> Array:
+    rows = indices.ravel()
+    if (wrong := rows[(rows < -len(weights)) | (rows >= len(weights))]).size:
+        raise InputError(f"index {wrong[0]} is out of range for an axis of size {len(weights)}")
+    scales, zero_points = (table if len(table) == 1 else table[rows] for table in (scales, zero_points))
+    return layer.dequantized(weights[rows], scales, zero_points).reshape(*indices.shape, layer.width)
