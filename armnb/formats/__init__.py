@@ -62,7 +62,7 @@ def _import(file: Path, start: bytes, strict: bool, signature: str | None) -> Ne
 
 
 def _read(file: Path, size: int = -1) -> Array:
-    """As an array, since numpy asks for huge pages, which halves the time for a large file."""
+    """Return a file's bytes as an array, since numpy asks for huge pages, which halves the time for a large file."""
     try:
         if not stat.S_ISREG((status := file.stat()).st_mode):
             raise FileError(f"cannot read {file}: it is a folder, a pipe or a device; give the name of a file")

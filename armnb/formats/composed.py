@@ -8,6 +8,10 @@ from armnb.formats.emitter import Emitter
 from armnb.graph import Tensor, TensorInfo, dtypes, shapes
 from armnb.layers import checks
 
+ENDLESS = 2**63 - 1
+"""The trip count of a loop that only its condition stops."""
+FAR = 2**31 - 1
+"""A bound beyond any axis. Exporters write an open end of a slice as this, or as a larger number."""
 RUN_COUNTER = "random_runs"
 """The variable that makes a model's random layers give new numbers in each run."""
 

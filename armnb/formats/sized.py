@@ -19,7 +19,10 @@ Call = tuple[Any, ...]
 def settle(
     values: Values, layer: Layer, operands: Sequence[Tensor], open_outputs: Callable[[], Any], **fields: Tensor
 ) -> Call:
-    """`layer` with the values of `fields`. While those are open, `open_outputs` describes its output or outputs."""
+    """Return `layer` with the values of `fields` as its parameters, and then its operands.
+
+    If a value is not known yet, the layer is Deferred, and `open_outputs()` describes its output or outputs.
+    """
     given = {name: values.value(tensor) for name, tensor in fields.items()}
     if all(value is not None for value in given.values()):
         return replace(layer, **{name: listed(value) for name, value in given.items() if value is not None}), *operands
@@ -75,7 +78,7 @@ def fill(values: Values, shape: Tensor, value: Any, dtype: dtypes.DType) -> Call
 
 
 def count(values: Values, start: Tensor, limit: Tensor, step: Tensor) -> Call:
-    """The operands are scalars."""
+    """Return a Range between scalars."""
 
     def open_outputs() -> TensorInfo:
         first, last, by = (values.entries(tensor).item() for tensor in (start, limit, step))
@@ -87,7 +90,7 @@ def count(values: Values, start: Tensor, limit: Tensor, step: Tensor) -> Call:
 
 
 def pad(values: Values, layer: layers.Pad, x: Tensor, widths: Tensor) -> Call:
-    """`widths` is [rank, 2]."""
+    """Return a Pad by `widths` of the shape [rank, 2]."""
 
     def size(dim: Any, pair: list[Any]) -> shapes.Dim:
         return dim if pair == [0, 0] else sum([dim, *pair]) if shapes.is_fixed((dim, *pair)) else None
@@ -109,7 +112,7 @@ def split(values: Values, x: Tensor, sizes: Tensor, axis: int) -> Call:
 
 
 def top_k(values: Values, layer: layers.TopK, x: Tensor, k: Tensor) -> Call:
-    """`k` is a scalar."""
+    """Return a TopK for a scalar `k`."""
 
     def open_outputs() -> tuple[TensorInfo, ...]:
         shape = shapes.with_dim(x.shape, shapes.resolve_axis(layer.axis, x.rank), None)
@@ -119,6 +122,6 @@ def top_k(values: Values, layer: layers.TopK, x: Tensor, k: Tensor) -> Call:
 
 
 def opened(x: TensorInfo, axes: Sequence[int]) -> TensorInfo:
-    """x, with nothing known of these axes."""
+    """Describe x with these axes free."""
     unknown = {shapes.resolve_axis(axis, x.rank) for axis in axes}
     return x.reshaped(tuple(None if axis in unknown else dim for axis, dim in enumerate(x.shape)))

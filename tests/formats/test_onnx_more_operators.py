@@ -115,3 +115,13 @@ def test_classes_are_drawn_by_their_softmax_and_anew_in_each_iteration(f):
     classes = model(np.float32([[np.log(0.1), -np.inf, np.log(0.6), np.log(0.3)]]))
     np.testing.assert_allclose(np.bincount(classes.ravel()) / classes.size, [0.1, 0, 0.6, 0.3], rtol=0.06)
     assert len({row.tobytes() for row in classes}) == 4
+
+
+@pytest.mark.parametrize("threshold", [0.5, 99.0])
+def test_a_detectors_second_stage_also_runs_when_nothing_is_found(f, threshold):
+    boxes = f.Mul(f.Abs(f.input(1, 20, 4)), 5.0)
+    kept = f.NonMaxSuppression(boxes, f.input(1, 1, 20), [9], [0.4], [threshold])
+    regions = f.Gather(f.Squeeze(boxes, [0]), f.Gather(kept, 2, axis=1))
+    cells = f.RoiAlign(f.input(1, 3, 8, 8), regions, f.Gather(kept, 0, axis=1), output_height=3, output_width=3)
+    scores = f.Softmax(f.Gemm(f.Flatten(f.Relu(f.Conv(cells, f.weights(4, 3, 3, 3)))), f.weights(4, 2)))
+    f.check(scores, f.NonZero(f.Greater(scores, 0.5)), f.Unique(f.ArgMax(scores, axis=1)))

@@ -216,7 +216,7 @@ def _layer_name(operator: Operator, index: int) -> str:
 
 
 def _layouts(nodes: list[Node], file_names: dict[Tensor, str]) -> dict[Node, Layout]:
-    """Which of the operator's inner tensors are tensors of the file, only transposed."""
+    """Return which of the operator's inner tensors are tensors of the file, only transposed."""
     writers = {node.output: node for node in nodes if len(node.outputs) == 1}
     layouts = {}
     for node in nodes:

@@ -17,7 +17,6 @@ from armnb.formats.onnx.values import Value, ValueType, as_tensors, from_tensors
 from armnb.graph import Network, Tensor, TensorInfo, shapes
 
 BRANCHES = ("then_branch", "else_branch")
-ENDLESS = np.iinfo(np.int64).max
 
 
 @dataclass
@@ -158,7 +157,7 @@ class _PlainLoop(_LoopConversion):
 
 @converts("Loop")
 def loop(op: OperatorContext, emit: OnnxEmitter) -> list[Value]:
-    trip_count = op.operand(0) if op.has(0) else emit.constant(ENDLESS, "int64")
+    trip_count = op.operand(0) if op.has(0) else emit.constant(composed.ENDLESS, "int64")
     condition = op.operand(1) if op.has(1) else emit.constant(True)
     initial = [op.tensor_or_sequence(position) for position in range(2, op.count)]
     carried, scanned = _PlainLoop(op.subgraph("body"), initial, op.has(1)).add(emit, trip_count, condition)

@@ -1,4 +1,4 @@
-"""Finds the way to convert an operator: its converter, or else its definition as a function of other operators."""
+"""Converts an operator by its converter, or else by its definition as a function of other operators."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path

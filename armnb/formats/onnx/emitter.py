@@ -27,7 +27,7 @@ class OnnxEmitter(Emitter):
         """The layer that gets the operator's name, if that is not the last."""
 
     def add(self, layer: Layer, *inputs: Tensor, like: TensorInfo | None = None, is_main: bool = False) -> Any:
-        """The layer's output, or a tuple of them. `like` gives the encoding of a quantized one."""
+        """Return the layer's output, or a tuple of them. `like` gives the encoding of a quantized one."""
         infos = infer_outputs(layer, inputs, like=[like] if like else [])
         node = Node(layer.type, layer, inputs, tuple(Tensor(i.shape, i.dtype, i.quantization, name="") for i in infos))
         results: Sequence[Array | None]
@@ -55,7 +55,8 @@ class OnnxEmitter(Emitter):
 
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
         """Quantized weights are transposed in front of their Dequantize, where the optimizer looks for them."""
-        if not (stored := self.quantized_constant(x) or (x.value is not None and x.quantization and x)):
+        stored = x if x.value is not None and x.quantization else self.quantized_constant(x)
+        if stored is None:
             return self.add(Transpose(tuple(order)), x)
         assert stored.value is not None
         old = stored.quantization
@@ -72,7 +73,7 @@ class OnnxEmitter(Emitter):
         return self.transpose(x, inverse((0, *range(2, x.rank), 1)))
 
     def on_image(self, layer: Layer, x: Tensor, *others: Tensor, like: TensorInfo | None = None) -> Tensor:
-        """A layer that wants its channels last, for an operand and a result that have them first."""
+        """Add a layer that wants its channels last, for an operand and a result that have them first."""
         return self.channels_first(self.add(layer, self.channels_last(x), *others, like=like, is_main=True))
 
     def quantized_constant(self, x: Tensor) -> Tensor | None:

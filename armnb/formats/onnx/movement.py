@@ -7,6 +7,7 @@ import numpy as np
 from armnb import layers
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats import sized
+from armnb.formats.composed import FAR
 from armnb.formats.onnx.context import OperatorContext, converts
 from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.formats.onnx.schema import as_dtype
@@ -14,8 +15,6 @@ from armnb.graph import Tensor
 from armnb.layers import StridedSlice, checks
 
 CONSTANT_TYPES = {"value_float": "float32", "value_floats": "float32", "value_int": "int64", "value_ints": "int64"}
-FAR = 2**31 - 1
-"""Exporters write an open end of a slice as this, or as a larger number."""
 
 
 @converts("Constant")

@@ -18,7 +18,7 @@ from armnb.layers.sources import MeasuringLayer
 
 FLOAT32 = dtypes.as_dtype("float32")
 NEEDS_STORED_TYPE = layers.Output | layers.StandIn | ControlLayer | layers.Bitcast | layers.Range
-MOVING = (
+WITHOUT_ARITHMETIC = (
     ShapeChange | ShuffleLayer | SlicingLayer | MeasuringLayer | layers.Concat | layers.Stack | layers.Splitter
     | layers.Gather | layers.GatherNd | layers.GatherElements | layers.Tile | layers.BroadcastTo | layers.Cast
 )  # fmt: skip
@@ -49,7 +49,7 @@ class _Widening:
 
     def add(self, node: Node) -> None:
         layer = node.layer.layer if isinstance(node.layer, Deferred) else node.layer
-        only_moves = isinstance(layer, MOVING) and self._unrounded.isdisjoint(node.inputs)
+        only_moves = isinstance(layer, WITHOUT_ARITHMETIC) and self._unrounded.isdisjoint(node.inputs)
         if only_moves or isinstance(layer, NEEDS_STORED_TYPE) or not any(map(_is_narrow, node.inputs)):
             inputs = tuple(self._as_narrow(tensor, node) for tensor in node.inputs)
             self.nodes.append(replace(node, inputs=inputs))

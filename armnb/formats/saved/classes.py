@@ -23,10 +23,10 @@ def find_class(name: str, module: str | None) -> type[Layer]:
         found = [kind for kind in found if kind.__module__ == module] or found
     if not found:
         raise UnknownLayer(name)
-    if len(homes := sorted({kind.__module__ for kind in found})) > 1:
-        raise FileError(f"its class was {module}.{name}, which could now be the one in {' or in '.join(homes)}")
+    if len(modules := sorted({kind.__module__ for kind in found})) > 1:
+        raise FileError(f"its class was {module}.{name}, which could now be the one in {' or in '.join(modules)}")
     # A cell that is run again leaves its earlier classes behind.
-    current = getattr(sys.modules.get(homes[0]), "__dict__", {}).get(name)
+    current = getattr(sys.modules.get(modules[0]), "__dict__", {}).get(name)
     return next((kind for kind in found if kind is current), found[-1])
 
 

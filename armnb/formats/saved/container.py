@@ -37,7 +37,7 @@ def write(file: BinaryIO, description: dict[str, Any], arrays: Sequence[Array]) 
 
 
 def read(content: Array) -> tuple[Any, Array]:
-    """The description, and the bytes of all arrays."""
+    """Return the description, and the bytes of all arrays."""
     if len(content) < HEADER.size:
         raise FileError(f"it is cut short, after {len(content)} bytes; copy it again")
     _, version, checksum, text_size, data_size = HEADER.unpack_from(content.data)

@@ -63,7 +63,7 @@ def _dtype(name: Any) -> dtypes.DType:
 
 
 def _arrays(entries: list[Any], data: Array) -> list[Array]:
-    """They follow one another, so no two share a byte."""
+    """Return the file's arrays. They follow one another, so no two share a byte."""
     arrays, start = [], 0
     for number, entry in enumerate(entries):
         with blaming(f"array {number}"):

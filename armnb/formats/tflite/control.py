@@ -6,6 +6,7 @@ import numpy as np
 
 from armnb import layers
 from armnb.errors import FileError, GraphError, UnsupportedError, blaming
+from armnb.formats.composed import ENDLESS
 from armnb.formats.tflite.builder import Builder, Target
 from armnb.formats.tflite.context import OperatorContext, convert, converts
 from armnb.formats.tflite.schema import File
@@ -15,7 +16,6 @@ Argument = Tensor | Array
 """A constant is passed as its values, so that a subgraph sees weights as the main graph does."""
 
 DEEPEST_CALL = 16
-ENDLESS = np.iinfo(np.int64).max
 
 
 def _arguments(op: OperatorContext, first: int = 0) -> list[Argument]:

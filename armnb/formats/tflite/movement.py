@@ -216,7 +216,7 @@ def _slice_at_run_time(op: OperatorContext, options: Any, x: Tensor) -> None:
             picked = op.add(Gather(), given, op.constant(positions, "int32"))
             return op.select(is_masked, op.constant(beyond, given.dtype), picked)
 
-        far = np.sign(steps) * (2**31 - 1)  # a masked bound becomes a number beyond any axis
+        far = np.sign(steps) * composed.FAR  # for the bounds that are masked
         fields = {"begin": bounds(begin, options.BeginMask(), -far), "end": bounds(end, options.EndMask(), far)}
         layer, outputs = StridedSlice(axes, axes, tuple(steps.tolist()), axes), sized.opened(x, axes)
         x = op.add(*sized.settle(op.values, layer, [x], lambda: outputs, **fields))

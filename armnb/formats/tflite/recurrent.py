@@ -16,7 +16,7 @@ INPUT_WEIGHTS, RECURRENT_WEIGHTS, PEEPHOLES, BIASES, LAYER_NORMS = (
     range(1, 5), range(5, 9), range(9, 12), range(12, 16), range(20, 24)
 )  # fmt: skip
 PROJECTION, PROJECTION_BIAS, HIDDEN, CELL = range(16, 20)
-ACTIVATIONS = {"NONE": "Linear", "RELU": "ReLu", "RELU6": "BoundedReLu", "TANH": "TanH"}
+CELL_FUNCTIONS = {"NONE": "Linear", "RELU": "ReLu", "RELU6": "BoundedReLu", "TANH": "TanH"}
 FLOAT = TensorInfo((), np.dtype("float32"))
 LAYER_NORM_BIAS_STEP = 2.0**-10  # times the scale of the normalization's weights
 
@@ -27,11 +27,11 @@ def lstm(op: OperatorContext) -> None:
     if op.code == "LSTM" and options.KernelType() == tflite.LSTMKernelType.BASIC:
         _basic(op)
         return
-    if (function := FUSED_FUNCTIONS.get(options.FusedActivationFunction())) not in ACTIVATIONS:
+    if (function := FUSED_FUNCTIONS.get(options.FusedActivationFunction())) not in CELL_FUNCTIONS:
         raise UnsupportedError(f"armnb lacks its activation {function}")
     x, hidden, cell = op.operand(0), op.operand(HIDDEN), op.operand(CELL)
     settings: dict[str, Any] = {
-        "activation": ACTIVATIONS[function],
+        "activation": CELL_FUNCTIONS[function],
         "cell_clip": options.CellClip(),
         "projection_clip": options.ProjClip(),
         "cifg": not op.has(INPUT_WEIGHTS[0]),
