@@ -60,7 +60,8 @@ def _parser() -> argparse.ArgumentParser:
     profile.add_argument("--threads", type=int, help="default: every core that this process may use")
     profile.add_argument("--runs", type=int, default=20, help="inferences to time (default: %(default)s)")
     profile.add_argument("--backends", default="CpuAcc,CpuRef", help="in order of preference (default: %(default)s)")
-    profile.add_argument("--by", default="layer", choices=["layer", "workload", "type", "backend", "kernel"])
+    profile.add_argument("--by", default="layer", choices=["layer", "workload", "type", "backend", "kernel", "module"])
+    profile.add_argument("--depth", type=int, help="for --by module: how many levels of modules to tell apart")
     profile.add_argument("--no-optimize", dest="optimize", action="store_false", help="one workload for every layer")
     profile.add_argument(
         "--size", action="append", type=_size, metavar="NAME=N", help="the size of a free dimension; repeat for others"
@@ -139,7 +140,7 @@ def _profile(arguments: argparse.Namespace) -> tuple[str, int]:
             raise armnb.Error(f"cannot save {arguments.plot}: {error}") from None
     if arguments.save:
         profile.save(arguments.save)
-    summary = profile.summary(arguments.by)
+    summary = profile.summary(arguments.by, arguments.depth)
     table = readable(summary[[column for column in summary if column in (arguments.by, "workloads", *SHOWN)]])
     findings = [f"- {text}" for text in profile.findings.text]
     fallbacks = profile.workloads.query("reason != ''")

@@ -290,6 +290,40 @@ typedef struct {
     size_t sharing;  // how many of those in a row have the same indices
 } armnb_gather;
 
+// GatherElements, and the updates of ScatterElements. Items: the indices for a gather, and one in all for a scatter.
+typedef struct {
+    size_t rank, index_shape[ARMNB_MAX_RANK], strides[ARMNB_MAX_RANK];  // the strides are the operand's, in elements
+    size_t axis, axis_size, count, index_size, element_size;
+    int adds;  // float32 updates are added, and not stored
+} armnb_elements;
+
+// The updates of ScatterNd, which are one item in all: `count` runs of `run` bytes, each at `depth` coordinates.
+typedef struct {
+    size_t depth, shape[ARMNB_MAX_RANK];
+    size_t count, run, index_size;
+    int adds;
+} armnb_scatter;
+
+// NonZero. Its one item writes coordinates to the output, if that is not NULL, and their number to a second output.
+typedef struct {
+    size_t rank, shape[ARMNB_MAX_RANK], count, element_size;
+    int is_float;
+} armnb_non_zero;
+
+// CumSum along the middle axis of [outer, length, inner]. Items: the outer indices.
+typedef struct {
+    size_t length, inner;
+    armnb_type type;
+    int exclusive, reverse;
+} armnb_cumulative;
+
+// Random, in float32. Items: the numbers.
+typedef struct {
+    uint64_t seed;
+    size_t key_count, key_size;
+    int is_normal;
+} armnb_random;
+
 // Writes start, start + step, and so on, as int64, int32 or bool, from element `first` on. Items: those numbers.
 typedef struct {
     int64_t start, step;

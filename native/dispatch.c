@@ -18,7 +18,7 @@
 #define FILES(X, isa) WIDE_FILES(X, isa)                                                    \
     X(convolution, isa) X(matmul, isa) X(pooling, isa) X(reduction, isa) X(integers, isa)   \
     X(direct, isa) X(resize, isa) X(movement, isa) X(fixed_point_lstm, isa)                \
-    X(dequantized, isa) X(rotary, isa)
+    X(dequantized, isa) X(rotary, isa) X(indexing, isa) X(sequences, isa)
 // clang-format on
 #define DECLARE(file, isa) extern const armnb_kernel armnb_##file##_##isa[];
 #define LIST(file, isa) armnb_##file##_##isa,

@@ -21,6 +21,8 @@ class Origin:
     operator: int | None = None
     part_of: str | None = None
     """For a layer that an importer added to serve another, such as a layout Transpose: that layer's name."""
+    module: str = ""
+    """The path of the source model's module, such as "encoder.layer.0", if the file tells that apart from its names."""
 
 
 @dataclass(frozen=True)

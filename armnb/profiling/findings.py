@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import pandas as pd
 
 from armnb.display.text import counted, duration, shorten
+from armnb.profiling.language import prompt_and_tokens, token_against_memory
 from armnb.profiling.spans import thread_spans
 from armnb.profiling.trace import display_names, fell_back, is_enqueued, is_translated, own_durations
 from armnb.runtime.recent import CAPACITY
@@ -40,11 +41,21 @@ CONVERSIONS = ["Quantize", "Dequantize", "Cast", "ConvertFp16ToFp32", "ConvertFp
 
 def findings(profile: "Profile") -> pd.DataFrame:
     workloads = profile.workloads.sort_values("median_us", ascending=False, kind="stable")
-    rules = [_noise, _planning, _omissions, _translation, _enqueueing]
+    rules = [_noise, _planning, prompt_and_tokens, _omissions, _translation, _enqueueing]
     if profile.is_busy:  # a preempted layer would pass for a slow one, and a preempted thread for an idle one
         rules += [_least_disturbed, _subnormals, _fallbacks, _fusion]
     else:
-        rules += [_dominant, _subnormals, _fallbacks, _memory_bound, _conversions, _idle_threads, _overhead, _fusion]
+        rules += [
+            _dominant,
+            token_against_memory,
+            _subnormals,
+            _fallbacks,
+            _memory_bound,
+            _conversions,
+            _idle_threads,
+            _overhead,
+            _fusion,
+        ]
     found = [finding for rule in rules for finding in rule(profile, workloads)]
     return pd.DataFrame(found, columns=Finding._fields)
 

@@ -40,6 +40,13 @@ class Machine:
     """The same in 8 bits."""
     reading: tuple[tuple[int, float], ...]
     """Pairs of a size in bytes, and the GB/s at which one core reads that much over and over."""
+    four_bit_gops: float = 0.0
+    """Billions of operations a second with 4-bit weights, or 0 if the profile is too old to tell."""
+
+    def gops(self, dtype: str) -> float:
+        """The limit for workloads that compute in this type. A narrow type could always be widened."""
+        narrow = {"int8": self.quantized_gops, "uint8": self.quantized_gops, "int4": self.four_bit_gops}
+        return max(self.float_gops, narrow.get(dtype, 0))
 
     def gb_per_s(self, footprint: Array | float) -> Array:
         """The fastest that data of this size can arrive: what fits a nearer cache comes sooner."""
@@ -51,7 +58,7 @@ class Machine:
 
 
 _limits: dict[frozenset[int], Array] = {}
-"""For a set of cores, in billions a second: float operations, 8-bit operations, and bytes for each of READ_SIZES."""
+"""For a set of cores, in billions a second: float, 8-bit and 4-bit operations, and bytes for each of READ_SIZES."""
 
 
 def this_machine(cores: Sequence[int] = (), measure_again: bool = False) -> Machine:
@@ -63,11 +70,11 @@ def this_machine(cores: Sequence[int] = (), measure_again: bool = False) -> Mach
         own, key = cpu(), frozenset(allowed_cores())
         if measure_again or key not in _limits:
             _limits[key] = np.maximum(_limits.get(key, 0), _measure(available_isas()[-1]))
-    float_gops, quantized_gops, *rates = _limits[key].tolist()
+    float_gops, quantized_gops, four_bit_gops, *rates = _limits[key].tolist()
     reading = tuple((size, max(rates[position:])) for position, size in enumerate(READ_SIZES))
     system = f"{platform.system()} {platform.release()} {platform.machine()}"
     described = platform.node(), own.name, own.isa, cpu().cores, own.caches, system, armnb.__version__
-    return Machine(*described, float_gops, quantized_gops, reading)
+    return Machine(*described, float_gops, quantized_gops, reading, four_bit_gops)
 
 
 @contextmanager
@@ -86,7 +93,12 @@ def _running_on(cores: Sequence[int]) -> Iterator[None]:
 def _measure(isa: str) -> Array:
     """The best burst of each kind. The kinds take turns, so that a slow spell does not spoil all bursts of one kind."""
     floats = peak.float_loop(isa)
-    kinds = [[floats], peak.quantized_loops(isa), *(peak.reading_loops(isa, size) for size in READ_SIZES)]
+    kinds = [
+        [floats],
+        peak.quantized_loops(isa),
+        [peak.four_bit_loop(isa)],
+        *(peak.reading_loops(isa, size) for size in READ_SIZES),
+    ]
     warm_at = time.perf_counter() + WARM_UP_S
     while time.perf_counter() < warm_at:
         floats.rate()

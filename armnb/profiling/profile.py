@@ -1,6 +1,8 @@
 """The Profile: a Trace, and the frames and plots that are built from it when asked for."""
 
+from collections.abc import Callable, Hashable
 from functools import cached_property
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from armnb.display.text import duration, shorten
 from armnb.errors import Error
 from armnb.files import PathLike
 from armnb.profiling.findings import findings
+from armnb.profiling.modules import module_in_name
 from armnb.profiling.spans import kernel_spans, labelled, labelled_executions, thread_spans, time_columns
 from armnb.profiling.statistics import by_inference, statistics
 from armnb.profiling.timeline import TimelineModel, timeline_model
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+NO_MODULE = "(no module)"
 SHOWN = ["layer", "type", "backend", "kernel", "median_us", "iqr_us", "share", "gops", "of_limit", "bound"]
 
 
@@ -125,16 +129,16 @@ class Profile:
             raise Error(f"no inference had the sizes {wanted}: {seen}")
         return Profile(selected(self.trace, numbers))
 
-    def summary(self, by: str = "layer") -> pd.DataFrame:
-        """Time and rate in one inference for each "layer", "workload", "type", "backend" or "kernel", slowest first.
+    def summary(self, by: str | Callable[[str], Hashable] = "layer", depth: int | None = None) -> pd.DataFrame:
+        """Time and rate in one inference, slowest first, for each "layer", "workload", "type", "backend" or "kernel".
 
-        The median and its spread are over the inferences. `share` is the median's part of all the medians. An If or a
-        Loop has only the time that its children leave.
+        `by` can also be "module", for the source model's modules down to `depth`, or a function that gives the `group`
+        of a layer's name. The median and its spread are over the inferences. `share` is the median's part of all the
+        medians. An If or a Loop has only the time that its children leave.
         """
-        if by not in LABELS:
-            raise Error(f"a summary is by {', '.join(map(repr, LABELS))}, not by {by!r}")
         workloads = self.trace.workloads
-        groups, keys = pd.factorize(display_names(workloads) if by == "layer" else workloads[by], use_na_sentinel=False)
+        groups, keys = pd.factorize(self._group_keys(by, depth), use_na_sentinel=False)
+        by = by if isinstance(by, str) else "group"
         measured = statistics(workloads, self.timed, groups, self.machine)
         if by in ("layer", "workload"):
             firsts = workloads.iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
@@ -222,6 +226,20 @@ class Profile:
             return f"{text} in {self.runtime}, {len(workloads)} workloads"
         fallbacks = int(fell_back(workloads).sum())
         return f"{text}, threads={self.thread_count}, {len(workloads)} workloads, {fallbacks or 'none'} fell back"
+
+    def _group_keys(self, by: str | Callable[[str], Hashable], depth: int | None) -> pd.Series:
+        workloads = self.trace.workloads
+        names = display_names(workloads)
+        if depth is not None and (by != "module" or not isinstance(depth, Integral) or depth < 1):
+            raise Error(f"depth is a whole number from 1 on, and is only for by='module'; it cannot be {depth!r} here")
+        if callable(by):
+            return names.map(by)
+        if by == "module":
+            paths = (module or module_in_name(name) for module, name in zip(workloads.module, names, strict=True))
+            return pd.Series([".".join(path[:depth]) or NO_MODULE for path in paths])
+        if by not in LABELS:
+            raise Error(f"a summary is by {', '.join(map(repr, LABELS))}, 'module' or a function, not by {by!r}")
+        return names if by == "layer" else workloads[by]
 
     def _position(self, inference: int | None) -> int:
         count = len(self.runs)

@@ -11,7 +11,9 @@ def roofs(profile: Profile) -> tuple[dict[str, float], dict[str, float]]:
         return {}, {}
     flat = {"float32": machine.float_gops}
     if is_quantized(profile.workloads).any():
-        flat["8-bit"] = max(machine.quantized_gops, machine.float_gops)
+        flat["8-bit"] = machine.gops("int8")
+    if (profile.workloads["dtype"] == "int4").any():
+        flat["4-bit"] = machine.gops("int4")
     sizes = [0, *(4 * size for size in machine.caches.values())]  # too large for the cache before
     sloping = {name: float(machine.gb_per_s(size)) for name, size in zip(machine.caches, sizes[:3], strict=False)}
     sloping = (sloping or {"cache": machine.reading[0][1]}) | {"memory": machine.reading[-1][1]}

@@ -85,6 +85,6 @@ def _least_times_us(workloads: pd.DataFrame, executions: pd.DataFrame, machine: 
     weights, threads = (workloads[name].to_numpy(float)[rows] for name in ("constant_bytes", "threads"))
     weights = np.minimum(weights, moved)  # a Gather reads a part of its table that depends on the sizes
     all_weights = float(workloads.drop_duplicates("workload").constant_bytes.sum())
-    peak = np.where(is_quantized(workloads), max(machine.quantized_gops, machine.float_gops), machine.float_gops)[rows]
+    peak = np.array([machine.gops(dtype) for dtype in workloads["dtype"]])[rows]
     reading = (moved - weights) / machine.gb_per_s(moved / threads) + weights / machine.gb_per_s(all_weights / threads)
     return repeats * operations / peak / threads / 1e3, repeats * reading / threads / 1e3

@@ -29,7 +29,7 @@ COLUMNS: dict[str, dict[str, Any]] = {
     "workloads": dict.fromkeys([*LABELS, "reason"], str)
     | {"fused": object, "settings": str, "input_shapes": object, "output_shapes": object, "dtype": str}
     | dict.fromkeys(["parameters", "operations", "bytes", "constant_bytes", "threads", "subnormals"], "Int64")
-    | {"sources": object, "parent": str, "shape_formula": str},
+    | {"sources": object, "parent": str, "shape_formula": str, "module": object},
     "layers": {"layer": str, "type": str, "inputs": object},
     "tensors": {"tensor": str, "offset": int, "bytes": int, "first": int, "last": int},
     "inferences": {"inference": int, "thread": "Int64", "plan": float, "sizes": object} | _SPAN,

@@ -8,10 +8,11 @@ from armnb.backends import Workload
 from armnb.graph import Constant, Input, Network, Node, Output, Tensor, shapes
 from armnb.graph.sizes import Size, minimum
 from armnb.graph.substitution import Substitution
-from armnb.layers import Gather, GatherElements, GatherNd
+from armnb.layers import Gather, GatherElements, GatherNd, QuantizedFullyConnected, QuantizedGather
 from armnb.layers.control import ControlLayer
 from armnb.layers.slicing import SlicingLayer
 from armnb.layers.sources import MeasuringLayer
+from armnb.profiling.modules import module_of
 from armnb.runtime.frames import labels
 
 READING_A_PART = Gather | GatherElements | GatherNd | SlicingLayer | MeasuringLayer
@@ -36,6 +37,13 @@ class Work:
         sized = [tensor for tensor in workload.outputs if shapes.all_known(tensor.shape)]
         if isinstance(workload.main.layer, READING_A_PART):
             read[operands[0]] = minimum(operands[0].nbytes, workload.outputs[0].nbytes)
+        if isinstance(workload.main.layer, QuantizedGather):
+            rows, picked = operands[0].sizes[0], operands[1].size
+            read |= {
+                t: t.nbytes // rows * minimum(picked, rows)
+                for t in (operands[0], *operands[2:])
+                if t.shape[0] == rows != 0
+            }
         return cls(
             workload.executed_operations if len(sized) == len(workload.outputs) else 0,
             sum(read.values()) + sum(tensor.nbytes for tensor in sized),
@@ -62,9 +70,17 @@ def workload_row(
         "input_shapes": inputs,
         "output_shapes": outputs,
         "shape_formula": " -> ".join(", ".join(map(shapes.show, side)) for side in formulas) if has_varied else None,
-        "dtype": (main.inputs or main.outputs)[0].dtype.name,
+        "dtype": _arithmetic(main),
+        "module": module_of(original.get(main.name, main)),
         "sources": tuple(name for member in workload.members for name in _sources(original.get(member))),
     }
+
+
+def _arithmetic(node: Node) -> str:
+    """Return the type in which a layer computes. That decides which of the CPU's limits it is held against."""
+    if isinstance(node.layer, QuantizedFullyConnected) and node.layer.rounding != "Float":
+        return "int8" if node.layer.bits == 8 else "int4"
+    return (node.inputs or node.outputs)[0].dtype.name
 
 
 def _in_numbers(shape: shapes.Shape) -> shapes.Shape:

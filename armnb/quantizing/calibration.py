@@ -17,6 +17,7 @@ Range = tuple[float, float]
 Samples = Iterable[Inputs] | Array
 
 TYPICAL_PERCENTILE = 99
+MEDIAN_OF = 2**16  # values of a tensor are enough to tell its median
 OUTLIER = 32  # times the typical size, which is then left with at most 8 of the 256 steps
 
 
@@ -45,6 +46,7 @@ class Calibration:
         """Every range holds 0, which padding needs to be exact."""
         self._largest: dict[str, dict[int, float]] = defaultdict(dict)
         self._typical: dict[str, list[float]] = defaultdict(list)
+        self._middling: dict[str, list[float]] = defaultdict(list)
 
     def add(self, sample: int, name: str, values: Array, percentile: float, is_input: bool) -> None:
         """An inner tensor may well have a few huge values in every sample, so there only whole samples are compared."""
@@ -53,6 +55,8 @@ class Calibration:
         known = self.ranges.get(name, (0, 0))
         self.ranges[name] = float(np.minimum(low, known[0])), float(np.maximum(high, known[1]))
         self._largest[name][sample] = typical = max(-low, high)
+        if typical:
+            self._middling[name].append(float(np.median(np.abs(values[values != 0][:MEDIAN_OF]))))
         if typical and is_input:
             typical = float(np.percentile(np.abs(values[values != 0]), TYPICAL_PERCENTILE, method="lower"))
         if typical:
@@ -67,6 +71,18 @@ class Calibration:
                     f"in sample {sample}, tensor {name!r} reaches {largest:.3g}, while its typical values stay within "
                     f"{typical:.3g}. Those get only a few of the 256 steps, so the int8 network will be inaccurate. "
                     "Mend or leave out that sample, clip rare values with percentile=, or keep= the layers in float"
+                )
+        return None
+
+    def coarseness(self, names: Collection[str]) -> str | None:
+        """A warning if, in every sample alike, most values of one of these tensors are smaller than its step."""
+        for name, sizes in self._middling.items():
+            low, high = self.ranges[name]
+            if name in names and (size := median_low(sizes)) < (high - low) / 255:
+                return (
+                    f"tensor {name!r} spans {low:.3g} to {high:.3g}, while half of its values are within {size:.3g} of "
+                    "0, which is less than one of its 256 steps. Transformers have such outliers, and one fixed range "
+                    "loses too much there. Use mode='dynamic', which finds a range for each row"
                 )
         return None
 

@@ -1,7 +1,8 @@
 """What quantization did to each layer's values, and to the time."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -24,20 +25,32 @@ if TYPE_CHECKING:
 
 
 def quantization_report(
-    net: Network, quantized: Network, samples: Samples, threads: int | None = None, seconds: float = 0.5
+    net: Network,
+    quantized: Network,
+    samples: Samples,
+    threads: int | None = None,
+    seconds: float = 0.5,
+    metric: Callable[[Model], float] | None = None,
 ) -> "QuantizationReport":
     """Set `quantized` against its float `net`: the error of each layer on `samples`, and the time.
 
-    Samples that `quantize` has not seen give the honest figure.
+    Samples that `quantize` has not seen give the honest figure. `metric` is your own measure of quality, such as
+    an accuracy: a function that takes a compiled model and returns a number. It is called for each of the two.
     """
     if not isinstance(net, Network) or not isinstance(quantized, Network):
         raise Error("quantization_report takes the float Network, and the one that armnb.quantize made of it")
+    if metric is not None and not callable(metric):
+        raise Error(f"metric is a function that takes a compiled model and returns a number, not {metric!r}")
     arrays = read_samples(net, samples)
     errors = _Errors(compile(net, skip=FUSIONS), compile(quantized, skip="remove_transposes"))
     for sample in arrays:
         errors.add(sample)
-    comparison = compare(compile(net, threads=threads), compile(quantized, threads=threads), arrays[0], seconds)
-    return QuantizationReport(errors, comparison)
+    models = {"float": compile(net, threads=threads), "quantized": compile(quantized, threads=threads)}
+    comparison = compare(models["float"], models["quantized"], arrays[0], seconds)
+    measured = {name: metric(model) for name, model in models.items()} if metric else {}
+    if not all(isinstance(value, Real) for value in measured.values()):
+        raise Error(f"metric must return one number, not {type(measured['float']).__name__}")
+    return QuantizationReport(errors, comparison, {name: float(value) for name, value in measured.items()})
 
 
 class _Errors:
@@ -117,7 +130,9 @@ def _relative(sums: Array) -> Array:
 class QuantizationReport:
     """Made by `armnb.quantization_report`. An error is a root mean square, relative to that of the float values."""
 
-    def __init__(self, errors: _Errors, comparison: Comparison) -> None:
+    def __init__(self, errors: _Errors, comparison: Comparison, metric: dict[str, float]) -> None:
+        self.metric = metric
+        """Your `metric` of the "float" model and of the "quantized" one. It is empty if you gave none."""
         self.comparison = comparison
         """The times of the float model, a, and of the quantized one, b."""
         self.output_errors = {name: float(_relative(sums)[0]) for name, sums in errors.outputs.items()}
@@ -144,7 +159,12 @@ class QuantizationReport:
     def headline(self) -> str:
         """The outputs' error and the ratio of the times, in one line."""
         error, name = max(self.output_errors.values()), shorten(self.comparison.b.name)
-        return f"{name}: an error of {error:.1%} at the output, in {self.comparison.ratio:.2f} of the float time"
+        text = f"{name}: an error of {error:.1%} at the output, in {self.comparison.ratio:.2f} of the float time"
+        return (
+            f"{text}; your metric went from {self.metric['float']:.4g} to {self.metric['quantized']:.4g}"
+            if self.metric
+            else text
+        )
 
     def __repr__(self) -> str:
         return f"<QuantizationReport of {self.headline}>"

@@ -9,6 +9,7 @@ from armnb._native import ffi
 from armnb.backends.native.kernels import aligned_empty
 from armnb.errors import blaming
 from armnb.graph.limits import limits
+from armnb.runtime.recycling import ResultMemory
 
 ABSOLUTE, ARENA, FIRST_ARRAY = range(3)
 """The bases of a step's addresses: none, for constants; the arena; each input; each output."""
@@ -17,7 +18,9 @@ ABSOLUTE, ARENA, FIRST_ARRAY = range(3)
 class Arena:
     """Holds a region's inner tensors, each thread's scratch memory, and the timestamps. It serves plans of any size."""
 
-    def __init__(self, step_count: int, array_count: int, threads: int, cores: Sequence[int]) -> None:
+    def __init__(
+        self, step_count: int, input_count: int, output_count: int, threads: int, cores: Sequence[int]
+    ) -> None:
         self.memory = np.empty(0, np.uint8)
         self.steps: Any = None
         """Those of the plan that it was last fitted to."""
@@ -25,7 +28,8 @@ class Arena:
         """Each step's start and end: first as a whole, then for each thread."""
         self.times = self.clock[0]
         self.thread_times = ffi.from_buffer("int64_t[]", self.clock[1:])
-        self.bases = ffi.new("void *[]", FIRST_ARRAY + array_count)
+        self.results = [ResultMemory() for _ in range(output_count)]
+        self.bases = ffi.new("void *[]", FIRST_ARRAY + input_count + output_count)
         self._cores = ffi.new("int[]", list(cores)) if cores else ffi.NULL
         fields = {
             "bases": self.bases,

@@ -15,6 +15,7 @@ from armnb.errors import Cancelled, Error, out_of_memory
 from armnb.graph import Array, Tensor
 from armnb.graph.limits import require_memory
 from armnb.graph.substitution import Substitution
+from armnb.runtime import recycling
 from armnb.runtime.arena import FIRST_ARRAY, Arena
 from armnb.runtime.calls import Call, RegionEvent, Sizing, Token
 from armnb.runtime.memory import align
@@ -47,6 +48,7 @@ class RegionPlan:
         self.sizing = Sizing(template, self.sizes, self.step_field("threads").astype(np.int16))
         needed = self.arena_size + self.threads * self.scratch_size + int(self.numbers[template.result_bytes])
         require_memory(needed, "one run of the model", beside=template.kept_bytes)
+        self._has_large_results = int(self.numbers[template.result_bytes]) >= recycling.LEAST_BYTES
         self._idle, self._segments = template.idle_arenas, template.segments
 
     def step_field(self, name: str) -> Array:
@@ -62,7 +64,10 @@ class RegionPlan:
         try:
             if arena.steps is not self._steps:
                 arena.fit(self._steps, self.arena_size, self.scratch_size, self.threads)
-            outputs = [new_array(shape, dtype) for shape, dtype in self._output_types]
+            if self._has_large_results:
+                outputs = [memory.array(*kind) for memory, kind in zip(arena.results, self._output_types, strict=True)]
+            else:
+                outputs = [new_array(shape, dtype) for shape, dtype in self._output_types]
             if call is None:
                 self._execute(arena, [*inputs, *outputs], token, None)
             else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from armnb._native import lib
-from armnb.backends import CpuRef, Workload
+from armnb.backends import Workload
 from armnb.backends.reference.control import sized_for
 from armnb.backends.store import WeightStore
 from armnb.errors import Error, GraphError, InputError, blaming
@@ -16,8 +16,9 @@ from armnb.graph.limits import budget, require_operations
 from armnb.graph.substitution import Substitution, SymbolValues, substitute, symbols_of
 from armnb.layers import Deferred
 from armnb.layers.placeholders import Dynamic
-from armnb.runtime.assignment import Assigned, assign, build
+from armnb.runtime.assignment import assign, build
 from armnb.runtime.calls import Call, Token
+from armnb.runtime.deferred import DeferredPlanner
 from armnb.runtime.execution import RegionPlan
 from armnb.runtime.options import Options
 from armnb.runtime.recent import Recent
@@ -26,9 +27,7 @@ from armnb.runtime.schedule import Schedule
 from armnb.runtime.template import Template, Unfit
 
 NOT_YET_CHOSEN = "chosen during the run"
-LEAST_WORTH_PLANNING = 2**14
-"""Elements. numpy is done with fewer before a native step is planned."""
-TOO_SMALL = "its parameters come with each run, and it is too small to be worth planning each time"
+REMEMBERED = 128  # so that a loop of usual length finds each iteration's from the run before
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,11 @@ class LateLayer:
         self._options, self._store = options, store
         self._symbols = [] if self._is_dynamic else symbols_of(node)
         self._parameter_count = len(self._node.layer.fields) if isinstance(self._node.layer, Deferred) else 0
-        self._recent: Recent[_Prepared] = Recent()
+        takes_symbols = all(backend.takes_symbolic_sizes for backend in options.backends)
+        self._deferred = (
+            DeferredPlanner(self._node, options, store) if self._parameter_count and takes_symbols else None
+        )
+        self._recent: Recent[_Prepared] = Recent(REMEMBERED)
         self.latest = Workload((self._node,), NOT_YET_CHOSEN, node.inputs)
         if not self._is_dynamic:
             with suppress(Error):  # typical sizes need not suit the layer
@@ -65,8 +68,13 @@ class LateLayer:
         results = prepared.run(arrays[: len(workload.main.inputs)], token)
         return [np.require(x, tensor.dtype, ["C", "A"]) for x, tensor in zip(results, workload.outputs, strict=True)]
 
-    @budget()
     def _prepare(self, arrays: list[Array], sizes: SymbolValues) -> _Prepared:
+        if self._deferred and (planned := self._deferred.plan(arrays, sizes)):
+            return _Prepared(planned[0], planned[1].run)
+        return self._prepare_in_numbers(arrays, sizes)
+
+    @budget()
+    def _prepare_in_numbers(self, arrays: list[Array], sizes: SymbolValues) -> _Prepared:
         try:
             node = sized_for(replace(self._node, layer=substitute(self._node.layer, sizes)), arrays)
         except GraphError as error:
@@ -82,13 +90,7 @@ class LateLayer:
         return _Prepared(workload, RegionPlan(Template(region, self._options), (), [t.sizes for t in node.inputs]).run)
 
     def _build(self, node: Node) -> Workload:
-        backends, tensors = self._options.backends, (*node.inputs, *node.outputs)
-        if all(shapes.is_fixed(tensor.shape) for tensor in tensors):
+        if all(shapes.is_fixed(tensor.shape) for tensor in (*node.inputs, *node.outputs)):
             with blaming(node):
                 require_operations(node.operations)
-            is_small = max(tensor.size for tensor in node.outputs) < LEAST_WORTH_PLANNING
-            only_ours = all(backend.takes_symbolic_sizes for backend in backends)
-            if self._parameter_count and is_small and only_ours and isinstance(backends[-1], CpuRef):
-                reason = f"{backends[0].name}: {TOO_SMALL}" if len(backends) > 1 else ""
-                return build([node], Assigned(backends[-1], reason), self._options, self._store)
-        return build([node], assign([node], backends)[node], self._options, self._store)
+        return build([node], assign([node], self._options.backends)[node], self._options, self._store)

@@ -9,9 +9,10 @@ CAPACITY = 8
 
 
 class Recent(Generic[Value]):
-    """Keeps the `CAPACITY` values that were used last. Threads may share it; at worst a value is made twice."""
+    """Keeps the `capacity` values that were used last. Threads may share it; at worst a value is made twice."""
 
-    def __init__(self) -> None:
+    def __init__(self, capacity: int = CAPACITY) -> None:
+        self._capacity = capacity
         self._values: dict[Hashable, Value] = {}
 
     def get(self, key: Hashable) -> Value | None:
@@ -24,7 +25,7 @@ class Recent(Generic[Value]):
     def put(self, key: Hashable, value: Value) -> Value:
         """Keep a value, and return it."""
         self._values[key] = value
-        for oldest in list(self._values)[:-CAPACITY]:
+        for oldest in list(self._values)[: -self._capacity]:
             self._values.pop(oldest, None)
         return value
 

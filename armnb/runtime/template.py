@@ -112,4 +112,4 @@ class Template:
     def new_arena(self) -> Arena:
         """Return an arena for one more call that runs at the same time."""
         region, options = self.region, self.options
-        return Arena(self.step_count, len(region.inputs) + len(region.outputs), options.threads, options.cores)
+        return Arena(self.step_count, len(region.inputs), len(region.outputs), options.threads, options.cores)

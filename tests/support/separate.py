@@ -9,7 +9,7 @@ import cffi
 import numpy as np
 
 from armnb.backends.native import kernels
-from armnb.runtime import Plan, arena, execution
+from armnb.runtime import Plan, arena, execution, recycling
 from support import guarded
 
 _c = cffi.FFI()
@@ -33,5 +33,5 @@ def _runner(plan):
     return plan._separate._run_regions
 
 
-Plan.runner = _runner
+Plan.runner, recycling.LEAST_BYTES = _runner, 2**62
 kernels.aligned_empty = arena.aligned_empty = execution.new_array = guarded.guarded_empty = exact_empty

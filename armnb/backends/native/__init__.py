@@ -13,6 +13,7 @@ from armnb.backends.native import (  # noqa: F401 (each fills in a table)
     elementwise,
     fixed_point_lstm,
     fusion,
+    indexing,
     lowerings,
     matmul,
     movement,
@@ -22,22 +23,23 @@ from armnb.backends.native import (  # noqa: F401 (each fills in a table)
     reduction,
     resize,
     rows,
+    sequences,
     transposed,
 )
 from armnb.backends.native.cpu import choose_isa
 from armnb.backends.native.parts import joined, lower
 from armnb.backends.native.table import LAYERS, Request, main_node
+from armnb.backends.steps import Step
 from armnb.backends.store import WeightStore
 from armnb.errors import Error
-from armnb.graph import Node, shapes
-from armnb.layers import CacheUpdate, Concat, StandIn
-from armnb.layers.elementwise import ElementwiseLayer
+from armnb.graph import Node, guards, shapes
+from armnb.graph.sizes import Size, at_least, never_zero
+from armnb.layers import CacheUpdate, Concat, NonZero, ScatterElements, ScatterNd, StandIn
 from armnb.layers.sources import MeasuringLayer
 
 __all__ = ["CpuAcc"]
 
-SAFE_IF_EMPTY = movement.COPYING | ElementwiseLayer | CacheUpdate
-"""The steps of these layers have no items when a symbolic size turns out to be 0. Other layers get a guard."""
+TAKING_EMPTY_OPERANDS = MeasuringLayer | Concat | CacheUpdate | ScatterNd | ScatterElements | NonZero
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ class CpuAcc(Backend):
         if parts := self._support(node).parts:
             return joined(node, [self._build(request.for_part(part)) for part in parts])
         assert entry is not None
-        return replace(entry.build(node.layer, request), main_position=request.nodes.index(node))
+        workload = entry.build(node.layer, request)
+        return replace(workload, steps=_idle_if_empty(workload.steps, node), main_position=request.nodes.index(node))
 
     def _support(self, node: Node) -> Support:
         known = self._support_by_node
@@ -110,14 +113,17 @@ class CpuAcc(Backend):
         # C trusts the shapes, so a user's subclass, whose shape rule may differ, does not inherit a kernel.
         if not node.layer.is_built_in or isinstance(node.layer, StandIn) or node.layer.runs_every_time:
             return Support(objection=reason)
-        if not all(shapes.all_known(tensor.shape) for tensor in tensors):
+        if not all(shapes.all_known(t.shape) for t in (node.inputs if isinstance(node.layer, NonZero) else tensors)):
             return Support(objection="the size of its output depends on its operands' values")
         if any(tensor.rank > shapes.MAX_RANK for tensor in tensors):
             return Support(objection=f"its kernels take at most {shapes.MAX_RANK} axes")
-        if _has_empty_operand(node) and not isinstance(node.layer, MeasuringLayer | Concat | CacheUpdate):
-            return Support(objection="an operand is empty") if _has_output(node) else HAS_KERNEL
+        if not _has_output(node):
+            return HAS_KERNEL
+        if any(0 in tensor.shape for tensor in node.inputs) and not isinstance(node.layer, TAKING_EMPTY_OPERANDS):
+            return Support(objection="an operand is empty")
         if entry:
             if (objection := entry.unless(node.layer, node)) is None:
+                _assume_operands_have_elements(node)
                 return HAS_KERNEL
             reason = objection
         lowered = lower(node)
@@ -127,13 +133,23 @@ class CpuAcc(Backend):
         return Support(objection=objection) if objection else Support(tuple(lowered))
 
 
-def _has_empty_operand(node: Node) -> bool:
-    if isinstance(node.layer, SAFE_IF_EMPTY):
-        return any(0 in tensor.shape for tensor in node.inputs)
-    return not all(all(tensor.shape) for tensor in node.inputs)
-
-
 def _has_output(node: Node) -> bool:
-    if isinstance(node.layer, SAFE_IF_EMPTY):
-        return any(0 not in tensor.shape for tensor in node.outputs)
-    return any(all(tensor.shape) for tensor in node.outputs)
+    return any(0 not in tensor.shape for tensor in node.outputs)
+
+
+def _assume_operands_have_elements(node: Node) -> None:
+    """Add a guard for each symbolic size of an operand that could be 0 while an output still has elements."""
+    if isinstance(node.layer, TAKING_EMPTY_OPERANDS | movement.COPYING):
+        return
+    for size in {dim for tensor in node.inputs for dim in tensor.sizes if isinstance(dim, Size)}:
+        if not never_zero(size) and any(tensor.size % size != 0 for tensor in node.outputs):
+            guards.assume(size, "!=")
+
+
+def _idle_if_empty(steps: tuple[Step, ...], node: Node) -> tuple[Step, ...]:
+    """Return the steps with no items for the calls in which the layer's outputs are empty."""
+    sizes = [dim for tensor in node.outputs for dim in tensor.shape if isinstance(dim, Size)]
+    if all(step.items % size == 0 for step in steps for size in sizes):
+        return steps
+    has_elements = at_least(sum(tensor.size for tensor in node.outputs), 1)
+    return tuple(replace(step, items=step.items * has_elements) for step in steps)

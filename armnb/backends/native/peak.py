@@ -14,6 +14,7 @@ MULTIPLY_ADDS = 16_000_000
 BYTES_READ = 16 * 2**20
 FLOAT_BURSTS = 8  # in a row, since the wide units doze off again during the other loops
 TILE_DEPTHS = (512, 2048)  # a deep tile spends less on its end; a shallow one stays in L1
+FOUR_BIT_TILES, FOUR_BIT_PANELS = 8, 64
 SUBNORMAL = 1e-40
 
 
@@ -67,6 +68,20 @@ def quantized_loops(isa: str) -> list[Loop]:
             work, each = {"params": params, "inputs": [zeros], "output": output}, gemm.rows * gemm.columns * depth
             loops.append(Loop(kernel, work, MULTIPLY_ADDS // each, 2 * each, bursts=2))
     return loops
+
+
+def four_bit_loop(isa: str) -> Loop:
+    """The whole product of rows and 4-bit weights, small enough to stay in cache. A round is one panel."""
+    (kernel, *_), depth, panels = kernels_for(isa)["scaled_4"], TILE_DEPTHS[0], FOUR_BIT_PANELS
+    rows, channels = FOUR_BIT_TILES * kernel.rows, panels * kernel.columns
+    zeros, output = (c_array(np.zeros(depth * channels, np.uint8)) for _ in range(2))
+    product = {"gemm": kernel, "batch": rows, "block_rows": rows, "in_channels": depth, "out_channels": channels}
+    product |= {"out_stride": channels, "split_columns": True, "weights": zeros, "bias": zeros}
+    fields = {"product": product, "rounding": lib.ARMNB_BY_BLOCK, "bits": 4, "block_size": 32, "blocks": depth // 32}
+    params = ffi.new("armnb_scaled_product *", fields | {"column_sums": zeros})
+    scratch = c_array(np.zeros(kernel.scratch_size(params), np.uint8))
+    work = {"params": params, "inputs": [zeros], "output": output, "scratch": scratch}
+    return Loop(kernel, work, panels, 2 * rows * depth * kernel.columns, bursts=2)
 
 
 def reading_loops(isa: str, size: int) -> list[Loop]:

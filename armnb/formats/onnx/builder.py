@@ -124,7 +124,8 @@ class Builder:
         if taken := [name for name, _ in named if self.has(name)]:
             raise FileError(f"tensor {taken[0]!r} is written twice")
         file_names = {value: name for name, value in reversed(named) if isinstance(value, Tensor)}
-        renamed = self._add_nodes(self._names[index], emit, Origin(tuple(name for name, _ in named), index), file_names)
+        origin = Origin(tuple(name for name, _ in named), index, module=operator.module())
+        renamed = self._add_nodes(self._names[index], emit, origin, file_names)
         for name, value in named:
             if isinstance(value, Tensor) and value.value is not None and value is not self._named.get(value.name):
                 self._named[name] = replace(value, name=name)
@@ -186,7 +187,7 @@ class Builder:
                 del self._producers[tensor]
             inputs = tuple(renamed.get(tensor) or self._place(tensor, own) for tensor in node.inputs)
             outputs = tuple(renamed[tensor] for tensor in node.outputs)
-            source = origin if node is main else Origin((), origin.operator, own)
+            source = origin if node is main else Origin((), origin.operator, own, origin.module)
             self._keep(Node(name, node.layer, inputs, outputs, source, layouts.get(node)))
         return renamed
 

@@ -1,5 +1,6 @@
 """The file's messages as plain Python values."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -52,6 +53,12 @@ class Operator:
     def place(self, index: int) -> str:
         """Return how an error names the operator, which is number `index` of its graph."""
         return f"node {text(self.proto.name) or index!r} ({self.code})"
+
+    def module(self) -> str:
+        """Return the path of the node's PyTorch module. The exporter lists the modules around it, and then the node."""
+        scopes = [text(entry.value) for entry in self.proto.metadata_props if entry.key == "pkg.torch.onnx.name_scopes"]
+        names = re.findall(r"'([^']*)'", "".join(scopes))
+        return names[-2] if len(names) > 1 else ""
 
     def subgraphs(self) -> list[onnx.GraphProto]:
         return [attribute.g for attribute in self.attributes.values() if attribute.HasField("g")]

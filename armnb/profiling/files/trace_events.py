@@ -18,7 +18,7 @@ from armnb.profiling.trace import COLUMNS, WORK_OF_AN_EXECUTION, Trace, table
 
 VERSION = 1
 ADDED_COLUMNS = {  # older files lack them
-    "workloads": ["subnormals", "parent", "shape_formula"],
+    "workloads": ["subnormals", "parent", "shape_formula", "module"],
     "inferences": ["plan", "sizes"],
     "executions": WORK_OF_AN_EXECUTION,
 }
@@ -159,7 +159,12 @@ def _check_references(trace: Trace) -> None:
         (trace.tensors["first"], trace.workloads.index),
         (trace.tensors["last"], trace.workloads.index),
         (pd.Series(chain(*trace.layers.inputs)), trace.layers.layer),
-        (pd.Series(map(type, chain(*trace.workloads.fused, *trace.workloads.sources))), [str]),
+        (
+            pd.Series(
+                map(type, chain(*trace.workloads.fused, *trace.workloads.sources, *trace.workloads.module.dropna()))
+            ),
+            [str],
+        ),
     )
     is_ordered = (
         (numbers.diff().iloc[1:] == 1).all() and 0 in set(numbers) and executions.inference.is_monotonic_increasing

@@ -1,0 +1,54 @@
+"""Findings about a language model: its prompt against its tokens, and how near a token comes to the memory limit."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from armnb.display.text import counted, duration
+
+if TYPE_CHECKING:
+    from armnb.profiling.profile import Profile
+
+DENSE = ["FullyConnected", "QuantizedFullyConnected"]
+
+
+def _dense_layers(profile: "Profile") -> pd.DataFrame:
+    """Return the dense layers' rows of the trace, if the model has attention."""
+    workloads = profile.trace.workloads
+    return workloads[workloads.type.isin(DENSE) & (workloads.type == "Attention").any()]
+
+
+def prompt_and_tokens(profile: "Profile", workloads: pd.DataFrame) -> Iterator[tuple[str, float, str]]:
+    """Yield a finding if the dense layers had one row in some inferences, and several in others."""
+    inferences, formulas = profile.inferences, " ".join(_dense_layers(profile).shape_formula.dropna())
+    for name in reversed(inferences.sizes[0]):
+        lengths = inferences.sizes.map(lambda sizes, name=name: sizes[name])
+        tokens, prompts = inferences.duration_us[lengths == 1], inferences.duration_us[lengths > 1]
+        if name in formulas and len(tokens) and len(prompts):
+            for_each = prompts.sum() / lengths[lengths > 1].sum()
+            text = (
+                f"Reading {counted(len(prompts), 'prompt')} took {duration(prompts.sum())}, or {duration(for_each)} "
+                f"for each token. Decoding took {duration(tokens.median())} for each of {counted(len(tokens), 'token')}. "
+                f"profile.select({name}=1) has the decoding alone."
+            )
+            yield "prompt", tokens.median() / for_each, text
+            return
+
+
+def token_against_memory(profile: "Profile", workloads: pd.DataFrame) -> Iterator[tuple[str, float, str]]:
+    """Yield a finding if the dense layers have one row, and so use each weight only once."""
+    dense, machine = _dense_layers(profile), profile.machine
+    shapes = dense.output_shapes.dropna()
+    if not (machine and len(shapes) and all(math.prod(each[0][:-1]) == 1 for each in shapes)):
+        return
+    weights, threads = float(dense.constant_bytes.sum()), profile.thread_count or 1
+    rate = float(machine.gb_per_s(weights / threads)) * threads
+    least_us, products_us = weights / rate / 1e3, workloads.median_us[dense.index].sum()
+    text = (
+        f"Each token reads {weights / 1e6:,.1f} MB of weights once. At this CPU's {rate:.0f} GB/s that takes "
+        f"{duration(least_us)}: {least_us / products_us:.0%} of the time of its matrix products, and "
+        f"{least_us / profile.latency_us:.0%} of the whole token's. Only smaller weights can lower that limit."
+    )
+    yield "decoding", least_us / products_us, text
