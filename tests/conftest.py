@@ -65,3 +65,10 @@ def strict_execution(monkeypatch):
     monkeypatch.setattr(arena, "aligned_empty", guarded.guarded_empty)
     monkeypatch.setattr(recycling, "LEAST_BYTES", 2**62)
     monkeypatch.setattr(execution, "new_array", guarded.guarded_empty)
+
+
+@pytest.fixture
+def f(tmp_path):
+    from support.onnx_files import OnnxFile
+
+    return OnnxFile(tmp_path)

@@ -30,8 +30,8 @@ def prompt_and_tokens(profile: "Profile", workloads: pd.DataFrame) -> Iterator[t
             for_each = prompts.sum() / lengths[lengths > 1].sum()
             text = (
                 f"Reading {counted(len(prompts), 'prompt')} took {duration(prompts.sum())}, or {duration(for_each)} "
-                f"for each token. Decoding took {duration(tokens.median())} for each of {counted(len(tokens), 'token')}. "
-                f"profile.select({name}=1) has the decoding alone."
+                f"for each token. Decoding took {duration(tokens.median())} for each of "
+                f"{counted(len(tokens), 'token')}. profile.select({name}=1) has the decoding alone."
             )
             yield "prompt", tokens.median() / for_each, text
             return

@@ -56,10 +56,3 @@ def check(file, tmp_path):
         return results
 
     return check
-
-
-@pytest.fixture
-def f(tmp_path):
-    from support.onnx_files import OnnxFile
-
-    return OnnxFile(tmp_path)

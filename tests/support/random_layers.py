@@ -366,3 +366,116 @@ def gather(draw, seed):
     else:
         layer, sizes, shape = layers.GatherNd(), np.array(x.shape[: axis + 1]), (*leading, axis + 1)
     draw.net.output(draw.net.add(layer, x, draw.given(draw.rng.integers(-sizes, sizes, shape).astype(index_type))))
+
+
+@generator
+def elements(draw, seed):
+    x, index_type = draw.input(draw.shape(1)), draw.choice([np.int32, np.int64])
+    axis, function = draw.integer(0, x.rank - 1), draw.choice(["Update", "Update" if draw.quantized else "Add"])
+    if seed % 3 == 2:
+        sizes, leading = np.array(x.shape[: axis + 1]), draw.choice([(), (5,), (2, 3)])
+        indices = draw.rng.integers(-sizes, sizes, (*leading, axis + 1))
+        layer, updated = layers.ScatterNd(function), (*leading, *x.shape[axis + 1 :])
+    else:
+        updated = [draw.integer(1, size + 2 * (i == axis)) for i, size in enumerate(x.shape)]
+        indices = draw.rng.integers(-x.shape[axis], x.shape[axis], updated)
+        layer = layers.ScatterElements(function, axis) if seed % 3 else layers.GatherElements(axis)
+    operands = [x, draw.given(indices.astype(index_type))]
+    if seed % 3:
+        operands.append(draw.given(draw.values(updated), x.quantization))
+    draw.net.output(draw.net.add(layer, *operands))
+
+
+@generator
+def sequences(draw, seed):
+    x = draw.given(draw.values(draw.shape(1)).astype(draw.choice(["int32", "int64"]) if draw.quantized else "float32"))
+    if seed % 3 == 0:
+        layer = layers.CumSum(draw.integer(-x.rank, x.rank - 1), draw.chance(), draw.chance())
+    elif seed % 3 == 1:
+        layer = layers.NonZero()
+        draw.inputs[0] *= draw.rng.random(x.shape) < draw.choice([0, 0.3, 1])
+    else:
+        layer = layers.Random(draw.shape(), draw.choice(["Uniform", "Normal"]), seed)
+        x = draw.given(draw.values(draw.integer(1, 3), draw.choice(["int32", "int64"])))
+    draw.net.output(draw.net.add(layer, x))
+
+
+def _narrow_weights(draw, layer, rows):
+    """The weights, scales and zero points of a layer. The draw's type is that of 8-bit weights."""
+    dtype = "int8" if layer.bits == 8 and draw.dtype == "int8" else "uint8"
+    weights = draw.values((rows, -(-layer.width * layer.bits // 8)), dtype)
+    scale_shape, zero_shape = ((draw.choice([rows, rows, 1]), draw.choice([layer.blocks] * 2 + [1])) for _ in range(2))
+    scales = draw.rng.uniform(-1, 1, scale_shape) / 2**layer.bits / layer.width**0.5
+    zero_points = draw.values(zero_shape, dtype) >> 8 - layer.bits
+    if draw.chance():
+        zero_points[:] = 0 if dtype == "int8" else 2 ** (layer.bits - 1)
+    return [draw.net.constant(array) for array in (weights, np.float32(scales), zero_points)]
+
+
+@generator
+def quantized_weights(draw, seed):
+    bits, width = [8, 4, 4, 8, 4, 2][seed % 6], draw.choice([draw.integer(1, 150), 32 * draw.integer(1, 9)])
+    rounding = draw.choice(["Float", "Tensor", "Row", "Row" if bits == 8 else "Block"])
+    block_size = None if bits == 8 and rounding != "Float" else draw.choice([None, 5, 16, 32, 32, 128])
+    layer, channels = layers.QuantizedFullyConnected(width, bits, block_size, rounding), draw.integer(1, 150)
+    x = draw.input((*draw.choice([(), (1,), (1,), (draw.integer(2, 30),), draw.pair(1, 4)]), width), "float32")
+    bias = [draw.net.constant(draw.values(channels, "float32"))] if draw.chance() else []
+    y = draw.net.add(layer, x, *_narrow_weights(draw, layer, channels), *bias)
+    if draw.chance(0.3):
+        y = draw.net.add(layers.ElementwiseBinary(draw.choice(["Add", "Mul"])), y, draw.input(y.shape, "float32"))
+    draw.net.output(draw.net.add(layers.Activation("ReLu"), y) if draw.chance(0.3) else y)
+
+
+@generator
+def quantized_gather(draw, seed):
+    layer = layers.QuantizedGather(draw.integer(1, 70), [8, 4, 2][seed % 3], draw.choice([None, 5, 32]))
+    weights, *tables = _narrow_weights(draw, layer, rows := draw.integer(1, 9))
+    indices = draw.rng.integers(-rows, rows, draw.choice([(), (5,), (2, 3)]), draw.choice([np.int32, np.int64]))
+    draw.net.output(draw.net.add(layer, weights, draw.given(indices), *tables))
+
+
+def _heads(draw, *shape):
+    """An operand of attention, which often comes through a Transpose that the kernel reads in place."""
+    order = draw.choice([(0, 1, 2, 3), (0, 2, 1, 3), (0, 1, 3, 2)])
+    x = draw.given(draw.values([shape[axis] for axis in order], "float32") / 3)
+    return draw.net.add(layers.Transpose(order), x)
+
+
+@generator
+def attention(draw, seed):
+    (batch, shared_heads), group, count = draw.pair(1, 2), draw.integer(1, 3), draw.choice([1, 1, 3, 17, 70])
+    heads, length = shared_heads * group, count + draw.choice([0, 1, 30, 300])
+    depth, value_depth = draw.choice([(8, 8), (32, 32), (64, 64), draw.pair(1, 40)])
+    flags = {name: draw.chance() for name in ("causal", "nan_to_zero", "masked", "has_starts")}
+    layer = layers.Attention(
+        draw.choice([None, 0.3]), window=draw.choice([0, 0, 9]), softcap=2 * (seed % 5 == 0), **flags
+    )
+    operands = [_heads(draw, batch, heads, count, depth)]
+    operands += [_heads(draw, batch, shared_heads, length, size) for size in (depth, value_depth)]
+    if layer.masked:
+        mask = draw.values([draw.choice([size, size, 1]) for size in (batch, heads, count, length)], "float32")
+        operands.append(draw.given(np.where(mask < -2, np.float32(draw.choice([-np.inf, -3e38])), mask)))
+    if layer.has_starts:
+        operands.append(draw.given(draw.rng.integers(0, length - count + 1, batch, np.int32)))
+    y = draw.net.add(layer, *operands)
+    draw.net.output(draw.net.add(layers.Transpose((0, 2, 1, 3)), y) if draw.chance() else y)
+
+
+@generator
+def rotary_and_cache(draw, seed):
+    (batch, heads, count), pairs = (draw.integer(1, 4) for _ in range(3)), draw.choice([1, 3, 8, 19, 32])
+    x = _heads(draw, batch, heads, count, depth := 2 * pairs + draw.choice([0, 0, 3]))
+    shape = *(draw.choice([size, 1]) for size in (batch, heads, count)), draw.choice([pairs, 2 * pairs])
+    y = draw.net.add(layers.RotaryEmbedding(draw.chance(), 2 * pairs), x, *(draw.input(shape, "float32") for _ in "ab"))
+    if seed % 2:
+        past = draw.input((batch, heads, length := draw.integer(0, 9), depth), "float32")
+        starts = draw.given(draw.rng.integers(0, length + 1, batch, np.int32))
+        y = draw.net.add(layers.CacheUpdate(length + count + draw.integer(0, 2)), past, y, starts)
+    draw.net.output(y)
+
+
+@generator
+def integer_reduction(draw, seed):
+    x = draw.given(draw.values(draw.shape(1), "int8").astype(draw.choice(["int32", "int64"])))
+    layer = layers.Reduce(["Sum", "Max", "Min"][seed % 3], draw.integer(-x.rank, x.rank - 1), draw.chance())
+    draw.net.output(draw.net.add(layer, x))

@@ -58,7 +58,8 @@ class Operator:
         """Return the path of the node's PyTorch module. The exporter lists the modules around it, and then the node."""
         scopes = [text(entry.value) for entry in self.proto.metadata_props if entry.key == "pkg.torch.onnx.name_scopes"]
         names = re.findall(r"'([^']*)'", "".join(scopes))
-        return names[-2] if len(names) > 1 else ""
+        is_inside = len(names) > 1 and names[0] == ""  # the outermost module has no name
+        return names[-2] if is_inside else ""
 
     def subgraphs(self) -> list[onnx.GraphProto]:
         return [attribute.g for attribute in self.attributes.values() if attribute.HasField("g")]

@@ -2,6 +2,7 @@
 
 from armnb.layertests.cases import (  # noqa: F401 (each fills in the catalog)
     assembling,
+    attention,
     bits,
     comparisons,
     control,
@@ -11,6 +12,7 @@ from armnb.layertests.cases import (  # noqa: F401 (each fills in the catalog)
     indexing,
     movement,
     normalization,
+    quantized_weights,
     recurrent,
     reduction,
     sampling,
