@@ -13,6 +13,13 @@ from armnb.errors import Error
 from armnb.resources import shipped
 
 LABEL = re.compile(rf"([a-z]+\d*)_(\w+)_(?:{TRANSLATED}-)?(generic|avx2|avx512|neon(?:-\w+)?)")
+TILE_USERS = {
+    "gemm": ["gemm.h", "convolution.c", "matmul.c"],
+    "direct": ["gemm.h", "direct.c"],
+    "dequantized": ["gemm.h", "dequantized.c"],
+    "scaled": ["scaled.h", "rounding.h"],
+}
+"""For each method that runs on an instruction set's tiles: the files around the tile's loop."""
 WITHOUT_CODE = "// Nothing runs: the result is empty, or is the operand's own memory under another shape."
 
 
@@ -49,14 +56,11 @@ def kernel_source(kernel: str) -> Listing:
 def _files(dtype: str, name: str, isa: str) -> list[Path]:
     native = shipped("native")
     ops, (method, _, tile) = native / "ops", name.partition("_")
-    if method in ("gemm", "direct"):
-        loops = [
-            path
-            for path in sorted(native.glob(f"isa/{isa.replace('-', '_')}*/gemm.c"))
-            if _has(path, rf"GEMM\(gemm_{tile},")
-        ]
-        callers = ["direct.c"] if method == "direct" else ["convolution.c", "matmul.c"]
-        return [loops[0], ops / "gemm.h", *(ops / caller for caller in callers)] if loops else []
+    if tile[:1].isdigit() and (users := TILE_USERS.get(method.rstrip("0123456789"))):
+        definition = rf"SCALED\({name}," if method.startswith("scaled") else rf"GEMM\(gemm_{tile},"
+        files = sorted(native.glob(f"isa/{isa.replace('-', '_')}*/gemm.c"))
+        loops = [path for path in files if _has(path, definition)]
+        return [loops[0], *(ops / user for user in users)] if loops else []
     name = "copy" if name == "lookup" else name  # a copy through a table of 256 entries
     if named := [path for path in sorted(ops.glob("*.c")) if _has(path, rf'KERNEL\("\w+", "{name}"|_KERNEL\({name}\)')]:
         return named

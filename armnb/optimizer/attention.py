@@ -163,19 +163,12 @@ class _Search:
         if not (graph.layer_of(repeated, layers.BroadcastTo) and repeated.rank == 5):
             return tensor
         once, shared_heads = graph.source(repeated), repeated.sizes[1]
-        if (
-            once.shape != (batch, shared_heads, 1, length, depth)
-            or repeated.shape[0] != batch
-            or repeated.shape[3:] != (length, depth)
-        ):
+        original = batch, shared_heads, length, depth
+        if once.shape != (batch, shared_heads, 1, length, depth) or shapes.with_dim(repeated.shape, 2) != original:
             return tensor
-        is_expanded = graph.layer_of(once, ShapeChange) and graph.source(once).shape == (
-            batch,
-            shared_heads,
-            length,
-            depth,
-        )
-        return graph.source(once) if is_expanded else tensor
+        if graph.layer_of(once, ShapeChange) and graph.source(once).shape == original:
+            return graph.source(once)
+        return graph.add(layers.Squeeze(2), [once], graph.producer(tensor).name)
 
     def _with_four_axes(self, tensor: Tensor) -> Tensor:
         while tensor.rank < 4:

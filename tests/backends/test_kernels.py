@@ -50,6 +50,7 @@ def test_the_cases_reach_every_kernel(isa, on_host):
         kernel for name, kernels in kernels_for(isa).items() for kernel in kernels if not name.startswith("peak")
     }
     unreached -= set(kernels_for(isa)["count"])  # only symbolic sizes need it; tests/runtime/test_sizes.py has those
+    unreached -= set(kernels_for(isa)["non_zero"])  # its workload calls it without a step
     unreached = {kernel for kernel in unreached if ffi.string(kernel.isa).decode() == isa}
     for family in GENERATORS:
         for case in on_host(random_cases, family, "float32", CASES) + on_host(random_cases, family, "int8", CASES):

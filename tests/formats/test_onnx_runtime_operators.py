@@ -185,4 +185,4 @@ def test_a_layer_keeps_the_module_that_the_exporter_names(f, tmp_path):
         node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=scopes)
     armnb.load(f.save(y)).save(tmp_path / "kept.armnb")
     profile = armnb.compile(armnb.load(tmp_path / "kept.armnb"), optimize=False).profile(runs=2)
-    assert set(profile.summary(by="module").index) == {"body.0", "head"}
+    assert set(profile.summary(by="module").module) == {"body.0", "head"}

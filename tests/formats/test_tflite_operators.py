@@ -95,12 +95,20 @@ def test_int4_weights(file, check):
     check()
 
 
-def test_dynamic_range_weights_compute_in_float(file, check):
+def test_dynamic_range_weights_round_the_input_as_litert_does(file, check):
     stored, scales = np.random.default_rng(0).integers(-127, 128, (5, 20)), np.linspace(0.001, 0.002, 5)
     operands = [file.input((3, 20)), file.constant(stored, "int8", (scales, 0, 0)), -1]
     file.result("FULLY_CONNECTED", operands, options="FullyConnected", name="y", asymmetricQuantizeInputs=True)
-    check(expected=lambda feed: {"y": (feed["t0"] @ (stored.T * scales)).astype(np.float32)})
-    check(tolerance=0.01)  # LiteRT also rounds the input to 8 bits
+    check(tolerance=1e-4)
+
+
+def test_blockwise_weights(file, check):
+    rng = np.random.default_rng(0)
+    steps, scales = rng.integers(-8, 8, (5, 64)), rng.uniform(0.01, 0.02, (5, 2)).astype(np.float16)
+    weights = file.blockwise_constant(steps, scales)
+    file.result("FULLY_CONNECTED", [file.input((3, 64)), weights, -1], options="FullyConnected", name="y")
+    real = steps * scales.repeat(32, axis=1).astype(float)
+    check(tolerance=0.005, expected=lambda feed: {"y": np.float32(feed["t2"] @ real.T)})  # the input is rounded
 
 
 @pytest.mark.parametrize(("dtype", "quantization"), [("float16", None), ("int8", ([0.1, 0.2, 0.3], 0, 1))])

@@ -68,7 +68,7 @@ def test_every_case_fails_on_a_backend_that_gives_zeros():
 
 def test_an_unknown_name_gets_a_suggestion():
     for call in layertests.case, layertests.run:
-        with pytest.raises(armnb.Error, match="did you mean EqualSimpleTest"):
+        with pytest.raises(armnb.Error, match="did you mean 'EqualSimpleTest'"):
             call("EqaulSimpleTest")
 
 
@@ -109,10 +109,10 @@ def test_diff_finds_the_first_layer_that_parts(optimize):
 
 
 def test_the_command(capsys, monkeypatch):
-    assert main(["layertests", "CumSumTest"]) == 0
+    assert main(["layertests", "CumProdTest"]) == 0
     assert capsys.readouterr().out.splitlines() == [
-        "unsupported CpuAcc  CumSumTest  it has no kernel for CumSum",
-        "passed      CpuRef  CumSumTest",
+        "unsupported CpuAcc  CumProdTest  it has no kernel for CumProd",
+        "passed      CpuRef  CumProdTest",
         "CpuAcc: 0 passed, 0 failed, 1 unsupported",
         "CpuRef: 1 passed, 0 failed, 0 unsupported",
     ]

@@ -10,8 +10,8 @@ SCALES = {
 }
 MASKS = {
     "none": lambda f, scores: scores,
-    "added": lambda f, scores: f.Add(scores, f.input(1, 1, "n", "n")),
-    "selected": lambda f, scores: f.Where(f.Greater(f.input("n", "n"), -0.5), scores, float(np.finfo("f").min)),
+    "added": lambda f, scores: f.Add(scores, f.input(2, 1, 1, "n")),
+    "selected": lambda f, scores: f.Where(f.Greater(f.input("n", 1), f.input("n")), scores, float(np.finfo("f").min)),
 }
 SIZES = [{"n": 1}, {"n": 5}, {"n": 40}]
 
@@ -46,7 +46,7 @@ def test_grouped_heads_are_not_copied_and_hidden_rows_give_zero(f):
 def test_what_only_looks_like_attention_stays(f, reason):
     scores = f.MatMul(heads(f), heads(f, order=(0, 2, 3, 1)))
     if reason == "a mild filling":
-        scores = f.Where(f.Greater(f.input("n", "n"), 0.0), scores, -1.0)
+        scores = f.Where(f.Greater(f.input("n"), 0.0), scores, -1.0)
     weights = f.Softmax(scores, axis=2 if reason == "another axis" else 3)
     outputs = [f.MatMul(weights, heads(f))] + [weights] * (reason == "the weights are an output")
     assert "Attention" not in computing(f.check(*outputs, feeds=SIZES))

@@ -19,7 +19,7 @@ def profile():
         x = net.add(layers.Attention(), queries, x, x, name=f"/body/layer.{block}/Attention")
     net.output(net.add(layers.Softmax(), x, name="scores"))
     model = armnb.compile(net, threads=1)
-    with armnb.record(model) as recording:
+    with model.record() as recording:
         for length in 20, 1, 1, 1:
             model(np.ones((1, 1, length, WIDTH), "f"))
     return recording.profile
@@ -27,7 +27,7 @@ def profile():
 
 def test_time_by_module(profile):
     modules = profile.summary(by="module", depth=2)
-    assert modules.workloads.to_dict() == {"body.layer.0": 2, "body.layer.1": 2, "(no module)": 1}
+    assert modules.set_index("module").workloads.to_dict() == {"body.layer.0": 2, "body.layer.1": 2, "(no module)": 1}
     assert modules.share.sum() == pytest.approx(profile.summary().share.sum())
 
 

@@ -477,5 +477,5 @@ def rotary_and_cache(draw, seed):
 @generator
 def integer_reduction(draw, seed):
     x = draw.given(draw.values(draw.shape(1), "int8").astype(draw.choice(["int32", "int64"])))
-    layer = layers.Reduce(["Sum", "Max", "Min"][seed % 3], draw.integer(-x.rank, x.rank - 1), draw.chance())
+    layer = layers.Reduce(["Sum", "Max", "Min", "Prod"][seed % 4], draw.integer(-x.rank, x.rank - 1), draw.chance())
     draw.net.output(draw.net.add(layer, x))

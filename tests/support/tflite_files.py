@@ -41,6 +41,15 @@ class TFLiteFile:
         self.model.buffers.append(schema.BufferT(data=np.frombuffer(value.tobytes(), np.uint8)))
         return index
 
+    def blockwise_constant(self, steps, scales):
+        """A matrix of 4-bit integers, with float16 scales [rows, blocks]."""
+        index = self.constant(steps[:, ::2] & 15 | steps[:, 1::2] << 4, "int8")
+        details = schema.BlockwiseQuantizationT(self.constant(scales, "float16"), -1, steps.shape[1] // scales.shape[1])
+        tensor, kind = self.graph.tensors[index], schema.QuantizationDetails.BlockwiseQuantization
+        tensor.type, tensor.shape = schema.TensorType.INT4, list(steps.shape)
+        tensor.quantization = schema.QuantizationParametersT(detailsType=kind, details=details)
+        return index
+
     def variable(self, shape, dtype="float32", quantization=None):
         index = self.tensor(dtype, quantization, shape)
         self.graph.tensors[index].isVariable = True
