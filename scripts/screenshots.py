@@ -1,4 +1,4 @@
-"""Takes the README's screenshots in a real JupyterLab, in both themes. Needs Chromium and the development tools."""
+"""Takes the manual's screenshots in a real JupyterLab, in both themes. Needs Chromium and the development tools."""
 
 import sys
 import tempfile
@@ -13,8 +13,19 @@ sys.path.append(str(ROOT / "tests"))
 from support.browser import jupyterlab  # noqa: E402
 
 PRELUDE = '''
+import numpy as np
+
 import armnb
-from armnb.widgets import LayerTests, Workbench
+from armnb.widgets import LayerTests, Timeline, Workbench
+
+net = armnb.examples.mobilenet_v2()
+
+
+def undisturbed(measure):
+    for _ in range(300):
+        if not (result := measure()).is_busy:
+            return result
+    raise RuntimeError("the machine is too busy for a picture of a measurement")
 
 
 class Careless(armnb.Backend):
@@ -29,15 +40,25 @@ class Careless(armnb.Backend):
 
 
 def workbench(lab):
-    bench = lab.show("Workbench(armnb.examples.mobilenet_v2())")
-    bench.get_by_label("Threads").fill("1")
-    bench.get_by_role("button", name="Run", exact=True).click()
+    bench = lab.show("bench = Workbench(net); bench.builder.height = 480; bench")
+    lab.python("undisturbed(lambda: bench.run(threads=1).profile).name")
     expect(bench.locator(".lanes")).to_be_visible()
     bench.get_by_label("Find a layer").fill("b1_expand")
     bench.get_by_label("Find a layer").press("Enter")
-    expect(bench.locator(".roofline")).to_be_visible()
+    expect(bench.locator(".roofline .chosen")).to_be_visible()
     bench.get_by_label("Find a layer").fill("")
     return bench
+
+
+def changes(lab):
+    timeline = lab.show(
+        "int8 = armnb.quantize(net, [np.random.default_rng(0).random(net.inputs[0].shape, 'float32')])\n"
+        "models = [armnb.compile(each, threads=1) for each in (net, int8)]\n"
+        "Timeline(undisturbed(lambda: armnb.compare(*models, seconds=0.3)))"
+    )
+    timeline.locator(".ranking tbody tr").first.click()
+    timeline.get_by_role("button", name="One inference").click()
+    return timeline
 
 
 def layer_tests(lab):
@@ -56,7 +77,7 @@ def main():
         lab.new(PRELUDE, "pass")
         for theme in "Light", "Dark":
             lab.theme(theme)
-            for scene in workbench, layer_tests:
+            for scene in workbench, changes, layer_tests:
                 path = ROOT / "docs/images" / f"{scene.__name__.replace('_', '-')}-{theme.lower()}.png"
                 scene(lab).screenshot(path=path)
                 Image.open(path).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(path, optimize=True)

@@ -32,8 +32,11 @@ def graph_picture(scene: Mapping[str, Any]) -> Figure:
 
     edges = [edge for edge in scene["edges"] if edge["points"][-1][1] < bottom]
     ax.add_collection(LineCollection([edge["points"] for edge in edges], colors="0.4", linewidths=1, zorder=0))
-    for (x, y), label in {tuple(edge["points"][0]): edge["label"] for edge in edges}.items():
-        write(x + 6, y + 9, label, color="0.35")
+    labels: dict[tuple[int, int], set[str]] = {}
+    for edge in edges:
+        labels.setdefault(tuple(edge["points"][0]), set()).add(edge["label"])
+    for (x, y), texts in labels.items():
+        write(x + 6, y + 9, texts.pop() if len(texts) == 1 else "several tensors", color="0.35")
     for box in boxes:
         fill = to_rgba(box["colour"], 0.35) if box.get("colour") else FILLS[box["family"]]
         fill = _heat_colour(box["heat"]) if box.get("heat") is not None else fill

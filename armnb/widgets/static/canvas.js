@@ -61,11 +61,11 @@ class GraphCanvas {
     const { camera, scene, savedView } = this;
     if (!camera.size[0]) return;
     const { x, y, scale, isFitted } = camera.view;
-    const isReadable = camera.fittingScale >= 0.8 * scene.readable;
+    const isReadable = camera.fittingScale >= 0.9 * scene.readable;
     if (this.needsHome && savedView?.opened === scene.opened && !savedView.isFitted) {
       camera.move(savedView.x, savedView.y, savedView.scale);
     } else if (this.needsHome) {
-      camera.fit(0.65 * scene.readable);
+      camera.fit(0.9 * scene.readable);
       camera.reveal(this.current);
     } else if (isReadable && (isFitted || y + camera.bounds.bottom * scale < camera.size[1] / 4)) {
       camera.fit();

@@ -2,16 +2,23 @@
 
 const MOST_DESCRIBED = 4;
 const LIMITS = {
-  compute: "of this CPU's limit for arithmetic, the flat roof",
-  memory: "of this CPU's limit for reading data of this size, a sloping roof",
-  neither: "of this CPU's limits, so neither roof holds it back",
+  compute: "Arithmetic holds it back.",
+  memory: "Reading its data holds it back.",
+  neither: "Overhead or its kernel holds it back, and not a roof.",
 };
 
 const percent = (share) => `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
 const listed = (shapes) => shapes?.map((shape) => `[${shape.map((size) => size ?? "?").join(", ")}]`).join(" ");
 
+// Which sloping roof applies depends on the cache that the data fits into, so the roofline marks the workload's own.
+function limitOf({ of_limit, gops, gb_per_s, bound }) {
+  const limit = gops ? `${rounded(gops / of_limit)} Gop/s` : `${rounded(gb_per_s / of_limit)} GB/s`;
+  const mark = gops ? " (the bar above its dot)" : "";
+  return `${percent(of_limit)} of the ${limit} that this CPU allows for data of its size${mark}. ${LIMITS[bound] ?? ""}`;
+}
+
 function facts(workload) {
-  const { gops, gb_per_s, of_limit, bound, median_us, min_us, max_us } = workload;
+  const { gops, gb_per_s, of_limit, median_us, min_us, max_us } = workload;
   const rates = [gops && `${rounded(gops)} Gop/s`, gb_per_s && `${rounded(gb_per_s)} GB/s`].filter(Boolean);
   const rows = {
     type: shorten(workload.settings || workload.type || "", 200),
@@ -25,7 +32,7 @@ function facts(workload) {
     [workload.is_parent ? "own time" : "time"]:
       `${duration(median_us)}, ${percent(workload.share)} of the whole (${duration(min_us)} to ${duration(max_us)})`,
     rate: rates.join(", "),
-    limit: of_limit && `${percent(of_limit)} ${LIMITS[bound] ?? "of this CPU's limit"}`,
+    limit: of_limit && limitOf(workload),
   };
   const known = Object.entries(rows).filter(([, text]) => text);
   return html(

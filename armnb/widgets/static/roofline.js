@@ -34,6 +34,10 @@ function roofline(side, lane, chooseLane) {
   };
   const ceiling = ([, rate]) => line(x(rate / fastest), y(rate), PLOT.right, y(rate));
   const ceilings = [...flat].sort((a, b) => b[1] - a[1]).map(([name, rate]) => `${name} ${rounded(rate)}`);
+  const ownLimit = (each) => {
+    const [atX, limit] = [x(intensity(each)), y(each.gops / each.of_limit)];
+    return svg("path", { class: "limit", d: `M${atX} ${y(each.gops)}V${limit}m-7 0h14` });
+  };
   const dot = (each) =>
     svg(
       "circle",
@@ -58,6 +62,7 @@ function roofline(side, lane, chooseLane) {
     flat.map(ceiling),
     svg("text", { x: PLOT.right, y: y(top) - 4, "text-anchor": "end" }, `arithmetic: ${ceilings.join(", ")} Gop/s`),
     points.filter((each) => each.lane !== lane).map(dot),
+    points.filter((each) => each.lane === lane && each.of_limit).map(ownLimit),
     points.filter((each) => each.lane === lane).map(dot),
   );
 }
