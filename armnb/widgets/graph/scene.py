@@ -4,10 +4,11 @@ from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from armnb.display.layout import Spot
 from armnb.display.text import counted, shorten
 from armnb.editing import Sketch
 from armnb.editing.forms import family_field, inner_networks, is_source
-from armnb.editing.items import Item, Link
+from armnb.editing.items import Item, Link, Operand
 from armnb.graph import Output
 from armnb.layers import Dequantize
 from armnb.layers.elementwise import ElementwiseLayer
@@ -22,6 +23,7 @@ from armnb.widgets.graph.units import Unit, unused_layers
 CHARACTERS = 29
 """In one line of a box."""
 BRACKET_PITCH = 18
+IN_ANY_ORDER = [f"ElementwiseBinary {operation}" for operation in ("Add", "Mul", "Maximum", "Minimum")]
 
 Drawn = dict[str, Any]
 
@@ -32,7 +34,7 @@ def scene(outline: Outline, colouring: Colouring | None, prefix: str = "") -> Dr
     spots, tops = placement.spots, placement.tops
     unused = set(unused_layers(sketch))
     boxes = {
-        box: {"x": round(spot.x), "y": tops[spot.row]} | _box(sketch, box, unused, prefix)
+        box: {"x": round(spot.x), "y": tops[spot.row]} | _box(sketch, box, spot, unused, prefix)
         for box, spot in spots.items()
     }
     paints, legend = colouring.paint(_held(sketch, boxes)) if colouring else ([{}] * len(boxes), None)
@@ -72,14 +74,14 @@ def output_count(sketch: Sketch, item: Item) -> int:
 # ---- Boxes ----
 
 
-def _box(sketch: Sketch, box: Box, unused: set[str], prefix: str) -> Drawn:
+def _box(sketch: Sketch, box: Box, spot: Spot[Box], unused: set[str], prefix: str) -> Drawn:
     part, build = box.part, sketch.build
     return {
         "layers": [[name, title_of(sketch.items[name])] for name in part.layers],
         "problem": next((build.problems[name] for name in part.layers if name in build.problems), None),
         "waits": any(name not in build.nodes for name in part.layers),
         "unused": unused.issuperset(part.layers),
-    } | (_group(part, prefix) if isinstance(part, Group) else _unit(sketch, part, box, prefix))
+    } | (_group(part, prefix) if isinstance(part, Group) else _unit(sketch, part, box, spot, prefix))
 
 
 def _group(group: Group, prefix: str) -> Drawn:
@@ -101,7 +103,7 @@ def _group(group: Group, prefix: str) -> Drawn:
     }
 
 
-def _unit(sketch: Sketch, unit: Unit, box: Box, prefix: str) -> Drawn:
+def _unit(sketch: Sketch, unit: Unit, box: Box, spot: Spot[Box], prefix: str) -> Drawn:
     host = unit.host
     operands = (tensor for name in unit.layers for tensor in sketch.build.operands.get(name, ()))
     weights = max((tensor for tensor in operands if tensor.value is not None), key=lambda t: t.rank, default=None)
@@ -121,7 +123,7 @@ def _unit(sketch: Sketch, unit: Unit, box: Box, prefix: str) -> Drawn:
         "tip": "\n".join([host.name, *helpers]),
         "helpers": len(helpers),
         "inner": inner,
-        "inputs": _spread(list(_input_ports(unit))),
+        "inputs": _spread(_uncrossed(sketch, unit, box, spot)),
         "outputs": _spread(list(_output_ports(sketch, unit, box))),
     }
 
@@ -143,6 +145,17 @@ def _input_ports(unit: Unit) -> Iterator[Drawn]:
             is_open = operand is None and (not role.is_optional or role.name.startswith("operand "))
             if is_open or (isinstance(operand, Link) and operand.layer not in unit.layers):
                 yield {"into": [item.name, position], "role": role.name, "open": is_open}
+
+
+def _uncrossed(sketch: Sketch, unit: Unit, box: Box, spot: Spot[Box]) -> list[Drawn]:
+    """The input ports from left to right. Where the operands' order means nothing, each is on its edge's side."""
+    ports = list(_input_ports(unit))
+    if title_of(unit.host) not in IN_ANY_ORDER or any(port["open"] for port in ports):
+        return ports
+    sides: dict[Operand, float] = {
+        link: above.x for links, above in zip(box.sources.values(), spot.above, strict=True) for link in links
+    }
+    return sorted(ports, key=lambda port: sides[sketch.items[port["into"][0]].operand(port["into"][1])])
 
 
 def _output_ports(sketch: Sketch, unit: Unit, box: Box) -> Iterator[Drawn]:
