@@ -100,6 +100,9 @@ class Lab:
 
     def open(self, name, has_kernel=True):
         self.page.evaluate("[...jupyterapp.shell.widgets('main')].forEach(each => each.context && each.dispose())")
+        self._go_to(name, has_kernel)
+
+    def _go_to(self, name, has_kernel):
         self.command("docmanager:open", path=name, kernelPreference={"shouldStart": has_kernel, "canStart": has_kernel})
         if has_kernel:
             self.page.wait_for_function(
@@ -148,9 +151,11 @@ class Lab:
     def restart(self):
         self.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel().then(() => {})")
 
-    def reload(self):
+    def reload(self, name):
+        """Reload the page, and come back to a notebook, which JupyterLab may or may not have restored by itself."""
         self.page.reload()
         self.wait_for_start()
+        self._go_to(name, has_kernel=True)
 
     def saved(self, name):
         """The notebook as it is on disk, after a save."""

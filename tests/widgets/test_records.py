@@ -52,8 +52,7 @@ def test_the_last_run_survives_reloading_restarting_reopening_and_exporting(lab)
     lab.wait_for_record('"isFitted": false')
     first_picture = lab.saved(name).cells[0].outputs[1].data["image/png"]
 
-    lab.reload()
-    lab.open(name)
+    lab.reload(name)
     expect(lab.output.get_by_label("Runs")).to_have_value("7")
     expect(lab.output.locator(".graph > g")).to_have_attribute("transform", zoomed)
     lab.output.get_by_text("Layer tests").click()

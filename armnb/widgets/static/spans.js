@@ -334,9 +334,11 @@ class Chart {
     };
     for (let [at, end] = within(spans, this.from + origin, this.to + origin); at < end; at++) {
       const left = GUTTER + (spans.start[at] - origin - this.from) * scale;
-      const [right, lane] = [left + Math.max(spans.duration[at] * scale, 1), laneOf(at)];
+      const right = left + Math.max(spans.duration[at] * scale, 1);
       if (right < GUTTER) continue;
-      const [bar, workload] = [open[lane], side.workloads[spans.workload[at]]];
+      const lane = laneOf(at);
+      const bar = open[lane];
+      const workload = side.workloads[spans.workload[at]];
       if (bar && right - left < 1.5 && left < bar.right + 0.5 && (bar.workload === workload || left < bar.left + 1)) {
         bar.right = Math.max(bar.right, right);
         continue;
