@@ -8,7 +8,7 @@ RANDOM_FILES ?= 5000
 
 .PHONY: lab test test-firefox test-arm test-arm-all test-avx512 test-sanitizers test-ends compile-macos
 .PHONY: fuzz fuzz-damaged fuzz-random lint clean
-.PHONY: race race-sizes limits profiler roofline widgets screenshots neon-model
+.PHONY: race race-sizes cliffs limits profiler roofline widgets screenshots neon-model
 
 lab: .venv/lab.installed
 	$(BIN)/armnb lab --folder notebooks $(LAB_FLAGS)
@@ -55,6 +55,9 @@ race: .venv/dev.installed
 
 race-sizes: .venv/dev.installed
 	$(BIN)/python benchmarks/sizes.py $(wildcard $(MODELS)/*.onnx)
+
+cliffs: .venv/dev.installed
+	$(BIN)/python benchmarks/cliffs.py
 
 limits: .venv/dev.installed
 	$(BIN)/python benchmarks/limits.py

@@ -10,13 +10,8 @@ from zipfile import BadZipFile
 import numpy as np
 
 import armnb
-from armnb import lab
-from armnb.display.tables import readable
-from armnb.display.text import shorten
-from armnb.lab.handout import write_course
-from armnb.layertests.table import support_page
-from armnb.profiling.files.trace_events import require_json_name
-from armnb.profiling.profile import SHOWN
+
+# Each command imports what it needs when it runs, so that `armnb --help` does not wait for pandas.
 
 MOST_RESULTS_SHOWN = 40
 PLAIN_SIGNS = {"µ": "u", "…": "~"}  # one character each, so that the columns stay aligned
@@ -98,12 +93,16 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _course(arguments: argparse.Namespace) -> tuple[str, int]:
+    from armnb.lab.handout import write_course
+
     paths = write_course(arguments.folder, arguments.solutions)
     which = "with" if arguments.solutions else "without"
     return f"{paths[0].parent} has the {len(paths)} notebooks, {which} their solutions", 0
 
 
 def _lab(arguments: argparse.Namespace) -> NoReturn:
+    from armnb import lab
+
     command = lab.command(lab.prepare(arguments.folder, arguments.model), arguments.flags)
     os.execv(command[0], command)
 
@@ -113,6 +112,8 @@ def _backends(arguments: argparse.Namespace) -> list[str]:
 
 
 def _layertests(arguments: argparse.Namespace) -> tuple[str, int]:
+    from armnb.layertests.table import support_page
+
     if arguments.support:
         return support_page(), 0
     if arguments.list:
@@ -128,6 +129,11 @@ def _layertests(arguments: argparse.Namespace) -> tuple[str, int]:
 
 
 def _profile(arguments: argparse.Namespace) -> tuple[str, int]:
+    from armnb.display.tables import readable
+    from armnb.display.text import shorten
+    from armnb.profiling.files.trace_events import require_json_name
+    from armnb.profiling.profile import SHOWN
+
     if arguments.save:
         require_json_name(arguments.save)  # before the measurement, which may be long
     model = armnb.compile(armnb.load(arguments.model), _backends(arguments), arguments.threads, arguments.optimize)

@@ -10,11 +10,10 @@ enum {
     ARMNB_MAX_RANK = 8,
     ARMNB_MAX_INPUTS = 5,
     ARMNB_ELEMENTWISE_INPUTS = 3,
-    ARMNB_MORE_OUTPUTS = 2,
+    ARMNB_MORE_OUTPUTS = 3,
     ARMNB_MAX_THREADS = 256
 };
-enum { ARMNB_FOLLOWERS_OPERAND = 2 };  // the input of a step that holds the second operand of its `then`
-enum { ARMNB_WIDEST_VECTOR = 16 };     // floats, in any instruction set
+enum { ARMNB_WIDEST_VECTOR = 16 };  // floats, in any instruction set
 
 typedef enum { ARMNB_OK, ARMNB_PAUSED, ARMNB_CANCELLED, ARMNB_BAD_DATA } armnb_status;
 
@@ -28,7 +27,8 @@ typedef struct {
     const void *inputs[ARMNB_MAX_INPUTS];
     void *output, *more_outputs[ARMNB_MORE_OUTPUTS];
     void *scratch;           // this thread's own, 64-byte aligned
-    const armnb_step *then;  // if set, an elementwise step to apply to finished outputs
+    const armnb_step *then;  // if set, the first of a list of elementwise steps to apply to finished outputs
+    void *const *bases;      // of the addresses in those steps
     armnb_status status;
 } armnb_work;
 
@@ -72,7 +72,8 @@ typedef enum {
     ARMNB_UINT16,
     ARMNB_INT32,
     ARMNB_INT64,
-    ARMNB_BOOL
+    ARMNB_BOOL,
+    ARMNB_FLOAT64
 } armnb_type;
 
 // How a tensor stores its values. A "step" of a quantized tensor is a stored value less the zero point.
@@ -137,12 +138,27 @@ typedef struct {
     const float *weights;         // for each vector of channels: bias, taps, the bias's high part, scale
 } armnb_depthwise;
 
-// Items: output pixels.
+// A float depthwise layer that reads its input in place. Items: output rows.
+typedef struct {
+    armnb_format output;
+    armnb_sweep y, x;
+    size_t channels;
+    const float *weights;  // the bias, then each tap; each has its channels, repeated for one more vector
+} armnb_wide_depthwise;
+
+// Adds up the overlapping windows of a transposed convolution. Inputs: a window of products for each input pixel, and
+// the bias or NULL. Items: output rows. The sweeps go over the output.
+typedef struct {
+    armnb_sweep y, x;
+    size_t channels;
+} armnb_overlap;
+
+// Items: output pixels; for the kernel on bytes, output rows.
 typedef struct {
     armnb_format input, output;
     armnb_sweep y, x;
     size_t channels;
-    int count_padding, undivided;  // an undivided average is a sum
+    int count_padding;
 } armnb_pooling;
 
 // Any type. Items: output elements.
@@ -154,19 +170,22 @@ typedef struct {
     int dense[ARMNB_ELEMENTWISE_INPUTS];                       // whether an input has the output's shape
 } armnb_elementwise;
 
-// Softmax, LayerNormalization and ArgMinMax, along the last axis. Items: rows.
+// Softmax, LayerNormalization, ArgMinMax and TopK, along the last axis. Items: rows.
 typedef struct {
     armnb_format input, output;
     size_t length;
     float beta, epsilon;
     int center;
     size_t index_size;
+    size_t k;
+    int wants_largest;
 } armnb_rows;
 
-// Reduces the middle axis of a float32 [outer, length, inner]. Items: blocks of `columns` results, or fewer.
+// Reduces the middle axis of [outer, length, inner]. Items: blocks of `columns` results, or fewer.
 typedef struct {
     size_t length, inner, divisor;
-    size_t element_size;  // for the kernels of int32 and int64, whose items are single results
+    size_t element_size;         // for the kernels of int32 and int64, whose items are single results
+    armnb_format input, output;  // for the kernels of 8-bit tensors
 } armnb_reduction;
 
 // One axis of a batch of products: its size, and how far apart its matrices lie, in elements.
@@ -241,7 +260,7 @@ typedef struct {
     armnb_format hidden, cell;
     size_t units, steps;
     size_t step_stride, batch_stride;  // in rows of the input and of the first output
-    int reverse;
+    int reverse, resets_before;        // a GRU may apply its reset gate before the product, and not after
     float cell_clip;
 } armnb_recurrent;
 
@@ -273,6 +292,20 @@ typedef struct {
     size_t height, width, out_height, out_width, channels, element_size;
     const armnb_sample *y, *x;
 } armnb_resize;
+
+// GridSample on float images. Inputs: the images, and a grid of (x, y). Items: output pixels.
+typedef struct {
+    size_t height, width, channels, places;  // `places` are those of one image
+    int is_nearest, repeats_border, aligns_corners;
+} armnb_grid_sample;
+
+// DetectionPostProcess, in one item. Inputs: encodings, scores, anchors. Outputs: boxes, classes, scores, their count.
+typedef struct {
+    size_t anchors, encoding_width, score_width, classes;
+    size_t max_detections, classes_per_detection, detections_per_class;
+    float score_threshold, iou_threshold, scales[4];
+    int is_by_class;
+} armnb_detection;
 
 // Copies between two strided views. Items: runs of `run` bytes, one for each index of `shape`; for the transposing
 // kernel, square tiles of the last two axes.
@@ -344,11 +377,13 @@ struct armnb_step {
     armnb_address inputs[ARMNB_MAX_INPUTS], output, more_outputs[ARMNB_MORE_OUTPUTS];
     size_t items;
     size_t threads, grain;  // the most threads worth using, and how many items one takes at a time
+    size_t cycles;          // an estimate
+    size_t flushes;         // whether subnormal floats count as 0 while it runs
 };
 
 // What a step costs. It decides the step's threads and scratch memory.
 typedef struct {
-    size_t cycles, read_bytes;  // `read_bytes` leaves constants out
+    size_t read_bytes;  // without constants
     size_t pieces_per_thread;
     size_t (*scratch_size)(const void *params);
 } armnb_cost;
@@ -356,6 +391,7 @@ typedef struct {
 // What it costs, in cycles, to hand a step to a thread, and to move a byte from one core's cache to another's.
 typedef struct {
     double per_thread, per_moved_byte;
+    size_t private_cache;  // bytes; the rest of a larger tensor is equally far from every core
 } armnb_handover;
 
 // Sets each step's `threads` and `grain`, and returns the most threads that any step has.
@@ -371,8 +407,8 @@ typedef struct {
     char *scratch;
     size_t scratch_size, threads;  // `scratch` holds that many bytes for each thread
     const int *cores;              // if set, the core for each thread; the caller's is the first
-    int64_t *times;                // the start and end of each step, in nanoseconds
-    int64_t *thread_times;         // if set, the same for each thread's part of a shared step, as [thread][step]
+    int64_t *times;                // the start and end of each step, in nanoseconds, if `thread_times` is set
+    int64_t *thread_times;         // the same for each thread's part of a shared step, as [thread][step]
     size_t thread_stride;          // the distance between two threads' times
     size_t position;               // the step at which the call paused or failed
 } armnb_call;
@@ -381,6 +417,15 @@ typedef struct {
 armnb_status armnb_execute(const armnb_step *steps, size_t begin, size_t end, armnb_call *call, const int *cancelled);
 
 void armnb_cancel(int *cancelled);
+
+typedef struct {
+    void *to;
+    const void *from;
+    size_t size;
+} armnb_move;
+
+// Copies several blocks of memory for the price of one call from Python.
+void armnb_move_all(const armnb_move *moves, size_t count);
 
 // The monotonic clock, in nanoseconds.
 int64_t armnb_now(void);

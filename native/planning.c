@@ -9,7 +9,6 @@
 #include "armnb.h"
 
 enum { MOST_BYTES_PER_CYCLE = 16 };
-enum { PRIVATE_CACHE = 512 * 1024 };  // the rest of a larger tensor is equally far from every core
 
 // Whether the cheapest path that runs a step alone, or shared, has shared the step before.
 enum { ALONE_AFTER_SHARED = 1, SHARED_AFTER_SHARED = 2 };
@@ -18,15 +17,15 @@ static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 static size_t larger(size_t a, size_t b) { return a > b ? a : b; }
 static size_t divide_up(size_t a, size_t b) { return (a + b - 1) / b; }
 
-static size_t worthwhile_pieces(const armnb_cost *cost, armnb_handover handover) {
-    const double pieces = (double)cost->cycles / (2 * handover.per_thread);
+static size_t worthwhile_pieces(const armnb_step *step, armnb_handover handover) {
+    const double pieces = (double)step->cycles / (2 * handover.per_thread);
     return pieces < 1 ? 1 : pieces > INT32_MAX ? INT32_MAX : (size_t)pieces;
 }
 
 // A gather or a slice reads only a part of its inputs, as its few cycles show.
-static double moved_bytes(const armnb_cost *cost) {
-    const size_t cycles = smaller(cost->cycles, PRIVATE_CACHE);
-    return (double)smaller(smaller(cost->read_bytes, cycles * MOST_BYTES_PER_CYCLE), PRIVATE_CACHE);
+static double moved_bytes(const armnb_step *step, const armnb_cost *cost, size_t cache) {
+    const size_t cycles = smaller(step->cycles, cache);
+    return (double)smaller(smaller(cost->read_bytes, cycles * MOST_BYTES_PER_CYCLE), cache);
 }
 
 // Leaves in each step the threads that it would have if shared, and in `grain` the flags above. Returns whether the
@@ -41,9 +40,10 @@ static bool find_paths(armnb_step *steps, const armnb_cost *costs, size_t count,
             continue;
         }
         const size_t team =
-            smaller(smaller(threads, steps[i].items), larger(2, worthwhile_pieces(&costs[i], handover)));
-        const double change = handover.per_moved_byte * moved_bytes(&costs[i]) * (1 - 1.0 / (double)threads);
-        const double cycles = (double)costs[i].cycles;
+            smaller(smaller(threads, steps[i].items), larger(2, worthwhile_pieces(&steps[i], handover)));
+        const double moved = moved_bytes(&steps[i], &costs[i], handover.private_cache);
+        const double change = handover.per_moved_byte * moved * (1 - 1.0 / (double)threads);
+        const double cycles = (double)steps[i].cycles;
         const bool to_alone = shared + change < alone, stays_shared = shared < alone + change;
         const double before_alone = to_alone ? shared + change : alone;
         const double before_shared = stays_shared ? shared : alone + change;
@@ -64,7 +64,7 @@ size_t armnb_choose_threads(armnb_step *steps, const armnb_cost *costs, size_t c
         if (!is_shared) step->threads = 1;
         is_shared = step->grain & (is_shared ? SHARED_AFTER_SHARED : ALONE_AFTER_SHARED);
 
-        const size_t worthwhile = larger(1, worthwhile_pieces(&costs[i], handover) / step->threads);
+        const size_t worthwhile = larger(1, worthwhile_pieces(&steps[i], handover) / step->threads);
         const size_t pieces_each = step->threads > 1 ? smaller(costs[i].pieces_per_thread, worthwhile) : 1;
         step->grain = divide_up(divide_up(step->items, step->threads), pieces_each);
         most = larger(most, step->threads);

@@ -8,6 +8,8 @@
 #include <stdbool.h>
 #include <unistd.h>
 
+#include "subnormals.h"
+
 // Long enough to stay awake from one inference to the next, short enough that an idle notebook uses no CPU.
 static const int64_t SPIN_NS = 1000 * 1000;
 
@@ -28,6 +30,7 @@ typedef struct {
     armnb_function run;
     armnb_work work;
     size_t scratch_size, grain, threads;
+    bool flushes;
     const int *cores;
     int64_t *times;
     size_t times_stride;
@@ -109,11 +112,14 @@ static void *serve(void *argument) {
     worker *self = argument;
     armnb_prefer_fast_cores();
     const armnb_affinity anywhere = armnb_get_affinity();
+    const uint64_t usual_mode = get_float_mode();
+    bool is_flushing = false;
     for (int pinned = UNPINNED;;) {
         await_job(self);
         const int core = self->job->cores ? self->job->cores[self->rank] : UNPINNED;
         if (core != pinned) core == UNPINNED ? armnb_set_affinity(&anywhere) : armnb_pin(core);
         pinned = core;
+        flush_subnormals(&is_flushing, self->job->flushes, usual_mode);
         work_on(self->job, self->rank);
         atomic_store_explicit(&self->state, IDLE, memory_order_release);
     }
@@ -145,6 +151,7 @@ armnb_status armnb_team_run(armnb_team *team, const armnb_step *step, const armn
     job.times = call->thread_times ? call->thread_times + 2 * call->position : NULL;
     job.times_stride = call->thread_stride;
     job.grain = step->grain;
+    job.flushes = step->flushes;
     job.cores = team->cores;
     job.threads = step->threads <= team->size ? step->threads : team->size + 1;
     atomic_init(&job.status, ARMNB_OK);

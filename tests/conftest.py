@@ -61,7 +61,7 @@ def strict_execution(monkeypatch):
     from armnb.runtime import arena, execution, recycling
     from support import guarded
 
-    monkeypatch.setattr(execution, "HANDOVER", {"per_thread": 1e-6, "per_moved_byte": 0})
+    monkeypatch.setattr(execution, "HANDOVER", {"per_thread": 1e-6, "per_moved_byte": 0, "private_cache": 0})
     monkeypatch.setattr(arena, "aligned_empty", guarded.guarded_empty)
     monkeypatch.setattr(recycling, "LEAST_BYTES", 2**62)
     monkeypatch.setattr(execution, "new_array", guarded.guarded_empty)

@@ -46,7 +46,7 @@ def file_of(module):
 def test_imports_point_one_way():
     for path, tree in MODULES.items():
         own = path.split("/")[0].removesuffix(".py")
-        for module, function in imports(tree) if path != "__init__.py" and own != "cli" else ():
+        for module, function in imports(tree) if own not in ("__init__", "__main__", "cli") else ():
             if function not in CONVENIENCES.get(path, ()):
                 assert module != "armnb", f"{path} imports the whole package"
                 assert ORDER.index(module.split(".")[1]) <= ORDER.index(own), f"{path}: {module}"
@@ -77,7 +77,9 @@ def test_no_module_uses_anothers_underscore_members():
         nodes = list(ast.walk(tree))
         attributes = [node for node in nodes if isinstance(node, ast.Attribute)]
         of_self = {node.attr for node in attributes if ast.unparse(node.value) in ("self", "cls", "super()")}
-        own = of_self | {node.name for node in nodes if isinstance(node, ast.FunctionDef)} | {"_tab"}  # flatbuffers'
+        own = (
+            of_self | {node.name for node in nodes if isinstance(node, ast.FunctionDef)} | {"_tab", "_fields"}
+        )  # of libraries
         imported = [name.name for node in nodes if isinstance(node, ast.ImportFrom) for name in node.names]
         used = [*imported, *(node.attr for node in attributes if node.attr not in own)]
         found += [f"{path}: {name}" for name in used if name.startswith("_") and not name.endswith("_")]

@@ -112,8 +112,8 @@ class Backend(ABC):
         """Whether `follower`, the only reader of the last of `nodes`, can join them in one workload."""
         return False
 
-    def fusion(self, follower: Node) -> Fusion:
-        """The kind of fusion by which this layer would join those before it."""
+    def fusion(self, nodes: Sequence[Node], follower: Node) -> Fusion:
+        """The kind of fusion by which `follower` joins `nodes`, once `fuses` has said that it can."""
         return Fusion("fuse_activation")
 
     def compute(self, node: Node, *operands: Array) -> Any:

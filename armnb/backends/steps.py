@@ -73,8 +73,10 @@ class Step:
     keep_alive: Any = None
     """Whatever else must exist for as long as the step can run."""
     more_outputs: tuple[Tensor, ...] = ()
-    then: "Step | None" = None
-    """An elementwise step that the kernel applies to its finished outputs."""
+    followers: tuple["Step", ...] = ()
+    """Elementwise steps that the kernel applies to its finished outputs, in place."""
+    flushes_subnormals: bool = False
+    """Whether floats below 1.2e-38 count as 0, which spares many CPUs a slow path."""
     input_places: tuple[int, ...] | None = None
     """Which of the kernel's inputs each of `inputs` is, if an optional one in between is left out."""
     label: str = ""

@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from armnb._native import lib
 from armnb.errors import Error
 from armnb.graph import Node, Tensor
 
 MOST_INPUTS = 3  # as many as the trial's program has
+MOST_OUTPUTS = 3
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 FUNCTION = re.compile(r"\bvoid\s+kernel\s*\(([^()]*)\)\s*\{")
 QUALIFIER = re.compile(r"\b(const|volatile|restrict|__restrict|__restrict__)\b")
@@ -43,7 +43,7 @@ class Signature:
         self.inputs = [each for each in self.parameters if each.dtype and each.is_const]
         self.outputs = [each for each in self.parameters if each.dtype and not each.is_const]
         self.numbers = [each.name for each in self.parameters if not each.dtype]
-        if len(self.inputs) > MOST_INPUTS or not 1 <= len(self.outputs) <= 1 + lib.ARMNB_MORE_OUTPUTS:
+        if len(self.inputs) > MOST_INPUTS or not 1 <= len(self.outputs) <= MOST_OUTPUTS:
             raise Error(f"kernel takes up to three `const` pointers to read and three to write, as in `{EXAMPLE}`")
 
     def values(self, node: Node) -> list[float]:

@@ -30,6 +30,7 @@ NOTABLE = 0.05  # of the time
 NOISY = 0.1
 IDLE = 0.2
 LEAST_RUNS = 5
+FLUSHING = "Convolution|FullyConnected|MatMul|Attention|Lstm|Gru"  # the types of layer that take subnormals as 0
 SLOWED = 2  # times, by subnormal numbers
 LIMITS = {
     "compute": "limit for arithmetic",
@@ -130,6 +131,8 @@ def _subnormals(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding
     if slowdown < SLOWED:
         cost = "They cost this CPU little, but make many others dozens of times slower"
     text = f"Subnormal floats (below 1.2e-38 in float32) are in the weights or the data of {_named(rows)}"
+    if (rows.backend == "CpuAcc").all() and rows.type.str.contains(FLUSHING).all():
+        cost = "CpuAcc's products take them as 0, but they can make another runtime dozens of times slower"
     yield Finding("subnormal", rows.share.sum(), f"{text}. {cost}. Set them to 0.", _names(rows))
 
 

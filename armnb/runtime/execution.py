@@ -10,6 +10,7 @@ import numpy as np
 
 from armnb._native import ffi, lib
 from armnb.backends import Workload, reference
+from armnb.backends.native.caches import L2_BYTES
 from armnb.backends.steps import WORD, word_of
 from armnb.errors import Cancelled, Error, out_of_memory
 from armnb.graph import Array, Tensor
@@ -23,7 +24,7 @@ from armnb.runtime.schedule import LateWorkload
 from armnb.runtime.template import Shapes, Template, Unfit
 from armnb.runtime.words import STEP, STEP_WORDS
 
-HANDOVER = {"per_thread": 2000, "per_moved_byte": 0.3}
+HANDOVER = {"per_thread": 2000, "per_moved_byte": 0.3, "private_cache": L2_BYTES}
 """The cycles that it takes to share a step, as measured on Zen 3. native/planning.c says how they are used."""
 
 BYTES = ffi.typeof("char[]")
@@ -35,7 +36,7 @@ class RegionPlan:
 
     def __init__(self, template: Template, earlier: tuple[int, ...], arriving: Shapes) -> None:
         self.template, self.sizes = template, template.bind(earlier, arriving)
-        self.numbers, self._output_types = template.evaluate(self.sizes, arriving)
+        self.numbers, self.output_types = template.evaluate(self.sizes, arriving)
         self.substitution = Substitution(dict(zip(template.region.symbols, self.sizes, strict=True)))
         self.offsets, self.arena_size = template.layout.offsets(self.numbers)
         self.words, self._tables = template.words.filled(self.numbers, self.offsets, self.substitution.values)
@@ -48,12 +49,18 @@ class RegionPlan:
         self.sizing = Sizing(template, self.sizes, self.step_field("threads").astype(np.int16))
         needed = self.arena_size + self.threads * self.scratch_size + int(self.numbers[template.result_bytes])
         require_memory(needed, "one run of the model", beside=template.kept_bytes)
-        self._has_large_results = int(self.numbers[template.result_bytes]) >= recycling.LEAST_BYTES
+        self.has_large_results = int(self.numbers[template.result_bytes]) >= recycling.LEAST_BYTES
         self._idle, self._segments = template.idle_arenas, template.segments
 
     def step_field(self, name: str) -> Array:
         """Return one field of every step, such as "items"."""
         return self.words[word_of(STEP, name) :: STEP_WORDS][: self.template.step_count]
+
+    def fitted_arena(self) -> Arena:
+        """Return a new arena for this plan, which no other call will borrow."""
+        arena = self.template.new_arena()
+        arena.fit(self._steps, self.arena_size, self.scratch_size, self.threads)
+        return arena
 
     def run(self, inputs: Sequence[Array], token: Token, call: Call | None = None) -> list[Array]:
         """Return the region's outputs for checked inputs. A `call` gets the timestamps."""
@@ -64,10 +71,10 @@ class RegionPlan:
         try:
             if arena.steps is not self._steps:
                 arena.fit(self._steps, self.arena_size, self.scratch_size, self.threads)
-            if self._has_large_results:
-                outputs = [memory.array(*kind) for memory, kind in zip(arena.results, self._output_types, strict=True)]
+            if self.has_large_results:
+                outputs = [memory.array(*kind) for memory, kind in zip(arena.results, self.output_types, strict=True)]
             else:
-                outputs = [new_array(shape, dtype) for shape, dtype in self._output_types]
+                outputs = [new_array(shape, dtype) for shape, dtype in self.output_types]
             if call is None:
                 self._execute(arena, [*inputs, *outputs], token, None)
             else:
@@ -92,6 +99,10 @@ class RegionPlan:
         for array in arrays:
             bases[base] = pointer_to(BYTES, array)
             base += 1
+        self.run_steps(arena, arrays, token, call)
+
+    def run_steps(self, arena: Arena, arrays: list[Array], token: Token, call: Call | None) -> None:
+        """Run in a fitted arena whose bases point to `arrays`, which are the inputs and then the outputs."""
         for segment in self._segments:
             begin, end = segment.begin, segment.end
             if segment.in_python is None:

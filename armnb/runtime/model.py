@@ -31,6 +31,7 @@ from armnb.runtime.program import Program
 from armnb.runtime.results import Inner, named
 from armnb.runtime.samples import Sizes, sample_inputs, sample_shapes
 from armnb.runtime.state import State
+from armnb.runtime.streaming import Stream
 from armnb.runtime.template import Unfit
 
 if TYPE_CHECKING:
@@ -96,6 +97,7 @@ class Model:
         self._token: Token = ffi.new("int *")
         self._logs: tuple[Log, ...] = ()
         self._latest: Plan | None = None
+        self._stream: tuple[Plan | None, Stream | None] = None, None
         require_matches(net.nodes, options)
         _refuse_stand_ins(net, options)
         self._state: State | None = State(net, state_of._state if state_of else None) if net.variables else None
@@ -277,6 +279,11 @@ class Model:
         if call:
             call.sizes = plan.sizes
         if self._state:
+            streamed_plan, stream = self._stream
+            if streamed_plan is not plan:
+                self._stream = plan, (stream := Stream.of(plan, self._state))
+            if stream and call is None:
+                return stream.run(arrays, token)
             return self._state.advance(partial(self._run, plan, arrays, token, call))
         return self._run(plan, arrays, token, call)
 

@@ -117,20 +117,17 @@ class Scheduler:
         chains: dict[tuple[Tensor, ...], list[Node]] = {}  # by their outputs
         for node in layers:
             before: list[Node] = []
-            if (backend := backends.get(node)) and self.options.runs_pass((fusion := backend.fusion(node)).name):
-                for tensor in node.inputs:
-                    chain = chains.get((tensor,))
-                    if (
-                        chain
-                        and reads[tensor] == 1
-                        and backends.get(chain[0]) is backend
-                        and backend.fuses(chain, node)
-                    ):
-                        before += chains.pop((tensor,))
-                        names = tuple(name for member in (*chain, node) for name in member.members)
-                        changes.append(Change(fusion.name, names, f"{backend.name} runs them as one workload"))
-                        if not fusion.joins_every_operand:
-                            break
+            backend = backends.get(node)
+            for tensor in node.inputs:
+                chain = chains.get((tensor,))
+                if not (backend and chain and reads[tensor] == 1 and backends.get(chain[0]) is backend):
+                    continue
+                if backend.fuses(chain, node) and self.options.runs_pass((fusion := backend.fusion(chain, node)).name):
+                    before += chains.pop((tensor,))
+                    names = tuple(name for member in (*chain, node) for name in member.members)
+                    changes.append(Change(fusion.name, names, f"{backend.name} runs them as one workload"))
+                    if not fusion.joins_every_operand:
+                        break
             chains[node.outputs] = [*before, node]
         return list(chains.values())
 

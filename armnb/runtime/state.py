@@ -9,6 +9,7 @@ from armnb.errors import Error
 from armnb.graph import Array, Assign, Network, Tensor, Variable
 from armnb.graph.limits import budget, require_memory
 
+LARGEST_IN_PLACE = 16 * 1024  # bytes
 STATE_COPIES = 3  # the initial values, the old and the new
 
 
@@ -18,6 +19,14 @@ class Slot:
     def __init__(self, tensor: Tensor, initial: Array) -> None:
         self.tensor, self.initial = tensor, initial
         self.present = initial.copy()
+        self.stays_in_place = initial.nbytes <= LARGEST_IN_PLACE
+        """Whether new values are copied into `present`, so that a Stream can keep pointing at it."""
+
+    def assign(self, value: Array) -> None:
+        if self.stays_in_place:
+            self.present[...] = value
+        else:
+            self.present = value
 
 
 class Store:
@@ -43,38 +52,38 @@ class State:
     def __init__(self, net: Network, shared_with: "State | None" = None) -> None:
         require_memory(STATE_COPIES * sum(tensor.nbytes for tensor in net.variables), "keeping its state")
         self.store: Store = shared_with.store if shared_with else Store()
-        self._slots = {
+        self.slots = {
             node.output.name: self.store.slot(node.output, node.layer.initial)
             for node in net.nodes
             if isinstance(node.layer, Variable)
         }
-        self._assigned = [self._slots[node.layer.variable] for node in net.nodes if isinstance(node.layer, Assign)]
+        self.assigned = [self.slots[node.layer.variable] for node in net.nodes if isinstance(node.layer, Assign)]
 
     def reset(self) -> None:
-        self.restore({name: slot.initial for name, slot in self._slots.items()})
+        self.restore({name: slot.initial for name, slot in self.slots.items()})
 
     def values(self) -> dict[str, Array]:
         """Return a copy of each variable's present value."""
         with self.store.lock:
-            return {name: slot.present.copy() for name, slot in self._slots.items()}
+            return {name: slot.present.copy() for name, slot in self.slots.items()}
 
     def restore(self, values: dict[str, Array]) -> None:
         with self.store.lock:
-            for name, slot in self._slots.items():
+            for name, slot in self.slots.items():
                 slot.present[...] = values[name].view(slot.present.dtype).reshape(slot.present.shape)
 
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         """The variables' shapes, in order."""
-        return tuple(slot.initial.shape for slot in self._slots.values())
+        return tuple(slot.initial.shape for slot in self.slots.values())
 
     def advance(self, run: Callable[[list[Array]], list[Array]]) -> list[Array]:
         """Call `run` with the present values. Keep the new values, which end its results, and return the others."""
         with self.store.lock:
-            results = run([slot.present for slot in self._slots.values()])
-            count = len(results) - len(self._assigned)
-            for slot, value in zip(self._assigned, results[count:], strict=True):
-                slot.present = value
+            results = run([slot.present for slot in self.slots.values()])
+            count = len(results) - len(self.assigned)
+            for slot, value in zip(self.assigned, results[count:], strict=True):
+                slot.assign(value)
         return results[:count]
 
 

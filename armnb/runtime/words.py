@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from armnb._native import ffi, lib
+from armnb._native import ffi
 from armnb.backends.steps import WORD, Step, Struct, Table, word_of
 from armnb.graph import Array, Tensor
 from armnb.graph.sizes import Size
@@ -20,7 +20,6 @@ from armnb.runtime.memory import ArenaLayout
 from armnb.runtime.regions import Region
 
 STEP, COST = "armnb_step *", "armnb_cost *"
-FOLLOWERS_OPERAND = lib.ARMNB_FOLLOWERS_OPERAND
 STEP_WORDS, COST_WORDS = ffi.sizeof("armnb_step") // WORD, ffi.sizeof("armnb_cost") // WORD
 
 
@@ -51,7 +50,7 @@ class StepWords:
         self._params: list[Array] = []
 
         self._first_follower = len(steps) * STEP_WORDS
-        self.first_cost = self._first_follower + STEP_WORDS * sum(1 for step in steps if step and step.then)
+        self.first_cost = self._first_follower + STEP_WORDS * sum(len(step.followers) for step in steps if step)
         self._end = self.first_cost + len(steps) * COST_WORDS
         described = [self._step(step, i * STEP_WORDS) if step else {} for i, step in enumerate(steps)]
         costs = [self._cost(step, self.first_cost + i * COST_WORDS) if step else {} for i, step in enumerate(steps)]
@@ -75,11 +74,12 @@ class StepWords:
     def _step(self, step: Step, at: int) -> dict[str, Any]:
         """Return the fields of an `armnb_step` that starts at word `at`."""
         inputs = dict(zip(step.input_places or range(len(step.inputs)), step.inputs, strict=True))
-        if step.then:
-            follower = self._first_follower + len(self._followers) * STEP_WORDS
-            self._pointers.add(at + word_of(STEP, "then"), follower)
-            self._followers.append({"run": step.then.kernel.run, "params": self._struct(step.then.params, follower)})
-            inputs |= enumerate(step.then.inputs[1:], FOLLOWERS_OPERAND)
+        before = at
+        for follower in step.followers:
+            place = self._first_follower + len(self._followers) * STEP_WORDS
+            self._pointers.add(before + word_of(STEP, "then"), place)
+            self._followers.append(self._step(follower, place))
+            before = place
         return {
             "run": step.kernel.run,
             "params": self._struct(step.params, at),
@@ -87,11 +87,13 @@ class StepWords:
             "output": self._address(step.output, at, "output"),
             "more_outputs": [self._address(t, at, "more_outputs", i) for i, t in enumerate(step.more_outputs)],
             "items": self._number(step.items, at + word_of(STEP, "items")),
+            "cycles": self._number(step.cycles, at + word_of(STEP, "cycles")),
+            "flushes": step.flushes_subnormals,
         }
 
     def _cost(self, step: Step, at: int) -> dict[str, Any]:
         read_bytes = sum(tensor.nbytes for tensor in step.inputs if tensor.value is None)
-        numbers = {"cycles": step.cycles, "read_bytes": read_bytes, "pieces_per_thread": step.pieces_per_thread}
+        numbers = {"read_bytes": read_bytes, "pieces_per_thread": step.pieces_per_thread}
         fields = {name: self._number(number, at + word_of(COST, name)) for name, number in numbers.items()}
         return fields | {"scratch_size": step.kernel.scratch_size}
 

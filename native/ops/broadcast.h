@@ -7,6 +7,16 @@ enum { CHUNK = 512 };
 // Turns `count` stored elements into values to compute with. It may write a vector past them.
 typedef void decoder(void *to, const void *from, size_t count, const armnb_format *format);
 
+// Writes a value of 4 or 8 bytes `count` times. It may write a vector past them.
+INLINE void repeat(char *to, const char *value, size_t count, const size_t width) {
+    if (width == sizeof(float)) {
+        const vf32 copies = (vf32)vi32_splat(load_32_bits(value));
+        for (size_t i = 0; i < count; i += LANES) vf32_store((float *)to + i, copies);
+    } else {
+        for (size_t i = 0; i < count; i++) memcpy(to + i * width, value, width);
+    }
+}
+
 // Fills `buffer` with an operand's values, of `width` bytes each, for output elements [first, first + count).
 INLINE void spread(void *buffer, const armnb_work *work, size_t operand, size_t first, size_t count, decoder decode,
                    const size_t width) {
@@ -31,15 +41,23 @@ INLINE void spread(void *buffer, const armnb_work *work, size_t operand, size_t 
 
     for (size_t done = 0; done < unique;) {
         const size_t run = min_size(layer->shape[last] - index[last], unique - done);
-        void *to = (char *)buffer + done * width;
-        decode(to, data + offset * size, strides[last] ? run : 1, format);
-        if (!strides[last] && width == sizeof(float)) {
-            const vf32 value = vf32_splat(*(float *)to);
-            for (size_t i = 0; i < run; i += LANES) vf32_store((float *)to + i, value);
-        } else if (!strides[last]) {
-            for (size_t i = 1; i < run; i++) ((int64_t *)to)[i] = *(int64_t *)to;
+        if (strides[last]) {
+            decode((char *)buffer + done * width, data + offset * size, run, format);
+            done += run;
+        } else {
+            // Each value fills a row. The values of the following rows usually lie next to it, and are decoded with it.
+            const size_t wanted = 1 + divide_up(unique - done - run, layer->shape[last]);
+            const size_t rows =
+                last && strides[last - 1] == 1 ? min_size(wanted, layer->shape[last - 1] - index[last - 1]) : 1;
+            int64_t values[CHUNK + ARMNB_WIDEST_VECTOR];
+            decode(values, data + offset * size, rows, format);
+            for (size_t row = 0, length = run; row < rows; row++) {
+                repeat((char *)buffer + done * width, (char *)values + row * width, length, width);
+                done += length;
+                length = min_size(layer->shape[last], unique - done);
+            }
+            if (rows > 1) index[last - 1] += rows - 1, offset += rows - 1;
         }
-        done += run;
         offset -= index[last] * strides[last];
         index[last] = 0;
         for (size_t axis = last; axis-- > 0; index[axis] = 0) {

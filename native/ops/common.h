@@ -45,8 +45,9 @@ INLINE size_t round_up(size_t a, size_t b) { return divide_up(a, b) * b; }
 
 INLINE size_t element_size(const armnb_format *format) {
     static const uint8_t SIZES[] = {
-        [ARMNB_FLOAT32] = 4, [ARMNB_INT8] = 1,   [ARMNB_UINT8] = 1, [ARMNB_FLOAT16] = 2, [ARMNB_BFLOAT16] = 2,
-        [ARMNB_INT16] = 2,   [ARMNB_UINT16] = 2, [ARMNB_INT32] = 4, [ARMNB_INT64] = 8,   [ARMNB_BOOL] = 1,
+        [ARMNB_FLOAT32] = 4,  [ARMNB_INT8] = 1,  [ARMNB_UINT8] = 1,   [ARMNB_FLOAT16] = 2,
+        [ARMNB_BFLOAT16] = 2, [ARMNB_INT16] = 2, [ARMNB_UINT16] = 2,  [ARMNB_INT32] = 4,
+        [ARMNB_INT64] = 8,    [ARMNB_BOOL] = 1,  [ARMNB_FLOAT64] = 8,
     };
     return SIZES[format->type];
 }
@@ -109,17 +110,40 @@ INLINE int64_t load_index(const void *indices, size_t at, size_t size) {
     return size == sizeof(int32_t) ? ((const int32_t *)indices)[at] : ((const int64_t *)indices)[at];
 }
 
-// Applies a fused activation, if there is one, to these channels of `count` pixels while they are still in cache.
+INLINE void store_index(void *indices, size_t at, size_t size, int64_t index) {
+    if (size == sizeof(int32_t)) {
+        ((int32_t *)indices)[at] = (int32_t)index;
+    } else {
+        ((int64_t *)indices)[at] = index;
+    }
+}
+
+INLINE void *address_of(void *const *bases, armnb_address address) {
+    return (void *)((uintptr_t)bases[address.base] + address.offset);
+}
+
+enum { FOLLOWED_AT_ONCE = 2048 };  // elements; they stay in L1 from one fused step to the next
+
+// Applies the elementwise layers that are fused behind a step to a range of its output.
+static inline void finish_elements(const armnb_work *work, size_t begin, size_t end) {
+    for (; begin < end; begin += FOLLOWED_AT_ONCE) {
+        for (const armnb_step *step = work->then; step; step = step->then) {
+            armnb_work in_place = {.params = step->params, .output = work->output};
+            for (size_t i = 0; i < ARMNB_ELEMENTWISE_INPUTS; i++)
+                in_place.inputs[i] = address_of(work->bases, step->inputs[i]);
+            step->run(&in_place, begin, min_size(begin + FOLLOWED_AT_ONCE, end));
+        }
+    }
+}
+
+// The same for these channels of `count` pixels, which a kernel has just written.
 static inline void finish_pixels(const armnb_work *work, size_t first, size_t count, range channels, size_t stride) {
     if (!work->then) return;
-    armnb_work in_place = {.params = work->then->params,
-                           .inputs = {work->output, work->inputs[ARMNB_FOLLOWERS_OPERAND]},
-                           .output = work->output};
     if (channels.end - channels.begin == stride) {
-        work->then->run(&in_place, first * stride, (first + count) * stride);
+        finish_elements(work, first * stride, (first + count) * stride);
         return;
     }
     for (size_t pixel = first; pixel < first + count; pixel++) {
-        work->then->run(&in_place, pixel * stride + channels.begin, pixel * stride + channels.end);
+        finish_elements(work, pixel * stride + channels.begin, pixel * stride + channels.end);
     }
 }

@@ -44,6 +44,7 @@ static void direct(armnb_work *work, size_t begin, size_t end) {
         const size_t y = begin % image->y.count, first_row = begin / image->y.count * image->y.size;
         rows = min_size(min_size(image->block_rows, end - begin), image->y.count - y);
         for (size_t row = 0; row < band_height(layer, rows); row++) {
+            if (row % image->y.dilation > (rows - 1) * image->y.stride) continue;  // it lies between all taps
             const size_t in_y = y * image->y.stride + row - image->y.before;
             float *to = band + row * row_length + left;
             if (in_y < image->y.size) {

@@ -15,7 +15,7 @@ static void decode_floats(void *to, const void *from, size_t count, const armnb_
 static void in_chunks(armnb_work *work, size_t begin, size_t end, chunk_function *function) {
     const armnb_elementwise *layer = work->params;
     _Alignas(64) float buffers[4][CHUNK + ENCODE_SLACK];
-    for (size_t first = begin; first < end; first += CHUNK) {
+    for (size_t first = begin, finished = begin; first < end; first += CHUNK) {
         const size_t count = min_size(CHUNK, end - first);
         const float *operands[3] = {buffers[0], buffers[1], buffers[2]};
         for (size_t i = 0; i < 3; i++) {
@@ -29,6 +29,10 @@ static void in_chunks(armnb_work *work, size_t begin, size_t end, chunk_function
         }
         if (layer->output.type == ARMNB_FLOAT32) {
             function((float *)work->output + first, operands, count, layer);
+            if (work->then && (first + count == end || first + count - finished == FOLLOWED_AT_ONCE)) {
+                finish_elements(work, finished, first + count);
+                finished = first + count;
+            }
         } else {
             function(buffers[3], operands, count, layer);
             memset(buffers[3] + count, 0, ENCODE_SLACK * sizeof(float));
@@ -65,6 +69,46 @@ INLINE void map(float *out, const float *const operands[3], size_t count, const 
     }
 }
 
+// Quantized arithmetic in one loop, without the buffers in between. x is dense, and has the output's 8-bit type. So has
+// y, unless it comes as floats. `count` is a number of whole vectors of bytes.
+INLINE void map_bytes(uint8_t *out, const uint8_t *x, const void *y, size_t count, const armnb_elementwise *layer,
+                      vector_function *function, const armnb_type type, const bool y_is_float) {
+    const armnb_format of_x = layer->inputs[0], of_y = layer->inputs[1], format = layer->output;
+    for (size_t first = 0; first < count; first += sizeof(vu8)) {
+        vf32 steps[4];
+        UNROLL for (size_t v = 0; v < 4; v++) {
+            const size_t i = first + v * LANES;
+            const vf32 left = load_elements(x + i, LANES, type, of_x.zero_point) * of_x.scale;
+            const vf32 right = y_is_float
+                                   ? vf32_load((const float *)y + i)
+                                   : load_elements((const uint8_t *)y + i, LANES, type, of_y.zero_point) * of_y.scale;
+            steps[v] = function(left, right, right, 0, 0) / format.scale;
+        }
+        const vu8 bytes = vu8_from_steps(steps, &format);
+        memcpy(out + first, &bytes, sizeof bytes);
+    }
+}
+
+// Returns where it has stopped: only whole vectors are done here.
+INLINE size_t in_bytes(armnb_work *work, size_t begin, size_t end, vector_function *function, const armnb_type type) {
+    const armnb_elementwise *layer = work->params;
+    const uint8_t *x = work->inputs[0], *y = work->inputs[1];
+    uint8_t *out = work->output;
+    end -= (end - begin) % sizeof(vu8);
+    if (layer->dense[1]) {
+        map_bytes(out + begin, x + begin, y + begin, end - begin, layer, function, type, false);
+        return end;
+    }
+    _Alignas(64) float buffer[CHUNK + ENCODE_SLACK];
+    for (size_t first = begin; first < end; first += CHUNK) {
+        const size_t count = min_size(CHUNK, end - first);
+        if (first == begin || !is_same_for_all_chunks(layer, 1))
+            spread(buffer, work, 1, first, count, decode_floats, sizeof(float));
+        map_bytes(out + first, x + first, buffer, count, layer, function, type, true);
+    }
+    return end;
+}
+
 INLINE vf32 if_negative(vf32 x, vf32 result) { return vf32_select((vi32)(x < 0), result, x); }
 INLINE vf32 one_if(vi32 mask) { return (vf32)(mask & (vi32)vf32_splat(1)); }
 INLINE vf32 vf32_floor(vf32 x) { return vf32_round(x) - one_if((vi32)(vf32_round(x) > x)); }
@@ -74,12 +118,6 @@ INLINE vf32 vf32_sign(vf32 x) { return vf32_select(vf32_is_nan(x), x, one_if((vi
 INLINE vf32 vf32_softplus(vf32 x) {
     const vf32 e = vf32_exp(-vf32_abs(x)), sum = 1 + e;
     return vf32_at_least(x, vf32_splat(0)) + vf32_select((vi32)(sum == 1), e, vf32_log(sum) * (e / (sum - 1)));
-}
-
-// Functions that no model spends its time in come from the C library, a lane at a time.
-INLINE vf32 by_lane(float function(float), vf32 x) {
-    for (int lane = 0; lane < LANES; lane++) x[lane] = function(x[lane]);
-    return x;
 }
 
 INLINE vf32 by_lanes(float function(float, float), vf32 x, vf32 y) {
@@ -144,8 +182,8 @@ static float floor_modulo(float x, float y) {
     X(gelu, 0.5f * x * (1 + vf32_erf(x * 0.707106781f)))                                \
     X(gelutanh, x / (1 + vf32_exp_fast(x * (-1.59576912f - 0.0713548163f * x * x))))    \
     X(expm1, by_lane(expm1f, x)) X(log1p, by_lane(log1pf, x))                           \
-    X(sin, by_lane(sinf, x)) X(cos, by_lane(cosf, x)) X(tan, by_lane(tanf, x))          \
-    X(asin, by_lane(asinf, x)) X(acos, by_lane(acosf, x)) X(atan, by_lane(atanf, x))    \
+    X(sin, vf32_sine(x, false)) X(cos, vf32_sine(x, true)) X(tan, by_lane(tanf, x))     \
+    X(asin, by_lane(asinf, x)) X(acos, by_lane(acosf, x)) X(atan, vf32_atan(x))         \
     X(sinh, by_lane(sinhf, x)) X(cosh, by_lane(coshf, x))                               \
     X(asinh, by_lane(asinhf, x)) X(acosh, by_lane(acoshf, x)) X(atanh, by_lane(atanhf, x))
 // clang-format on
@@ -163,4 +201,16 @@ static float floor_modulo(float x, float y) {
 
 OPERATIONS(DEFINE)
 
-KERNEL_TABLE(elementwise) = {OPERATIONS(LIST) END_OF_TABLE};
+#define BYTE_OPERATIONS(X) X(add) X(sub) X(mul) X(maximum) X(minimum) X(sqdiff)
+#define DEFINE_ON_BYTES(name)                                                                        \
+    static void name##_on_bytes(armnb_work *work, size_t begin, size_t end) {                        \
+        const bool is_signed = ((const armnb_elementwise *)work->params)->output.type == ARMNB_INT8; \
+        begin = is_signed ? in_bytes(work, begin, end, name##_vector, ARMNB_INT8)                    \
+                          : in_bytes(work, begin, end, name##_vector, ARMNB_UINT8);                  \
+        name##_run(work, begin, end);                                                                \
+    }
+#define LIST_ON_BYTES(name) KERNEL("byte_" #name, #name, .run = name##_on_bytes),
+
+BYTE_OPERATIONS(DEFINE_ON_BYTES)
+
+KERNEL_TABLE(elementwise) = {OPERATIONS(LIST) BYTE_OPERATIONS(LIST_ON_BYTES) END_OF_TABLE};

@@ -81,3 +81,36 @@ INLINE vf32 vf32_log(vf32 x) {
     const vf32 special = vf32_select((vi32)(x == 0), vf32_splat(-INFINITY), (vf32)((vi32)x | (vi32)(x < 0)));
     return vf32_select((vi32)(x > 0) & (vi32)(x < INFINITY), result, special);
 }
+
+// Functions that no model spends its time in come from the C library, a lane at a time.
+INLINE vf32 by_lane(float function(float), vf32 x) {
+    for (int lane = 0; lane < LANES; lane++) x[lane] = function(x[lane]);
+    return x;
+}
+
+// The sine, or the cosine, which is the sine a quarter turn later. x is split into n quarter turns and a small rest.
+INLINE vf32 vf32_sine(vf32 x, const bool is_cosine) {
+    // A quarter turn in four parts. The first three have so few bits that their products are exact, up to that limit.
+    static const float QUARTER[] = {0x1.92p0f, 0x1.fb4p-12f, 0x1.444p-24f, 0x1.68c234p-39f}, LIMIT = 8192;
+    static const float SINE[] = {1.0f / 362880, -1.0f / 5040, 1.0f / 120, -1.0f / 6, 1};
+    static const float COSINE[] = {-1.0f / 3628800, 1.0f / 40320, -1.0f / 720, 1.0f / 24, -1.0f / 2, 1};
+    if (vi32_largest(~(vi32)(vf32_abs(x) < LIMIT) & 1)) return by_lane(is_cosine ? cosf : sinf, x);
+    const vf32 shifted = x * 0.636619772f + 0x1.8p23f, turns = shifted - 0x1.8p23f;
+    UNROLL for (int i = 0; i < 4; i++) x -= turns * QUARTER[i];
+    const vi32 n = (vi32)shifted + (is_cosine ? 1 : 0);
+    const vf32 size = vf32_select(-(n & 1), polynomial(x * x, COSINE, 6), x * polynomial(x * x, SINE, 5));
+    return (vf32)((vu32)size ^ (vu32)(n & 2) << 30);
+}
+
+// The angle of x is one of 0, 45 and 90 degrees, and a rest whose series converges quickly.
+INLINE vf32 vf32_atan(vf32 x) {
+    static const float SERIES[] = {1.0f / 17, -1.0f / 15, 1.0f / 13, -1.0f / 11, 1.0f / 9,
+                                   -1.0f / 7, 1.0f / 5,   -1.0f / 3, 1};
+    const vf32 size = vf32_abs(x), one = vf32_splat(1);
+    const vi32 is_flat = (vi32)(size < 0.414213562f), is_steep = (vi32)(size > 2.41421356f);
+    const vf32 rest = vf32_select(is_flat, size, vf32_select(is_steep, -one, size - 1)) /
+                      vf32_select(is_flat, one, vf32_select(is_steep, size, size + 1));
+    const vf32 angle =
+        vf32_select(is_flat, vf32_splat(0), vf32_select(is_steep, one * 1.57079633f, one * 0.785398163f));
+    return vf32_with_sign_of(angle + rest * polynomial(rest * rest, SERIES, 9), x);
+}

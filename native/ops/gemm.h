@@ -67,17 +67,6 @@ typedef void float_loop(vf32 *sums, const float *const *input, const float *weig
                         TILE_SIZE);
 typedef void integer_loop(vi32 *sums, const void *const *input, const void *weights, size_t depth, TILE_SIZE);
 
-// x86 can also write an FMA's result over a factor. gcc likes that, and then has to move sums around, or spills them.
-INLINE void add_product(vf32 *sum, vf32 a, vf32 b) {
-#if defined(__FMA__) && !defined(ARMNB_SIMDE)
-    vf32 total = *sum;
-    __asm__("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
-    *sum = total;
-#else
-    *sum = vf32_fma(a, b, *sum);
-#endif
-}
-
 INLINE void add_term(vf32 *sums, const float *const *input, const float *weights, size_t k, TILE_SIZE) {
     UNROLL for (int r = 0; r < rows; r++) {
         const vf32 x = vf32_splat(input[r][k]);

@@ -19,12 +19,16 @@ static void copy_runs(uint8_t *to, const uint8_t *from, ptrdiff_t count, const a
     const size_t run = copy->run;
     if (copy->table) {
         for (ptrdiff_t i = 0; i < count; i++) look_up(to + i * to_stride, from + i * from_stride, run, copy->table);
-    } else if (run == 1) {
-        for (ptrdiff_t i = 0; i < count; i++) to[i * to_stride] = from[i * from_stride];
-    } else if (run == 4) {
-        for (ptrdiff_t i = 0; i < count; i++) memcpy(to + i * to_stride, from + i * from_stride, 4);
-    } else {
-        for (ptrdiff_t i = 0; i < count; i++) copy_bytes(to + i * to_stride, from + i * from_stride, run);
+        return;
+    }
+#define COPY_EACH(copy_one, size) \
+    for (ptrdiff_t i = 0; i < count; i++) copy_one(to + i * to_stride, from + i * from_stride, size)
+    switch (run) {  // a memcpy of a constant size is one move
+        case 1: COPY_EACH(memcpy, 1); break;
+        case 2: COPY_EACH(memcpy, 2); break;
+        case 4: COPY_EACH(memcpy, 4); break;
+        case 8: COPY_EACH(memcpy, 8); break;
+        default: COPY_EACH(copy_bytes, run); break;
     }
 }
 
@@ -71,6 +75,8 @@ static void transposing_copy(armnb_work *work, size_t begin, size_t end) {
         const char *from = (const char *)work->inputs[0] + at.from + (ptrdiff_t)column * from_stride + row * copy->run;
         if (copy->run == 4) {
             transpose(to, to_stride, from, from_stride, height, width, 4);
+        } else if (copy->run == 2) {
+            transpose(to, to_stride, from, from_stride, height, width, 2);
         } else {
             transpose(to, to_stride, from, from_stride, height, width, 1);
         }

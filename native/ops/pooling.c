@@ -1,4 +1,4 @@
-// Pooling2d, and reductions over neighbouring axes, which are pooling with one window.
+// Pooling2d, a vector of channels at a time.
 #include "vector.h"
 
 typedef enum { LARGEST, AVERAGE, ROOT_MEAN_SQUARE } algorithm;
@@ -101,7 +101,7 @@ INLINE void pool(armnb_work *work, size_t begin, size_t end, const algorithm alg
         const size_t corner = (row / layer.y.count * layer.y.size + down.first) * row_size + across.first * pixel_size;
         window window = {(const char *)work->inputs[0] + corner, down.cells, across.cells, row_size, pixel_size, LANES};
         char *output = (char *)work->output + pixel * pixel_size;
-        const float divisor = layer.undivided ? 1 : (float)(down.divisor * across.divisor);
+        const float divisor = (float)(down.divisor * across.divisor);
         if (layer.channels >= LANES) {  // the same call twice, so that this one has `lanes` as a constant
             pool_run(output, window, count, divisor, &layer, algorithm, type);
         } else {

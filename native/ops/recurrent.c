@@ -16,7 +16,7 @@ static size_t state_length(const armnb_recurrent *layer) { return gate_width(lay
 
 static size_t scratch_size(const void *params) {
     const armnb_recurrent *layer = params;
-    return MOST_ROWS * (2 * state_length(layer) + layer->product.out_channels) * sizeof(float);
+    return MOST_ROWS * 2 * (state_length(layer) + layer->product.out_channels) * sizeof(float);
 }
 
 // The gates are input, forget, cell and output.
@@ -36,13 +36,38 @@ INLINE void lstm_gates(float *hidden, float *cell, const float *from_input, cons
 }
 
 // The gates are update, reset and new.
-INLINE void gru_gates(float *hidden, const float *from_input, const float *from_state, size_t width) {
+INLINE vf32 gru_gate(const float *from_input, const float *from_state, size_t at) {
+    return vf32_sigmoid(vf32_load(from_input + at) + vf32_load(from_state + at));
+}
+
+// `remembered` is the new gate's sum from the state. If the reset gate has been applied to the state, it `is_reset`.
+INLINE void gru_gates(float *hidden, const float *from_input, const float *from_state, const float *remembered,
+                      size_t width, bool is_reset) {
     for (size_t i = 0; i < width; i += LANES) {
-        const vf32 update = vf32_sigmoid(vf32_load(from_input + i) + vf32_load(from_state + i));
-        const vf32 reset = vf32_sigmoid(vf32_load(from_input + width + i) + vf32_load(from_state + width + i));
-        const vf32 fresh =
-            vf32_tanh(vf32_load(from_input + 2 * width + i) + reset * vf32_load(from_state + 2 * width + i));
+        const vf32 update = gru_gate(from_input, from_state, i);
+        const vf32 reset = is_reset ? vf32_splat(1) : gru_gate(from_input, from_state, width + i);
+        const vf32 fresh = vf32_tanh(vf32_load(from_input + 2 * width + i) + reset * vf32_load(remembered + i));
         vf32_store(hidden + i, update * vf32_load(hidden + i) + (1 - update) * fresh);
+    }
+}
+
+// Multiplies `rows` states by the panels of recurrent weights that hold these columns.
+static void multiply_states(const armnb_recurrent *layer, const float *states, size_t rows, range columns,
+                            float *sums) {
+    const armnb_convolution *product = &layer->product;
+    const size_t panel = product->gemm->columns, units = layer->units, first = columns.begin / panel * panel;
+    const size_t as_one_row = rows == 1 ? panels_for_one_row(product->gemm, (columns.end - first) / panel) * panel : 0;
+    multiply_one_row(product, states, units, first, first + as_one_row, sums, NULL);
+    armnb_gemm_block block = {.layer = product,
+                              .input = (const char *)states,
+                              .input_stride = state_length(layer) * sizeof(float),
+                              .rows = rows,
+                              .depth = units};
+    for (block.column = first + as_one_row; block.column < columns.end; block.column += panel) {
+        block.weights = (const float *)product->weights + block.column * units;
+        block.ahead = block.weights;
+        block.output = sums + block.column;
+        product->gemm->multiply(&block);
     }
 }
 
@@ -67,31 +92,32 @@ INLINE void run_sequences(armnb_work *work, size_t first, size_t rows, const boo
         if (has_cell) load_state(cell + r * length, work->inputs[2], first + r, units, &layer->cell);
     }
 
-    armnb_gemm_block block = {.layer = product,
-                              .input = (const char *)hidden,
-                              .input_stride = length * sizeof(float),
-                              .rows = rows,
-                              .depth = units};
-    const size_t panel = product->gemm->columns;
-    const size_t as_one_row = rows == 1 ? panels_for_one_row(product->gemm, product->out_channels / panel) * panel : 0;
+    // A GRU has no cell. If it resets before the product, that room holds the reset states.
+    const size_t channels = product->out_channels;
+    const bool resets_before = !has_cell && layer->resets_before;
+    float *late_sums = resets_before ? sums + rows * channels : sums;
     for (size_t step = 0; step < layer->steps; step++) {
-        multiply_one_row(product, hidden, units, 0, as_one_row, sums, NULL);
-        for (block.column = as_one_row; block.column < product->out_channels; block.column += panel) {
-            block.weights = (const float *)product->weights + block.column * units;
-            block.ahead = block.weights;
-            block.output = sums + block.column;
-            product->gemm->multiply(&block);
-        }
         const size_t time = layer->reverse ? layer->steps - 1 - step : step;
+        const size_t first_row = time * layer->step_stride + first * layer->batch_stride;
+        const float *inputs = (const float *)work->inputs[0] + first_row * channels;
+        multiply_states(layer, hidden, rows, (range){0, resets_before ? 2 * width : channels}, sums);
+        for (size_t r = 0; resets_before && r < rows; r++) {
+            for (size_t i = 0; i < width; i += LANES) {
+                const vf32 reset =
+                    gru_gate(inputs + r * layer->batch_stride * channels, sums + r * channels, width + i);
+                vf32_store(cell + r * length + i, reset * vf32_load(hidden + r * length + i));
+            }
+        }
+        if (resets_before) multiply_states(layer, cell, rows, (range){2 * width, channels}, late_sums);
         for (size_t r = 0; r < rows; r++) {
-            const size_t row = time * layer->step_stride + (first + r) * layer->batch_stride;
-            const float *from_input = (const float *)work->inputs[0] + row * product->out_channels;
-            const float *from_state = sums + r * product->out_channels;
+            const size_t row = first_row + r * layer->batch_stride;
+            const float *from_input = inputs + r * layer->batch_stride * channels, *from_state = sums + r * channels;
             if (has_cell) {
                 lstm_gates(hidden + r * length, cell + r * length, from_input, from_state, width, layer->cell_clip);
                 store_state(work->more_outputs[1], first + r, cell + r * length, units, &layer->cell);
             } else {
-                gru_gates(hidden + r * length, from_input, from_state, width);
+                gru_gates(hidden + r * length, from_input, from_state, late_sums + r * channels + 2 * width, width,
+                          resets_before);
             }
             store_state(work->output, row, hidden + r * length, units, &layer->hidden);
         }

@@ -84,11 +84,7 @@ INLINE void reduce_integers(armnb_work *work, size_t begin, size_t end, const op
             if (op == PRODUCT) total = (int64_t)((uint64_t)total * (uint64_t)x);
             if ((op == LARGEST && x > total) || (op == SMALLEST && x < total)) total = x;
         }
-        if (layer.element_size == sizeof(int32_t)) {
-            ((int32_t *)work->output)[item] = (int32_t)total;
-        } else {
-            ((int64_t *)work->output)[item] = total;
-        }
+        store_index(work->output, item, layer.element_size, total);
     }
 }
 

@@ -1,18 +1,48 @@
 // Layers that work along the last axis: Softmax, LayerNormalization and ArgMinMax.
 #include "convert.h"
 #include "functions.h"
+#include "transpose.h"
 
 // Changes one row of floats. `values` has room for a vector more, and `row` is the same or the input itself.
 typedef void row_function(float *values, const float *row, const armnb_work *work);
 
+// A short row would leave most lanes idle, and spend its time on sums across them. So a block of short rows is
+// transposed, and each lane then takes one row. This function changes LANES of them, whose values are BLOCK_ROWS apart.
+typedef void lanes_function(float *values, const armnb_work *work);
+
+enum { LONGEST_SHORT_ROW = 31, BLOCK_ROWS = 64 };
+
 static size_t row_scratch_size(const void *params) {
-    return (((const armnb_rows *)params)->length + ENCODE_SLACK) * sizeof(float);
+    const size_t length = ((const armnb_rows *)params)->length;
+    return (length * (length <= LONGEST_SHORT_ROW ? 2 * BLOCK_ROWS : 1) + ENCODE_SLACK) * sizeof(float);
+}
+
+INLINE void map_short_rows(armnb_work *work, size_t begin, size_t end, lanes_function function) {
+    const armnb_rows *layer = work->params;
+    const size_t length = layer->length;
+    const ptrdiff_t row_size = (ptrdiff_t)(length * sizeof(float)), column_size = BLOCK_ROWS * sizeof(float);
+    float *columns = work->scratch, *rows = columns + length * BLOCK_ROWS;
+    memset(columns, 0, row_scratch_size(layer));
+    for (size_t first = begin; first < end; first += BLOCK_ROWS) {
+        const size_t count = min_size(BLOCK_ROWS, end - first);
+        decode(rows, (const char *)work->inputs[0] + first * length * element_size(&layer->input), count * length,
+               &layer->input);
+        transpose((char *)columns, column_size, (char *)rows, row_size, (ptrdiff_t)length, (ptrdiff_t)count, 4);
+        for (size_t row = 0; row < count; row += LANES) function(columns + row, work);
+        transpose((char *)rows, row_size, (char *)columns, column_size, (ptrdiff_t)count, (ptrdiff_t)length, 4);
+        encode((char *)work->output + first * length * element_size(&layer->output), rows, count * length,
+               &layer->output);
+    }
 }
 
 // Float32 rows of whole vectors are read and written in place. Others go through the scratch buffer.
-INLINE void map_rows(armnb_work *work, size_t begin, size_t end, row_function function) {
+INLINE void map_rows(armnb_work *work, size_t begin, size_t end, row_function function, lanes_function in_lanes) {
     const armnb_rows *layer = work->params;
     const size_t length = layer->length;
+    if (length <= LONGEST_SHORT_ROW) {
+        map_short_rows(work, begin, end, in_lanes);
+        return;
+    }
     const bool in_place = layer->input.type == ARMNB_FLOAT32 && length % LANES == 0;
     float *values = work->scratch;
     memset(values + length, 0, ENCODE_SLACK * sizeof(float));
@@ -67,6 +97,20 @@ INLINE void logarithms(float *values, const float *row, const armnb_work *work) 
     softmax_row(values, row, work->params, true);
 }
 
+INLINE void softmax_lanes(float *values, const armnb_rows *layer, const bool logarithm) {
+    float *const end = values + layer->length * BLOCK_ROWS;
+    const float beta = layer->beta;
+    vf32 top = vf32_splat(-INFINITY), sum = vf32_splat(0);
+    for (float *x = values; x < end; x += BLOCK_ROWS) top = vf32_at_least(top, vf32_load(x) * beta);
+    for (float *x = values; x < end; x += BLOCK_ROWS) sum += exponential(x, vf32_load(x) * beta - top, logarithm);
+    const vf32 ending = logarithm ? vf32_log(sum) : 1 / sum;
+    for (float *x = values; x < end; x += BLOCK_ROWS)
+        vf32_store(x, logarithm ? vf32_load(x) - ending : vf32_load(x) * ending);
+}
+
+INLINE void exponentials_in_lanes(float *values, const armnb_work *work) { softmax_lanes(values, work->params, false); }
+INLINE void logarithms_in_lanes(float *values, const armnb_work *work) { softmax_lanes(values, work->params, true); }
+
 // The mean of (x - offset), or of its square. Sums of blocks keep a long row's rounding error small.
 INLINE float row_mean(const float *row, size_t length, float offset, const bool squared) {
     enum { CHAINS = 4, BLOCK = 64 * CHAINS * LANES };
@@ -100,9 +144,33 @@ INLINE void normalize(float *values, const float *row, const armnb_work *work) {
     }
 }
 
-static void softmax(armnb_work *work, size_t begin, size_t end) { map_rows(work, begin, end, exponentials); }
-static void log_softmax(armnb_work *work, size_t begin, size_t end) { map_rows(work, begin, end, logarithms); }
-static void layer_norm(armnb_work *work, size_t begin, size_t end) { map_rows(work, begin, end, normalize); }
+INLINE void normalize_in_lanes(float *values, const armnb_work *work) {
+    const armnb_rows *layer = work->params;
+    const size_t length = layer->length;
+    const float *gamma = work->inputs[1], *beta = work->inputs[2];
+    vf32 sum = vf32_splat(0), squares = vf32_splat(0);
+    for (size_t i = 0; layer->center && i < length; i++) sum += vf32_load(values + i * BLOCK_ROWS);
+    const vf32 mean = sum / (float)length;
+    for (size_t i = 0; i < length; i++) {
+        const vf32 x = vf32_load(values + i * BLOCK_ROWS) - mean;
+        squares = vf32_fma(x, x, squares);
+    }
+    const vf32 factor = 1 / vf32_sqrt(squares / (float)length + layer->epsilon);
+    for (size_t i = 0; i < length; i++) {
+        const vf32 x = (vf32_load(values + i * BLOCK_ROWS) - mean) * factor;
+        vf32_store(values + i * BLOCK_ROWS, x * (gamma ? gamma[i] : 1) + (beta ? beta[i] : 0));
+    }
+}
+
+static void softmax(armnb_work *work, size_t begin, size_t end) {
+    map_rows(work, begin, end, exponentials, exponentials_in_lanes);
+}
+static void log_softmax(armnb_work *work, size_t begin, size_t end) {
+    map_rows(work, begin, end, logarithms, logarithms_in_lanes);
+}
+static void layer_norm(armnb_work *work, size_t begin, size_t end) {
+    map_rows(work, begin, end, normalize, normalize_in_lanes);
+}
 
 // `sign` is 1 to find the largest and -1 to find the smallest. As in numpy, the first NaN wins.
 INLINE size_t find_float(const float *row, size_t length, const int sign) {
@@ -138,11 +206,7 @@ INLINE void find_in_rows(armnb_work *work, size_t begin, size_t end, const int s
         const size_t index = type == ARMNB_FLOAT32
                                  ? find_float((const float *)input + first, layer.length, sign)
                                  : find_byte((const uint8_t *)input + first, layer.length, sign, type);
-        if (layer.index_size == sizeof(int32_t)) {
-            ((int32_t *)output)[row] = (int32_t)index;
-        } else {
-            ((int64_t *)output)[row] = (int64_t)index;
-        }
+        store_index(output, row, layer.index_size, (int64_t)index);
     }
 }
 

@@ -42,6 +42,17 @@ INLINE vf32 vf32_round(vf32 x) {
     return vf32_with_sign_of(vf32_select((vi32)(size < 0x1p23f), size + 0x1p23f - 0x1p23f, size), x);
 }
 
+// x86 can also write an FMA's result over a factor. gcc likes that, and then has to move sums around, or spills them.
+INLINE void add_product(vf32 *sum, vf32 a, vf32 b) {
+#if defined(__FMA__) && !defined(ARMNB_SIMDE)
+    vf32 total = *sum;
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
+    *sum = total;
+#else
+    *sum = vf32_fma(a, b, *sum);
+#endif
+}
+
 INLINE float vf32_total(vf32 x) {
     float total = 0;
     UNROLL for (int lane = 0; lane < LANES; lane++) total += x[lane];
@@ -67,13 +78,25 @@ INLINE void store_floats(float *to, vf32 x, size_t count) {
     count < LANES ? store_part(to, (vu8)x, count * sizeof(float)) : vf32_store(to, x);
 }
 
+// One to seven bytes as the low end of a number, from loads that may overlap. Every CPU here is little-endian.
+INLINE uint64_t load_few_bytes(const uint8_t *from, size_t count) {
+    if (count >= 4) {
+        const uint64_t first = (uint32_t)load_32_bits(from), last = (uint32_t)load_32_bits(from + count - 4);
+        return first | last << 8 * (count - 4);
+    }
+    return (uint64_t)from[0] | (uint64_t)from[count / 2] << 8 * (count / 2) |
+           (uint64_t)from[count - 1] << 8 * (count - 1);
+}
+
 // `count` elements of an 8-bit tensor, at most a vector's worth, as they are stored.
 INLINE vi32 load_stored(const uint8_t *from, size_t count, armnb_type type) {
-    uint8_t bytes[64];
+    uint64_t words[8];  // as much as copy_short can take
     if (count < LANES) {
-        memset(bytes, 0, LANES);
-        copy_short(bytes, from, count);
-        from = bytes;
+        // The CPU cannot pass several small stores on to one wide load, so the usual case puts its bytes together
+        // first.
+        words[0] = load_few_bytes(from, min_size(count, 7)), words[1] = 0;
+        if (count >= 8) copy_short(words, from, count);
+        from = (const uint8_t *)words;
     }
     return type == ARMNB_INT8 ? vi32_load_i8((const int8_t *)from) : vi32_load_u8(from);
 }

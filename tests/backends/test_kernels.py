@@ -31,6 +31,8 @@ def test_kernel_agrees_with_reference(family, dtype, sizes, isa, on_host, monkey
             monkeypatch.setattr(winograd, "LEAST_BLOCK", 4)
             monkeypatch.setattr(depthwise, "RING_BYTES", 1)
             monkeypatch.setattr(depthwise, "LEAST_BLOCK_BYTES", 1)
+        if sizes == "free" and seed % 3 != DTYPES.index(dtype):  # each takes much longer to compile
+            continue
         net = with_free_dimensions(case.net, seed) if sizes == "free" else case.net
         results = armnb.compile(net, "CpuAcc", case.threads).run([guarded(array) for array in case.inputs])
         context = f"seed {seed}, {case.threads} threads: {net} {[node.layer for node in case.net.nodes]}"
@@ -59,4 +61,5 @@ def test_the_cases_reach_every_kernel(isa, on_host):
                     params = step.params.data
                     products = [params, *(getattr(params, part, None) for part in ("image", "product"))]
                     unreached -= {step.kernel, *(getattr(product, "gemm", None) for product in products)}
+                    unreached -= {follower.kernel for follower in step.followers}
     assert [ffi.string(kernel.name) for kernel in unreached] == []

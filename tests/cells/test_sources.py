@@ -11,7 +11,9 @@ def test_every_kernel_that_a_layer_test_reaches_has_a_source():
     names = {(layer, dtype): name for name, layer, dtype in armnb.layertests.catalog.listing()}.values()
     networks = [armnb.layertests.case(name).network for name in names] + [armnb.examples.mobilenet_v2(32)]
     workloads = (w for net in networks for w in armnb.compile(net).program.schedule.workloads)
-    sources = {workload.main.layer.type if workload.function else workload.kernel for workload in workloads}
+    sources = {
+        workload.kernel or workload.main.layer.type for workload in workloads if workload.kernel or workload.function
+    }
     assert len(sources) > 100
     assert all(map(armnb.kernel_source, sources))
 

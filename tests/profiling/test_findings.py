@@ -66,12 +66,15 @@ def counts(profile):
 ONES = np.ones((64, 64), np.float32)
 
 
-@pytest.mark.parametrize(("slowdown", "words"), [(39, "39 times slower"), (1.1, "cost this CPU little")])
-def test_subnormal_weights_are_named_with_their_cost(monkeypatch, tmp_path, slowdown, words):
+@pytest.mark.parametrize(
+    ("backend", "slowdown", "words"),
+    [("CpuRef", 39, "39 times slower"), ("CpuRef", 1.1, "cost this CPU little"), ("CpuAcc", 39, "take them as 0")],
+)
+def test_subnormal_weights_are_named_with_their_cost(monkeypatch, tmp_path, backend, slowdown, words):
     monkeypatch.setattr(subnormals, "subnormal_slowdown", lambda isa: slowdown)
     weights = ONES.copy()
     weights[:6] = -1e-40
-    dense(weights).profile(ONES).save(tmp_path / "profile.json")
+    armnb.compile(dense(weights).source, backend, optimize=False).profile(ONES).save(tmp_path / "profile.json")
     profile = armnb.load_profile(tmp_path / "profile.json")
     assert counts(profile) == {"scale": 0, "dense": 6 * 64}
     text = profile.findings.set_index("kind").text["subnormal"]

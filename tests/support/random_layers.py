@@ -257,7 +257,7 @@ def transpose_convolution(draw, seed):
 def recurrent(draw, seed):
     options = {"time_major": draw.chance(), "reverse": draw.chance()}
     lstm = layers.UnidirectionalSequenceLstm(**options, cifg=draw.chance(0.3), cell_clip=draw.choice([0, 0.8]))
-    layer, units = [lstm, layers.Gru(**options)][seed % 2], draw.choice(CHANNELS)
+    layer, units = [lstm, layers.Gru(**options, reset_after=draw.chance())][seed % 2], draw.choice(CHANNELS)
     steps, batch, rows = draw.integer(1, 2 if draw.quantized else 6), draw.choice([1, 1, 3, 14]), layer.gates * units
     x = draw.input((*(steps, batch)[:: 1 if layer.time_major else -1], draw.integer(1, 9)))
     states = [draw.input((batch, units)) for _ in layer.states]
@@ -479,3 +479,93 @@ def integer_reduction(draw, seed):
     x = draw.given(draw.values(draw.shape(1), "int8").astype(draw.choice(["int32", "int64"])))
     layer = layers.Reduce(["Sum", "Max", "Min", "Prod"][seed % 4], draw.integer(-x.rank, x.rank - 1), draw.chance())
     draw.net.output(draw.net.add(layer, x))
+
+
+@generator
+def wide_depthwise(draw, seed):
+    width, stride = [(3, 1), (3, 2), (5, 1), (5, 2), (draw.integer(1, 7), 1)][seed % 5]
+    is_flat = seed % 5 == 4
+    channels, height = draw.choice([1, 2, 3] if is_flat else [4, 8, 13, 16, 35]), draw.integer(1, 5)
+    dilation = draw.integer(1, 2), draw.integer(1, 2 if is_flat else 1)
+    layer = layers.DepthwiseConvolution2d((draw.integer(1, 2), stride), draw.padding(), dilation)
+    x = draw.input((draw.integer(1, 2), draw.integer(9, 12), stride * draw.integer(36, 60), channels))
+    draw.clamped(draw.weighted(layer, x, (1, height, width, channels)))
+
+
+@generator
+def long_reduction(draw, seed):
+    x = draw.input([(300, 3), (2, 700, 5), (3, 2, 300), (2, 1000)][seed % 4])
+    layer = layers.Reduce(draw.choice(["Mean", "Max", "Min"]), 1)
+    draw.net.output(draw.net.add(layer, x, quantization=draw.choice([x.quantization, draw.quantization()])))
+
+
+@generator
+def byte_pooling(draw, seed):
+    size = draw.pair(1, 5)
+    layer = layers.Pooling2d("Max", size, draw.pair(1, 3), draw.choice(["same", "valid"]))
+    draw.clamped(draw.net.add(layer, draw.image(size, draw.choice(CHANNELS))))
+
+
+@generator
+def chain(draw, seed):
+    """The tensors are large enough for their layers to be fused."""
+    y = draw.input((1, 36, 30, channels := draw.choice([16, 19])), "float32")
+    if head := draw.choice([None, (16, 1, 1, channels), (16, 3, 3, channels), (1, 3, 3, channels)]):
+        layer = layers.DepthwiseConvolution2d if head[0] == 1 else layers.Convolution2d
+        y = draw.net.add(layer(padding="same"), y, draw.net.constant(draw.values(head, "float32") / 40))
+    for _ in range(draw.integer(2, 5)):
+        if draw.chance():
+            other = draw.values(draw.broadcasting(y.shape), "float32") / 4
+            operands = [y, draw.given(other) if draw.chance() else draw.net.constant(other)][:: draw.choice([1, -1])]
+            y = draw.net.add(layers.ElementwiseBinary(draw.choice(["Add", "Mul", "Sub", "Maximum"])), *operands)
+        else:
+            y = draw.net.add(
+                draw.choice([*map(layers.Activation, ["ReLu", "Sigmoid"]), layers.ElementwiseUnary("Neg")]), y
+            )
+    draw.net.output(y)
+
+
+@generator
+def top_k(draw, seed):
+    x = draw.input((*draw.choice([(), (3,), (2, 2)]), length := draw.choice([1, 2, 9, 40, 300])))
+    draw.inputs[0] //= draw.choice([1, 4])  # ties
+    if not draw.quantized:
+        draw.inputs[0].flat[draw.rng.integers(0, x.size, 4)] = np.nan, -0.0, np.inf, -np.inf
+    layer = layers.TopK(
+        draw.choice([1, length, draw.integer(1, length)]), -1, draw.chance(), draw.choice(["int32", "int64"])
+    )
+    for output in draw.net.add(layer, x):
+        draw.net.output(output)
+
+
+@generator
+def detection(draw, seed):
+    count, classes = draw.choice([1, 30, 200]), draw.choice([1, 3, 21])
+    layer = layers.DetectionPostProcess(
+        classes, draw.integer(1, 12), draw.integer(1, 3), draw.integer(1, 4), draw.choice([-9, 2]), 0.3, draw.chance()
+    )
+    operands = draw.input((1, count, draw.integer(4, 6))), draw.input((1, count, classes + draw.integer(0, 1)))
+    for output in draw.net.add(layer, *operands, draw.net.constant(draw.rng.uniform(0.2, 1, (count, 4)))):
+        draw.net.output(output)
+
+
+@generator
+def grid_sample(draw, seed):
+    layer = layers.GridSample(draw.choice(["Linear", "Nearest"]), draw.choice(["Zeros", "Border"]), draw.chance())
+    x = draw.input((draw.integer(1, 2), *draw.pair(1, 9), draw.choice(CHANNELS)), "float32")
+    grid = draw.values((x.shape[0], *draw.pair(2, 6), 2), "float32") / 3
+    grid.flat[:3] = np.nan, np.inf, -1e30
+    draw.net.output(draw.net.add(layer, x, draw.given(grid)))
+
+
+DOUBLE = [*map(layers.ElementwiseBinary, ["Add", "Sub", "Mul", "Div", "Power", "Maximum", "Minimum"])]
+DOUBLE += map(layers.ElementwiseUnary, ["Abs", "Neg", "Sqrt", "Exp", "Log"])
+DOUBLE += [layers.Cast("float32"), layers.Softmax(0.5, 0), layers.LogSoftmax(), layers.Mean(-1)]
+
+
+@generator
+def doubles(draw, seed):
+    layer, shape = DOUBLE[seed % len(DOUBLE)], draw.shape(1)
+    x = draw.given(draw.values(shape, "float32").astype(draw.choice(["float32", "int32", "int64"])))
+    others = [draw.input(draw.broadcasting(shape), "float64")] if isinstance(layer, layers.ElementwiseBinary) else []
+    draw.net.output(draw.net.add(layer, draw.net.add(layers.Cast("float64"), x), *others))

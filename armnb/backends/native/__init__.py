@@ -10,9 +10,11 @@ from armnb.backends.native import (  # noqa: F401 (each fills in a table)
     attention,
     convolution,
     depthwise,
+    detection,
     elementwise,
     fixed_point_lstm,
     fusion,
+    grid_sample,
     indexing,
     lowerings,
     matmul,
@@ -27,19 +29,22 @@ from armnb.backends.native import (  # noqa: F401 (each fills in a table)
     transposed,
 )
 from armnb.backends.native.cpu import choose_isa
+from armnb.backends.native.fusion import Fused
 from armnb.backends.native.parts import joined, lower
-from armnb.backends.native.table import LAYERS, Request, main_node
+from armnb.backends.native.table import LAYERS, Request
 from armnb.backends.steps import Step
 from armnb.backends.store import WeightStore
 from armnb.errors import Error
 from armnb.graph import Node, guards, shapes
 from armnb.graph.sizes import Size, at_least, never_zero
-from armnb.layers import CacheUpdate, Concat, NonZero, ScatterElements, ScatterNd, StandIn
+from armnb.layers import Attention, BatchMatMul, CacheUpdate, Concat, NonZero, ScatterElements, ScatterNd, StandIn
 from armnb.layers.sources import MeasuringLayer
 
 __all__ = ["CpuAcc"]
 
 TAKING_EMPTY_OPERANDS = MeasuringLayer | Concat | CacheUpdate | ScatterNd | ScatterElements | NonZero
+MULTIPLYING = fusion.WEIGHTED | BatchMatMul | Attention | recurrent.Recurrence
+"""The layers whose kernels take subnormal floats as 0. Each multiplies a value so often that a slow one would show."""
 
 
 @dataclass(frozen=True)
@@ -75,17 +80,19 @@ class CpuAcc(Backend):
         return self._support(node).objection
 
     def fuses(self, nodes: Sequence[Node], follower: Node) -> bool:
-        have_kernels = self._support(main_node(nodes)) is HAS_KERNEL and self._support(follower) is HAS_KERNEL
-        return have_kernels and fusion.can_fuse(nodes, follower)
+        have_kernels = self._support(Fused.of(nodes).main) is HAS_KERNEL and self._support(follower) is HAS_KERNEL
+        return have_kernels and fusion.kind_of(nodes, follower) is not None
 
-    def fusion(self, follower: Node) -> Fusion:
-        return fusion.kind_of(follower)
+    def fusion(self, nodes: Sequence[Node], follower: Node) -> Fusion:
+        kind = fusion.kind_of(nodes, follower)
+        assert kind is not None
+        return kind
 
     def workload(self, nodes: Sequence[Node], cache: WeightStore) -> Workload:
-        return self._build(Request(tuple(nodes), self.isa, cache, main_node(nodes), self.winograd))
+        return self._build(Request(tuple(nodes), self.isa, cache, Fused.of(nodes).main, self.winograd))
 
     def forced_workload(self, nodes: Sequence[Node], cache: WeightStore, kernel: str) -> Workload:
-        workload = self._build(Request(tuple(nodes), self.isa, cache, main_node(nodes), self.winograd, kernel))
+        workload = self._build(Request(tuple(nodes), self.isa, cache, Fused.of(nodes).main, self.winograd, kernel))
         if not workload.choices and kernel != workload.kernel:
             raise Error(f"its only kernel is {workload.kernel}; convolutions and FullyConnected have a choice")
         return workload
@@ -98,7 +105,10 @@ class CpuAcc(Backend):
             return joined(node, [self._build(request.for_part(part)) for part in parts])
         assert entry is not None
         workload = entry.build(node.layer, request)
-        return replace(workload, steps=_idle_if_empty(workload.steps, node), main_position=request.nodes.index(node))
+        steps = _idle_if_empty(workload.steps, node)
+        if isinstance(node.layer, MULTIPLYING) and request.x.dtype == "float32":
+            steps = tuple(replace(step, flushes_subnormals=True) for step in steps)
+        return replace(workload, steps=steps, main_position=request.nodes.index(node))
 
     def _support(self, node: Node) -> Support:
         known = self._support_by_node

@@ -3,22 +3,22 @@
 import math
 
 from armnb.backends.base import Workload
-from armnb.backends.native import depthwise, direct, gemm, winograd
+from armnb.backends.native import depthwise, direct, gemm, wide_depthwise, winograd
 from armnb.backends.native.kernels import ONE_CELL, down_and_across
 from armnb.backends.native.methods import Problem, build_best
 from armnb.backends.native.table import Request, builds
-from armnb.backends.native.weights import unsupported_weights
+from armnb.backends.native.weights import is_depthwise, unsupported_weights
 from armnb.graph import Node
 from armnb.layers import Convolution1d, Convolution2d, DepthwiseConvolution2d, FullyConnected
 from armnb.layers.convolution import SlidingLayer
 from armnb.layers.weighted import WeightedLayer
 
-METHODS = depthwise.METHOD, winograd.method(4), winograd.method(2), direct.METHOD, gemm.METHOD
+METHODS = wide_depthwise.METHOD, depthwise.METHOD, winograd.method(4), winograd.method(2), direct.METHOD, gemm.METHOD
 """The first that can and should compute a convolution does so."""
 
 
 def _unsupported(layer: WeightedLayer, node: Node) -> str | None:
-    if depthwise.is_depthwise(layer, node):
+    if is_depthwise(layer, node):
         return depthwise.unsupported(layer, node)
     return unsupported_weights(layer, node, 2**31)
 

@@ -90,12 +90,35 @@ def _name() -> str:
 def _caches(root: Path = Path("/")) -> dict[str, int]:
     if _is_macos():
         return macos.caches()
+    return {
+        level: int((folder / "size").read_text().strip("K\n")) * 1024 for level, folder in _data_caches(root).items()
+    }
+
+
+def cache_of_one_core(level: str, root: Path = Path("/")) -> int | None:
+    """Return the bytes of a cache, divided among the cores that share it, as a Cortex-A53's four share their L2."""
+    size = _caches(root).get(level)
+    if size is None or _is_macos():
+        return size
+    sharers = _data_caches(root)[level] / "shared_cpu_map"
+    siblings = sharers.parents[2] / "topology/thread_siblings"
+    threads, threads_of_a_core = (_count_bits(mask) for mask in (sharers, siblings))
+    return size // max(1, threads // threads_of_a_core)
+
+
+def _count_bits(mask: Path) -> int:
+    return max(1, int(mask.read_text().replace(",", ""), 16).bit_count()) if mask.exists() else 1
+
+
+def _data_caches(root: Path) -> dict[str, Path]:
+    """Return the folder in which Linux describes each data cache of the fastest core."""
     cores = (root / f"sys/devices/system/cpu/cpu{core}" for core in sorted(allowed_cores()))
-    sizes = {}
-    for size in sorted(max(cores, key=_capacity).glob("cache/index*/size")):
-        if size.with_name("type").read_text().strip() != "Instruction":
-            sizes[f"L{size.with_name('level').read_text().strip()}"] = int(size.read_text().strip("K\n")) * 1024
-    return sizes
+    folders = (size.parent for size in sorted(max(cores, key=_capacity).glob("cache/index*/size")))
+    return {
+        f"L{(each / 'level').read_text().strip()}": each
+        for each in folders
+        if (each / "type").read_text().strip() != "Instruction"
+    }
 
 
 def _capacity(core: Path) -> int:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from armnb.backends.base import Workload
-from armnb.backends.native.elementwise import fused_step
+from armnb.backends.native.caches import L2_BYTES
+from armnb.backends.native.elementwise import follower_steps
 from armnb.backends.native.kernels import (
     ONE_CELL,
     Kernel,
@@ -19,27 +20,20 @@ from armnb.backends.native.kernels import (
 )
 from armnb.backends.native.methods import Method, Problem
 from armnb.backends.native.table import Request
-from armnb.backends.native.weights import Filters, unsupported_weights
+from armnb.backends.native.weights import Filters, is_depthwise, unsupported_weights
 from armnb.backends.steps import Step, Struct
-from armnb.graph import Layer, Node
+from armnb.graph import Node
 from armnb.graph.sizes import maximum, minimum
-from armnb.layers import DepthwiseConvolution2d
 from armnb.layers.convolution import SlidingLayer
 from armnb.layers.weighted import WeightedLayer
 from armnb.layers.window import Sweep
 
-RING_BYTES = 128 * 1024  # the staged rows stay in L2; on Zen 3, keeping them in L1 gains nothing
+RING_BYTES = L2_BYTES // 4  # the staged rows stay in L2; on Zen 3, keeping them in L1 gains nothing
 LEAST_BLOCK_BYTES = 64  # a pass over fewer channels would use only part of each cache line that it fetches
 MULTIPLY_ADDS_PER_CYCLE = 8
 STAGING = 3  # an element costs as much to stage as so many multiply-adds
 MOST_STAGED = 4096  # cells of a padded row for each of its own
 BIAS_LOW_PART = 256  # an int32 without its low 8 bits is exact in float32
-
-
-def is_depthwise(layer: Layer, node: Node) -> bool:
-    """Whether each output channel reads one input channel."""
-    has_groups_of_one = getattr(layer, "groups", 1) > 1 and node.inputs[1].shape[-1] == 1
-    return isinstance(layer, DepthwiseConvolution2d) or has_groups_of_one
 
 
 def unsupported(layer: WeightedLayer, node: Node) -> str | None:
@@ -88,7 +82,7 @@ def _build(problem: Problem) -> Workload:
         items=x.sizes[0] * down.count,
         cycles=(output.size * down.kernel * across.kernel + x.size * STAGING) // MULTIPLY_ADDS_PER_CYCLE,
         pieces_per_thread=1,  # each piece stages the rows at its edges again
-        then=fused_step(request),
+        followers=follower_steps(request),
     )
     return request.workload(label(kernel, x), step)
 

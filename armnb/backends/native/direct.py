@@ -4,7 +4,8 @@ import numpy as np
 
 from armnb.backends.base import Workload
 from armnb.backends.native import gemm
-from armnb.backends.native.elementwise import fused_step
+from armnb.backends.native.caches import L1_BYTES, L2_BYTES
+from armnb.backends.native.elementwise import follower_steps
 from armnb.backends.native.kernels import c_table, label
 from armnb.backends.native.methods import Method, Problem
 from armnb.backends.steps import Step, Struct
@@ -14,9 +15,9 @@ from armnb.graph.sizes import divide, divide_up, maximum, minimum, typical
 FLOAT_BYTES = 4
 MOST_CHANNELS = 64
 LEAST_ROWS = 4  # threads divide rows, and a band of few rows stages mostly its neighbours'
-LARGEST_BAND = 192 * 1024
+LARGEST_BAND = L2_BYTES * 3 // 8
 LARGEST_POSSIBLE_BAND = 2**28  # its offsets have 32 bits
-OUTPUT_BYTES = 32 * 1024  # of a band, which each panel of channels then finds in cache
+OUTPUT_BYTES = L1_BYTES  # of a band, which each panel of channels then finds in cache
 LEAST_PIXELS = 48
 
 
@@ -77,7 +78,7 @@ def _build(problem: Problem) -> Workload:
             items=problem.batch * down.count,
             cycles=gemm.cycles_of_a_group(problem),
             pieces_per_thread=2,
-            then=fused_step(request),
+            followers=follower_steps(request),
         )
         for fields in gemm.fields_by_group(problem, tile)
     ]

@@ -26,6 +26,8 @@ from armnb.layers.elementwise import ElementwiseLayer
 from armnb.layers.normalization import scale_and_shift
 
 ELEMENTS_PER_CYCLE = 2
+LARGEST_SCALE = 1e15
+DOUBLE_SOURCES = "float64", "float32", "int32", "int64"
 POWERS = {2: "square", 3: "cube"}
 
 
@@ -36,11 +38,30 @@ def _name(layer: Layer) -> str:
 def _operation(layer: Layer, node: Node) -> str:
     only_stores = isinstance(layer, Quantize | Dequantize | Cast) or (isinstance(layer, Activation) and layer.bounds)
     name = "copy" if only_stores else _name(layer)
-    if not any(map(checks.is_real, (*node.inputs, node.output))):
+    tensors = *node.inputs, node.output
+    if not any(map(checks.is_real, tensors)):
         return f"integer_{name}"
+    if any(tensor.dtype == "float64" for tensor in tensors):
+        return f"double_{name}"
+    if _is_on_bytes(node) and f"byte_{name}" in kernels_for("generic"):
+        return f"byte_{name}"
     if name == "power" and (exponent := node.inputs[1]).value is not None and exponent.size == 1:
         name = POWERS.get(exponent.dequantize(exponent.value).item(), name)
     return f"elementwise_{name}"
+
+
+def _is_on_bytes(node: Node) -> bool:
+    """Whether a binary layer has one 8-bit type throughout, broadcasts at most its second operand, and stays finite."""
+    output = node.output
+    return (
+        len(node.inputs) == 2
+        and output.dtype.itemsize == 1
+        and node.inputs[0].size == output.size
+        and all(
+            x.dtype == output.dtype and x.quantization and x.quantization.scales().max() < LARGEST_SCALE
+            for x in node.inputs
+        )
+    )
 
 
 def _is_table(node: Node) -> bool:
@@ -57,7 +78,14 @@ def _unsupported(layer: Layer, node: Node) -> str | None:
         return f"it computes activations in {x.dtype} only if that is quantized"
     if isinstance(layer, Cast) and dtypes.is_float(x.dtype) and layer.dtype in dtypes.QUANTIZABLE:
         return "it has to be rewritten first"
-    assert _operation(layer, node) in kernels_for("generic"), layer
+    operation = _operation(layer, node)
+    if operation.startswith("double_"):
+        is_plain = (
+            output.dtype in ("float64", "float32") and x.dtype in DOUBLE_SOURCES and not isinstance(layer, Activation)
+        )
+        if not is_plain or operation not in kernels_for("generic"):
+            return "it does not compute this in float64"
+    assert operation in kernels_for("generic"), layer
     return unsupported_real(*(tensor for tensor in (*node.inputs, output) if tensor.quantization))
 
 
@@ -69,13 +97,15 @@ def elementwise(layer: Layer, request: Request) -> Workload:
     return _apply(request, _operation(layer, request.node), request.node.inputs, *coefficients)
 
 
-def fused_step(request: Request) -> Step | None:
-    """For a kernel to apply to its own outputs."""
-    if (node := request.activation) is None:
-        return None
-    if node.inputs[0] is not request.nodes[-2].output:  # the kernel's own results are the first operand
-        node = replace(node, inputs=node.inputs[::-1])
-    return elementwise(node.layer, request.for_part(node)).steps[0]
+def follower_steps(request: Request) -> tuple[Step, ...]:
+    """Return the steps of the fused followers. Each reads the output where it would have read the layer before."""
+    inner, steps = {node.output for node in request.nodes}, []
+    for node in request.fused.followers:
+        build = batch_normalization if isinstance(node.layer, BatchNormalization) else elementwise
+        (step,) = build(node.layer, request.for_part(node)).steps
+        inputs = tuple(request.output if tensor in inner else tensor for tensor in step.inputs)
+        steps.append(replace(step, inputs=inputs, output=request.output))
+    return tuple(steps)
 
 
 def _unsupported_statistics(layer: BatchNormalization, node: Node) -> str | None:
@@ -108,7 +138,15 @@ def _apply(request: Request, operation: str, inputs: Sequence[Tensor], a: float 
         "dense": [tensor.size == output.size for tensor in inputs],
     }
     cycles = output.size // ELEMENTS_PER_CYCLE
-    step = Step(kernel, Struct("armnb_elementwise *", params), tuple(inputs), output, output.size, cycles)
+    step = Step(
+        kernel,
+        Struct("armnb_elementwise *", params),
+        tuple(inputs),
+        output,
+        output.size,
+        cycles,
+        followers=follower_steps(request),
+    )
     return request.workload(
         label(kernel, inputs[0] if output.dtype == bool else output, _name(request.node.layer)), step
     )

@@ -1,11 +1,17 @@
-"""Which layers a kernel can do on its way in or out, while the values are in registers or in cache."""
+"""Which layers a kernel can do on its way in or out, while the values are in registers or in cache.
+
+A workload has a main layer. Its kernel may also add a residual and clamp the results as it stores them. Any further
+elementwise layers are followers: steps of their own, which the kernel calls for each block that it has finished.
+A kernel that takes strides may instead have Transposes around it.
+"""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from armnb.backends.base import Fusion
-from armnb.backends.native.depthwise import is_depthwise
-from armnb.backends.native.table import GATE
+from armnb.backends.native.weights import is_depthwise
 from armnb.graph import Node
+from armnb.graph.sizes import typical
 from armnb.layers import (
     Activation,
     Attention,
@@ -20,30 +26,61 @@ from armnb.layers import (
     RotaryEmbedding,
     Transpose,
 )
+from armnb.layers.elementwise import ElementwiseLayer
 from armnb.layers.pooling import PoolingLayer
 from armnb.layers.weighted import WeightedLayer
 
 DENSE = FullyConnected | QuantizedFullyConnected
 WEIGHTED = WeightedLayer | QuantizedFullyConnected
+ELEMENTWISE = ElementwiseLayer | BatchNormalization
+GATE = ElementwiseBinary("Mul")
+LEAST_CHAINED_BYTES = (
+    64 * 1024
+)  # a smaller tensor stays in cache anyway, and its layers keep their own rows in a profile
 
 
-def kind_of(follower: Node) -> Fusion:
-    """Return the kind of fusion by which a layer would join those before it."""
-    if type(follower.layer) in (BatchMatMul, Attention, RotaryEmbedding, Transpose):
+@dataclass(frozen=True)
+class Fused:
+    """The layers of one workload, by their roles."""
+
+    main: Node
+    residual: Node | None
+    clamp: Node | None
+    followers: tuple[Node, ...]
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node]) -> "Fused":
+        computing = [node for node in nodes if not isinstance(node.layer, Transpose)]
+        main, *rest = computing or nodes[:1]
+        residual = rest.pop(0) if rest and _is_residual([main], rest[0]) else None
+        clamp = rest.pop(0) if rest and _is_clamp([main, residual] if residual else [main], rest[0]) else None
+        return cls(main, residual, clamp, tuple(rest))
+
+
+def kind_of(nodes: Sequence[Node], follower: Node) -> Fusion | None:
+    """Return the kind of fusion by which a layer can join those before it, or None if it cannot."""
+    if _is_strided(nodes, follower):
         return Fusion("fuse_transposes", joins_every_operand=True)
-    if follower.layer == GATE:
-        return Fusion("fuse_gate")
-    return Fusion("fuse_residual" if type(follower.layer) is ElementwiseBinary else "fuse_activation")
+    fused = Fused.of(nodes)
+    if not fused.followers:
+        if _is_residual(nodes, follower):
+            return Fusion("fuse_residual")
+        if _is_gate(nodes, follower):
+            return Fusion("fuse_gate")
+        if _is_clamp(nodes, follower) or _is_function(nodes, follower):
+            return Fusion("fuse_activation")
+    return Fusion("fuse_elementwise") if _is_link(fused.main, nodes[-1], follower) else None
 
 
-def can_fuse(nodes: Sequence[Node], follower: Node) -> bool:
-    """A workload is a layer, then perhaps a residual Add, then perhaps an activation.
-
-    Or it is a dense layer and the Mul of a gated MLP. Or it is a layer that takes strides, with Transposes around it.
-    """
-    if len(nodes) > 1 and nodes[-1].layer == GATE:
-        return False
-    return any(rule(nodes, follower) for rule in (_is_clamp, _is_function, _is_residual, _is_gate, _is_strided))
+def _is_link(main: Node, last: Node, follower: Node) -> bool:
+    """Whether the follower is the next link of an elementwise chain. Conversions of type keep rows of their own."""
+    return (
+        isinstance(follower.layer, ELEMENTWISE)
+        and isinstance(main.layer, WEIGHTED | ELEMENTWISE)
+        and all(tensor.dtype == "float32" for tensor in (main.inputs[0], last.output, follower.output))
+        and follower.output.shape == last.output.shape
+        and typical(last.output.nbytes) >= LEAST_CHAINED_BYTES
+    )
 
 
 def _is_gate(nodes: Sequence[Node], follower: Node) -> bool:
@@ -59,7 +96,6 @@ def _is_clamp(nodes: Sequence[Node], follower: Node) -> bool:
     last = nodes[-1].layer
     return (
         isinstance(last, WEIGHTED | BatchMatMul | BatchNormalization | ElementwiseBinary | Prelu | PoolingLayer)
-        and not (isinstance(last, Prelu) and len(nodes) > 1)
         and isinstance(follower.layer, Activation)
         and follower.layer.bounds is not None
         and follower.output.same_encoding(nodes[-1].output)

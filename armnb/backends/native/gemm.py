@@ -1,26 +1,28 @@
 """A convolution as a matrix product of pixels by output channels. native/ops/convolution.c explains it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from armnb.backends.base import Workload
-from armnb.backends.native.elementwise import fused_step
+from armnb.backends.native.caches import L1_BYTES, L2_BYTES
+from armnb.backends.native.elementwise import follower_steps
 from armnb.backends.native.kernels import Kernel, format_of, label, sweep_of
 from armnb.backends.native.methods import Method, Problem
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, pack_filters
 from armnb.backends.native.weights import Filters
 from armnb.backends.steps import Step, Struct
 from armnb.graph.limits import require_count
-from armnb.graph.sizes import at_least, choose, divide_up
+from armnb.graph.sizes import Size, at_least, choose, divide_up, typical
 from armnb.layers import DepthwiseConvolution2d
 
 # Packed input rows are read once for each panel of weights, and all the weights once for each block of rows.
 # While the weights fit in L2, a block is kept to half of L1. Larger weights come from far away: then a block
 # takes a part of L2, so that they are fetched less often.
-SMALL_WEIGHTS = 128 * 1024
-SMALL_BLOCK = 16 * 1024
-LARGE_BLOCK = 192 * 1024
+SMALL_WEIGHTS = L2_BYTES // 4
+SMALL_BLOCK = L1_BYTES // 2
+LARGE_BLOCK = L2_BYTES * 3 // 8
 LEAST_ROW_TILES = 6  # fewer do not divide evenly enough among threads
 
 
@@ -70,7 +72,21 @@ def cycles_of_a_group(problem: Problem) -> int:
 
 
 def _build(problem: Problem) -> Workload:
-    request, tile, channels, depth = problem.request, tile_for(problem), problem.out_channels, problem.depth
+    request, tile, pixels = problem.request, tile_for(problem), problem.pixels
+    steps = _steps(problem, tile)
+    # Floats that are packed for many rows also serve one row well, but integers do not. So if a free batch is usually
+    # one row, each call runs one of two kernels, and the other has no items.
+    if request.x.quantization and isinstance(pixels, Size) and typical(pixels) == 1:
+        for_one = choose_kernel(request.kernels("gemm_quantized"), 1, problem.out_channels, problem.depth)
+        if for_one != tile:
+            is_many, tile = at_least(pixels, 2), for_one
+            steps = [replace(step, items=step.items * is_many) for step in steps]
+            steps += [replace(step, items=step.items * (1 - is_many)) for step in _steps(problem, for_one)]
+    return request.workload(label(tile, request.x), *steps)
+
+
+def _steps(problem: Problem, tile: Kernel) -> list[Step]:
+    request, channels, depth = problem.request, problem.out_channels, problem.depth
     tiles, panels = divide_up(problem.pixels, tile.rows), divide_up(channels, tile.columns)
     has_small_weights = depth * channels * tile.weight_size <= SMALL_WEIGHTS
     block = SMALL_BLOCK if has_small_weights else LARGE_BLOCK
@@ -81,7 +97,7 @@ def _build(problem: Problem) -> Workload:
     if has_small_weights:
         split_columns *= 1 - at_least(tiles, LEAST_ROW_TILES)
     blocking = {"block_rows": tile.rows * divide_up(tiles, blocks), "split_columns": split_columns}
-    steps = [
+    return [
         Step(
             request.kernel("convolution"),
             Struct("armnb_convolution *", fields | blocking),
@@ -90,11 +106,10 @@ def _build(problem: Problem) -> Workload:
             items=choose(split_columns, panels, tiles),
             cycles=cycles_of_a_group(problem),
             pieces_per_thread=choose(split_columns, 1, 4),  # each piece of columns packs all the rows again
-            then=fused_step(request),
+            followers=follower_steps(request),
         )
         for fields in fields_by_group(problem, tile)
     ]
-    return request.workload(label(tile, request.x), *steps)
 
 
 METHOD = Method("gemm", cannot, lambda problem: None, _build, "a packed matrix product suits any shape")

@@ -104,6 +104,19 @@ def pick_then_requantize(layer: Layer, parts: Parts, x: Tensor, *others: Tensor)
         as_stored(parts, parts.add(layer, x, *others), parts.node.output)
 
 
+@lowers(SoftmaxLayer)
+def softmax_in_float64(layer: SoftmaxLayer, parts: Parts, x: Tensor) -> None:
+    if x.dtype == "float64":
+        x = parts.add(MUL, x, constant(np.array(layer.beta, np.float64)))
+        x = parts.add(SUB, x, parts.add(layers.Reduce("Max", layer.axis, keep_dims=True), x))
+        powers = parts.add(ElementwiseUnary("Exp"), x)
+        total = parts.add(layers.Reduce("Sum", layer.axis, keep_dims=True), powers)
+        if isinstance(layer, layers.LogSoftmax):
+            parts.add(SUB, x, parts.add(ElementwiseUnary("Log"), total))
+        else:
+            parts.add(DIV, powers, total)
+
+
 @lowers(SoftmaxLayer | layers.ArgMinMax)
 def along_last_axis(layer: Any, parts: Parts, x: Tensor) -> None:
     axis = layer.axis % x.rank

@@ -14,6 +14,7 @@ from armnb.layers.pooling import PoolingLayer
 from armnb.layers.window import Sweep
 
 CELLS_PER_CYCLE = 4
+WIDEST_ON_BYTES = 1024  # that kernel also visits the padding
 
 
 def unsupported_window(node: Node, algorithm: str, cells: int) -> str | None:
@@ -30,22 +31,32 @@ def _unsupported(layer: PoolingLayer, node: Node) -> str | None:
     return unsupported_window(node, layer.algorithm, math.prod(sweep.kernel for sweep in sweeps))
 
 
+def _works_on_bytes(layer: PoolingLayer, request: Request, sweeps: Sequence[Sweep]) -> bool:
+    """Whether the layer only picks bytes, and no window lies all in the padding."""
+    x = request.x
+    picks_bytes = layer.algorithm == "Max" and x.quantization is not None and x.same_encoding(request.output)
+    return picks_bytes and all(
+        s.before < s.kernel and (s.count - 1) * s.stride < s.before + s.size and s.kernel <= WIDEST_ON_BYTES
+        for s in sweeps
+    )
+
+
 @builds(Pooling1d, Pooling2d, unless=_unsupported)
 def pooling(layer: PoolingLayer, request: Request) -> Workload:
-    image, count_padding = request.x.sizes, layer.padding_method == "IgnoreValue"
-    return pool(request, layer.algorithm, layer.window(image).sweeps(image), image[-1], count_padding=count_padding)
-
-
-def pool(request: Request, algorithm: str, sweeps: Sequence[Sweep], channels: int, **options: bool) -> Workload:
-    kernel, output, (down, across) = request.kernel(f"pool_{algorithm}"), request.output, down_and_across(sweeps)
+    image, output = request.x.sizes, request.output
+    down, across = sweeps = down_and_across(layer.window(image).sweeps(image))
     params = {
         "input": format_of(request.x),
         "output": format_of(output, request.bounds),
         "y": sweep_of(down),
         "x": sweep_of(across),
-        "channels": channels,
-        **options,
+        "channels": image[-1],
+        "count_padding": layer.padding_method == "IgnoreValue",
     }
     cycles = output.size * down.kernel * across.kernel // CELLS_PER_CYCLE
-    step = Step(kernel, Struct("armnb_pooling *", params), (request.x,), output, output.size // channels, cycles)
+    if _works_on_bytes(layer, request, sweeps):
+        kernel, items, cycles = request.kernel("byte_pool_Max"), image[0] * down.count, cycles // 4
+    else:
+        kernel, items = request.kernel(f"pool_{layer.algorithm}"), output.size // image[-1]
+    step = Step(kernel, Struct("armnb_pooling *", params), (request.x,), output, items, cycles)
     return request.workload(label(kernel, output), step)

@@ -9,7 +9,7 @@ import numpy as np
 from armnb._native import ffi, lib
 from armnb.backends.base import Workload
 from armnb.backends.native import gemm
-from armnb.backends.native.elementwise import fused_step
+from armnb.backends.native.elementwise import follower_steps
 from armnb.backends.native.kernels import Kernel, c_array, format_of, label
 from armnb.backends.native.narrow_panels import NarrowWeights, pack_bytes, pack_for_floats, pack_nibbles
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel
@@ -81,7 +81,7 @@ def fully_connected(layer: QuantizedFullyConnected, request: Request) -> Workloa
         items=choose(split_columns, panels, tiles),
         cycles=output.size * layer.width // rate + request.node.inputs[1].nbytes // BYTES_PER_CYCLE,
         pieces_per_thread=1,  # each piece does again what the comment above says
-        then=fused_step(request),
+        followers=follower_steps(request),
     )
     return request.workload(name, step)
 

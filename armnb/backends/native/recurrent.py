@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,12 +28,11 @@ class Recurrence(Layer):
     time_major: bool
     reverse: bool
     cell_clip: float
+    resets_before: bool = field(default=False, kw_only=True)
 
 
 def unsupported(layer: RecurrentLayer, node: Node) -> str | None:
     options = [name for name in ("peephole", "layer_norm", "projection", "lengths") if getattr(layer, name, False)]
-    if isinstance(layer, Gru) and not layer.reset_after:
-        options.append("reset_after=False")
     if layer.activation != "TanH":
         options.append(layer.activation)
     count = 1 + len(layer.states)
@@ -68,7 +67,10 @@ def input_product_first(layer: LstmLayer | Gru, parts: Parts, x: Tensor, *others
     sums = parts.add(FullyConnected(transpose_weights=True, keep_dims=True), as_float32(parts, x), weights, bias)
     recurrent_bias = gates("recurrent_bias") if isinstance(layer, Gru) else np.zeros(bias.size, np.float32)
     recurrence = Recurrence(
-        getattr(layer, "time_major", False), getattr(layer, "reverse", False), getattr(layer, "cell_clip", 0)
+        getattr(layer, "time_major", False),
+        getattr(layer, "reverse", False),
+        getattr(layer, "cell_clip", 0),
+        resets_before=not getattr(layer, "reset_after", True),
     )
     states = others[: len(layer.states)]
     parts.finish(recurrence, sums, *states, constant(gates("recurrent_weights")), constant(recurrent_bias))
@@ -114,6 +116,7 @@ def sequence_step(
         "step_stride": batch if layer.time_major else 1,
         "batch_stride": 1 if layer.time_major else steps,
         "reverse": bool(layer.reverse),
+        "resets_before": layer.resets_before,
         "cell_clip": layer.cell_clip or math.inf,
     }
     return Step(

@@ -1,4 +1,4 @@
-"""Layers that work along the last axis: Softmax, LayerNormalization and ArgMinMax."""
+"""Layers that work along the last axis: Softmax, LayerNormalization, ArgMinMax and TopK."""
 
 import math
 from typing import Any
@@ -8,10 +8,12 @@ from armnb.backends.native.kernels import Kernel, format_of, kernels_for, label,
 from armnb.backends.native.table import Request, builds
 from armnb.backends.steps import Step, Struct
 from armnb.graph import Node
-from armnb.layers import ArgMinMax, LayerNormalization
+from armnb.layers import ArgMinMax, LayerNormalization, TopK
 from armnb.layers.reduction import SoftmaxLayer
 
 CYCLES_PER_ELEMENT = 2
+CYCLES_PER_RANK = 100
+LONGEST_RANKED = 2**31
 
 
 def _unsupported(layer: SoftmaxLayer | ArgMinMax, node: Node) -> str | None:
@@ -45,6 +47,26 @@ def layer_normalization(layer: LayerNormalization, request: Request) -> Workload
 def arg_min_max(layer: ArgMinMax, request: Request) -> Workload:
     kernel = request.kernel(f"arg_{layer.function}")
     return _by_rows(request, kernel, layer.axis, index_size=request.output.dtype.itemsize)
+
+
+def _unsupported_ranking(layer: TopK, node: Node) -> str | None:
+    x = node.inputs[0]
+    if math.prod(x.sizes[layer.axis % x.rank + 1 :]) != 1:
+        return "it works only along the last axis"
+    if not x.same_encoding(node.outputs[0]):
+        return "its kernel cannot change the quantization"
+    return (
+        f"it ranks at most {LONGEST_RANKED} values" if x.sizes[layer.axis] > LONGEST_RANKED else unsupported_encoding(x)
+    )
+
+
+@builds(TopK, unless=_unsupported_ranking)
+def top_k(layer: TopK, request: Request) -> Workload:
+    x, (values, indices), kernel = request.x, request.node.outputs, request.kernel("top_k")
+    fields = {"k": layer.k, "wants_largest": bool(layer.largest), "index_size": indices.dtype.itemsize}
+    params = Struct("armnb_rows *", {"input": format_of(x), "length": x.sizes[layer.axis], **fields})
+    rows, cycles = x.size // x.sizes[layer.axis], x.size + values.size * CYCLES_PER_RANK
+    return request.workload(label(kernel, x), Step(kernel, params, (x,), values, rows, cycles, more_outputs=(indices,)))
 
 
 def _by_rows(request: Request, kernel: Kernel, axis: int, **fields: Any) -> Workload:

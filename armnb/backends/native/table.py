@@ -1,23 +1,19 @@
 """The table of native layers. For each: why it might be declined, and how its workload is built."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, TypeVar
 
 from armnb.backends.base import Workload
+from armnb.backends.native.fusion import Fused
 from armnb.backends.native.kernels import UNBOUNDED, Bounds, Kernel, all_kernels, kernels_for
 from armnb.backends.steps import Step
 from armnb.backends.store import WeightStore
 from armnb.graph import Layer, Node, Tensor
-from armnb.layers import Activation, ElementwiseBinary, Prelu, Transpose
+from armnb.layers import Activation
 
 Shared = TypeVar("Shared")
-GATE = ElementwiseBinary("Mul")
-
-
-def main_node(nodes: Sequence[Node]) -> Node:
-    """Return the layer that the others were fused with: the first, but for Transposes of its operands."""
-    return next((node for node in nodes if not isinstance(node.layer, Transpose)), nodes[0])
 
 
 @dataclass(frozen=True)
@@ -35,9 +31,13 @@ class Request:
     def for_part(self, part: Node) -> "Request":
         return replace(self, nodes=(part,))
 
+    @cached_property
+    def fused(self) -> Fused:
+        return Fused.of(self.nodes)
+
     @property
     def node(self) -> Node:
-        return main_node(self.nodes)
+        return self.fused.main
 
     @property
     def x(self) -> Tensor:
@@ -49,15 +49,15 @@ class Request:
 
     @property
     def bounds(self) -> Bounds:
-        """The real values that a final activation clamps the output to."""
-        last = self.nodes[-1].layer
+        """The real values to which the kernel clamps its results."""
+        last = (self.fused.clamp or self.node).layer
         return (last.bounds if isinstance(last, Activation) else None) or UNBOUNDED
 
     @property
     def residual(self) -> tuple[Tensor, ...]:
         """The other operand of a fused Add, if there is one."""
-        adds = [node for node in self.nodes[1:] if node.layer == ElementwiseBinary("Add")]
-        return tuple(tensor for add in adds for tensor in add.inputs if tensor is not self.node.output)
+        add = self.fused.residual
+        return tuple(tensor for tensor in add.inputs if tensor is not self.node.output) if add else ()
 
     def kernels(self, operation: str) -> list[Kernel]:
         """All that could do it. A narrower instruction set can suit a layer with few channels."""
@@ -70,15 +70,8 @@ class Request:
         """Return the layer's constants in this form, which `make` packs only once for the whole model."""
         return self.store.packed(self.owner, self.node, form, make)
 
-    @property
-    def activation(self) -> Node | None:
-        """A fused gate, or an activation that is more than a clamp. Either is applied to finished outputs."""
-        last = self.nodes[-1].layer
-        is_function = isinstance(last, Prelu) or (isinstance(last, Activation) and not last.bounds) or last == GATE
-        return self.nodes[-1] if is_function and len(self.nodes) > 1 else None
-
     def workload(self, kernel: str, *steps: Step) -> Workload:
-        operands = [tensor for step in steps for tensor in (*step.inputs, *(step.then.inputs[1:] if step.then else ()))]
+        operands = [tensor for step in steps for each in (step, *step.followers) for tensor in each.inputs]
         read = dict.fromkeys(tensor for tensor in operands if tensor not in self.nodes[-1].outputs)
         return Workload(self.nodes, kernel, tuple(read), tuple(replace(step, label=kernel) for step in steps))
 

@@ -1,22 +1,30 @@
 """TransposeConvolution2d. Output pixels a stride apart, a phase, use the same taps.
 
 So plain convolutions compute a block of stride by stride pixels in their channels, and these are then spread out.
+A float layer with few output channels would leave those convolutions' vectors empty. It multiplies each input pixel by
+all the weights instead, and then adds up the overlapping windows.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
 
+from armnb.backends.base import Workload
+from armnb.backends.native.kernels import label, sweep_of
 from armnb.backends.native.lowerings import on_first_axis
 from armnb.backends.native.parts import Parts, constant, lowers
-from armnb.graph import Node, Tensor
+from armnb.backends.native.table import Request, builds
+from armnb.backends.steps import Step, Struct
+from armnb.graph import Layer, Node, Tensor
 from armnb.graph.limits import require_tensor
 from armnb.graph.sizes import divide_up, maximum
 from armnb.layers import BroadcastTo, Concat, Convolution2d, Slice, TransposeConvolution2d
 from armnb.layers.window import Sweep
 
+MOST_OVERLAPPED_CHANNELS = 7
 MOST_SPREAD = 256  # of the filters, by the gaps between their taps
 
 
@@ -37,12 +45,37 @@ def _unsupported(layer: TransposeConvolution2d, node: Node) -> str | None:
 @lowers(TransposeConvolution2d, unless=_unsupported)
 def by_phases(layer: TransposeConvolution2d, parts: Parts, x: Tensor, weights: Tensor, *bias: Tensor) -> None:
     down, across = sweeps = layer.sweeps(x.sizes, weights.sizes)
+    overlaps = any(sweep.kernel != sweep.stride for sweep in sweeps)
+    if x.dtype == "float32" and layer.groups == 1 and weights.sizes[0] <= MOST_OVERLAPPED_CHANNELS and overlaps:
+        by_tap = constant(np.moveaxis(np.asarray(weights.value), 0, 2).reshape(-1, 1, 1, weights.sizes[3]))
+        parts.finish(OverlapAdd(down, across), parts.add(Convolution2d(), x, by_tap), *bias)
+        return
     # One convolution for all phases has zeros for the taps that a phase lacks, and zero times infinity is NaN.
     way = _all_at_once if x.quantization or _spread(sweeps) == 1 else _one_by_one
     y = way(layer, parts, sweeps, x, weights, *bias)
     y = parts.reshape(y, x.sizes[0], y.sizes[1] * down.stride, y.sizes[3] * across.stride, weights.sizes[0])
     if y.shape != parts.node.output.shape:
         parts.add(Slice((0, down.before, across.before, 0), parts.node.output.sizes), y)
+
+
+@dataclass(frozen=True)
+class OverlapAdd(Layer):
+    """Adds up windows where they overlap. Operands: each input pixel's window in its channels, and any bias."""
+
+    down: Sweep
+    across: Sweep
+
+
+@builds(OverlapAdd, unless=lambda layer, node: None)
+def overlap_add(layer: OverlapAdd, request: Request) -> Workload:
+    kernel, output = request.kernel("overlap"), request.output
+    params = Struct(
+        "armnb_overlap *", {"y": sweep_of(layer.down), "x": sweep_of(layer.across), "channels": output.sizes[3]}
+    )
+    step = Step(
+        kernel, params, request.node.inputs, output, output.sizes[0] * output.sizes[1], request.x.size + output.size
+    )
+    return request.workload(label(kernel, output), step)
 
 
 def _block_count(sweep: Sweep) -> int:

@@ -94,7 +94,7 @@ def copy_step(request: Request, source: View, target: View, table: Array | None 
     shape = shape or [1]
     kernel, items = request.kernel("copy"), math.prod(shape)
     is_element = run == source.tensor.dtype.itemsize == to_strides[-1] and len(shape) == len(to_strides)
-    if table is None and is_element and run in (1, 4) and run in from_strides[:-1]:
+    if table is None and is_element and run in (1, 2, 4) and run in from_strides[:-1]:
         kernel, contiguous = request.kernel("transpose"), from_strides.index(run)
         for values in shape, from_strides, to_strides:
             values.insert(-1, values.pop(contiguous))

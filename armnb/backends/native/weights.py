@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from armnb.backends.native.kernels import unsupported_encoding
-from armnb.graph import Array, Node
+from armnb.graph import Array, Layer, Node
+from armnb.layers import DepthwiseConvolution2d
 from armnb.layers.weighted import WeightedLayer, sum_scales
 
 LARGEST_STEP = 255
@@ -51,3 +52,9 @@ def unsupported_weights(layer: WeightedLayer, node: Node, sum_limit: int) -> str
     if largest_sums.max() >= sum_limit or (largest_sums + np.abs(filters.bias * 1.0)).max() >= 2**31:
         return "its sums could overflow with these weights and bias"
     return None if np.isfinite(filters.multipliers).all() else "the ratio of the scales overflows float32"
+
+
+def is_depthwise(layer: Layer, node: Node) -> bool:
+    """Whether each output channel reads one input channel."""
+    has_groups_of_one = getattr(layer, "groups", 1) > 1 and node.inputs[1].shape[-1] == 1
+    return isinstance(layer, DepthwiseConvolution2d) or has_groups_of_one

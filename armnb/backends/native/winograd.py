@@ -9,7 +9,8 @@ import numpy as np
 
 from armnb._native import ffi
 from armnb.backends.base import Workload
-from armnb.backends.native.elementwise import fused_step
+from armnb.backends.native.caches import L2_BYTES
+from armnb.backends.native.elementwise import follower_steps
 from armnb.backends.native.kernels import Kernel, c_array, format_of, label, packing_room, sweep_of
 from armnb.backends.native.methods import Method, Problem
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, panels
@@ -20,7 +21,7 @@ from armnb.graph.sizes import at_least, choose, divide_up, maximum, minimum, typ
 
 POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 LEAST_CHANNELS = 8
-BLOCK_BYTES = 256 * 1024  # of evaluated patches: with a panel of weights and its products, they stay in L2
+BLOCK_BYTES = L2_BYTES // 2  # of evaluated patches: with a panel of weights and its products, they stay in L2
 LEAST_BLOCK = 24  # tiles; with fewer, the weights cannot arrive as fast as they are used
 
 # Cycles, as measured on Zen 3.
@@ -121,7 +122,7 @@ def _build(tile: int, problem: Problem) -> Workload:
         items=choose(split_columns, divide_up(outputs, gemm.columns), divide_up(tiles, gemm.rows)),
         cycles=tiles * points * inputs * outputs // MULTIPLY_ADDS_PER_CYCLE,
         pieces_per_thread=choose(split_columns, 1, maximum(1, minimum(4, blocks // 2))),
-        then=fused_step(request),
+        followers=follower_steps(request),
     )
     saved = request.node.operations - 2 * tiles * points * inputs * outputs
     return replace(request.workload(label(kernel, x), step), saved_operations=saved)
