@@ -1,6 +1,7 @@
 """The affine map between stored integers and the real values they stand for."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,11 +47,16 @@ class Quantization:
 
     def scales(self, rank: int = 0) -> NDArray[np.float32]:
         """The scales, flat or shaped to broadcast against a tensor of this rank."""
-        return self._along_axis(np.array(self.scale, np.float32), rank)
+        return self._along_axis(self._arrays[0].copy(), rank)
 
     def zero_points(self, rank: int = 0) -> NDArray[np.int64]:
         """The zero points, shaped like `scales`."""
-        return self._along_axis(np.array(self.zero_point, np.int64), rank)
+        return self._along_axis(self._arrays[1].copy(), rank)
+
+    @cached_property
+    def _arrays(self) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+        """The two fields as arrays. Making them from a thousand numbers takes too long to do each time."""
+        return np.array(self.scale, np.float32), np.array(self.zero_point, np.int64)
 
     def _along_axis(self, values: NDArray[Any], rank: int) -> NDArray[Any]:
         return values if self.axis is None else values.reshape(-1, *[1] * (rank - 1 - self.axis))

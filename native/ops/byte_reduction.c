@@ -8,6 +8,10 @@ enum { COLUMNS = 256 };
 
 typedef enum { SUM, LARGEST, SMALLEST } operation;
 
+INLINE uint8_t flip_for(const armnb_reduction *layer, const operation op) {
+    return (layer->input.type == ARMNB_INT8 ? 0x80 : 0) ^ (op == SMALLEST ? 0xFF : 0);
+}
+
 INLINE uint32_t combine(uint32_t a, uint32_t b, const operation op) { return op == SUM ? a + b : a > b ? a : b; }
 
 INLINE uint32_t reduce_row(const uint8_t *row, size_t length, uint8_t flip, const operation op) {
@@ -42,11 +46,16 @@ INLINE void reduce_columns(uint32_t *restrict totals, const uint8_t *restrict fr
 }
 
 // `totals` has room to be filled up to whole vectors of bytes.
-INLINE void store_totals(uint8_t *to, uint32_t *totals, size_t count, const armnb_reduction *layer,
+INLINE void store_totals(uint8_t *restrict to, uint32_t *restrict totals, size_t count, const armnb_reduction *layer,
                          const operation op) {
     const armnb_format format = layer->output;
     const int32_t zero = layer->input.zero_point + (layer->input.type == ARMNB_INT8 ? 128 : 0);
     const float factor = layer->input.scale / format.scale / (float)layer->divisor;
+    if (op != SUM && factor == 1 && format.type == layer->input.type && format.zero_point == layer->input.zero_point) {
+        const uint8_t flip = flip_for(layer, op);
+        for (size_t i = 0; i < count; i++) to[i] = (uint8_t)totals[i] ^ flip;
+        return;
+    }
     memset(totals + count, 0, (round_up(count, sizeof(vu8)) - count) * sizeof *totals);
     for (size_t i = 0; i < count; i += sizeof(vu8)) {
         vf32 steps[4];
@@ -64,8 +73,7 @@ INLINE void store_totals(uint8_t *to, uint32_t *totals, size_t count, const armn
 INLINE void reduce(armnb_work *work, size_t begin, size_t end, const operation op) {
     const armnb_reduction *layer = work->params;
     const size_t length = layer->length, inner = layer->inner, blocks = divide_up(inner, COLUMNS);
-    const uint8_t *input = work->inputs[0],
-                  flip = (layer->input.type == ARMNB_INT8 ? 0x80 : 0) ^ (op == SMALLEST ? 0xFF : 0);
+    const uint8_t *input = work->inputs[0], flip = flip_for(layer, op);
     uint32_t totals[COLUMNS];
     for (; inner == 1 && begin < end; begin += COLUMNS) {
         const size_t count = min_size(COLUMNS, end - begin);

@@ -69,10 +69,12 @@ INLINE void map(float *out, const float *const operands[3], size_t count, const 
     }
 }
 
+typedef vf32 binary_function(vf32 x, vf32 y);
+
 // Quantized arithmetic in one loop, without the buffers in between. x is dense, and has the output's 8-bit type. So has
 // y, unless it comes as floats. `count` is a number of whole vectors of bytes.
 INLINE void map_bytes(uint8_t *out, const uint8_t *x, const void *y, size_t count, const armnb_elementwise *layer,
-                      vector_function *function, const armnb_type type, const bool y_is_float) {
+                      binary_function *function, const armnb_type type, const bool y_is_float) {
     const armnb_format of_x = layer->inputs[0], of_y = layer->inputs[1], format = layer->output;
     for (size_t first = 0; first < count; first += sizeof(vu8)) {
         vf32 steps[4];
@@ -82,7 +84,7 @@ INLINE void map_bytes(uint8_t *out, const uint8_t *x, const void *y, size_t coun
             const vf32 right = y_is_float
                                    ? vf32_load((const float *)y + i)
                                    : load_elements((const uint8_t *)y + i, LANES, type, of_y.zero_point) * of_y.scale;
-            steps[v] = function(left, right, right, 0, 0) / format.scale;
+            steps[v] = function(left, right) / format.scale;
         }
         const vu8 bytes = vu8_from_steps(steps, &format);
         memcpy(out + first, &bytes, sizeof bytes);
@@ -90,7 +92,7 @@ INLINE void map_bytes(uint8_t *out, const uint8_t *x, const void *y, size_t coun
 }
 
 // Returns where it has stopped: only whole vectors are done here.
-INLINE size_t in_bytes(armnb_work *work, size_t begin, size_t end, vector_function *function, const armnb_type type) {
+INLINE size_t in_bytes(armnb_work *work, size_t begin, size_t end, binary_function *function, const armnb_type type) {
     const armnb_elementwise *layer = work->params;
     const uint8_t *x = work->inputs[0], *y = work->inputs[1];
     uint8_t *out = work->output;
@@ -201,15 +203,20 @@ static float floor_modulo(float x, float y) {
 
 OPERATIONS(DEFINE)
 
-#define BYTE_OPERATIONS(X) X(add) X(sub) X(mul) X(maximum) X(minimum) X(sqdiff)
-#define DEFINE_ON_BYTES(name)                                                                        \
+// Quantized values are never NaN, which makes the largest and the smallest cheaper.
+#define BYTE_OPERATIONS(X)                                                                    \
+    X(add, x + y)                                                                             \
+    X(sub, x - y) X(mul, x *y) X(maximum, vf32_at_least(x, y)) X(minimum, vf32_at_most(x, y)) \
+        X(sqdiff, (x - y) * (x - y))
+#define DEFINE_ON_BYTES(name, expression)                                                            \
+    INLINE vf32 name##_finite(vf32 x, vf32 y) { return expression; }                                 \
     static void name##_on_bytes(armnb_work *work, size_t begin, size_t end) {                        \
         const bool is_signed = ((const armnb_elementwise *)work->params)->output.type == ARMNB_INT8; \
-        begin = is_signed ? in_bytes(work, begin, end, name##_vector, ARMNB_INT8)                    \
-                          : in_bytes(work, begin, end, name##_vector, ARMNB_UINT8);                  \
+        begin = is_signed ? in_bytes(work, begin, end, name##_finite, ARMNB_INT8)                    \
+                          : in_bytes(work, begin, end, name##_finite, ARMNB_UINT8);                  \
         name##_run(work, begin, end);                                                                \
     }
-#define LIST_ON_BYTES(name) KERNEL("byte_" #name, #name, .run = name##_on_bytes),
+#define LIST_ON_BYTES(name, expression) KERNEL("byte_" #name, #name, .run = name##_on_bytes),
 
 BYTE_OPERATIONS(DEFINE_ON_BYTES)
 

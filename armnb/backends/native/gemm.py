@@ -45,6 +45,8 @@ def fields_by_group(problem: Problem, tile: Kernel) -> list[dict[str, Any]]:
 
     def pack_groups() -> list[dict[str, Any]]:
         filters = Filters.of(problem.layer, request.node)
+        if groups == 1:
+            return [pack_filters(filters, tile, request.x)]
         parts = zip(*(np.split(array, groups) for array in vars(filters).values()), strict=True)
         return [pack_filters(Filters(*part), tile, request.x) for part in parts]
 

@@ -32,7 +32,9 @@ def pack_filters(filters: Filters, gemm: Kernel, x: Tensor) -> dict[str, Any]:
     """The fields of an `armnb_convolution` that hold the weights, in the order in which `gemm` reads them."""
 
     def by_column(values: Array, dtype: str, c_type: str = "char[]") -> Any:
-        return c_array(np.pad(values, (0, -len(values) % gemm.columns)).astype(dtype), c_type)
+        padded = np.zeros(len(values) + -len(values) % gemm.columns, dtype)
+        padded[: len(values)] = values
+        return c_array(padded, c_type)
 
     if x.quantization is None:
         return {"weights": ffi.from_buffer(panels(filters.weights, gemm)), "bias": by_column(filters.bias, "float32")}
@@ -62,10 +64,12 @@ def panels(weights: Array, gemm: Kernel) -> Array:
     if depth % gemm.group:
         weights = np.pad(weights, [(0, 0), (0, -depth % gemm.group)])
     full, rest = divmod(channels, gemm.columns)
-    shape = full + bool(rest), weights.shape[1] // gemm.group, gemm.columns, gemm.group
-    packed = packing_room(math.prod(shape) * weights.itemsize).view(weights.dtype).reshape(shape)
-    by_channel = packed.transpose(0, 2, 1, 3)
-    by_channel[:full] = weights[: channels - rest].reshape(full, *by_channel.shape[1:])
+    shape = full + bool(rest), weights.shape[1] // gemm.group, gemm.columns
+    packed = packing_room(math.prod(shape) * gemm.group * weights.itemsize)
+    # A group moves as one wider number, which numpy copies several times faster.
+    groups = weights if gemm.group == 1 else np.ascontiguousarray(weights).view(f"u{gemm.group * weights.itemsize}")
+    by_channel = packed.view(groups.dtype).reshape(shape).transpose(0, 2, 1)
+    by_channel[:full] = groups[: channels - rest].reshape(full, *by_channel.shape[1:])
     by_channel[full:] = 0
-    by_channel[full:, :rest] = weights[channels - rest :].reshape(rest, *by_channel.shape[2:])
-    return packed
+    by_channel[full:, :rest] = groups[channels - rest :]
+    return packed.view(weights.dtype).reshape(*shape, gemm.group)

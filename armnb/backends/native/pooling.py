@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from armnb.backends.base import Workload
-from armnb.backends.native.kernels import down_and_across, format_of, label, sweep_of, unsupported_encoding
+from armnb.backends.native.kernels import ONE_CELL, down_and_across, format_of, label, sweep_of, unsupported_encoding
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.weights import LARGEST_STEP
 from armnb.backends.steps import Step, Struct
@@ -45,6 +45,9 @@ def _works_on_bytes(layer: PoolingLayer, request: Request, sweeps: Sequence[Swee
 def pooling(layer: PoolingLayer, request: Request) -> Workload:
     image, output = request.x.sizes, request.output
     down, across = sweeps = down_and_across(layer.window(image).sweeps(image))
+    on_bytes = _works_on_bytes(layer, request, sweeps)
+    if on_bytes and (across.size, across.count) == (1, 1):  # a column lies in memory as a row does, which is faster
+        down, across = ONE_CELL, down
     params = {
         "input": format_of(request.x),
         "output": format_of(output, request.bounds),
@@ -54,7 +57,7 @@ def pooling(layer: PoolingLayer, request: Request) -> Workload:
         "count_padding": layer.padding_method == "IgnoreValue",
     }
     cycles = output.size * down.kernel * across.kernel // CELLS_PER_CYCLE
-    if _works_on_bytes(layer, request, sweeps):
+    if on_bytes:
         kernel, items, cycles = request.kernel("byte_pool_Max"), image[0] * down.count, cycles // 4
     else:
         kernel, items = request.kernel(f"pool_{layer.algorithm}"), output.size // image[-1]

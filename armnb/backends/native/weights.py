@@ -23,17 +23,17 @@ class Filters:
 
     @classmethod
     def of(cls, layer: WeightedLayer, node: Node) -> "Filters":
-        x, weights, *bias = node.inputs
+        _, weights, *bias = node.inputs
         assert weights.value is not None
         channels = weights.sizes[layer.output_axis]
         rows = np.moveaxis(weights.value, layer.output_axis, 0).reshape(channels, -1)
         biases = np.zeros(channels) if not bias or bias[0].value is None else bias[0].value
         if weights.quantization is None or node.output.quantization is None:
             return cls(rows.astype(np.float32, copy=False), biases.astype(np.float32), np.ones(channels, np.float32))
-        with np.errstate(over="ignore"):
-            multipliers = np.broadcast_to(sum_scales(x, weights) / node.output.quantization.scales(), channels)
-        zero_points = np.broadcast_to(weights.quantization.zero_points(), channels).astype(np.int16)
-        return cls(rows - zero_points[:, None], biases.astype(np.int64), multipliers)
+        steps, zero_points = rows.astype(np.int16), weights.quantization.zero_points()
+        if zero_points.any():
+            steps -= zero_points.astype(np.int16).reshape(-1, 1)
+        return cls(steps, biases.astype(np.int64), np.broadcast_to(_multipliers(node), channels))
 
 
 def unsupported_weights(layer: WeightedLayer, node: Node, sum_limit: int) -> str | None:
@@ -47,11 +47,22 @@ def unsupported_weights(layer: WeightedLayer, node: Node, sum_limit: int) -> str
         return None
     if constants[0].dtype.itemsize > 1:
         return f"it takes 8-bit weights, not {constants[0].dtype}"
-    filters = Filters.of(layer, node)
-    largest_sums = LARGEST_STEP * np.abs(filters.weights).sum(axis=1, dtype=np.float64)  # before the bias
-    if largest_sums.max() >= sum_limit or (largest_sums + np.abs(filters.bias * 1.0)).max() >= 2**31:
-        return "its sums could overflow with these weights and bias"
-    return None if np.isfinite(filters.multipliers).all() else "the ratio of the scales overflows float32"
+    weights, *bias = constants
+    largest_bias = float(np.abs(np.asarray(bias[0].value, np.float64)).max()) if bias else 0
+    largest_sum = LARGEST_STEP**2 * (weights.size // weights.sizes[layer.output_axis])
+    if largest_sum >= sum_limit or largest_sum + largest_bias >= 2**31:  # only then do the real weights matter
+        filters = Filters.of(layer, node)
+        largest_sums = LARGEST_STEP * np.abs(filters.weights).sum(axis=1, dtype=np.float64)  # before the bias
+        if largest_sums.max() >= sum_limit or (largest_sums + np.abs(filters.bias * 1.0)).max() >= 2**31:
+            return "its sums could overflow with these weights and bias"
+    return None if np.isfinite(_multipliers(node)).all() else "the ratio of the scales overflows float32"
+
+
+def _multipliers(node: Node) -> Array:
+    """Return what takes a quantized layer's sums to its output's steps."""
+    assert node.output.quantization
+    with np.errstate(over="ignore"):
+        return sum_scales(*node.inputs[:2]) / node.output.quantization.scales()
 
 
 def is_depthwise(layer: Layer, node: Node) -> bool:

@@ -14,6 +14,7 @@ import tflite
 from armnb.errors import FileError, UnsupportedError, blaming
 from armnb.formats.external import read_external
 from armnb.formats.tflite import newer_schema
+from armnb.formats.tflite.quick_table import QuickTable, quick
 from armnb.formats.tflite.sparse import densify
 from armnb.graph import Array, Quantization, TensorInfo, dtypes, shapes
 from armnb.graph.limits import require_count, require_tensor, spend
@@ -61,7 +62,8 @@ def _integers(table: Any, name: str) -> tuple[int, ...]:
 
 
 def _type_name(tensor: Any) -> str:
-    return TENSOR_TYPES.get(tensor.Type(), f"type {tensor.Type()}").lower()
+    number = tensor.Type()
+    return TENSOR_TYPES.get(number, f"type {number}").lower()
 
 
 def _text(raw: bytes | None) -> str:
@@ -100,11 +102,11 @@ class Operator:
         else:
             table = self.table.BuiltinOptions() if OPTIONS.get(self.table.BuiltinOptionsType()) == kind else None
         if table is not None:
-            newer_schema.refuse_unknown_fields(table, kind)
+            newer_schema.refuse_unknown_fields(QuickTable(table.Bytes, table.Pos), kind)
             options.Init(table.Bytes, table.Pos)
         else:
             options.Init(struct.pack("<HHi", 4, 4, 4), 4)  # a vtable without fields, and a table that uses it
-        return options
+        return quick(options)
 
 
 @dataclass
@@ -121,17 +123,19 @@ class File:
     def __init__(self, content: bytes, path: Path, subgraph: str | int = 0, shared: _Shared | None = None) -> None:
         self._content, self._path, self._shared = content, path, shared or _Shared()
         self._infos: dict[int, TensorInfo] = {}
-        self._model = tflite.Model.GetRootAs(content)
+        self._values: dict[int, Array | None] = {}
+        self._model = quick(tflite.Model.GetRootAs(content))
         if self._model.Version() != 3:
             raise UnsupportedError(f"its schema version is {self._model.Version()}, and armnb reads version 3")
         self._signatures = [self._model.SignatureDefs(i) for i in range(self._model.SignatureDefsLength())]
         self.number = subgraph if isinstance(subgraph, int) else self._subgraph_of(subgraph)
         if not 0 <= self.number < self._model.SubgraphsLength():
             raise FileError(f"it holds no graph{f' number {self.number}' if self.number else ''}")
-        self._graph = self._model.Subgraphs(self.number)
+        self._graph = quick(self._model.Subgraphs(self.number))
         self._codes = [self._code(self._model.OperatorCodes(i)) for i in range(self._model.OperatorCodesLength())]
         self.inputs, self.outputs = _integers(self._graph, "Inputs"), _integers(self._graph, "Outputs")
-        self.tensor_names = [_text(self._graph.Tensors(i).Name()) for i in range(self._graph.TensorsLength())]
+        self._tensors = [quick(self._graph.Tensors(i)) for i in range(self._graph.TensorsLength())]
+        self.tensor_names = [_text(tensor.Name()) for tensor in self._tensors]
         self.operators = self._operators(self._graph)
         used = {*self.inputs, *self.outputs}
         for operator in self.operators:
@@ -190,8 +194,13 @@ class File:
             self._infos[index] = self._read_info(index)
         return self._infos[index]
 
+    def _tensor(self, index: int) -> Any:
+        if not 0 <= index < len(self._tensors):
+            raise FileError(f"it refers to tensor {index}, but has {len(self._tensors)}")
+        return self._tensors[index]
+
     def _read_info(self, index: int) -> TensorInfo:
-        tensor = self._graph.Tensors(index)
+        tensor = self._tensor(index)
         shape, signature = _integers(tensor, "Shape"), _integers(tensor, "ShapeSignature")
         with blaming(f"tensor {self.tensor_names[index]!r}"):
             dtype = self._dtype(tensor)
@@ -202,11 +211,11 @@ class File:
 
     def saved_shape(self, index: int) -> tuple[int, ...]:
         """The shape that the tensor had when the file was written, free dimensions included."""
-        return _integers(self._graph.Tensors(index), "Shape")
+        return _integers(self._tensor(index), "Shape")
 
     def sum_quantization(self, index: int) -> tuple[float, int]:
         """Return the scale and zero point of an int32 tensor, which `info` leaves out."""
-        table = self._graph.Tensors(index).Quantization()
+        table = self._tensor(index).Quantization()
         if table is None or table.ScaleLength() != 1 or not table.Scale(0) > 0:
             raise UnsupportedError(f"tensor {self.tensor_names[index]!r} needs one positive scale")
         return table.Scale(0), table.ZeroPoint(0) if table.ZeroPointLength() else 0
@@ -214,7 +223,7 @@ class File:
     def zero_scale_hint(self, operator: Operator) -> str:
         """A scale of 0 is how some converters write that there is none, so it shows only when one is missed."""
         for index in (index for index in (*operator.inputs, *operator.outputs) if index != OPTIONAL):
-            tensor = self._graph.Tensors(index)
+            tensor = self._tensor(index)
             table, name = tensor.Quantization(), TENSOR_TYPES.get(tensor.Type(), "").lower()
             if name in dtypes.QUANTIZABLE and table and table.ScaleLength() and not table.ScaleAsNumpy().any():
                 return f", whose tensor {self.tensor_names[index]!r} has a scale of 0"
@@ -222,7 +231,7 @@ class File:
 
     def narrow_range(self, index: int) -> tuple[int, int] | None:
         """Return the lowest and highest value of a tensor whose integers have fewer than 8 bits."""
-        if (narrow := NARROW_TYPES.get(_type_name(self._graph.Tensors(index)))) is None:
+        if (narrow := NARROW_TYPES.get(_type_name(self._tensor(index)))) is None:
             return None
         dtype, bits = narrow
         lowest = -(2 ** (bits - 1)) if dtype == "int8" else 0
@@ -230,14 +239,19 @@ class File:
 
     def block_details(self, index: int) -> tuple[int, int, int] | None:
         """For a blockwise tensor, return the tensors of its scales and of its zero points, and its block size."""
-        return newer_schema.block_details(self._graph.Tensors(index).Quantization())
+        return newer_schema.block_details(self._tensor(index).Quantization())
 
     def is_variable(self, index: int) -> bool:
-        return self._graph.Tensors(index).IsVariable()
+        return self._tensor(index).IsVariable()
 
     def value(self, index: int) -> Array | None:
         """A constant tensor's data, or None for any other tensor."""
-        tensor = self._graph.Tensors(index)
+        if index not in self._values:
+            self._values[index] = self._read_value(index)
+        return self._values[index]
+
+    def _read_value(self, index: int) -> Array | None:
+        tensor = self._tensor(index)
         data, shape = self._data(tensor), _integers(tensor, "Shape")
         with blaming(f"tensor {self.tensor_names[index]!r}"):
             if tensor.Sparsity() is not None:
@@ -258,7 +272,7 @@ class File:
             return read_external(self._path, *place)
         if tensor.Buffer() >= max(1, self._model.BuffersLength()):
             raise FileError(f"it refers to buffer {tensor.Buffer()}, but has {self._model.BuffersLength()}")
-        buffer = self._model.Buffers(tensor.Buffer()) if self._model.BuffersLength() else None
+        buffer = quick(self._model.Buffers(tensor.Buffer())) if self._model.BuffersLength() else None
         if buffer and buffer.Offset() > 1:  # large models keep their data behind the flatbuffer
             return np.frombuffer(self._content, np.uint8, buffer.Size(), buffer.Offset())
         return buffer.DataAsNumpy() if buffer and buffer.DataLength() else np.empty(0, np.uint8)
@@ -272,7 +286,7 @@ class File:
 
     @staticmethod
     def _quantization(tensor: Any, dtype: dtypes.DType, rank: int) -> Quantization | None:
-        table = tensor.Quantization()
+        table = quick(tensor.Quantization())
         # A bias's scale follows from its layer's other operands, whatever the file says.
         if table is None or dtype.name not in dtypes.QUANTIZABLE:
             return None
@@ -284,7 +298,7 @@ class File:
             return None
         spend(2 * PYTHON_NUMBER * table.ScaleAsNumpy().size, "its scales")
         axis = table.QuantizedDimension() if rank > 1 else 0
-        return Quantization(table.ScaleAsNumpy(), _integers(table, "ZeroPoint") or 0, axis)
+        return Quantization(table.ScaleAsNumpy(), table.ZeroPointAsNumpy() if table.ZeroPointLength() else 0, axis)
 
     @staticmethod
     def _code(table: Any) -> str:
@@ -299,5 +313,5 @@ class File:
             Operator(
                 index, self._codes[table.OpcodeIndex()], _integers(table, "Inputs"), _integers(table, "Outputs"), table
             )
-            for index, table in enumerate(map(graph.Operators, range(graph.OperatorsLength())))
+            for index, table in enumerate(map(quick, map(graph.Operators, range(graph.OperatorsLength()))))
         ]

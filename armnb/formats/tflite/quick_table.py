@@ -1,0 +1,45 @@
+"""A flatbuffer table that reads its fields several times faster than the library's, which checks each number's type."""
+
+from struct import Struct
+from typing import Any, TypeVar
+
+from flatbuffers.table import Table
+
+Generated = TypeVar("Generated")
+signed, unsigned, short = (Struct(code).unpack_from for code in ("<i", "<I", "<H"))
+
+
+class QuickTable(Table):
+    """It replaces the methods that the generated classes call for every field. Their names are the library's."""
+
+    __slots__ = "_vtable", "_vtable_size"
+
+    def __init__(self, content: bytes, position: int) -> None:
+        self.Bytes, self.Pos = content, position
+        self._vtable = position - signed(content, position)[0]
+        if self._vtable < 0:
+            raise ValueError("a table's list of fields lies before the file")
+        self._vtable_size = short(content, self._vtable)[0]
+
+    def Offset(self, slot: int) -> int:
+        return short(self.Bytes, self._vtable + slot)[0] if slot < self._vtable_size else 0
+
+    def Get(self, flags: Any, offset: int) -> Any:
+        return flags.packer_type.unpack_from(self.Bytes, offset)[0]
+
+    def Indirect(self, offset: int) -> int:
+        return offset + unsigned(self.Bytes, offset)[0]
+
+    def Vector(self, offset: int) -> int:
+        return self.Indirect(self.Pos + offset) + 4
+
+    def VectorLen(self, offset: int) -> int:
+        return unsigned(self.Bytes, self.Indirect(self.Pos + offset))[0]
+
+
+def quick(generated: Generated) -> Generated:
+    """Give an object of a generated class a QuickTable, and return the object. None stays None."""
+    table: Any = generated
+    if table is not None:
+        table._tab = QuickTable(table._tab.Bytes, table._tab.Pos)
+    return generated
