@@ -15,23 +15,16 @@ sys.path.append(str(TESTS))  # the peers, and the rule by which outputs agree, a
 BLOCK_SECONDS = 0.12
 SETTLE_SECONDS = 0.06  # lets the other engine's spinning threads fall asleep
 LOAD = """
-import importlib, sys, time
-from support import peer
+import sys, time
+sys.path.append(sys.path[-1] + "/support")  # as a part of its package, it would import armnb
+import peer
 path, is_ours = sys.argv[1], sys.argv[2] == "armnb"
-for module in sys.argv[3:]:
-    importlib.import_module(module)
-import armnb
-before = peer.resident_bytes()
-start = time.perf_counter()
+before, start = peer.resident_bytes(), time.perf_counter()
+if is_ours:
+    import armnb
 engine = armnb.compile(armnb.load(path), threads=1) if is_ours else peer.peer(path)
 print(time.perf_counter() - start, peer.resident_bytes(peak=True) - before)
 """
-IMPORTS = {
-    (".onnx", "armnb"): ["armnb.formats.onnx", "armnb.runtime"],
-    (".tflite", "armnb"): ["armnb.formats.tflite", "armnb.runtime"],
-    (".onnx", "peer"): ["onnxruntime"],
-    (".tflite", "peer"): ["ai_edge_litert.interpreter"],
-}
 
 
 def median_seconds(call: Callable[[], object]) -> float:
@@ -59,8 +52,8 @@ def in_fresh_process(code: str, *arguments: object) -> list[float]:
 
 
 def load_cost(path: Path, engine: str) -> list[float]:
-    """The seconds and the peak bytes that it takes to get a file ready to run, imports aside."""
-    return in_fresh_process(LOAD, path, engine, *IMPORTS[path.suffix.lower(), engine])
+    """The seconds and the peak bytes that it takes to get a file ready to run, with all imports but numpy's."""
+    return in_fresh_process(LOAD, path, engine)
 
 
 def executed_operations(model: armnb.Model) -> int:

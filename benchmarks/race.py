@@ -10,44 +10,49 @@ import statistics
 import sys
 from pathlib import Path
 
-from measuring import executed_operations, in_turns, load_cost, median_seconds
+from measuring import in_turns, load_cost, median_seconds
+from peers import Run, fastest, openvino
 
 import armnb
 from armnb.backends.native.peak import peak_flops
-from support.peer import Judge, peer
+from support.peer import Judge
 
 SUFFIXES = (".onnx", ".tflite")
-MARKED = re.compile(r"(?<=<!-- race -->\n).*(?=<!-- end of race -->)", re.DOTALL)
 
 
-def race(path: Path, judge: Judge, threads: int, rounds: int) -> tuple[float, float, float]:
-    """armnb's median time in seconds, its ratio to the peer's, and its share of these cores' float peak."""
-    model, theirs, feed = (
-        armnb.compile(armnb.load(path), threads=threads),
-        peer(path, threads=threads)[1],
-        judge.feeds[0],
-    )
-    if problem := judge.disagreement(model.run):
-        raise armnb.Error(problem)
-    seconds, ratio = in_turns(
+def timed_against(model: armnb.Model, theirs: Run, feed: dict, rounds: int) -> tuple[float, float]:
+    """Return armnb's median time in seconds, and its ratio to the other engine's."""
+    return in_turns(
         lambda: median_seconds(lambda: model.run(feed)), lambda: median_seconds(lambda: theirs(feed)), rounds
     )
-    return seconds, ratio, executed_operations(model) / seconds / (threads * peak_flops())
+
+
+def against_openvino(path: Path, model: armnb.Model, judge: Judge, rounds: int) -> str:
+    """Return the ratio, or nothing if OpenVINO is not installed, refuses the file, or gives other answers."""
+    try:
+        theirs = openvino(path, model.threads, judge.feeds[0])
+        if judge.disagreement(theirs):
+            return ""
+    except (ImportError, RuntimeError):
+        return ""
+    return f"{timed_against(model, theirs, judge.feeds[0], rounds)[1]:.2f}"
 
 
 def row(path: Path, thread_counts: list[int], rounds: int) -> tuple[list[str], list[float]]:
-    armnb.load(path)
-    judge = Judge(path)
-    results = [race(path, judge, threads, rounds) for threads in thread_counts]
-    cells = [text for seconds, ratio, _ in results for text in (f"{seconds * 1e3:.3g}", f"{ratio:.2f}")]
-    loads = [[load_cost(path, engine) for engine in ("armnb", "peer")] for _ in range(3)]
-    ours, theirs = ([statistics.median(turn[side][i] for turn in loads) for i in range(2)] for side in range(2))
+    net, judge = armnb.load(path), Judge(path)
+    models = [armnb.compile(net, threads=threads) for threads in thread_counts]
+    for model in models:
+        if problem := judge.disagreement(model.run):
+            raise armnb.Error(problem)
+    results = [timed_against(model, fastest(path, model.threads), judge.feeds[0], rounds) for model in models]
+    cells = [text for seconds, ratio in results for text in (f"{seconds * 1e3:.3g}", f"{ratio:.2f}")]
+    ours, theirs = (load_cost(path, engine) for engine in ("armnb", "peer"))
     cells += [
-        f"{results[0][2]:.0%}",
+        against_openvino(path, models[0], judge, rounds),
         f"{ours[0] * 1e3:.0f} / {theirs[0] * 1e3:.0f}",
         f"{ours[1] / 1e6:.0f} / {theirs[1] / 1e6:.0f}",
     ]
-    return cells, [ratio for _, ratio, _ in results]
+    return cells, [ratio for _, ratio in results]
 
 
 def main() -> int:
@@ -55,7 +60,8 @@ def main() -> int:
     parser.add_argument("models", nargs="+", type=Path, help="files, or folders of them")
     parser.add_argument("--threads", nargs="+", type=int, default=[1, 2])
     parser.add_argument("--rounds", type=int, default=11)
-    parser.add_argument("--write", type=Path, metavar="PAGE", help="also put the table between this page's race marks")
+    parser.add_argument("--write", type=Path, metavar="PAGE", help="also put the table between this page's marks")
+    parser.add_argument("--mark", default="race", help="the name in those marks (default: %(default)s)")
     arguments = parser.parse_args()
     found = (file for path in arguments.models for file in (sorted(path.iterdir()) if path.is_dir() else [path]))
     if not (paths := [path for path in found if path.suffix.lower() in SUFFIXES]):
@@ -69,7 +75,7 @@ def main() -> int:
 
     say(f"{armnb.cpu().name}, {armnb.cpu().isa}; one core's float peak is {peak_flops() / 1e9:.0f} GFLOP/s.\n")
     heads = [text for threads in arguments.threads for text in (f"ms, threads={threads}", "ratio")]
-    heads += ["of peak", "load ms, ours / peer's", "load MB, ours / peer's"]
+    heads += [f"over OpenVINO, threads={arguments.threads[0]}", "load ms, ours / peer's", "load MB, ours / peer's"]
     say("Model", *heads)
     say("---", *["--:"] * len(heads))
     finished = []
@@ -83,8 +89,9 @@ def main() -> int:
     means = map(statistics.geometric_mean, zip(*finished, strict=True))
     say("**Geometric mean**", *(text for mean in means for text in ("", f"**{mean:.2f}**")), "", "", "")
     if page := arguments.write:
+        marked = re.compile(rf"(?<=<!-- {arguments.mark} -->\n).*?(?=<!-- end of {arguments.mark} -->)", re.DOTALL)
         page.write_text(
-            MARKED.sub(lambda _: "\n".join(lines) + "\n", page.read_text(encoding="utf-8")), encoding="utf-8"
+            marked.sub(lambda _: "\n".join(lines) + "\n", page.read_text(encoding="utf-8")), encoding="utf-8"
         )
     return int(len(finished) < len(paths))
 

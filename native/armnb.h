@@ -343,10 +343,9 @@ typedef struct {
     int is_float;
 } armnb_non_zero;
 
-// CumSum along the middle axis of [outer, length, inner]. Items: the outer indices.
+// CumSum of int32 or int64 along the middle axis of [outer, length, inner]. Items: the outer indices.
 typedef struct {
-    size_t length, inner;
-    armnb_type type;
+    size_t length, inner, element_size;
     int exclusive, reverse;
 } armnb_cumulative;
 

@@ -24,7 +24,7 @@ def test_profile_says_why_a_layer_fell_back(tmp_path, capsys):
     file = small_model()
     file.result("CUMSUM", [file.graph.outputs[0], file.constant(1)])
     main(["profile", str(file.save(tmp_path)), "--by", "backend"])
-    assert capsys.readouterr().out.endswith("cumsum_3 ran on CpuRef. CpuAcc: it has no kernel for CumSum\n")
+    assert capsys.readouterr().out.endswith("cumsum_3 ran on CpuRef. CpuAcc: it has no kernel for CumSum in float32\n")
 
 
 @pytest.mark.parametrize(

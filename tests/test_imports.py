@@ -31,7 +31,7 @@ def imports(node, function=None):
     if isinstance(node, ast.Import):
         yield from ((name.name, function) for name in node.names if name.name.split(".")[0] == "armnb")
     elif isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "armnb":
-        for name in node.names:
+        for name in (name for name in node.names if name.name != "__version__"):
             is_module = file_of(f"{node.module}.{name.name}") in MODULES
             yield f"{node.module}.{name.name}" if is_module else node.module, function
     for child in ast.iter_child_nodes(node):

@@ -39,12 +39,12 @@ def unregister(name: str) -> None:
 
 
 def registered(name: str) -> Backend | None:
-    """The backend that was registered under this name."""
+    """Return the backend that was registered under this name."""
     return _registered.get(name)
 
 
 def as_backends(specs: Any) -> list[Backend]:
-    """The backends for one name, instance or class, or for a list of them."""
+    """Return the backends for one name, instance or class, or for a list of them."""
     if not (backends := [_as_backend(spec) for spec in checks.items(specs)]):
         raise Error("backends is empty; use for example ['CpuAcc', 'CpuRef']")
     return backends

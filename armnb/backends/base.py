@@ -106,28 +106,31 @@ class Backend(ABC):
 
     @abstractmethod
     def declines(self, node: Node) -> str | None:
-        """Why this backend cannot run the layer, or None if it can."""
+        """Return why this backend cannot run the layer, or None if it can."""
 
     def fuses(self, nodes: Sequence[Node], follower: Node) -> bool:
-        """Whether `follower`, the only reader of the last of `nodes`, can join them in one workload."""
+        """Return whether `follower`, the only reader of the last of `nodes`, can join those layers in one workload."""
         return False
 
     def fusion(self, nodes: Sequence[Node], follower: Node) -> Fusion:
-        """The kind of fusion by which `follower` joins `nodes`, once `fuses` has said that it can."""
+        """Return the kind of fusion by which `follower` joins `nodes`, once `fuses` has said that it can."""
         return Fusion("fuse_activation")
 
     def compute(self, node: Node, *operands: Array) -> Any:
-        """The layer's output, or a tuple of them. Operands and results are as stored: quantized ones are integers."""
+        """Return the layer's output, or a tuple of them.
+
+        Operands and results are as stored: quantized ones are integers.
+        """
         raise Error(f"backend {self.name} needs a method compute(self, node, *operands)")
 
     def workload(self, nodes: Sequence[Node], cache: WeightStore) -> Workload:
-        """The workload for a layer that it did not decline, and those that it fused with it."""
+        """Return the workload for a layer that it did not decline, and those that it fused with it."""
         if len(nodes) > 1:
             raise Error(f"backend {self.name} fuses layers, so it needs a method workload(self, nodes, cache)")
         return Workload((nodes[0],), "python", nodes[0].inputs, function=partial(self._call, nodes[0]))
 
     def forced_workload(self, nodes: Sequence[Node], cache: WeightStore, kernel: str) -> Workload:
-        """The same with the kernel that the user asked for, or an error that says why that cannot be."""
+        """Return the workload with the kernel that the user asked for, or raise an error that says why not."""
         raise Error(f"it runs on {self.name}, which has no choice of kernels")
 
     def _call(self, node: Node, arrays: Sequence[Array]) -> list[Array]:
@@ -138,7 +141,7 @@ class Backend(ABC):
 
 
 def as_results(node: Node, returned: Any) -> list[Array]:
-    """What a Python function returned for a layer, as one array for each output."""
+    """Return what a Python function returned for a layer, as one array for each output."""
     results = list(returned) if isinstance(returned, list | tuple) else [returned]
     if len(results) != len(node.outputs) or any(result is None for result in results):
         raise Error(f"the function must return {len(node.outputs)} array(s), not {type(returned).__name__}")
@@ -146,7 +149,10 @@ def as_results(node: Node, returned: Any) -> list[Array]:
 
 
 def checked_results(node: Node, returned: Any) -> list[Array]:
-    """The same, held to the layer's shape rule: storing them would otherwise broadcast or truncate unseen."""
+    """Return what `as_results` does, after checking the shapes.
+
+    Storing a wrong shape would silently broadcast or truncate it.
+    """
     with blaming(node):
         results = as_results(node, returned)
         for tensor, result in zip(node.outputs, results, strict=True):
@@ -156,5 +162,5 @@ def checked_results(node: Node, returned: Any) -> list[Array]:
 
 
 def entry_for(layer: Layer, table: dict[type[Layer], Entry]) -> Entry | None:
-    """The table's entry for the layer's class or its nearest base class."""
+    """Return the table's entry for the layer's class or its nearest base class."""
     return next((table[base] for base in type(layer).__mro__ if base in table), None)

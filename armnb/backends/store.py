@@ -45,7 +45,10 @@ class WeightStore(dict[Hashable, Any]):
 
 
 def _hold_the_same(old: Sequence[Tensor], new: Sequence[Tensor]) -> bool:
-    """Passes make their folded constants anew for each program, and those that follow from shapes can differ."""
+    """Return whether two layers have equal constants.
+
+    Passes fold constants anew for each program, and those that follow from shapes can differ.
+    """
 
     def is_same(a: Tensor, b: Tensor) -> bool:
         return a.value is b.value or np.array_equal(np.asarray(a.value), np.asarray(b.value))

@@ -43,7 +43,8 @@ class Attention(Layer):
 
     If `causal`, a query sees no key after its own position. A `window` hides the keys that lie that many positions or
     more before it. A `softcap` c makes each score c * tanh(score / c), before the mask. A query that sees no key gives
-    NaN, or 0 with `nan_to_zero`.
+    NaN, or 0 with `nan_to_zero`. A backend need not read the values that `causal` or `window` hide, so a NaN among
+    those values may or may not reach the result.
     """
 
     scale: float | None = None

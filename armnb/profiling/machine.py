@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-import armnb
+from armnb import __version__
 from armnb.backends.native import peak
 from armnb.backends.native.cpu import allowed_cores, available_isas, cpu
 from armnb.graph import Array
@@ -73,7 +73,7 @@ def this_machine(cores: Sequence[int] = (), measure_again: bool = False) -> Mach
     float_gops, quantized_gops, four_bit_gops, *rates = _limits[key].tolist()
     reading = tuple((size, max(rates[position:])) for position, size in enumerate(READ_SIZES))
     system = f"{platform.system()} {platform.release()} {platform.machine()}"
-    described = platform.node(), own.name, own.isa, cpu().cores, own.caches, system, armnb.__version__
+    described = platform.node(), own.name, own.isa, cpu().cores, own.caches, system, __version__
     return Machine(*described, float_gops, quantized_gops, reading, four_bit_gops)
 
 

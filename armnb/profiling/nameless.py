@@ -20,7 +20,7 @@ OPERATOR = re.compile(r"operator (\d+)")
 KINDS = {
     "normalization": "LayerNormalization SkipLayerNormalization SimplifiedLayerNormalization "
     "SkipSimplifiedLayerNormalization",
-    "product": "Gemm FusedGemm FusedMatMul FullyConnected BatchMatMul",
+    "product": "Gemm FusedGemm FusedMatMul FullyConnected QuantizedFullyConnected BatchMatMul Attention",
     "convolution": "FusedConv Convolution1d Convolution2d Convolution3d DepthwiseConvolution2d",
 }
 KIND_OF = {name: kind for kind, names in KINDS.items() for name in names.split()}

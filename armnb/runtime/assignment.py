@@ -64,7 +64,10 @@ def forced_kernel(node: Node, options: Options) -> str | None:
 
 
 def matches(node: Node, pattern: str) -> bool:
-    """Whether a pattern such as "conv*" names the layer. What an importer added to serve a layer is never meant."""
+    """Return whether a pattern such as "conv*" names the layer.
+
+    What an importer added to serve a layer is never meant.
+    """
     if isinstance(node.layer, Input | Constant | Output) or (node.origin and node.origin.part_of):
         return False
     return node.name == pattern or fnmatchcase(node.name, pattern)

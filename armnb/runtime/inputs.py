@@ -14,6 +14,8 @@ Inputs = Mapping[str, Any] | Sequence[Any] | Any
 
 
 class InputReader:
+    """Checks what a caller gives as a network's inputs, and converts it to arrays."""
+
     def __init__(self, net: Network) -> None:
         self.tensors = net.inputs
         self._names = [tensor.name for tensor in self.tensors]
@@ -25,7 +27,7 @@ class InputReader:
         } | {name: position for position, name in enumerate(self._names)}
 
     def read(self, inputs: Inputs) -> list[Array]:
-        """Contiguous arrays of the right types, in order. Those that already are so are not copied."""
+        """Return contiguous arrays of the right types, in order. An array that already is one is not copied."""
         return list(map(_convert, self.tensors, self._in_order(inputs)))
 
     def _in_order(self, inputs: Inputs) -> list[Any]:

@@ -111,20 +111,23 @@ class Model:
                 self.plan()
 
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
-        """The outputs by name, for a mapping by name, a list in order, or one array. They are yours to keep."""
+        """Run the model, and return its outputs by name.
+
+        Give a mapping by name, a list in order, or one array. No later call changes the results.
+        """
         outputs = self._timed_call(inputs) if self._logs else self._call(inputs, None)
         if len(outputs) == 1 and not self._aliases:  # a small model's whole run takes a few microseconds
             return {self._output_names[0]: outputs[0]}
         return named(zip(self._output_names, outputs), self._aliases)  # noqa: B905 (the keyword is slow)
 
     def __call__(self, *inputs: Any) -> Any:
-        """The output array, or a tuple of them, for the inputs in order."""
+        """Run the model on the inputs in order, and return the output array, or a tuple of several."""
         given = inputs[0] if len(inputs) == 1 and self._holds_all(inputs[0]) else inputs
         outputs = self._timed_call(given) if self._logs else self._call(given, None)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
     def inspect(self, inputs: Inputs = ()) -> dict[str, Array]:
-        """Every tensor that the plan computes, by its own name or its layer's, in the file's own layout.
+        """Return every tensor that the plan computes, by its own name or its layer's, in the file's own layout.
 
         Tensors inside a fused workload never exist; compile with `optimize=False` to see those too.
         """
@@ -133,7 +136,9 @@ class Model:
         return named(((inner.name, inner.value) for inner in found), by_layer | self._aliases, NOT_COMPUTED)
 
     def inner_tensors(self, inputs: Inputs = ()) -> list[Inner]:
-        """The same as `inspect`, in running order, and each with the layers and the backend that computed it."""
+        """Return the tensors that `inspect` gives in running order, each with the layers and the backend that computed
+        it.
+        """
         token = self._token
         return self._planner.inner_tensors(self._with_present_state(inputs), token)
 
@@ -143,7 +148,7 @@ class Model:
             self._state.reset()
 
     def cancel(self) -> None:
-        """From another thread: make the calls now running raise `armnb.Cancelled` after their current workload."""
+        """Make the calls that are running in other threads raise `armnb.Cancelled`, after their current workload."""
         token, self._token = self._token, ffi.new("int *")
         lib.armnb_cancel(token)
 
@@ -163,7 +168,7 @@ class Model:
         return self._latest.program if self._latest else self._planner.general or self.plan().program
 
     def plan(self, inputs: Inputs | None = None, sizes: Sizes | None = None) -> Plan:
-        """The sizes, offsets and threads for these inputs, or for these `sizes`, or else for the latest run."""
+        """Return the sizes, offsets and threads for these inputs, or for these `sizes`, or else for the latest run."""
         if inputs is not None:
             _require_no_sizes(sizes)
             input_shapes = tuple(array.shape for array in self._reader.read(inputs))
@@ -215,13 +220,19 @@ class Model:
         return record(self, rehearse, inputs, runs, warmup)
 
     def record(self, warmup: int = 0) -> "Recording":
-        """For `with model.record() as recording:`. Calls in the block, from any thread, make `recording.profile`."""
+        """Return a context for `with model.record() as recording:`.
+
+        Calls in the block, from any thread, make `recording.profile`.
+        """
         from armnb.profiling.record import Recording
 
         return Recording(self, warmup)
 
     def rehearsal(self, inputs: Inputs) -> Callable[[Log | None], None]:
-        """A function that runs these inputs once, and leaves the state as it is. If given a log, it adds the call."""
+        """Return a function that runs these inputs once, and leaves the state as it is.
+
+        If given a log, it adds the call.
+        """
         token, arrays = self._token, self._with_present_state(inputs)
         sizes = self.plan().sizes
 
@@ -236,7 +247,7 @@ class Model:
 
     @contextmanager
     def logging(self, log: Log) -> Iterator[None]:
-        """A context in which every call, from any thread, is timed and added to the log."""
+        """Return a context in which every call, from any thread, is timed and added to the log."""
         with _changing_logs:
             self._logs += (log,)
         try:
@@ -248,7 +259,10 @@ class Model:
     def trace(
         self, log: Sequence[Call], warmup: int, conditions: "Conditions | None", inputs: Inputs | None = None
     ) -> "Trace":
-        """The tables of a log's calls. If all had the same `inputs`, those are searched for subnormal numbers."""
+        """Return the tables of a log's calls.
+
+        If all calls had the same `inputs`, those inputs are searched for subnormal numbers.
+        """
         from armnb.profiling.log import read_log
 
         return read_log(self, log, warmup, conditions, None if inputs is None else self._reader.read(inputs))
@@ -256,7 +270,10 @@ class Model:
     # ---- Copying ----
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy is compiled anew, for the CPU that it arrives on, and starts from this model's present state."""
+        """Pickle the model as its network and options.
+
+        A copy is compiled for the CPU that it arrives on, and starts from this model's present state.
+        """
         options = self._options
         threads = options.threads if self._has_own_threads else None
         choices = list(options.backends), threads, options.optimize, sorted(options.skip), options.cores or None
@@ -314,7 +331,7 @@ class Model:
         return [*arrays, *self._state.values().values()] if self._state else arrays
 
     def _holds_all(self, value: Any) -> bool:
-        """Whether a call's only argument is a collection of inputs, as `run` takes, and not one input's values."""
+        """Return whether a call's only argument holds all inputs, as for `run`, and not one input's values."""
         if isinstance(value, list | tuple):
             tensors = self._reader.tensors
             return len(tensors) != 1 or (len(value) == 1 and getattr(value[0], "ndim", None) == tensors[0].rank)

@@ -38,7 +38,7 @@ class Options:
         return cls(tuple(as_backends(backends)), count, optimize, pipeline.pass_names(skip), pinned, dict(kernels))
 
     def runs_pass(self, name: str) -> bool:
-        """Whether the pass of this name is turned on."""
+        """Return whether the pass of this name is turned on."""
         return self.optimize and name not in self.skip
 
 

@@ -38,6 +38,7 @@ class Arrays(dict[str, Array]):
 
 
 def named(arrays: Iterable[tuple[str, Array]], aliases: Mapping[str, str], hint: str = "") -> dict[str, Array]:
+    """Return results by name, which can also be looked up by their aliases."""
     return Arrays.of(arrays, aliases, hint) if aliases else dict(arrays)
 
 

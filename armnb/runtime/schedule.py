@@ -154,7 +154,10 @@ def _results(net: Network) -> list[Tensor]:
 
 
 def _running_order(net: Network) -> list[Node]:
-    """Inputs first and outputs last; a constant comes just before the first layer that reads it."""
+    """Return the layers with inputs first and outputs last.
+
+    A constant comes just before the first layer that reads it.
+    """
     constants = {node.output: node for node in net.nodes if isinstance(node.layer, Constant)}
     order = [node for node in net.nodes if isinstance(node.layer, Input)]
     outputs = [node for node in net.nodes if isinstance(node.layer, Output)]

@@ -23,6 +23,7 @@ class Slot:
         """Whether new values are copied into `present`, so that a Stream can keep pointing at it."""
 
     def assign(self, value: Array) -> None:
+        """Make this the variable's present value."""
         if self.stays_in_place:
             self.present[...] = value
         else:
@@ -60,6 +61,7 @@ class State:
         self.assigned = [self.slots[node.layer.variable] for node in net.nodes if isinstance(node.layer, Assign)]
 
     def reset(self) -> None:
+        """Put every variable back to its initial value."""
         self.restore({name: slot.initial for name, slot in self.slots.items()})
 
     def values(self) -> dict[str, Array]:
@@ -68,6 +70,7 @@ class State:
             return {name: slot.present.copy() for name, slot in self.slots.items()}
 
     def restore(self, values: dict[str, Array]) -> None:
+        """Give the variables these values, by name."""
         with self.store.lock:
             for name, slot in self.slots.items():
                 slot.present[...] = values[name].view(slot.present.dtype).reshape(slot.present.shape)
@@ -91,7 +94,10 @@ _STORES: WeakSet[Store] = WeakSet()
 
 
 def _unlock_after_fork() -> None:
-    """The thread that held a lock does not exist in the child. Its run never ends there, and so changes nothing."""
+    """Give a forked child new locks.
+
+    The thread that held one does not exist there, so its run never ends and changes nothing.
+    """
     for store in _STORES:
         store.lock = threading.Lock()
 

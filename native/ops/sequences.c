@@ -21,9 +21,8 @@ static void cumulative_sum(armnb_work *work, size_t begin, size_t end) {
     const ptrdiff_t back = layer->reverse ? (ptrdiff_t)layer->inner : -(ptrdiff_t)layer->inner;
     for (size_t outer = begin; outer < end; outer++) {
         const size_t first = outer * layer->length * layer->inner;
-        switch (layer->type) {
-            case ARMNB_FLOAT32: RUNNING_SUMS(float) break;
-            case ARMNB_INT32: RUNNING_SUMS(uint32_t) break;
+        switch (layer->element_size) {
+            case sizeof(uint32_t): RUNNING_SUMS(uint32_t) break;
             default: RUNNING_SUMS(uint64_t) break;
         }
     }

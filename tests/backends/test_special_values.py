@@ -38,6 +38,13 @@ def outcome(net, backends, inputs):
         return str(error)
 
 
+def may_skip_values(net):
+    """An Attention need not read the values that it hides, so a NaN among them may or may not show."""
+    return any(
+        isinstance(node.layer, layers.Attention) and (node.layer.causal or node.layer.window) for node in net.nodes
+    )
+
+
 def disagreement(net, inputs, tolerance):
     native, reference = (outcome(net, backends, inputs) for backends in (["CpuAcc", "CpuRef"], "CpuRef"))
     if isinstance(native, str) or isinstance(reference, str):
@@ -47,7 +54,7 @@ def disagreement(net, inputs, tolerance):
         if (result.shape, result.dtype) != (expected.shape, expected.dtype):
             return f"{result.shape} for {expected.shape}"
         with np.errstate(invalid="ignore"):  # a signalling NaN
-            result, expected = result.astype(float), expected.astype(float)
+            result, expected = result.astype(complex), expected.astype(complex)
         steps = int(any(tensor.quantization for tensor in net.outputs))
         if (wrong := ~np.isclose(result, expected, tolerance, tolerance + steps, equal_nan=True)).any():
             return f"{result[wrong][:3]} for {expected[wrong][:3]}"
@@ -60,6 +67,8 @@ def test_nan_and_infinity_in_random_layers(family, isa, on_host):
     for seed, case in enumerate(on_host(random_cases, family, "float32", 42)):
         net, specials = case.net, SPECIALS[rng.integers(len(SPECIALS))]
         inputs = [spoiled(array, specials, rng) for array in case.inputs]
+        if may_skip_values(net):
+            inputs[2] = case.inputs[2]
         if rng.random() < 0.3:
             net = rebuilt(net, layers.Constant, lambda c, s=specials: replace(c, value=spoiled(c.value, s, rng)))
         if fault := disagreement(net, inputs, 1e-2 if family == "sixteen_bits" else 1e-3):
@@ -74,6 +83,8 @@ def test_nan_and_infinity_in_every_layer_test():
     for case in cases:
         for specials in SPECIALS:
             inputs = [spoiled(array, specials, rng) for array in case.inputs.values()]
+            if may_skip_values(case.network):
+                inputs[2] = case.inputs["input2"]
             if fault := disagreement(case.network, inputs, 1e-2):
                 found.append(f"{case.name} with {specials}: {fault}")
     assert not found, "\n".join(found)

@@ -147,7 +147,7 @@ def test_it_declines_what_its_signature_cannot_take(cell):
         ("Mine Abs", "void missing(void);" + plain("missing();"), "missing"),
         ("Mine Abs", "int main() {}", "needs a function such as"),
         ("Mine Abs", "void kernel(float **y) {}", "neither a number nor a pointer"),
-        ("Mine Abz", ABS, "did you mean Abs"),
+        ("Mine Abz", ABS, "did you mean 'Abs'"),
         ("Mine", ABS, "%%kernel NAME LAYER"),
         ("CpuAcc Abs", plain(""), "a name of its own"),
     ],

@@ -11,9 +11,7 @@ def test_every_kernel_that_a_layer_test_reaches_has_a_source():
     names = {(layer, dtype): name for name, layer, dtype in armnb.layertests.catalog.listing()}.values()
     networks = [armnb.layertests.case(name).network for name in names] + [armnb.examples.mobilenet_v2(32)]
     workloads = (w for net in networks for w in armnb.compile(net).program.schedule.workloads)
-    sources = {
-        workload.kernel or workload.main.layer.type for workload in workloads if workload.kernel or workload.function
-    }
+    sources = {each.main.layer.type if each.kernel == "numpy" else each.kernel for each in workloads if each.kernel}
     assert len(sources) > 100
     assert all(map(armnb.kernel_source, sources))
 

@@ -184,5 +184,5 @@ def test_a_layer_keeps_the_module_that_the_exporter_names(f, tmp_path):
     for node, scopes in zip(f.graph.node, ["['', 'body', 'body.0', 'linear']", "['', 'head', 'tanh']"], strict=True):
         node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=scopes)
     armnb.load(f.save(y)).save(tmp_path / "kept.armnb")
-    profile = armnb.compile(armnb.load(tmp_path / "kept.armnb"), optimize=False).profile(runs=2)
+    profile = armnb.compile(armnb.load(tmp_path / "kept.armnb"), skip="fuse_activation").profile(runs=2)
     assert set(profile.summary(by="module").module) == {"body.0", "head"}

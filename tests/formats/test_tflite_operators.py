@@ -102,6 +102,18 @@ def test_dynamic_range_weights_round_the_input_as_litert_does(file, check):
     check(tolerance=1e-4)
 
 
+def test_a_dynamic_range_pointwise_convolution_runs_on_integers(file, check, tmp_path):
+    stored, scales = np.random.default_rng(0).integers(-127, 128, (5, 1, 1, 64)), np.linspace(0.001, 0.002, 5)
+    operands = [
+        file.input((2, 3, 4, 64)),
+        file.constant(stored, "int8", (scales, 0, 0)),
+        file.constant(np.ones(5), "float32"),
+    ]
+    file.result("CONV_2D", operands, options="Conv2D", strideH=1, strideW=1, fusedActivationFunction=1)
+    check(tolerance=0.01)  # LiteRT rounds each image, and armnb each pixel
+    assert "scaled8" in armnb.compile(armnb.load(file.save(tmp_path))).workloads.kernel.item()
+
+
 def test_blockwise_weights(file, check):
     rng = np.random.default_rng(0)
     steps, scales = rng.integers(-8, 8, (5, 64)), rng.uniform(0.01, 0.02, (5, 2)).astype(np.float16)

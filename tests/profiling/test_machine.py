@@ -40,7 +40,7 @@ def test_the_limits_are_measured_once(monkeypatch):
 
 def test_limits_that_a_workload_beats_are_measured_again(monkeypatch):
     rates = iter([1e-6, 1e6])
-    monkeypatch.setattr(machine, "_measure", lambda isa: np.full(4, next(rates)))
+    monkeypatch.setattr(machine, "_measure", lambda isa: np.full(5, next(rates)))
     model = armnb.compile(armnb.examples.digits())
     assert [model.profile().machine.float_gops for _ in range(2)] == [1e6, 1e6]
 
@@ -49,7 +49,7 @@ if hasattr(os, "sched_getaffinity"):
 
     def test_a_pinned_model_gets_the_limits_of_its_own_cores(monkeypatch):
         before = os.sched_getaffinity(0)
-        monkeypatch.setattr(machine, "_measure", lambda isa: np.full(4, 1e6 + sum(os.sched_getaffinity(0))))
+        monkeypatch.setattr(machine, "_measure", lambda isa: np.full(5, 1e6 + sum(os.sched_getaffinity(0))))
         for core in min(before), max(before):
             assert armnb.compile(armnb.examples.digits(), cores=[core]).profile().machine.float_gops == 1e6 + core
         assert os.sched_getaffinity(0) == before

@@ -8,7 +8,7 @@ from armnb import layers
 from support.free import with_free_dimensions
 from support.random_layers import random_cases
 
-KERNELS = ["depthwise", "winograd_4", "winograd_2", "direct", "gemm"]
+KERNELS = ["depthwise_in_place", "depthwise", "winograd_4", "winograd_2", "direct", "gemm"]
 
 
 def two_convolutions():
@@ -41,7 +41,7 @@ def test_a_kernel_can_be_forced_and_the_last_pattern_wins():
     ("kernels", "message"),
     [
         ({"conv*": "winograd_4"}, "'conv_b'.*cannot take the kernel 'winograd_4': it takes only a 3x3 window, with a"),
-        ({"conv_a": "fft"}, "no such kernel; choose from depthwise, winograd_4"),
+        ({"conv_a": "fft"}, "no such kernel; choose from depthwise_in_place, depthwise, winograd_4"),
         ({"softmax": "gemm"}, "'softmax'.*its only kernel is float32_softmax"),
         ({"dense*": "gemm"}, "matches no layer"),
         ("direct", "maps patterns of layer names to kernels"),

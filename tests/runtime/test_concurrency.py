@@ -231,7 +231,7 @@ def usage():
     pages = int(open("/proc/self/statm").read().split()[1])
     return numpy.array([pages * os.sysconf("SC_PAGE_SIZE"), len(os.listdir("/proc/self/task"))])
 def growth(action, times):
-    for _ in range(times // 10):
+    for _ in range(times // 2):
         action()
     before = usage()
     for _ in range(times):

@@ -44,7 +44,7 @@ def test_fallback_is_per_layer_and_gives_its_reason(start):
     net.output(net.add(RELU, net.add(layers.CumSum(), double(net, x, "dense"), name="sums"), name="relu"))
     model = armnb.compile(net)
     assert list(model.workloads.backend) == ["CpuAcc", "CpuRef", "CpuAcc"]
-    assert list(model.workloads.reason) == ["", "CpuAcc: it has no kernel for CumSum", ""]
+    assert list(model.workloads.reason) == ["", "CpuAcc: it has no kernel for CumSum in float32", ""]
     np.testing.assert_allclose(model(X), np.maximum((2 * X).cumsum(1), 0), rtol=1e-6)
     assert set(armnb.compile(net, ["CpuRef", "CpuAcc"]).workloads.backend) == {"CpuRef"}
     with pytest.raises(armnb.UnsupportedError, match=r"add 'CpuRef'.*\n.*'sums'.*no kernel"):
@@ -54,7 +54,7 @@ def test_fallback_is_per_layer_and_gives_its_reason(start):
 @pytest.mark.parametrize(
     ("layer", "operands", "reason"),
     [
-        (RELU, [X.astype(np.float64)], "does not compute in float64"),
+        (RELU, [X.astype(np.float64)], "does not compute this in float64"),
         (RELU, [X.astype(np.int8)], "only if that is quantized"),
         (layers.Convolution1d(), [X[None], X[None]], "computed at run time"),
         (type("MySoftmax", (layers.Softmax,), {})(), [X], "no kernel for MySoftmax"),

@@ -12,8 +12,8 @@ def step(cycles, elements=1, items=100):
 
 
 def thread_counts(steps, threads):
-    native = ffi.new("armnb_step[]", [{"items": each.items} for each in steps])
-    costs = [{"cycles": each.cycles, "read_bytes": each.read_bytes, "pieces_per_thread": 4} for each in steps]
+    native = ffi.new("armnb_step[]", [{"items": each.items, "cycles": each.cycles} for each in steps])
+    costs = [{"read_bytes": each.read_bytes, "pieces_per_thread": 4} for each in steps]
     lib.armnb_choose_threads(native, ffi.new("armnb_cost[]", costs), len(steps), threads, HANDOVER)
     return [each.threads for each in native]
 

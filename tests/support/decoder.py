@@ -5,7 +5,7 @@ import numpy as np
 import armnb
 from armnb import layers
 
-WIDTH = 80
+WIDTH, BETA = 80, 0.75
 WEIGHTS = np.random.default_rng(0).normal(0, 0.1, (WIDTH, WIDTH)).astype(np.float32)
 
 
@@ -18,7 +18,8 @@ def decoder(blocks=1):
     for block in range(blocks):
         queries = net.add(layers.FullyConnected(keep_dims=True), x, net.constant(WEIGHTS), name=f"query_{block}")
         scores = net.add(layers.BatchMatMul(transpose_y=True), queries, keys, name="<scores>" if block == 0 else None)
-        shares = net.add(layers.Softmax(), net.add(layers.ElementwiseBinary("Add"), scores, mask))
+        # With a beta, the three layers stay apart and do not become one Attention.
+        shares = net.add(layers.Softmax(BETA), net.add(layers.ElementwiseBinary("Add"), scores, mask))
         x = net.add(layers.BatchMatMul(), shares, keys)
     net.output(x, "y")
     return net
@@ -33,5 +34,5 @@ def decoder_inputs(batch, past, new):
 def expected_outputs(inputs):
     """For one block."""
     keys = np.concatenate([inputs["cache"], inputs["x"]], axis=1).astype(float)
-    shares = np.exp(inputs["x"] @ WEIGHTS @ keys.swapaxes(1, 2) + inputs["mask"][:, None])
+    shares = np.exp(BETA * (inputs["x"] @ WEIGHTS @ keys.swapaxes(1, 2) + inputs["mask"][:, None]))
     return {"present": keys, "y": shares / shares.sum(axis=2, keepdims=True) @ keys}

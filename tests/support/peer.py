@@ -79,8 +79,17 @@ def pixels(photo, height, width):
     return np.asarray(Image.open(photo).convert("RGB").resize((width, height), Image.BILINEAR), np.float32)[None]
 
 
+def _rounds_inner_tensors(path):
+    if path.suffix == ".onnx":
+        content = path.read_bytes()
+        return b"QuantizeLinear" in content or b"MatMulNBits" in content
+    from ai_edge_litert.interpreter import Interpreter
+
+    return any(tensor["dtype"] in (np.int8, np.uint8) for tensor in Interpreter(str(path)).get_tensor_details())
+
+
 class Judge:
-    """Holds answers to noise, and to the photos beside the model, against the peer's.
+    """Holds answers against the peer's: on noise and the photos beside the model, or on a .npz of its name.
 
     Correct engines round differently, and quantized networks amplify that, so the allowance grows with the
     distance between the peer's own two modes.
@@ -90,12 +99,17 @@ class Judge:
         specs, tuned = peer(path)
         self.feeds = [noise(specs, seed) for seed in range(4)]
         name, shape, dtype = specs[0]
-        if len(shape) == 4 and 3 in (shape[1], shape[3]):
+        if (stored := Path(path).with_suffix(".npz")).exists():  # where noise would not do
+            given = dict(np.load(stored))
+            self.feeds = [
+                {key: np.roll(x, 5 * turn) if x.size > 16 else x for key, x in given.items()} for turn in range(4)
+            ]
+        elif len(shape) == 4 and 3 in (shape[1], shape[3]):
             for photo in sorted(Path(path).parent.glob("*.jpg")):
                 image = pixels(photo, *shape[1:3]) if shape[3] == 3 else pixels(photo, *shape[2:]).transpose(0, 3, 1, 2)
                 image = image / 127.5 - 1 if dtype.kind == "f" else image - 128 * (dtype.kind == "i")
                 self.feeds.append(noise(specs) | {name: np.ascontiguousarray(image, dtype)})
-        self.is_quantized_inside = b"QuantizeLinear" in Path(path).read_bytes()
+        self.is_quantized_inside = _rounds_inner_tensors(Path(path))
         self.tuned, self.plain = self.answers(tuned), self.answers(peer(path, plain=True)[1])
 
     def answers(self, run):

@@ -388,7 +388,11 @@ def elements(draw, seed):
 
 @generator
 def sequences(draw, seed):
-    x = draw.given(draw.values(draw.shape(1)).astype(draw.choice(["int32", "int64"]) if draw.quantized else "float32"))
+    x = draw.given(
+        draw.values(draw.shape(1)).astype(
+            draw.choice(["int32", "int64"]) if draw.quantized or seed % 3 == 0 else "float32"
+        )
+    )
     if seed % 3 == 0:
         layer = layers.CumSum(draw.integer(-x.rank, x.rank - 1), draw.chance(), draw.chance())
     elif seed % 3 == 1:

@@ -73,7 +73,7 @@ class CpuAcc(Backend):
         return {name: value for name, value in vars(self).items() if name != "_support_by_node"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """It may have arrived on another CPU."""
+        """Restore a pickled backend, which may have arrived on another CPU."""
         vars(self).update(state, isa=choose_isa(state["_chosen_isa"]), _support_by_node={})
 
     def declines(self, node: Node) -> str | None:

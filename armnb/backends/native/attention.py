@@ -28,6 +28,7 @@ def _strides(view: View) -> dict[str, int]:
 
 @builds(Attention, unless=_unless_float32)
 def attention(layer: Attention, request: Request) -> Workload:
+    """Build one step, whose items are tiles of queries. It reads and writes through any fused Transposes."""
     views, output, kernel = operand_views(request), output_view(request), request.kernel("attention")
     queries, keys, values, *others = views
     (batch, heads, count, depth), (_, shared_heads, length, value_depth) = queries.shape, values.shape
@@ -65,6 +66,7 @@ def attention(layer: Attention, request: Request) -> Workload:
 
 @builds(RotaryEmbedding, unless=_unless_float32)
 def rotary(layer: RotaryEmbedding, request: Request) -> Workload:
+    """Build one step, whose items are the rows of channels."""
     x, cosines, sines = operand_views(request)
     (batch, heads, positions, depth), kernel, output = x.shape, request.kernel("rotary"), request.output
     width = layer.width or depth
@@ -85,6 +87,7 @@ def rotary(layer: RotaryEmbedding, request: Request) -> Workload:
 
 @builds(CacheUpdate, unless=lambda layer, node: None)
 def cache_update(layer: CacheUpdate, request: Request) -> Workload:
+    """Build one step, which copies each head's past and its new positions."""
     (past, new, _), output, kernel = request.node.inputs, request.output, request.kernel("cache_update")
     batch, heads, length, depth = output.sizes
     params = {

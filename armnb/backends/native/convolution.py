@@ -25,11 +25,13 @@ def _unsupported(layer: WeightedLayer, node: Node) -> str | None:
 
 @builds(Convolution1d, Convolution2d, DepthwiseConvolution2d, unless=_unsupported)
 def convolution(layer: SlidingLayer, request: Request) -> Workload:
+    """Build a convolution with the first method of the table that suits it."""
     down, across = down_and_across(layer.window(request.node.inputs[1].sizes).sweeps(request.x.sizes))
     return build_best(METHODS, Problem(layer, request, request.x.sizes[0], down, across, getattr(layer, "groups", 1)))
 
 
 @builds(FullyConnected, unless=_unsupported)
 def fully_connected(layer: FullyConnected, request: Request) -> Workload:
+    """Build a dense layer as a convolution whose window is one cell."""
     rows = math.prod(request.output.sizes[:-1])
     return build_best([gemm.METHOD], Problem(layer, request, rows, ONE_CELL, ONE_CELL))

@@ -41,10 +41,12 @@ def cpu() -> Cpu:
 
 @cache
 def available_isas() -> tuple[str, ...]:
+    """Return the instruction sets that this CPU can run, the slowest first."""
     return tuple(dict.fromkeys(ffi.string(name).decode() for name in takewhile(bool, map(lib.armnb_isa_at, count()))))
 
 
 def choose_isa(isa: str | None = None) -> str:
+    """Return the instruction set to use: the given one, or that of ARMNB_ISA, or else the fastest."""
     chosen = isa or os.environ.get("ARMNB_ISA") or available_isas()[-1]
     if str(chosen).lower() not in available_isas():
         source = "isa" if isa else "ARMNB_ISA"
@@ -53,11 +55,15 @@ def choose_isa(isa: str | None = None) -> str:
 
 
 def allowed_cores() -> set[int]:
+    """Return the numbers of the cores on which this process may run."""
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
 def core_count() -> int:
-    """Spinning workers use up a quota too, so a fraction of a core does not count."""
+    """Return how many cores this process can keep busy.
+
+    Waiting workers use up a quota too, so a fraction of a core does not count.
+    """
     fast_cores = macos.performance_cores() if _is_macos() else None
     return max(1, int(min(fast_cores or len(allowed_cores()), _quota())))
 
@@ -68,7 +74,7 @@ def _is_macos() -> bool:
 
 @cache
 def _quota(root: Path = Path("/")) -> float:
-    """The smallest CPU quota, in cores, of this process's control groups and their parents, of version 1 or 2."""
+    """Return the smallest CPU quota, in cores, of this process's control groups and their parents."""
     quotas = [math.inf]
     for version, folder in control_groups("cpu", root):
         files = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if version == 1 else ("cpu.max",)
@@ -122,6 +128,6 @@ def _data_caches(root: Path) -> dict[str, Path]:
 
 
 def _capacity(core: Path) -> int:
-    """How fast Linux takes a core to be. Only a CPU with big and little cores needs to tell."""
+    """Return how fast Linux takes a core to be. Only a CPU with big and little cores needs to tell."""
     file = core / "cpu_capacity"
     return int(file.read_text()) if file.exists() else 0

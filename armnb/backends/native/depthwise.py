@@ -37,6 +37,7 @@ BIAS_LOW_PART = 256  # an int32 without its low 8 bits is exact in float32
 
 
 def unsupported(layer: WeightedLayer, node: Node) -> str | None:
+    """Return why the depthwise kernels cannot run the layer, or None if they can."""
     weights = node.inputs[1].value
     if weights is not None and not np.isfinite(weights).all():
         return "its weights are not finite, and its kernel would skip their products with the padding"
@@ -88,7 +89,7 @@ def _build(problem: Problem) -> Workload:
 
 
 def _choose_kernel(across: Sweep, channels: int, request: Request) -> Kernel:
-    """The kernel that has most of the window's width and stride compiled in, and the widest vectors that fill."""
+    """Return the kernel that is most specific to the window, with the widest vectors that the channels fill."""
     names = [f"depthwise_w{across.kernel}s{across.stride}"] if across.dilation == 1 else []
     names += [f"depthwise_s{across.stride}", "depthwise"]
     kernels = request.kernels(next(name for name in names if name in kernels_for(request.isa)))
@@ -96,7 +97,10 @@ def _choose_kernel(across: Sweep, channels: int, request: Request) -> Kernel:
 
 
 def _pack(filters: Filters, lanes: int) -> Any:
-    """[vector][bias, taps, the bias's high part, multiplier][lane]. The last vector overlaps the one before."""
+    """Pack the weights as [vector][bias, taps, the bias's high part, multiplier][lane].
+
+    The last vector overlaps the one before.
+    """
     channels = len(filters.bias)
     low = filters.bias % BIAS_LOW_PART if filters.bias.dtype.kind == "i" else filters.bias
     high = filters.bias - low if filters.bias.dtype.kind == "i" else np.zeros(channels)

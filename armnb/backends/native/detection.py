@@ -20,6 +20,7 @@ def _unsupported(layer: DetectionPostProcess, node: Node) -> str | None:
 
 @builds(DetectionPostProcess, unless=_unsupported)
 def detect(layer: DetectionPostProcess, request: Request) -> Workload:
+    """Build one step with a single item, since each kept box depends on the better ones."""
     (encodings, scores, anchors), (boxes, *others) = request.node.inputs, request.node.outputs
     params = {
         "anchors": anchors.sizes[0],
@@ -41,5 +42,6 @@ def detect(layer: DetectionPostProcess, request: Request) -> Workload:
 
 @lowers(DetectionPostProcess)
 def dequantize_first(layer: DetectionPostProcess, parts: Parts, *operands: Tensor) -> None:
+    """Run the layer on narrower operands by converting them to float32 first."""
     if any(tensor.dtype.itemsize < 4 for tensor in operands):
         parts.finish(layer, *(as_float32(parts, tensor) for tensor in operands))

@@ -51,7 +51,9 @@ def _operation(layer: Layer, node: Node) -> str:
 
 
 def _is_on_bytes(node: Node) -> bool:
-    """Whether a binary layer has one 8-bit type throughout, broadcasts at most its second operand, and stays finite."""
+    """Return whether a binary layer has one 8-bit type throughout, broadcasts at most its second operand, and stays
+    finite.
+    """
     output = node.output
     return (
         len(node.inputs) == 2
@@ -77,7 +79,7 @@ def _unsupported(layer: Layer, node: Node) -> str | None:
     if isinstance(layer, Activation) and not checks.is_real(x):
         return f"it computes activations in {x.dtype} only if that is quantized"
     if isinstance(layer, Cast) and dtypes.is_float(x.dtype) and layer.dtype in dtypes.QUANTIZABLE:
-        return "it has to be rewritten first"
+        return "its kernel casts a float to a narrow integer only by way of int32"
     operation = _operation(layer, node)
     if operation.startswith("double_"):
         is_plain = (
@@ -91,6 +93,7 @@ def _unsupported(layer: Layer, node: Node) -> str | None:
 
 @builds(ElementwiseLayer, unless=_unsupported)
 def elementwise(layer: Layer, request: Request) -> Workload:
+    """Build one step: a table lookup for a function of one 8-bit tensor, and else the operation's own kernel."""
     if _is_table(request.node):
         return _look_up(request)
     coefficients = layer.coefficients if isinstance(layer, Activation) else (0, 0)
@@ -118,6 +121,7 @@ def _unsupported_statistics(layer: BatchNormalization, node: Node) -> str | None
 
 @builds(BatchNormalization, unless=_unsupported_statistics)
 def batch_normalization(layer: BatchNormalization, request: Request) -> Workload:
+    """Build one multiply-add, with the statistics combined into a scale and a shift."""
     x, *statistics = request.node.inputs
     shape = -1, *[1] * (x.rank - 1 - layer.axis % x.rank)
     scale, shift = (constant(part.astype(np.float32).reshape(shape)) for part in scale_and_shift(layer, statistics))

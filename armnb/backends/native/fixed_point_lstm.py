@@ -52,6 +52,7 @@ def _by_gate(layer: LstmLayer, rows: Array) -> Array:
 
 @lowers(LstmLayer, unless=_unsupported)
 def input_product_first(layer: LstmLayer, parts: Parts, x: Tensor, hidden: Tensor, cell: Tensor, *_: Tensor) -> None:
+    """Split the layer into one product for the inputs of all steps, and the recurrence."""
     if not (layer.fixed_point and x.quantization):
         return
     lstm = _constants(layer, parts.node)
@@ -69,6 +70,7 @@ def input_product_first(layer: LstmLayer, parts: Parts, x: Tensor, hidden: Tenso
 
 @builds(FixedPointRecurrence, unless=lambda layer, node: None)
 def recurrence(layer: FixedPointRecurrence, request: Request) -> Workload:
+    """Build the step that goes through a sequence in fixed point."""
     own_fields = request.packed("fixed-point tables", lambda: _fields(layer.lstm))
 
     def as_params(sequence: dict[str, Any]) -> Struct:
@@ -80,7 +82,7 @@ def recurrence(layer: FixedPointRecurrence, request: Request) -> Workload:
 
 
 def _fields(lstm: FixedPointLstm) -> dict[str, Any]:
-    """The fields of an `armnb_fixed_point_lstm`, other than `sequence`."""
+    """Return the fields of an `armnb_fixed_point_lstm`, other than `sequence`."""
 
     def multipliers(factors: Array) -> Any:
         pairs = np.stack(fixed_point.split_multiplier(_by_gate(lstm.layer, factors)), axis=1)

@@ -50,6 +50,7 @@ class Fused:
 
     @classmethod
     def of(cls, nodes: Sequence[Node]) -> "Fused":
+        """Find the role of each layer in a list that `kind_of` has allowed."""
         computing = [node for node in nodes if not isinstance(node.layer, Transpose)]
         main, *rest = computing or nodes[:1]
         residual = rest.pop(0) if rest and _is_residual([main], rest[0]) else None
@@ -73,7 +74,10 @@ def kind_of(nodes: Sequence[Node], follower: Node) -> Fusion | None:
 
 
 def _is_link(main: Node, last: Node, follower: Node) -> bool:
-    """Whether the follower is the next link of an elementwise chain. Conversions of type keep rows of their own."""
+    """Return whether the follower is the next link of an elementwise chain.
+
+    Conversions of type keep rows of their own.
+    """
     return (
         isinstance(follower.layer, ELEMENTWISE)
         and isinstance(main.layer, WEIGHTED | ELEMENTWISE)
@@ -126,7 +130,10 @@ def _is_residual(nodes: Sequence[Node], follower: Node) -> bool:
 
 
 def _is_strided(nodes: Sequence[Node], follower: Node) -> bool:
-    """These kernels take any strides, but need a contiguous last axis. Only a BatchMatMul's y does not."""
+    """Return whether a Transpose can be done by the strides of the layer next to it.
+
+    The last axis must stay contiguous, except in a BatchMatMul's y.
+    """
     comes_before = not isinstance(follower.layer, Transpose)
     main, turn = (follower, nodes[-1]) if comes_before else (nodes[-1], follower)
     if not isinstance(turn.layer, Transpose) or not turn.inputs[0].same_encoding(turn.output):

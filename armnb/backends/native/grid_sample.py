@@ -24,6 +24,7 @@ def _unsupported(layer: GridSample, node: Node) -> str | None:
 
 @builds(GridSample, unless=_unsupported)
 def grid_sample(layer: GridSample, request: Request) -> Workload:
+    """Build one step, whose items are the output pixels."""
     (batch, height, width, channels), output, kernel = request.x.sizes, request.output, request.kernel("grid_sample")
     places = math.prod(output.sizes[1:3])
     params = {

@@ -37,6 +37,7 @@ def _element_fields(layer: GatherElements | ScatterElements, node: Node) -> dict
 
 @builds(GatherElements, unless=changes_encoding)
 def gather_elements(layer: GatherElements, request: Request) -> Workload:
+    """Build one step, whose items are the indices."""
     kernel, output = request.kernel("gather_elements"), request.output
     params = Struct("armnb_elements *", _element_fields(layer, request.node))
     step = Step(kernel, params, request.node.inputs, output, output.size, output.size * CYCLES_PER_ELEMENT)
@@ -54,6 +55,7 @@ def _unsupported_scatter(layer: ScatterNd | ScatterElements, node: Node) -> str 
 
 @builds(ScatterNd, ScatterElements, unless=_unsupported_scatter)
 def scatter(layer: ScatterNd | ScatterElements, request: Request) -> Workload:
+    """Build two steps: a copy of the operand, and then the updates in their order."""
     (x, indices, updates), output, adds = request.node.inputs, request.output, {"adds": layer.function == "Add"}
     if isinstance(layer, ScatterElements):
         kernel, count = request.kernel("scatter_elements"), indices.size
@@ -79,7 +81,7 @@ def _unsupported_search(layer: Layer, node: Node) -> str | None:
 
 @builds(NonZero, unless=_unsupported_search)
 def non_zero(layer: NonZero, request: Request) -> Workload:
-    """The kernel runs twice: first to count, and then to write into an array of the right size."""
+    """Build a workload that runs the kernel twice: first to count, and then to fill an array of that size."""
     x, kernel = request.x, request.kernel("non_zero")
     fields = {"rank": x.rank, "shape": x.sizes, "count": x.size, "element_size": x.dtype.itemsize}
     params = Struct("armnb_non_zero *", fields | {"is_float": dtypes.is_float(x.dtype)})

@@ -30,7 +30,7 @@ ALIGNMENT = 64
 
 @cache
 def kernels_for(isa: str) -> dict[str, list[Kernel]]:
-    """For each operation, the kernels of `isa`, or else of the nearest instruction set below it."""
+    """Return, for each operation, the kernels of `isa`, or else those of the nearest instruction set below it."""
     by_isa: dict[str, dict[str, list[Kernel]]] = defaultdict(lambda: defaultdict(list))
     for kernel in takewhile(bool, map(lib.armnb_kernel_at, count())):
         by_isa[ffi.string(kernel.isa).decode()][ffi.string(kernel.operation).decode()].append(kernel)
@@ -40,26 +40,29 @@ def kernels_for(isa: str) -> dict[str, list[Kernel]]:
 
 @cache
 def all_kernels(isa: str, operation: str) -> list[Kernel]:
-    """Those of every instruction set up to `isa`, the slowest first. Portable C counts only if it is alone."""
+    """Return an operation's kernels of every instruction set up to `isa`, the slowest first.
+
+    Portable C counts only if there is no other.
+    """
     levels = available_isas()[: available_isas().index(isa) + 1]
     levels = levels[1:] or levels
     return list(dict.fromkeys(kernel for level in levels for kernel in kernels_for(level)[operation]))
 
 
 def label(kernel: Kernel, tensor: TensorInfo, name: str | None = None) -> str:
-    """What a profile calls the kernel, such as "int8_gemm_6x16c2_avx2"."""
+    """Return what a profile calls the kernel, such as "int8_gemm_6x16c2_avx2"."""
     return f"{tensor.dtype}_{name or ffi.string(kernel.name).decode()}_{ffi.string(kernel.isa).decode()}"
 
 
 def unsupported_encoding(*tensors: TensorInfo) -> str | None:
-    """Why the arithmetic kernels cannot read or write one of these tensors, if so."""
+    """Return why the arithmetic kernels cannot read or write one of these tensors, if so."""
     if others := [tensor.dtype for tensor in tensors if tensor.dtype not in MAIN_TYPES]:
         return f"its kernel computes in float32, int8 and uint8, not {others[0]}"
     return unsupported_real(*tensors)
 
 
 def unsupported_real(*tensors: TensorInfo) -> str | None:
-    """The same for the kernels that decode any real type to float32."""
+    """Return why a kernel that decodes its operands to float32 cannot take one of these tensors, or None."""
     for tensor in tensors:
         if tensor.dtype.itemsize > 2 and tensor.dtype != "float32":
             return f"its kernel does not compute in {tensor.dtype}"
@@ -71,7 +74,7 @@ def unsupported_real(*tensors: TensorInfo) -> str | None:
 
 
 def format_of(tensor: TensorInfo, bounds: Bounds = UNBOUNDED) -> dict[str, Any]:
-    """The fields of an `armnb_format`. `bounds` are the real values that an output is clamped to."""
+    """Return the fields of an `armnb_format`. `bounds` are the real values that an output is clamped to."""
     quantization = tensor.quantization
     low, high = tensor.steps(tensor.quantize(bounds)).tolist() if quantization else bounds
     scale, zero_point = (quantization.scale, quantization.zero_point) if quantization else (1, 0)
@@ -79,30 +82,30 @@ def format_of(tensor: TensorInfo, bounds: Bounds = UNBOUNDED) -> dict[str, Any]:
 
 
 def down_and_across(sweeps: Sequence[Sweep]) -> tuple[Sweep, Sweep]:
-    """To the kernels, a sequence is an image of one row."""
+    """Return the vertical and the horizontal sweep. To the kernels, a sequence is an image of one row."""
     return sweeps[0] if len(sweeps) == 2 else ONE_CELL, sweeps[-1]
 
 
 def sweep_of(sweep: Sweep) -> dict[str, int]:
-    """The fields of an `armnb_sweep`."""
+    """Return the fields of an `armnb_sweep`."""
     return vars(sweep)
 
 
 def aligned_empty(size: int) -> Array:
-    """Bytes that start on a cache line, so that no vector load straddles two."""
+    """Return bytes that start on a cache line, so that no vector load straddles two lines."""
     memory = np.empty(size + ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % ALIGNMENT
     return memory[start : start + size]
 
 
 def packing_room(size: int) -> Array:
-    """The same, for what a plan keeps."""
+    """Return aligned bytes for packed weights, and count them against the memory limit."""
     spend(size, "packing it for CpuAcc")
     return aligned_empty(size)
 
 
 def c_array(values: Array, c_type: str = "char[]") -> Any:
-    """An aligned copy that C can point to. It lives as long as the returned object."""
+    """Return an aligned copy that C can point to. It lives as long as the returned object."""
     copy = packing_room(values.nbytes)
     copy.view(values.dtype).reshape(values.shape)[...] = values
     return ffi.from_buffer(c_type, copy)
@@ -114,7 +117,9 @@ def c_table(c_type: str, make: Callable[..., Array], *arguments: Any) -> Any:
 
 
 def merge_axes(shape: tuple[int, ...], *strides: tuple[int, ...]) -> tuple[list[int], list[list[int]]]:
-    """The same walk over several strided arrays with as few axes as possible, and at least one."""
+    """Return a shape and strides that walk several arrays in the same order with as few axes as possible, and at least
+    one.
+    """
     sizes: list[int] = []
     steps: list[tuple[int, ...]] = []
     for size, *step in zip(shape, *strides, strict=True):
@@ -128,4 +133,5 @@ def merge_axes(shape: tuple[int, ...], *strides: tuple[int, ...]) -> tuple[list[
 
 
 def dense_strides(shape: tuple[int, ...], item: int = 1) -> tuple[int, ...]:
+    """Return the strides of a contiguous array whose elements have `item` bytes."""
     return tuple(item * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))

@@ -1,4 +1,4 @@
-"""The layers, and the types, that CpuAcc runs as several others."""
+"""This module rewrites the layers and types that have no kernel as several layers that have one."""
 
 import math
 from collections.abc import Sequence
@@ -27,12 +27,14 @@ SMALLEST_FLOAT32, LARGEST_FLOAT32 = 2.0**-149, float(np.finfo(np.float32).max)
 
 
 def as_float32(parts: Parts, x: Tensor) -> Tensor:
+    """Return x in float32, adding a conversion if it needs one."""
     if x.dtype == "float32" or x.dtype == "float64":
         return x
     return parts.add(layers.Dequantize(), x) if x.value is None else constant(x.dequantize(x.value))
 
 
 def as_stored(parts: Parts, x: Tensor, like: TensorInfo) -> None:
+    """Add the conversion that brings x into the type and quantization of `like`, if it needs one."""
     if not x.same_encoding(like):
         parts.add((layers.Quantize if like.quantization else layers.Cast)(like.dtype.name), x, like=like)
 
@@ -43,7 +45,10 @@ def _is_narrow_float(tensor: Tensor) -> bool:
 
 @lowers(WeightedLayer | PoolingLayer | NormalizingLayer | layers.BatchMatMul | layers.Reduce | layers.ArgMinMax)
 def in_float32(layer: Layer, parts: Parts, *operands: Tensor) -> None:
-    """As on CpuRef: widen, compute, round once. Layers that sum quantized steps exactly cannot go this way."""
+    """Widen the operands, compute in float32 and round once, as CpuRef does.
+
+    Layers that sum quantized steps exactly cannot go this way.
+    """
     only_picks = layer.variant in ("Max", "Min") and operands[0].same_encoding(parts.node.output)
     is_real = only_picks or isinstance(layer, NormalizingLayer | layers.ArgMinMax)
     if any(_is_narrow_float(x) or (is_real and x.quantization) for x in operands[: None if is_real else 1]):
@@ -52,7 +57,7 @@ def in_float32(layer: Layer, parts: Parts, *operands: Tensor) -> None:
 
 @lowers(layers.Attention | layers.RotaryEmbedding | layers.QuantizedFullyConnected)
 def widening_floats(layer: Layer, parts: Parts, *operands: Tensor) -> None:
-    """The same for layers that also have operands which are not real values."""
+    """Compute 16-bit floats in float32, and leave indices and narrow weights as they are."""
     if _is_narrow_float(operands[0]):
         wide = (as_float32(parts, x) if _is_narrow_float(x) else x for x in operands)
         as_stored(parts, parts.add(layer, *wide), parts.node.output)
@@ -60,7 +65,7 @@ def widening_floats(layer: Layer, parts: Parts, *operands: Tensor) -> None:
 
 @lowers(WeightedLayer)
 def by_bytes(layer: WeightedLayer, parts: Parts, x: Tensor, weights: Tensor, *bias: Tensor) -> None:
-    """16-bit inputs. Their high and their low bytes each give sums that float32 holds exactly."""
+    """Split 16-bit inputs into their high and low bytes. Each half gives sums that float32 holds exactly."""
     output = parts.node.output
     if not (x.quantization and output.quantization and x.dtype.itemsize == 2):
         return
@@ -94,18 +99,21 @@ def _in_steps(quantization: Quantization) -> Quantization:
 
 @lowers(layers.Cast)
 def cast_through_int32(layer: layers.Cast, parts: Parts, x: Tensor) -> None:
+    """Cast a float to a narrow integer by way of int32."""
     if dtypes.is_float(x.dtype) and layer.dtype in dtypes.QUANTIZABLE:
         parts.add(layers.Cast(layer.dtype), parts.add(layers.Cast("int32"), x))
 
 
 @lowers(layers.Gather | layers.GatherNd | layers.Resize | layers.Interpolate)
 def pick_then_requantize(layer: Layer, parts: Parts, x: Tensor, *others: Tensor) -> None:
+    """Pick the stored values first, and then change their quantization."""
     if layer.variant in ("", "Nearest", "NearestNeighbor") and not x.same_encoding(parts.node.output):
         as_stored(parts, parts.add(layer, x, *others), parts.node.output)
 
 
 @lowers(SoftmaxLayer)
 def softmax_in_float64(layer: SoftmaxLayer, parts: Parts, x: Tensor) -> None:
+    """Spell out a softmax in float64, for which only elementwise layers and reductions have kernels."""
     if x.dtype == "float64":
         x = parts.add(MUL, x, constant(np.array(layer.beta, np.float64)))
         x = parts.add(SUB, x, parts.add(layers.Reduce("Max", layer.axis, keep_dims=True), x))
@@ -119,6 +127,7 @@ def softmax_in_float64(layer: SoftmaxLayer, parts: Parts, x: Tensor) -> None:
 
 @lowers(SoftmaxLayer | layers.ArgMinMax)
 def along_last_axis(layer: Any, parts: Parts, x: Tensor) -> None:
+    """Transpose the layer's axis to the end, where its kernel works."""
     axis = layer.axis % x.rank
     if math.prod(x.sizes[axis + 1 :]) != 1:
         order = *range(axis), *range(axis + 1, x.rank), axis
@@ -129,6 +138,7 @@ def along_last_axis(layer: Any, parts: Parts, x: Tensor) -> None:
 
 @lowers(layers.Reduce)
 def over_neighbouring_axes(layer: layers.Reduce, parts: Parts, x: Tensor) -> None:
+    """Transpose the reduced axes to the front, so that they lie next to each other."""
     axes = layer.resolve_axes(x.rank)
     if axes and axes[-1] - axes[0] >= len(axes):
         moved = parts.transpose(x, [*axes, *(axis for axis in range(x.rank) if axis not in axes)])
@@ -138,6 +148,7 @@ def over_neighbouring_axes(layer: layers.Reduce, parts: Parts, x: Tensor) -> Non
 
 @lowers(layers.InstanceNormalization)
 def instance_normalization(layer: layers.InstanceNormalization, parts: Parts, x: Tensor, *affine: Tensor) -> None:
+    """Spell out the mean and the variance of each channel."""
     mean = Mean(tuple(range(1, x.rank - 1)), keep_dims=True)
     centred = parts.add(SUB, x, parts.add(mean, x))
     variance = parts.add(ADD, parts.add(mean, parts.add(SQUARE, centred)), layer.epsilon)
@@ -149,7 +160,10 @@ def instance_normalization(layer: layers.InstanceNormalization, parts: Parts, x:
 
 @lowers(layers.L2Normalization)
 def l2_normalization(layer: layers.L2Normalization, parts: Parts, x: Tensor) -> None:
-    """Each row is first divided by its largest value, so that its squares neither overflow nor vanish."""
+    """Spell out the norm.
+
+    Each row is first divided by its largest value, so that its squares neither overflow nor vanish.
+    """
     least_norm = max(math.sqrt(max(layer.epsilon, 0)), SMALLEST_FLOAT32 if layer.epsilon > 0 else 0)
     largest = parts.add(layers.Reduce("Max", layer.axis, keep_dims=True), parts.add(ElementwiseUnary("Abs"), x))
     largest = parts.add(Activation("BoundedReLu", LARGEST_FLOAT32, SMALLEST_FLOAT32), largest)
@@ -166,6 +180,7 @@ def _unsupported_normalization(layer: layers.Normalization, node: Node) -> str |
 
 @lowers(layers.Normalization, unless=_unsupported_normalization)
 def local_response(layer: layers.Normalization, parts: Parts, x: Tensor) -> None:
+    """Sum the squares of neighbouring channels as shifted slices."""
     padded = parts.add(layers.Pad((0, 0, 0, ((layer.size - 1) // 2, layer.size // 2))), parts.add(SQUARE, x))
     total, *others = (parts.add(layers.Slice((0, 0, 0, first), x.sizes), padded) for first in range(layer.size))
     for other in others:
@@ -176,6 +191,7 @@ def local_response(layer: layers.Normalization, parts: Parts, x: Tensor) -> None
 
 @lowers(layers.SpaceToBatchNd)
 def space_to_batch(layer: layers.SpaceToBatchNd, parts: Parts, x: Tensor) -> None:
+    """Spell out the layer as a Pad and a Transpose."""
     padded = parts.add(layer.pad(x.rank), x, like=parts.node.output)
     split, order = layer.pattern(padded.sizes)
     parts.reshape(parts.transpose(parts.reshape(padded, *split), order), *parts.node.output.sizes)
@@ -183,6 +199,7 @@ def space_to_batch(layer: layers.SpaceToBatchNd, parts: Parts, x: Tensor) -> Non
 
 @lowers(layers.BatchToSpaceNd)
 def batch_to_space(layer: layers.BatchToSpaceNd, parts: Parts, x: Tensor) -> None:
+    """Spell out the layer as a Transpose and a Slice."""
     split, order = layer.pattern(x.sizes)
     uncropped: Any = layer.uncropped(x.shape)
     whole = parts.reshape(parts.transpose(parts.reshape(x, *split), order), *uncropped)
@@ -191,7 +208,10 @@ def batch_to_space(layer: layers.BatchToSpaceNd, parts: Parts, x: Tensor) -> Non
 
 @lowers(layers.Pooling3d)
 def planes_then_depth(layer: layers.Pooling3d, parts: Parts, x: Tensor) -> None:
-    """A box's largest value is that of its planes' largest ones. So is its mean, unless that is rounded in between."""
+    """Pool each plane, and then along the depth.
+
+    That gives a box's largest value, and also its mean unless that is rounded in between.
+    """
     sweeps, output = layer.window(x.sizes).sweeps(x.sizes), parts.node.output
     if any(maximum(s.before, s.after) > s.kernel - 1 for s in sweeps) or (x.quantization and layer.algorithm != "Max"):
         return
@@ -208,7 +228,7 @@ def planes_then_depth(layer: layers.Pooling3d, parts: Parts, x: Tensor) -> None:
 
 @lowers(layers.Convolution3d)
 def stacked_planes(layer: layers.Convolution3d, parts: Parts, x: Tensor, weights: Tensor, *bias: Tensor) -> None:
-    """The planes under one window become the channels of one image, which a 2-d convolution then reads."""
+    """Make the planes under one window the channels of one image, which a 2-d convolution then reads."""
     if weights.value is None or layer.groups > 1:
         return
     deep, *flat = layer.window(weights.sizes).sweeps(x.sizes)
@@ -226,6 +246,7 @@ def stacked_planes(layer: layers.Convolution3d, parts: Parts, x: Tensor, weights
 
 
 def on_first_axis(quantization: Quantization | None, picked: Any = Ellipsis) -> Quantization | None:
+    """Return the quantization of weights whose channels have moved to axis 0, and of which some may be `picked`."""
     if quantization is None or quantization.axis is None:
         return quantization
     return Quantization(quantization.scales()[picked], quantization.zero_points()[picked], 0)

@@ -19,12 +19,15 @@ def _answers() -> dict[str, str]:
 
 
 def cpu_name() -> str | None:
-    """Such as "Apple M1 Pro"."""
+    """Return the name of the CPU, such as "Apple M1 Pro"."""
     return _answers().get("machdep.cpu.brand_string")
 
 
 def caches() -> dict[str, int]:
-    """The bytes in the caches of the fastest cores. On Apple silicon, `hw.l2cachesize` is an efficiency core's."""
+    """Return the bytes in the caches of the fastest cores.
+
+    On Apple silicon, `hw.l2cachesize` is an efficiency core's.
+    """
     answers = _answers()
     prefix = "hw.perflevel0" if "hw.perflevel0.l1dcachesize" in answers else "hw"
     sizes = {level: int(answers.get(f"{prefix}.{key}", 0)) for level, key in CACHES.items()}
@@ -32,7 +35,7 @@ def caches() -> dict[str, int]:
 
 
 def performance_cores() -> int | None:
-    """The number of cores that are not efficiency cores, or None before macOS 12, which does not tell.
+    """Return the number of cores that are not efficiency cores, or None before macOS 12, which does not tell.
 
     Level 0 has the fastest cores. A later level counts if its name says that its cores are fast too.
     """

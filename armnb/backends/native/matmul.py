@@ -35,6 +35,7 @@ def _unsupported(layer: BatchMatMul, node: Node) -> str | None:
 
 @lowers(BatchMatMul)
 def rewritten(layer: BatchMatMul, parts: Parts, x: Tensor, y: Tensor) -> None:
+    """Rewrite a product whose operands the kernel cannot read as they are."""
     if layer.transpose_x:
         x = parts.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
         parts.finish(BatchMatMul(transpose_y=layer.transpose_y), x, y)
@@ -44,6 +45,7 @@ def rewritten(layer: BatchMatMul, parts: Parts, x: Tensor, y: Tensor) -> None:
 
 @lowers(FullyConnected)
 def with_computed_weights(layer: FullyConnected, parts: Parts, x: Tensor, weights: Tensor, *bias: Tensor) -> None:
+    """Run a dense layer whose weights are not constant as a BatchMatMul."""
     if x.dtype == weights.dtype == "float32" and any(tensor.value is None for tensor in (weights, *bias)):
         rows = parts.reshape(x, -1, weights.sizes[1 - layer.output_axis])
         y = parts.add(BatchMatMul(transpose_y=layer.transpose_weights), rows, weights)
@@ -52,6 +54,7 @@ def with_computed_weights(layer: FullyConnected, parts: Parts, x: Tensor, weight
 
 @lowers(Einsum)
 def as_product(layer: Einsum, parts: Parts, *operands: Tensor) -> None:
+    """Rewrite an Einsum as Transposes around a BatchMatMul, where it is one."""
     terms, result = layer.terms(operands)
     sizes = {
         letter: size
@@ -84,6 +87,7 @@ def as_product(layer: Einsum, parts: Parts, *operands: Tensor) -> None:
 
 @builds(BatchMatMul, unless=_unsupported)
 def batch_matmul(layer: BatchMatMul, request: Request) -> Workload:
+    """Build one step, whose items are the panels of columns of each product."""
     (x, y), output = operand_views(request), output_view(request)
     if layer.transpose_y:
         y = y.transposed((*range(len(y.shape) - 2), -1, -2))

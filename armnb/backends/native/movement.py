@@ -58,6 +58,7 @@ def _unsupported_copy(layer: Layer, node: Node) -> str | None:
 
 
 def changes_encoding(layer: Layer, node: Node) -> str | None:
+    """Return a reason to decline if the output's type or quantization differs from the first operand's."""
     return None if node.inputs[0].same_encoding(node.output) else "its kernel cannot change the quantization"
 
 
@@ -68,17 +69,20 @@ def _copies(request: Request, *pairs: tuple[View, View]) -> Workload:
 
 @builds(Input, Constant, Output, unless=_unsupported_copy)
 def copy(layer: Layer, request: Request) -> Workload:
+    """Build a plain copy, into or out of the arena."""
     return _copies(request, (View.of(request.x), View.of(request.output)))
 
 
 @builds(ShapeChange, unless=_unsupported_copy)
 def reshape(layer: ShapeChange, request: Request) -> Workload:
+    """Build a copy, which the schedule drops if the output can share its operand's memory."""
     workload = _copies(request, (View.of(request.x), View.of(request.output, request.x.sizes)))
     return replace(workload, is_view=request.x.same_encoding(request.output))
 
 
 @builds(Reinterpret, unless=lambda layer, node: None)
 def reinterpret(layer: Reinterpret, request: Request) -> Workload:
+    """Build a view of the same bytes under another quantization."""
     step = copy_step(request, View.of(replace(request.output)), View.of(request.output))
     return replace(
         request.workload(label(step.kernel, request.output), replace(step, inputs=(request.x,))), is_view=True
@@ -87,12 +91,14 @@ def reinterpret(layer: Reinterpret, request: Request) -> Workload:
 
 @builds(Fill, unless=lambda layer, node: None)
 def fill(layer: Fill, request: Request) -> Workload:
+    """Build a copy that repeats one value."""
     target = View.of(request.output)
     return _copies(request, (_filling(layer.value, target, 0), target))
 
 
 @builds(Range, unless=lambda layer, node: None)
 def count(layer: Range, request: Request) -> Workload:
+    """Build a copy of constant numbers, or a step that counts if they depend on sizes."""
     if layer.is_symbolic:
         return _counting(request, [(0, request.output.size, layer.start, layer.step)])
     (values,) = reference.fold(request.node, [])
@@ -101,6 +107,7 @@ def count(layer: Range, request: Request) -> Workload:
 
 @builds(Sizes, MeasuringLayer, unless=lambda layer, node: None)
 def sizes(layer: Layer, request: Request) -> Workload:
+    """Build the steps that write sizes into a tensor."""
     if isinstance(layer, Sizes):
         values = layer.values
     else:
@@ -112,7 +119,10 @@ def sizes(layer: Layer, request: Request) -> Workload:
 
 
 def _counting(request: Request, runs: Iterable[tuple[int, int, float, float]]) -> Workload:
-    """Each run is the place of its first number in the output, how many it has, the first number, and the step."""
+    """Build a step for each run of numbers.
+
+    A run is the place of its first number in the output, its length, its first number, and its step.
+    """
     kernel, output, steps = request.kernel("count"), request.output, []
     for first, length, start, step in runs:
         params = {"start": start, "step": step, "first": first, "element_size": output.dtype.itemsize}
@@ -122,6 +132,7 @@ def _counting(request: Request, runs: Iterable[tuple[int, int, float, float]]) -
 
 @builds(ShuffleLayer, unless=_unsupported_copy)
 def shuffle(layer: ShuffleLayer, request: Request) -> Workload:
+    """Build a copy from a transposed view."""
     parts, order = layer.pattern(request.x.sizes)
     source = View.of(request.x, parts).transposed(order)
     return _copies(request, (source, View.of(request.output, source.shape)))
@@ -129,11 +140,13 @@ def shuffle(layer: ShuffleLayer, request: Request) -> Workload:
 
 @builds(BroadcastTo, unless=_unsupported_copy)
 def broadcast(layer: BroadcastTo, request: Request) -> Workload:
+    """Build a copy from a view whose broadcast axes have the stride 0."""
     return _copies(request, (View.of(request.x).repeated(request.output.sizes), View.of(request.output)))
 
 
 @builds(Tile, unless=_unsupported_copy)
 def tile(layer: Tile, request: Request) -> Workload:
+    """Build a broadcast, with one more axis for each axis that is repeated."""
     once = tuple(n for size in request.x.sizes for n in (1, size))
     repeated = tuple(n for pair in zip(layer.multiples, request.x.sizes, strict=True) for n in pair)
     return _copies(request, (View.of(request.x, once).repeated(repeated), View.of(request.output, repeated)))
@@ -141,6 +154,7 @@ def tile(layer: Tile, request: Request) -> Workload:
 
 @builds(Stack, unless=_unsupported_copy)
 def stack(layer: Stack, request: Request) -> Workload:
+    """Build a copy for each operand."""
     places = [View.of(request.output).cut(layer.axis, slice(i, i + 1)) for i in range(len(request.node.inputs))]
     return _copies(
         request, *((View.of(x, place.shape), place) for x, place in zip(request.node.inputs, places, strict=True))
@@ -149,6 +163,7 @@ def stack(layer: Stack, request: Request) -> Workload:
 
 @builds(SlicingLayer, unless=_unsupported_copy)
 def cut(layer: SlicingLayer, request: Request) -> Workload:
+    """Build a copy from a sliced view."""
     source = View.of(request.x)
     for axis, part in enumerate(layer.slices(request.x.rank)):
         source = source.cut(axis, part)
@@ -162,12 +177,14 @@ def _places(whole: Tensor, parts: tuple[Tensor, ...], axis: int) -> Iterator[Vie
 
 @builds(Concat, unless=_unsupported_copy)
 def concat(layer: Concat, request: Request) -> Workload:
+    """Build a copy for each operand, to its block of the output."""
     parts = request.node.inputs
     return _copies(request, *zip(map(View.of, parts), _places(request.output, parts, layer.axis), strict=True))
 
 
 @builds(Splitter, unless=_unsupported_copy)
 def split(layer: Splitter, request: Request) -> Workload:
+    """Build a copy for each output, from its block of the operand."""
     parts = request.node.outputs
     return _copies(request, *zip(_places(request.x, parts, layer.axis), map(View.of, parts), strict=True))
 
@@ -185,7 +202,7 @@ def pad(layer: Pad, request: Request) -> Workload:
         return view
 
     def original(axis: int, count: int, is_before: bool) -> View:
-        """The elements of the middle that a border of this width repeats, in the border's order."""
+        """Return the elements of the middle that a border of this width repeats, in the border's order."""
         start, size = middles[axis]
         if layer.mode == "Edge":
             return region(axis, start if is_before else start + size - 1, 1)
@@ -209,7 +226,7 @@ def pad(layer: Pad, request: Request) -> Workload:
 
 
 def _filling(value: float, target: View, axis: int) -> View:
-    """A view of `target`'s shape, every element `value`, that repeats one run over the axes before `axis`."""
+    """Return a view of `target`'s shape, every element `value`, that repeats one run over the axes before `axis`."""
     like = target.tensor
     while not shapes.is_fixed(target.shape[axis:]):
         axis += 1
@@ -221,6 +238,7 @@ def _filling(value: float, target: View, axis: int) -> View:
 
 @builds(Gather, GatherNd, unless=changes_encoding)
 def gather(layer: Gather | GatherNd, request: Request) -> Workload:
+    """Build one step, which copies a run of bytes for each index."""
     x, indices = request.node.inputs
     first, depth = (layer.axis % x.rank, 1) if isinstance(layer, Gather) else (layer.batch_dims, indices.sizes[-1])
     run = math.prod(x.sizes[first + depth :]) * x.dtype.itemsize

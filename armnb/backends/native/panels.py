@@ -16,7 +16,7 @@ SUMS_IN_FLIGHT = 8  # two multiply-adds a cycle, four cycles each: a tile with f
 
 
 def choose_kernel(kernels: list[Kernel], pixels: int, channels: int, depth: int) -> Kernel:
-    """The kernel that needs the fewest instructions. A symbolic number of pixels counts as many."""
+    """Return the kernel that needs the fewest instructions. A symbolic number of pixels counts as many."""
     channels, depth = typical(channels), typical(depth)
 
     def cost_of_a_pixel(kernel: Kernel) -> float:
@@ -29,7 +29,7 @@ def choose_kernel(kernels: list[Kernel], pixels: int, channels: int, depth: int)
 
 
 def pack_filters(filters: Filters, gemm: Kernel, x: Tensor) -> dict[str, Any]:
-    """The fields of an `armnb_convolution` that hold the weights, in the order in which `gemm` reads them."""
+    """Return the fields of an `armnb_convolution` that hold the weights, in the order in which `gemm` reads them."""
 
     def by_column(values: Array, dtype: str, c_type: str = "char[]") -> Any:
         padded = np.zeros(len(values) + -len(values) % gemm.columns, dtype)
@@ -59,7 +59,9 @@ def pack_filters(filters: Filters, gemm: Kernel, x: Tensor) -> dict[str, Any]:
 
 
 def panels(weights: Array, gemm: Kernel) -> Array:
-    """[channels, depth] as [panel, depth / group, columns, group], filled up with zeros, on a cache line."""
+    """Return weights [channels, depth] as [panel, depth / group, columns, group], filled up with zeros and starting on
+    a cache line.
+    """
     channels, depth = weights.shape
     if depth % gemm.group:
         weights = np.pad(weights, [(0, 0), (0, -depth % gemm.group)])

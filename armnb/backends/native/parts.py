@@ -24,7 +24,10 @@ class Parts:
         self.nodes: list[Node] = []
 
     def add(self, layer: Layer, *inputs: Tensor | float, like: TensorInfo | None = None) -> Tensor:
-        """`like` gives the encoding of a quantized output. A number stands for a float32 constant."""
+        """Add a layer, and return its output.
+
+        `like` gives the encoding of a quantized output, and a number stands for a float32 constant.
+        """
         name = f"{self.node.name}:{len(self.nodes)}"
         operands = tuple(x if isinstance(x, Tensor) else constant(np.array(x, np.float32)) for x in inputs)
         (info,) = infer_outputs(layer, operands, like=[like] if like and like.quantization else [])
@@ -32,9 +35,11 @@ class Parts:
         return self.nodes[-1].output
 
     def reshape(self, x: Tensor, *shape: int) -> Tensor:
+        """Add a Reshape, and return its output."""
         return self.add(Reshape(shape), x)
 
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
+        """Add a Transpose, or only a Reshape if no element would move."""
         if is_in_order(x.shape, tuple(order)):
             return self.reshape(x, *(x.sizes[axis] for axis in order))
         return self.add(Transpose(tuple(order)), x)
@@ -45,6 +50,7 @@ class Parts:
 
 
 def constant(value: Array, quantization: Quantization | None = None) -> Tensor:
+    """Return a constant tensor that only a layer's parts read."""
     spend(value.nbytes, "a constant of its parts")
     value = np.require(value, requirements=["C", "A"])
     return Tensor(value.shape, value.dtype, quantization, name="constant", value=value)
@@ -65,7 +71,7 @@ def lowers(kinds: Any, unless: Check | None = None) -> Callable[[Lowering], Lowe
 
 
 def lower(node: Node) -> list[Node] | str | None:
-    """The layer's parts, or why it has none, or None if no lowering is for it."""
+    """Return the layer's parts, or why it has none, or None if no lowering is for it."""
     refusal = None
     for kinds, unless, lowering in LOWERINGS:
         if isinstance(node.layer, kinds):
@@ -88,7 +94,10 @@ def lower(node: Node) -> list[Node] | str | None:
 
 
 def joined(node: Node, workloads: list[Workload]) -> Workload:
-    """One workload with the steps of all. Parts that only reshape share their operand's memory, and need none."""
+    """Return one workload with the steps of all.
+
+    Parts that only reshape share their operand's memory, and need none.
+    """
     homes: dict[Tensor, Tensor] = {}
 
     def home(tensor: Tensor) -> Tensor:

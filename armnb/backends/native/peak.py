@@ -27,37 +27,37 @@ class Loop:
         self._work = ffi.new("armnb_work *", fields)
 
     def rate(self) -> float:
-        """Operations or bytes a second, in one burst."""
+        """Return the operations or bytes a second of one burst."""
         start = lib.armnb_now()
         self._kernel.run(self._work, 0, self._rounds)
         return 1e9 * self._rounds * self._each / max(lib.armnb_now() - start, 1)
 
     def best_rate(self) -> float:
-        """The best of several bursts in a row. The first ones fill the caches and wake the vector units."""
+        """Return the best of several bursts in a row. The first ones fill the caches and wake the vector units."""
         return max(self.rate() for _ in range(self._bursts))
 
 
 def peak_flops(isa: str | None = None, tries: int = 20) -> float:
-    """float32 operations a second, a multiply-add counting as two: the median of `tries` bursts."""
+    """Return the float32 operations a second, as the median of `tries` bursts. A multiply-add counts as two."""
     loop = float_loop(choose_isa(isa))
     return float(np.median([loop.rate() for _ in range(tries)]))
 
 
 def float_loop(isa: str, value: float = 0, rounds: int = FLOAT_ROUNDS) -> Loop:
-    """A loop of float32 multiply-adds, all of whose operands are `value`."""
+    """Return a loop of float32 multiply-adds, all of whose operands are `value`."""
     (kernel,) = kernels_for(isa)["peak"]
     memory = ffi.new("float[]", [value] * (kernel.rows * kernel.lanes))
     return Loop(kernel, {"output": memory}, rounds, 2 * len(memory), FLOAT_BURSTS)
 
 
 def subnormal_slowdown(isa: str) -> float:
-    """How many times as long a multiply-add takes on subnormal numbers as on others."""
+    """Return how many times as long a multiply-add takes on subnormal numbers as on others."""
     usual, subnormal = (float_loop(isa, value, FLOAT_ROUNDS // 100).best_rate() for value in (0, SUBNORMAL))
     return usual / subnormal
 
 
 def quantized_loops(isa: str) -> list[Loop]:
-    """A loop for each 8-bit matrix tile, at each depth."""
+    """Return a loop for each 8-bit matrix tile, at each depth."""
     kernel, loops = kernels_for(isa)["peak_quantized"][0], []
     for gemm in all_kernels(isa, "gemm_quantized"):
         for depth in TILE_DEPTHS if gemm.rows > 1 else ():
@@ -71,7 +71,7 @@ def quantized_loops(isa: str) -> list[Loop]:
 
 
 def four_bit_loop(isa: str) -> Loop:
-    """The whole product of rows and 4-bit weights, small enough to stay in cache. A round is one panel."""
+    """Return the whole product of rows and 4-bit weights, small enough to stay in cache. A round is one panel."""
     (kernel, *_), depth, panels = kernels_for(isa)["scaled_4"], TILE_DEPTHS[0], FOUR_BIT_PANELS
     rows, channels = FOUR_BIT_TILES * kernel.rows, panels * kernel.columns
     zeros, output = (c_array(np.zeros(depth * channels, np.uint8)) for _ in range(2))
@@ -85,7 +85,7 @@ def four_bit_loop(isa: str) -> Loop:
 
 
 def reading_loops(isa: str, size: int) -> list[Loop]:
-    """A loop that reads `size` bytes over and over, for each order of reading them."""
+    """Return a loop that reads `size` bytes over and over, for each order of reading them."""
     memory, loops = c_array(np.broadcast_to(np.int32(1), size // 4)), []
     for kernel in kernels_for(isa)["peak_reading"]:
         output = ffi.new("int32_t[]", kernel.rows * kernel.lanes)

@@ -18,6 +18,7 @@ WIDEST_ON_BYTES = 1024  # that kernel also visits the padding
 
 
 def unsupported_window(node: Node, algorithm: str, cells: int) -> str | None:
+    """Return why the kernels cannot combine this many cells of the layer's input, or None if they can."""
     largest_term = {"Max": 0, "Average": LARGEST_STEP, "L2": LARGEST_STEP**2}[algorithm]
     if node.output.quantization and cells * largest_term > 2**31 - 1:
         return f"a sum over {cells} cells could overflow"
@@ -32,7 +33,7 @@ def _unsupported(layer: PoolingLayer, node: Node) -> str | None:
 
 
 def _works_on_bytes(layer: PoolingLayer, request: Request, sweeps: Sequence[Sweep]) -> bool:
-    """Whether the layer only picks bytes, and no window lies all in the padding."""
+    """Return whether the layer only picks bytes, and no window lies all in the padding."""
     x = request.x
     picks_bytes = layer.algorithm == "Max" and x.quantization is not None and x.same_encoding(request.output)
     return picks_bytes and all(
@@ -43,6 +44,7 @@ def _works_on_bytes(layer: PoolingLayer, request: Request, sweeps: Sequence[Swee
 
 @builds(Pooling1d, Pooling2d, unless=_unsupported)
 def pooling(layer: PoolingLayer, request: Request) -> Workload:
+    """Build one step, on the stored bytes if the layer only picks the largest."""
     image, output = request.x.sizes, request.output
     down, across = sweeps = down_and_across(layer.window(image).sweeps(image))
     on_bytes = _works_on_bytes(layer, request, sweeps)

@@ -44,6 +44,7 @@ def _unsupported(layer: QuantizedFullyConnected, node: Node) -> str | None:
 
 @builds(QuantizedFullyConnected, unless=_unsupported)
 def fully_connected(layer: QuantizedFullyConnected, request: Request) -> Workload:
+    """Build one step: on integers if the layer rounds its input, and else on weights that are decoded in cache."""
     x, output = request.x, request.output
     rows, channels = math.prod(output.sizes[:-1]), output.sizes[-1]
     pack: Callable[[NarrowWeights, Kernel], dict[str, Any]]
@@ -92,6 +93,7 @@ def _unsupported_gather(layer: QuantizedGather, node: Node) -> str | None:
 
 @builds(QuantizedGather, unless=_unsupported_gather)
 def gather(layer: QuantizedGather, request: Request) -> Workload:
+    """Build one step, which decodes a row for each index."""
     weights, indices, scales, zero_points = request.node.inputs
 
     def strides(shape: tuple[int, ...]) -> tuple[int, int]:

@@ -32,6 +32,7 @@ class Recurrence(Layer):
 
 
 def unsupported(layer: RecurrentLayer, node: Node) -> str | None:
+    """Return why the recurrent kernels cannot run the layer, or None if they can."""
     options = [name for name in ("peephole", "layer_norm", "projection", "lengths") if getattr(layer, name, False)]
     if layer.activation != "TanH":
         options.append(layer.activation)
@@ -50,12 +51,13 @@ def unsupported(layer: RecurrentLayer, node: Node) -> str | None:
 
 @lowers(LstmLayer | Gru, unless=unsupported)
 def input_product_first(layer: LstmLayer | Gru, parts: Parts, x: Tensor, *others: Tensor) -> None:
+    """Split the layer into one product for the inputs of all steps, and the recurrence."""
     if isinstance(layer, LstmLayer) and layer.fixed_point:
         return
     operands = layer.named([x, *others])
 
     def gates(name: str) -> Array:
-        """In float32, with each gate filled up to whole vectors."""
+        """Return an operand in float32, with each gate filled up to whole vectors."""
         tensor = operands[name]
         assert tensor.value is not None
         values = tensor.dequantize(tensor.value).reshape(layer.gates, -1, *tensor.sizes[1:])
@@ -77,7 +79,7 @@ def input_product_first(layer: LstmLayer | Gru, parts: Parts, x: Tensor, *others
 
 
 def in_whole_vectors(by_gate: Array) -> Array:
-    """[gates, units, ...] as [gates * width, ...], where zeros fill each gate up to whole vectors."""
+    """Return [gates, units, ...] as [gates * width, ...], where zeros fill each gate up to whole vectors."""
     widths = [(0, 0)] * by_gate.ndim
     widths[1] = 0, -by_gate.shape[1] % lib.ARMNB_WIDEST_VECTOR
     return np.pad(by_gate, widths).reshape(-1, *by_gate.shape[2:])
@@ -85,6 +87,7 @@ def in_whole_vectors(by_gate: Array) -> Array:
 
 @builds(Recurrence, unless=lambda layer, node: None)
 def recurrence(layer: Recurrence, request: Request) -> Workload:
+    """Build the step that goes through the sequences."""
     states = request.node.inputs[1:-2]
     kernel = request.kernel("lstm" if len(states) == 2 else "gru")
     step = sequence_step(layer, request, kernel, states[0].sizes[0], lambda fields: Struct("armnb_recurrent *", fields))
@@ -94,7 +97,10 @@ def recurrence(layer: Recurrence, request: Request) -> Workload:
 def sequence_step(
     layer: Recurrence, request: Request, kernel: Kernel, rows: int, as_params: Callable[[dict[str, Any]], Struct]
 ) -> Step:
-    """The step of a kernel that takes `rows` sequences at a time. `as_params` gets the fields of `armnb_recurrent`."""
+    """Return the step of a kernel that takes `rows` sequences at a time.
+
+    `as_params` gets the fields of `armnb_recurrent`.
+    """
     sums, *states, weights, bias = request.node.inputs
     (batch, units), channels, outputs = states[0].sizes, bias.size, request.node.outputs
     steps = sums.size // channels // batch

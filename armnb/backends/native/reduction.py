@@ -30,6 +30,7 @@ def _unsupported(layer: Reduce, node: Node) -> str | None:
 
 @builds(Reduce, unless=_unsupported)
 def reduction(layer: Reduce, request: Request) -> Workload:
+    """Build one step, which sees its input as [outer, length, inner] and reduces the middle axis."""
     x, axes = request.x, layer.resolve_axes(request.x.rank)
     length, inner = math.prod(x.sizes[axis] for axis in axes), math.prod(x.sizes[axes[-1] + 1 :])
     prefix = "byte_" if x.quantization else {"float32": "", "float64": "double_"}.get(x.dtype.name, "integer_")

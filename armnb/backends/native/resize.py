@@ -44,12 +44,14 @@ def _unsupported(layer: Resize | Interpolate, node: Node) -> str | None:
 
 @lowers(Interpolate)
 def without_change(layer: Interpolate, parts: Parts, x: Tensor) -> None:
+    """Make a view of an Interpolate that changes no size."""
     if not layer.changed_axes(x.sizes):
         parts.add(Reshape(x.sizes), x, like=parts.node.output)
 
 
 @builds(Resize, unless=_unsupported)
 def resize(layer: Resize, request: Request) -> Workload:
+    """Build one step, with tables of the input rows and columns that each output one reads."""
     (_, *image, channels), (_, *resized, _) = request.x.sizes, request.output.sizes
     down, across = (
         Axis(image[axis], resized[axis], c_table(SAMPLES, _resize_samples, layer, axis, image[axis])) for axis in (0, 1)
@@ -59,6 +61,7 @@ def resize(layer: Resize, request: Request) -> Workload:
 
 @builds(Interpolate, unless=_unsupported)
 def interpolate(layer: Interpolate, request: Request) -> Workload:
+    """Build the same step as for a Resize, from the axes that change."""
     sizes, axes = request.x.sizes, layer.changed_axes(request.x.sizes)
 
     def along(axis: int) -> Axis:

@@ -34,17 +34,20 @@ def _unsupported_normalization(layer: LayerNormalization, node: Node) -> str | N
 
 @builds(SoftmaxLayer, unless=_unsupported)
 def softmax(layer: SoftmaxLayer, request: Request) -> Workload:
+    """Build one step, whose items are the rows."""
     return _by_rows(request, request.kernel(layer.type), layer.axis, beta=layer.beta, output=format_of(request.output))
 
 
 @builds(LayerNormalization, unless=_unsupported_normalization)
 def layer_normalization(layer: LayerNormalization, request: Request) -> Workload:
+    """Build one step, in which the normalized axes make one row."""
     fields = {"epsilon": layer.epsilon, "center": bool(layer.center), "output": format_of(request.output)}
     return _by_rows(request, request.kernel(layer.type), layer.axis, **fields)
 
 
 @builds(ArgMinMax, unless=_unsupported)
 def arg_min_max(layer: ArgMinMax, request: Request) -> Workload:
+    """Build one step, which finds an index in each row."""
     kernel = request.kernel(f"arg_{layer.function}")
     return _by_rows(request, kernel, layer.axis, index_size=request.output.dtype.itemsize)
 
@@ -62,6 +65,7 @@ def _unsupported_ranking(layer: TopK, node: Node) -> str | None:
 
 @builds(TopK, unless=_unsupported_ranking)
 def top_k(layer: TopK, request: Request) -> Workload:
+    """Build one step, which ranks each row."""
     x, (values, indices), kernel = request.x, request.node.outputs, request.kernel("top_k")
     fields = {"k": layer.k, "wants_largest": bool(layer.largest), "index_size": indices.dtype.itemsize}
     params = Struct("armnb_rows *", {"input": format_of(x), "length": x.sizes[layer.axis], **fields})

@@ -1,9 +1,9 @@
-"""Running sums and random numbers."""
+"""Running sums of integers, which exporters write for positions, and random numbers."""
 
 import math
 
 from armnb.backends.base import Workload
-from armnb.backends.native.kernels import TYPES, label
+from armnb.backends.native.kernels import label
 from armnb.backends.native.table import Request, builds
 from armnb.backends.steps import Step, Struct
 from armnb.graph import Node
@@ -15,17 +15,18 @@ CYCLES_PER_NUMBER = {"Uniform": 6, "Normal": 100}
 
 def _unsupported_sum(layer: CumSum, node: Node) -> str | None:
     dtype = node.output.dtype
-    return None if dtype in ("float32", "int32", "int64") else f"its kernel does not compute in {dtype}"
+    return None if dtype in ("int32", "int64") else f"it has no kernel for CumSum in {dtype}"
 
 
 @builds(CumSum, unless=_unsupported_sum)
 def cumulative_sum(layer: CumSum, request: Request) -> Workload:
+    """Build one step, whose items are the indices of the axes in front."""
     x, kernel = request.x, request.kernel("cumulative_sum")
     axis = layer.axis % x.rank
     params = {
         "length": x.sizes[axis],
         "inner": math.prod(x.sizes[axis + 1 :]),
-        "type": TYPES[x.dtype.name],
+        "element_size": x.dtype.itemsize,
         "exclusive": bool(layer.exclusive),
         "reverse": bool(layer.reverse),
     }
@@ -36,6 +37,7 @@ def cumulative_sum(layer: CumSum, request: Request) -> Workload:
 
 @builds(Random, unless=lambda layer, node: None if layer.dtype == "float32" else "its kernel gives only float32")
 def random(layer: Random, request: Request) -> Workload:
+    """Build one step. Each number follows from its own index, so threads can share the work."""
     key, output, kernel = request.x, request.output, request.kernel("random")
     params = {
         "seed": layer.seed % 2**64,

@@ -29,22 +29,27 @@ class Request:
     forced_kernel: str | None = None
 
     def for_part(self, part: Node) -> "Request":
+        """Return the request for one part or follower of this layer."""
         return replace(self, nodes=(part,))
 
     @cached_property
     def fused(self) -> Fused:
+        """The layers by their roles."""
         return Fused.of(self.nodes)
 
     @property
     def node(self) -> Node:
+        """The main layer."""
         return self.fused.main
 
     @property
     def x(self) -> Tensor:
+        """The main layer's first operand."""
         return self.node.inputs[0]
 
     @property
     def output(self) -> Tensor:
+        """The output of the last layer."""
         return self.nodes[-1].output
 
     @property
@@ -60,10 +65,11 @@ class Request:
         return tuple(tensor for tensor in add.inputs if tensor is not self.node.output) if add else ()
 
     def kernels(self, operation: str) -> list[Kernel]:
-        """All that could do it. A narrower instruction set can suit a layer with few channels."""
+        """Return all kernels for an operation. A narrower instruction set can suit a layer with few channels."""
         return all_kernels(self.isa, operation)
 
     def kernel(self, operation: str) -> Kernel:
+        """Return the operation's first kernel in the widest instruction set."""
         return kernels_for(self.isa)[operation][0]
 
     def packed(self, form: str, make: Callable[[], Shared]) -> Shared:
@@ -71,6 +77,7 @@ class Request:
         return self.store.packed(self.owner, self.node, form, make)
 
     def workload(self, kernel: str, *steps: Step) -> Workload:
+        """Return the workload of these steps, which a profile calls `kernel`."""
         operands = [tensor for step in steps for each in (step, *step.followers) for tensor in each.inputs]
         read = dict.fromkeys(tensor for tensor in operands if tensor not in self.nodes[-1].outputs)
         return Workload(self.nodes, kernel, tuple(read), tuple(replace(step, label=kernel) for step in steps))

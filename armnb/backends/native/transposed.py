@@ -44,6 +44,7 @@ def _unsupported(layer: TransposeConvolution2d, node: Node) -> str | None:
 
 @lowers(TransposeConvolution2d, unless=_unsupported)
 def by_phases(layer: TransposeConvolution2d, parts: Parts, x: Tensor, weights: Tensor, *bias: Tensor) -> None:
+    """Rewrite the layer as plain convolutions, whose results are spread out or added up."""
     down, across = sweeps = layer.sweeps(x.sizes, weights.sizes)
     overlaps = any(sweep.kernel != sweep.stride for sweep in sweeps)
     if x.dtype == "float32" and layer.groups == 1 and weights.sizes[0] <= MOST_OVERLAPPED_CHANNELS and overlaps:
@@ -68,6 +69,7 @@ class OverlapAdd(Layer):
 
 @builds(OverlapAdd, unless=lambda layer, node: None)
 def overlap_add(layer: OverlapAdd, request: Request) -> Workload:
+    """Build one step, whose items are the output rows."""
     kernel, output = request.kernel("overlap"), request.output
     params = Struct(
         "armnb_overlap *", {"y": sweep_of(layer.down), "x": sweep_of(layer.across), "channels": output.sizes[3]}
@@ -85,7 +87,7 @@ def _block_count(sweep: Sweep) -> int:
 def _all_at_once(
     layer: TransposeConvolution2d, parts: Parts, sweeps: Sequence[Sweep], x: Tensor, weights: Tensor, *bias: Tensor
 ) -> Tensor:
-    """[batch, block row, phase, block column, phase, ...]."""
+    """Add one convolution for all phases. Return its result as [batch, block row, phase, block column, phase, ...]."""
     down, across = sweeps
     tall, wide = taps = [math.ceil(sweep.span / sweep.stride) for sweep in sweeps]
     outputs, groups, depth = weights.sizes[0], layer.groups, weights.sizes[3]
@@ -110,7 +112,7 @@ def _all_at_once(
 def _one_by_one(
     layer: TransposeConvolution2d, parts: Parts, sweeps: Sequence[Sweep], x: Tensor, weights: Tensor, *bias: Tensor
 ) -> Tensor:
-    """The same, by a convolution for each phase."""
+    """Add a convolution for each phase. Return the results as `_all_at_once` does."""
     (batch, *_), outputs, values = x.sizes, weights.sizes[0], np.asarray(weights.value)
     by_axis = [_phases(sweep) for sweep in sweeps]
     blocks = [
@@ -141,7 +143,7 @@ def _joined(parts: Parts, tensors: Sequence[Tensor], axis: int) -> Tensor:
 
 
 def _phases(sweep: Sweep) -> list[list[int]]:
-    """The taps of each phase, from the last to the first."""
+    """Return the taps of each phase, from the last to the first."""
     phases: list[list[int]] = [[] for _ in range(sweep.stride)]
     for tap in reversed(range(sweep.kernel)):
         phases[tap * sweep.dilation % sweep.stride].append(tap)
@@ -149,5 +151,5 @@ def _phases(sweep: Sweep) -> list[list[int]]:
 
 
 def _blocks_back(sweep: Sweep, tap: int) -> int:
-    """How far before a block lies the input pixel that this tap brings to it."""
+    """Return how far before a block lies the input pixel that this tap brings to it."""
     return tap * sweep.dilation // sweep.stride

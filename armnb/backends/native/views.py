@@ -31,10 +31,12 @@ class View:
 
     @classmethod
     def of(cls, tensor: Tensor, shape: tuple[int, ...] | None = None) -> "View":
+        """Return the view of a whole tensor, in its own shape or in another."""
         shape = tensor.sizes if shape is None else shape
         return cls(tensor, shape, dense_strides(shape, tensor.dtype.itemsize))
 
     def cut(self, axis: int, part: slice) -> "View":
+        """Return the view with one axis sliced."""
         start, count = shapes.slice_range(self.shape[axis], part)
         step = 1 if part.step is None or count in (0, 1) else part.step
         shape, strides = list(self.shape), list(self.strides)
@@ -42,17 +44,18 @@ class View:
         return View(self.tensor, tuple(shape), tuple(strides), self.offset + start * self.strides[axis])
 
     def block(self, axis: int, start: int, count: int) -> "View":
-        """The view of `count` indices from `start` on, which are known to lie inside the axis."""
+        """Return the view of `count` indices from `start` on, which are known to lie inside the axis."""
         shape = list(self.shape)
         shape[axis] = count
         return View(self.tensor, tuple(shape), self.strides, self.offset + start * self.strides[axis])
 
     def repeated(self, shape: tuple[int, ...]) -> "View":
-        """Broadcast to `shape`."""
+        """Return the view broadcast to `shape`."""
         own = [(1, 0)] * (len(shape) - len(self.shape)) + list(zip(self.shape, self.strides, strict=True))
         return replace(self, shape=shape, strides=tuple(0 if size == 1 else stride for size, stride in own))
 
     def transposed(self, axes: tuple[int, ...]) -> "View":
+        """Return the view with its axes in this order."""
         return replace(self, shape=tuple(self.shape[a] for a in axes), strides=tuple(self.strides[a] for a in axes))
 
 
@@ -79,7 +82,7 @@ def output_view(request: Request) -> View:
 
 
 def all_bytes(tensor: Tensor) -> Array:
-    """Every value of an 8-bit tensor, in the order of a lookup table."""
+    """Return every value of an 8-bit tensor, in the order of a lookup table."""
     return np.arange(256, dtype=np.uint8).view(tensor.dtype)
 
 

@@ -14,6 +14,8 @@ LARGEST_STEP = 255
 
 @dataclass(frozen=True)
 class Filters:
+    """The constants of a layer with weights, arranged by output channel."""
+
     weights: Array
     """[channels, depth]: float32, or int16 steps."""
     bias: Array
@@ -23,6 +25,7 @@ class Filters:
 
     @classmethod
     def of(cls, layer: WeightedLayer, node: Node) -> "Filters":
+        """Read the constants of this layer."""
         _, weights, *bias = node.inputs
         assert weights.value is not None
         channels = weights.sizes[layer.output_axis]
@@ -37,7 +40,7 @@ class Filters:
 
 
 def unsupported_weights(layer: WeightedLayer, node: Node, sum_limit: int) -> str | None:
-    """Why the kernels cannot run this layer, whose quantized sums they hold exactly below `sum_limit`."""
+    """Return why the kernels cannot run this layer, whose quantized sums they hold exactly below `sum_limit`."""
     x, *constants = node.inputs
     if reason := unsupported_encoding(x, node.output):
         return reason
@@ -66,6 +69,6 @@ def _multipliers(node: Node) -> Array:
 
 
 def is_depthwise(layer: Layer, node: Node) -> bool:
-    """Whether each output channel reads one input channel."""
+    """Return whether each output channel reads one input channel."""
     has_groups_of_one = getattr(layer, "groups", 1) > 1 and node.inputs[1].shape[-1] == 1
     return isinstance(layer, DepthwiseConvolution2d) or has_groups_of_one

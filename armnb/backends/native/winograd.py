@@ -129,7 +129,9 @@ def _build(tile: int, problem: Problem) -> Workload:
 
 
 def _filter_matrix(tile: int) -> Array:
-    """[point, tap]: a filter's value at each point, over the product of that point's distances to the others."""
+    """Return the matrix [point, tap] that evaluates a filter at each point, and divides by the product of that point's
+    distances to the others.
+    """
     points = POINTS[tile]
     rows = [np.power(p, range(3)) / math.prod(p - other for other in points if other != p) for p in points]
     return np.array([*rows, (0, 0, 1)])

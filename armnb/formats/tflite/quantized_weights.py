@@ -32,12 +32,15 @@ def narrow_matrix(op: OperatorContext, position: int) -> tuple[dict[str, Any], l
 
 def _by_row(op: OperatorContext, position: int) -> tuple[Array, Array, Array, None] | None:
     info, codes = op.weights(position)
-    if codes is None or not codes.size or info.rank != 2 or info.dtype.itemsize > 1:
+    if codes is None or not codes.size or info.dtype.itemsize > 1:
+        return None
+    if codes.ndim != 2 and not (op.code == "CONV_2D" and codes.shape[1:3] == (1, 1)):
         return None
     if not info.quantization or info.quantization.axis not in (None, 0):
         return None
     info.quantization.check(codes.shape, info.dtype)
-    return codes, info.quantization.scales().reshape(-1, 1), info.quantization.zero_points().reshape(-1, 1), None
+    scales, zero_points = info.quantization.scales(), info.quantization.zero_points()
+    return codes.reshape(len(codes), -1), scales.reshape(-1, 1), zero_points.reshape(-1, 1), None
 
 
 def _blockwise(op: OperatorContext, index: int) -> tuple[Array, Array, Array, int] | None:

@@ -20,6 +20,8 @@ from armnb.layers.pooling import PoolingAlgorithm
 
 POOLS: dict[str, PoolingAlgorithm] = {"MAX_POOL_2D": "Max", "AVERAGE_POOL_2D": "Average", "L2_POOL_2D": "L2"}
 
+LEAST_ROUNDED_ROW = 48  # channels
+
 
 def _window(options: Any) -> dict[str, Any]:
     padding = {tflite.Padding.SAME: "same", tflite.Padding.VALID: "valid"}.get(options.Padding(), "unknown")
@@ -58,15 +60,27 @@ def _bias(op: OperatorContext, position: int = 2) -> list[Tensor]:
     return [op.add(constant(info, value.ravel()), role="bias")]  # only its number of elements counts
 
 
+def _is_dense(op: OperatorContext, x: Tensor) -> bool:
+    """Whether a float convolution is a dense layer on each pixel, with rows long enough to repay rounding them."""
+    options, shape = op.options("Conv2DOptions"), op.weights(1)[0].shape
+    is_pointwise = x.rank == 4 and shape[1:] == (1, 1, x.shape[3]) and (options.StrideH(), options.StrideW()) == (1, 1)
+    return is_pointwise and x.dtype == "float32" and isinstance(depth := shape[3], int) and depth >= LEAST_ROUNDED_ROW
+
+
 @converts("CONV_2D")
 def convolution(op: OperatorContext) -> None:
     options, x = op.options("Conv2DOptions"), op.operand(0)
+    if _is_dense(op, x) and (narrow := narrow_matrix(op, 1)):
+        parameters, constants = narrow
+        layer = layers.QuantizedFullyConnected(**parameters, rounding="Row")
+        op.add_result(layer, x, *constants, *_bias(op), fused=options.FusedActivationFunction())
+        return
     weights = layer_weights(op, x)
     # Groups are not an option: the weights simply have fewer input channels than the input.
     channels, per_group = x.shape[-1] if x.rank else None, weights.sizes[-1] if weights.rank else 0
     groups = max(1, channels // per_group) if isinstance(channels, int) and per_group else 1
-    layer = Convolution2d(**_window(options), dilation=_dilation(options), groups=groups)
-    op.add_result(layer, x, weights, *_bias(op), fused=options.FusedActivationFunction())
+    convolving = Convolution2d(**_window(options), dilation=_dilation(options), groups=groups)
+    op.add_result(convolving, x, weights, *_bias(op), fused=options.FusedActivationFunction())
 
 
 @converts("DEPTHWISE_CONV_2D")

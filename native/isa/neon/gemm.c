@@ -92,7 +92,7 @@ GEMM(gemm_6x16, sum_floats, NULL, 6, 4)
 GEMM(gemm_1x32, sum_floats, NULL, 1, 8)
 GEMM(gemm_6x16c1, NULL, sum_steps, 6, 4)
 GEMM(gemm_1x32c1, NULL, sum_steps, 1, 8)
-SCALED(scaled8_6x16, sum_bytes, 8, 6, 4)
+SCALED(scaled8_5x16, sum_bytes, 8, 5, 4)
 SCALED(scaled4_3x8, sum_nibbles, 4, 3, 2)
 
 KERNEL_TABLE(gemm) = {
@@ -100,7 +100,7 @@ KERNEL_TABLE(gemm) = {
     GEMM_KERNEL("gemm_float", gemm_1x32, 1, float, float),
     GEMM_KERNEL("gemm_quantized", gemm_6x16c1, 1, int16_t, int16_t),
     GEMM_KERNEL("gemm_quantized", gemm_1x32c1, 1, int16_t, int16_t),
-    SCALED_KERNEL("scaled_8", scaled8_6x16, 1, int16_t),
+    SCALED_KERNEL("scaled_8", scaled8_5x16, 1, int16_t),
     SCALED_KERNEL("scaled_4", scaled4_3x8, 4, int8_t),
     END_OF_TABLE,
 };
