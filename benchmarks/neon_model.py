@@ -10,6 +10,7 @@ import re
 import subprocess
 import sys
 from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
 from statistics import mode
 
@@ -32,6 +33,7 @@ CORES = {
     "neoverse-n1": ("neon", "neon-dotprod"),
     "neoverse-v2": ("neon", "neon-dotprod", "neon-i8mm"),
 }
+BRANCH = re.compile(r"\t(b|b\.?\w\w|cbn?z|tbn?z)\t")
 LEAST_SHARE = 0.85
 ITERATIONS = 200
 
@@ -52,10 +54,17 @@ def innermost_loops(lines: list[str]) -> Iterator[list[str]]:
     for position, line in enumerate(lines):
         if line.endswith(":"):
             start = position
-        elif re.match(r"\t(b|b\.?\w\w|cbn?z|tbn?z)\t", line):
+        elif BRANCH.match(line):
             if start is not None and line.endswith(lines[start][:-1]):
                 yield lines[start : position + 1]
             start = None
+
+
+def straight_runs(lines: list[str]) -> Iterator[list[str]]:
+    """Yield the code between labels and branches. Winograd's transforms are such runs, in loops with border cases."""
+    for is_straight, run in groupby(lines, lambda line: not line.endswith(":") and not BRANCH.match(line)):
+        if is_straight:
+            yield list(run)
 
 
 def modelled(mca: str, core: str, lines: list[str], figure: str) -> float:
@@ -80,7 +89,8 @@ def main() -> int:
     failed = []
     for isa, source, names, arithmetic in SOURCES:
         for name, lines in sorted(functions(arguments.compiler, source, isa, names)):
-            loop = max(innermost_loops(lines), key=lambda loop: sum(map(bool, map(arithmetic.search, loop))))
+            candidates = straight_runs(lines) if name.startswith("winograd") else innermost_loops(lines)
+            loop = max(candidates, key=lambda loop: sum(map(bool, map(arithmetic.search, loop))))
             multiplies = [found[1] for found in map(arithmetic.search, loop) if found]
             spills = sum("[sp" in line for line in loop)
             shares = [
@@ -88,7 +98,14 @@ def main() -> int:
                 for core, has in CORES.items()
             ]
             cells = ["" if share is None else f"{share:.0%}" for share in shares]
-            row = isa, name, f"{len(multiplies)}, mostly {mode(multiplies)}", len(loop) - 1, spills, *cells
+            row = (
+                isa,
+                name,
+                f"{len(multiplies)}, mostly {mode(multiplies)}",
+                sum(not line.endswith(":") for line in loop),
+                spills,
+                *cells,
+            )
             print(f"| {' | '.join(map(str, row))} |")
             # A tile of one row, and a depthwise filter, load an operand for every multiply-add or two.
             is_tile = name.startswith("gemm") and not name.startswith("gemm_1x")

@@ -20,7 +20,7 @@ OPERATOR = re.compile(r"operator (\d+)")
 KINDS = {
     "normalization": "LayerNormalization SkipLayerNormalization SimplifiedLayerNormalization "
     "SkipSimplifiedLayerNormalization",
-    "product": "Gemm FusedGemm FusedMatMul FullyConnected QuantizedFullyConnected BatchMatMul Attention",
+    "product": "Gemm FusedGemm FusedMatMul FullyConnected BatchMatMul",
     "convolution": "FusedConv Convolution1d Convolution2d Convolution3d DepthwiseConvolution2d",
 }
 KIND_OF = {name: kind for kind, names in KINDS.items() for name in names.split()}
@@ -100,10 +100,11 @@ def pairs_by_kind(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> Itera
 
 
 def pairs_by_neighbour(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> Iterator[Pair]:
-    """The reshapes around a Gemm go with that Gemm. A fused activation is found behind the node that feeds it."""
+    """Pair a row by the one next to it: a Gemm's reshapes, a fused activation, and the scores of an Attention."""
     partners, taken = dict(paired), {partner for _, partner in paired}
     for row, (name, kind) in enumerate(zip(theirs.workloads.workload, theirs.workloads.type, strict=True)):
-        neighbour = row + 1 if name.startswith("gemm_input_reshape") else row - 1
+        gives_scores = kind == "FusedMatMul" and theirs.workloads.type.get(row + 1) == "Softmax"
+        neighbour = row + 1 if name.startswith("gemm_input_reshape") or gives_scores else row - 1
         if row in partners or neighbour not in partners:
             continue
         partner = partners[neighbour]
@@ -114,6 +115,9 @@ def pairs_by_neighbour(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> 
             elif not ours.workloads.fused[partner]:
                 continue
             if _size(theirs.workloads.output_shapes[row]) != _size(ours.workloads.output_shapes[partner]):
+                continue
+        elif gives_scores:
+            if ours.workloads.type[partner] != "Attention":
                 continue
         elif not name.startswith(("gemm_input_reshape", "gemm_output_reshape")):
             continue

@@ -35,7 +35,7 @@ def _unsupported(layer: BatchMatMul, node: Node) -> str | None:
 
 @lowers(BatchMatMul)
 def rewritten(layer: BatchMatMul, parts: Parts, x: Tensor, y: Tensor) -> None:
-    """Rewrite a product whose operands the kernel cannot read as they are."""
+    """Transpose x first if the layer asks for that, or run a product with a constant matrix as a dense layer."""
     if layer.transpose_x:
         x = parts.transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
         parts.finish(BatchMatMul(transpose_y=layer.transpose_y), x, y)

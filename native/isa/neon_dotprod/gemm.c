@@ -49,13 +49,13 @@ INLINE void sum_nibbles(vi32 *sums, const void *const *input, const void *packed
 
 GEMM(gemm_6x16c4, NULL, sum_fours, 6, 4)
 GEMM(gemm_1x32c4, NULL, sum_fours, 1, 8)
-SCALED(scaled8_6x16, sum_fours, 8, 6, 4)
+SCALED(scaled8_5x16, sum_fours, 8, 5, 4)
 SCALED(scaled4_4x8, sum_nibbles, 4, 4, 2)
 
 KERNEL_TABLE(gemm) = {
     GEMM_KERNEL("gemm_quantized", gemm_6x16c4, 4, int8_t, int8_t),
     GEMM_KERNEL("gemm_quantized", gemm_1x32c4, 4, int8_t, int8_t),
-    SCALED_KERNEL("scaled_8", scaled8_6x16, 4, int8_t),
+    SCALED_KERNEL("scaled_8", scaled8_5x16, 4, int8_t),
     SCALED_KERNEL("scaled_4", scaled4_4x8, 4, int8_t),
     END_OF_TABLE,
 };
