@@ -2,8 +2,8 @@
 
     python benchmarks/decoding.py MODEL.onnx --llama-bench PROGRAM --weights REPOSITORY
 
-MODEL is a decoder with 4-bit weights. For llama.cpp, the same Llama-like model is fetched from its REPOSITORY on Hugging
-Face, and written as Q4_0 with the package `gguf`. That file has no tokenizer, and serves only for timing.
+MODEL is a decoder with 4-bit weights. For llama.cpp, the same Llama-like model is fetched from its REPOSITORY on
+Hugging Face, and written as Q4_0 with the package `gguf`. That file has no tokenizer, and serves only for timing.
 """
 
 import argparse

@@ -33,7 +33,7 @@ CORES = {
     "neoverse-n1": ("neon", "neon-dotprod"),
     "neoverse-v2": ("neon", "neon-dotprod", "neon-i8mm"),
 }
-BRANCH = re.compile(r"\t(b|b\.?\w\w|cbn?z|tbn?z)\t")
+BRANCH = re.compile(r"\t(b|b\.?(?:eq|ne|cs|cc|hs|lo|mi|pl|hi|ls|ge|lt|gt|le)|cbn?z|tbn?z)\t")
 LEAST_SHARE = 0.85
 ITERATIONS = 200
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from armnb._native import ffi
-from armnb.backends.native.kernels import aligned_empty
+from armnb.backends.native.pages import aligned_empty
 from armnb.errors import blaming
 from armnb.graph.limits import limits
 from armnb.runtime.recycling import ResultMemory

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from armnb.backends.native.kernels import ALIGNMENT
+from armnb.backends.native.pages import ALIGNMENT
 from armnb.graph import Array, Tensor
 from armnb.graph.sizes import typical
 from armnb.runtime.formulas import Formulas

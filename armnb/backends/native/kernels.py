@@ -11,6 +11,7 @@ import numpy as np
 
 from armnb._native import ffi, lib
 from armnb.backends.native.cpu import available_isas
+from armnb.backends.native.pages import from_slab
 from armnb.backends.steps import Table
 from armnb.graph import Array, TensorInfo, dtypes
 from armnb.graph.limits import spend
@@ -25,7 +26,6 @@ TYPES = {name: getattr(lib, f"ARMNB_{name.upper()}") for name in dtypes.NAMES if
 MAIN_TYPES = {np.dtype("float32"), np.dtype("int8"), np.dtype("uint8")}
 ONE_CELL = Sweep(size=1, kernel=1, stride=1, dilation=1, before=0, after=0, count=1)
 UNBOUNDED = (-math.inf, math.inf)
-ALIGNMENT = 64
 
 
 @cache
@@ -91,17 +91,10 @@ def sweep_of(sweep: Sweep) -> dict[str, int]:
     return vars(sweep)
 
 
-def aligned_empty(size: int) -> Array:
-    """Return bytes that start on a cache line, so that no vector load straddles two lines."""
-    memory = np.empty(size + ALIGNMENT, np.uint8)
-    start = -memory.ctypes.data % ALIGNMENT
-    return memory[start : start + size]
-
-
 def packing_room(size: int) -> Array:
     """Return aligned bytes for packed weights, and count them against the memory limit."""
     spend(size, "packing it for CpuAcc")
-    return aligned_empty(size)
+    return from_slab(size)
 
 
 def c_array(values: Array, c_type: str = "char[]") -> Any:
