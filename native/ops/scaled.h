@@ -15,7 +15,15 @@
 #include "gemm.h"
 #include "rounding.h"
 
-enum { CHUNK_TERMS = 32, READ_AHEAD = 2048, CACHE_LINE = 64 };
+enum { CHUNK_TERMS = 32, CACHE_LINE = 64 };
+
+// A core reads several streams from memory faster than one. So a single row goes down this many panels side by side.
+enum { STREAMS = 4 };
+
+// Asks for the weights that a tile needs soon. Call it once for each cache line of weights.
+INLINE void read_ahead(const void *weights, const int rows) {
+    __builtin_prefetch((const char *)weights + (rows == 1 ? 640 : 2048));
+}
 
 // What a tile needs of one chunk of one row, beside its bytes.
 typedef struct {
@@ -136,15 +144,8 @@ INLINE void store_tile(const scaled_panel *panel, size_t row, const vf32 *result
     }
 }
 
-INLINE void tile_of_bytes(const scaled_panel *panel, size_t row, integer_loop loop, const int rows, const int vectors) {
+INLINE void finish_bytes(vi32 *sums, const scaled_panel *panel, size_t row, const int rows, const int vectors) {
     const armnb_scaled_product *layer = panel->layer;
-    const void *input[MAX_TILE_ROWS];
-    vi32 sums[MAX_TILE_VECTORS];
-    UNROLL for (int r = 0; r < rows; r++) input[r] = panel->input->values + (row + r) * panel->input->row_size;
-    UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = vi32_splat(0);
-
-    loop(sums, input, panel->weights, layer->product.in_channels, rows, vectors, vectors);
-
     vf32 results[MAX_TILE_VECTORS];
     UNROLL for (int i = 0; i < rows * vectors; i++) {
         const row_facts *facts = &panel->input->rows[row + i / vectors];
@@ -156,58 +157,87 @@ INLINE void tile_of_bytes(const scaled_panel *panel, size_t row, integer_loop lo
     store_tile(panel, row, results, rows, vectors);
 }
 
+INLINE void tile_of_bytes(const scaled_panel *panel, size_t row, integer_loop loop, const int rows, const int vectors) {
+    const void *input[MAX_TILE_ROWS];
+    vi32 sums[MAX_TILE_VECTORS];
+    UNROLL for (int r = 0; r < rows; r++) input[r] = panel->input->values + (row + r) * panel->input->row_size;
+    UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = vi32_splat(0);
+    loop(sums, input, panel->weights, panel->layer->product.in_channels, rows, vectors, vectors);
+    finish_bytes(sums, panel, row, rows, vectors);
+}
+
+INLINE void row_of_bytes(const scaled_panel panels[STREAMS], integer_loop loop, const int vectors) {
+    const armnb_convolution *product = &panels->layer->product;
+    const size_t depth = product->in_channels, input_size = product->gemm->input_size;
+    vi32 sums[MAX_TILE_VECTORS];
+    UNROLL for (int i = 0; i < STREAMS * vectors; i++) sums[i] = vi32_splat(0);
+    for (size_t k = 0; k < depth; k += CHUNK_TERMS) {
+        const void *input[MAX_TILE_ROWS] = {panels->input->values + k * input_size};
+        UNROLL for (int s = 0; s < STREAMS; s++)
+            loop(sums + s * vectors, input, panels[s].weights + k * vectors * LANES, CHUNK_TERMS, 1, vectors, vectors);
+    }
+    UNROLL for (int s = 0; s < STREAMS; s++) finish_bytes(sums + s * vectors, panels + s, 0, 1, vectors);
+}
+
 INLINE size_t packed_chunk_size(size_t columns, bool has_zero_points) {
     return columns * (sizeof(float) + has_zero_points + CHUNK_TERMS / 2);
 }
 
-INLINE void sum_chunks(vf32 *totals, const scaled_panel *panel, size_t row, integer_loop loop, const int rows,
-                       const int vectors, const bool has_zero_points) {
+INLINE void add_chunk(vf32 *totals, const scaled_panel *panel, size_t row, size_t chunk, integer_loop loop,
+                      const int rows, const int vectors, const bool has_zero_points) {
     const rounded_rows *rounded = panel->input;
     const size_t columns = (size_t)vectors * LANES, chunk_size = packed_chunk_size(columns, has_zero_points);
-    const chunk_facts *facts = rounded->chunks + row * rounded->chunk_count;
-    const char *weights = panel->weights, *values = rounded->values + row * rounded->row_size;
-    for (size_t chunk = 0; chunk < rounded->chunk_count; chunk++, weights += chunk_size) {
-        const uint8_t *zero_points = (const uint8_t *)weights + columns * sizeof(float);
-        const void *input[MAX_TILE_ROWS];
-        vi32 sums[MAX_TILE_VECTORS];
-        UNROLL for (size_t line = 0; line < chunk_size; line += CACHE_LINE)
-            __builtin_prefetch(weights + READ_AHEAD + line);
-        UNROLL for (int r = 0; r < rows; r++) input[r] = values + r * rounded->row_size + chunk * CHUNK_TERMS;
-        UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = vi32_splat(0);
+    const char *weights = panel->weights + chunk * chunk_size;
+    const uint8_t *zero_points = (const uint8_t *)weights + columns * sizeof(float);
+    const void *input[MAX_TILE_ROWS];
+    vi32 sums[MAX_TILE_VECTORS];
+    UNROLL for (size_t line = 0; line < chunk_size; line += CACHE_LINE) read_ahead(weights + line, rows);
+    UNROLL for (int r = 0; r < rows; r++) input[r] =
+        rounded->values + (row + r) * rounded->row_size + chunk * CHUNK_TERMS;
+    UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = vi32_splat(0);
 
-        loop(sums, input, zero_points + has_zero_points * columns, CHUNK_TERMS, rows, vectors, vectors);
+    loop(sums, input, zero_points + has_zero_points * columns, CHUNK_TERMS, rows, vectors, vectors);
 
-        UNROLL for (int i = 0; i < rows * vectors; i++) {
-            const chunk_facts *own = &facts[(size_t)(i / vectors) * rounded->chunk_count + chunk];
-            const size_t column = (size_t)(i % vectors) * LANES;
-            sums[i] += has_zero_points ? vi32_load_u8(zero_points + column) * own->offset : vi32_splat(own->offset);
-            const vf32 scale = vf32_load((const float *)weights + column) * own->scale;
-            totals[i] = vf32_fma(vf32_from_i32(sums[i]), scale, totals[i]);
-        }
+    UNROLL for (int i = 0; i < rows * vectors; i++) {
+        const chunk_facts *own = &rounded->chunks[(row + i / vectors) * rounded->chunk_count + chunk];
+        const size_t column = (size_t)(i % vectors) * LANES;
+        sums[i] += has_zero_points ? vi32_load_u8(zero_points + column) * own->offset : vi32_splat(own->offset);
+        const vf32 scale = vf32_load((const float *)weights + column) * own->scale;
+        totals[i] = vf32_fma(vf32_from_i32(sums[i]), scale, totals[i]);
     }
 }
 
-INLINE void tile_of_nibbles(const scaled_panel *panel, size_t row, integer_loop loop, const int rows,
-                            const int vectors) {
-    const armnb_scaled_product *layer = panel->layer;
+// One tile in each of `streams` panels.
+INLINE void sum_chunks(const scaled_panel *panels, size_t row, integer_loop loop, const int streams, const int rows,
+                       const int vectors, const bool has_zero_points) {
+    const int tile = rows * vectors;
     vf32 totals[MAX_TILE_VECTORS];
-    UNROLL for (int i = 0; i < rows * vectors; i++) {
-        const row_facts *facts = &panel->input->rows[row + i / vectors];
-        const float *real_sums = (const float *)layer->column_sums + panel->column + (size_t)(i % vectors) * LANES;
+    UNROLL for (int i = 0; i < streams * tile; i++) {
+        const row_facts *facts = &panels->input->rows[row + i % tile / vectors];
+        const float *real_sums =
+            (const float *)panels->layer->column_sums + panels[i / tile].column + i % vectors * LANES;
         totals[i] = vf32_load(real_sums) * ((float)-facts->zero_point * facts->scale);
     }
-    if (layer->has_zero_points) {
-        sum_chunks(totals, panel, row, loop, rows, vectors, true);
-    } else {
-        sum_chunks(totals, panel, row, loop, rows, vectors, false);
+    for (size_t chunk = 0; chunk < panels->input->chunk_count; chunk++) {
+        UNROLL for (int s = 0; s < streams; s++)
+            add_chunk(totals + s * tile, panels + s, row, chunk, loop, rows, vectors, has_zero_points);
     }
-    store_tile(panel, row, totals, rows, vectors);
+    UNROLL for (int s = 0; s < streams; s++) store_tile(panels + s, row, totals + s * tile, rows, vectors);
+}
+
+INLINE void tiles_of_nibbles(const scaled_panel *panels, size_t row, integer_loop loop, const int streams,
+                             const int rows, const int vectors) {
+    if (panels->layer->has_zero_points) {
+        sum_chunks(panels, row, loop, streams, rows, vectors, true);
+    } else {
+        sum_chunks(panels, row, loop, streams, rows, vectors, false);
+    }
 }
 
 INLINE void scaled_tile(const scaled_panel *panel, size_t row, integer_loop loop, const int bits, const int rows,
                         const int vectors) {
     if (bits == 4) {
-        tile_of_nibbles(panel, row, loop, rows, vectors);
+        tiles_of_nibbles(panel, row, loop, 1, rows, vectors);
     } else {
         tile_of_bytes(panel, row, loop, rows, vectors);
     }
@@ -236,8 +266,10 @@ static inline void round_rows(const armnb_scaled_product *layer, const rounded_r
     }
 }
 
-static __attribute__((unused)) void scaled_product(armnb_work *work, size_t begin, size_t end,
-                                                   void (*multiply)(const scaled_panel *)) {
+typedef void panel_function(const scaled_panel *panels);
+
+static __attribute__((unused)) void scaled_product(armnb_work *work, size_t begin, size_t end, panel_function *multiply,
+                                                   panel_function *multiply_row) {
     const armnb_scaled_product *layer = work->params;
     const armnb_convolution *product = &layer->product;
     const armnb_kernel *kernel = product->gemm;
@@ -251,30 +283,44 @@ static __attribute__((unused)) void scaled_product(armnb_work *work, size_t begi
     if (layer->rounding == ARMNB_BY_TENSOR) of_tensor = covering(find_extremes(input, product->batch * depth));
 
     const rounded_rows rounded = lay_out_rows(layer, work->scratch);
-    scaled_panel panel = {.layer = layer, .input = &rounded};
-    for (size_t row = own.rows.begin; row < own.rows.end; row += panel.rows) {
-        panel.rows = min_size(product->block_rows, own.rows.end - row);
-        round_rows(layer, &rounded, input + row * depth, panel.rows, of_tensor);
-        for (size_t number = own.panels.begin; number < own.panels.end; number++) {
-            panel.column = number * width;
-            panel.weights = (const char *)product->weights + number * panel_size;
-            panel.output = (float *)work->output + row * product->out_stride + panel.column;
-            panel.residual = residual ? residual + row * product->out_stride + panel.column : NULL;
-            multiply(&panel);
+    for (size_t row = own.rows.begin, rows; row < own.rows.end; row += rows) {
+        rows = min_size(product->block_rows, own.rows.end - row);
+        round_rows(layer, &rounded, input + row * depth, rows, of_tensor);
+        // For one row, the panels are dealt out to the streams in long runs. Those that are left over go alone.
+        const size_t count = own.panels.end - own.panels.begin, run = rows == 1 ? count / STREAMS : 0;
+        scaled_panel panels[STREAMS];
+        for (size_t turn = 0; turn < count; turn++) {
+            const bool is_streamed = turn < run * STREAMS;
+            const size_t stream = is_streamed ? turn % STREAMS : 0;
+            const size_t number = own.panels.begin + (is_streamed ? stream * run + turn / STREAMS : turn);
+            const size_t corner = row * product->out_stride + number * width;
+            panels[stream] = (scaled_panel){.layer = layer,
+                                            .input = &rounded,
+                                            .weights = (const char *)product->weights + number * panel_size,
+                                            .rows = rows,
+                                            .column = number * width,
+                                            .output = (float *)work->output + corner,
+                                            .residual = residual ? residual + corner : NULL};
+            if (!is_streamed) multiply(panels);
+            if (stream == STREAMS - 1) multiply_row(panels);
         }
         const range channels = {own.panels.begin * width, min_size(own.panels.end * width, product->out_channels)};
-        finish_pixels(work, row, panel.rows, channels, product->out_stride);
+        finish_pixels(work, row, rows, channels, product->out_stride);
     }
 }
 
 // SCALED defines a kernel's functions, and SCALED_KERNEL its row in the table.
-#define SCALED(function, loop, bits, tile_rows, tile_vectors)                        \
-    enum { function##_ROWS = tile_rows, function##_COLUMNS = tile_vectors * LANES }; \
-    static __attribute__((noinline)) void function(const scaled_panel *panel) {      \
-        scaled_tiles(panel, loop, bits, tile_rows, tile_vectors);                    \
-    }                                                                                \
-    static void run_##function(armnb_work *work, size_t begin, size_t end) {         \
-        scaled_product(work, begin, end, function);                                  \
+#define SCALED(function, loop, bits, tile_rows, tile_vectors)                                  \
+    enum { function##_ROWS = tile_rows, function##_COLUMNS = tile_vectors * LANES };           \
+    static __attribute__((noinline)) void function(const scaled_panel *panel) {                \
+        scaled_tiles(panel, loop, bits, tile_rows, tile_vectors);                              \
+    }                                                                                          \
+    static __attribute__((noinline)) void function##_for_one_row(const scaled_panel *panels) { \
+        bits == 4 ? tiles_of_nibbles(panels, 0, loop, STREAMS, 1, tile_vectors)                \
+                  : row_of_bytes(panels, loop, tile_vectors);                                  \
+    }                                                                                          \
+    static void run_##function(armnb_work *work, size_t begin, size_t end) {                   \
+        scaled_product(work, begin, end, function, function##_for_one_row);                    \
     }
 #define SCALED_KERNEL(operation, function, terms, input_type)                                                         \
     KERNEL(operation, #function, .run = run_##function, .scratch_size = scaled_scratch_size, .rows = function##_ROWS, \

@@ -42,7 +42,7 @@ INLINE void sum_narrow_lines(vi32 *sums, const void *const *input, const void *p
     const int8_t *weights = packed;
     const void *rest[MAX_TILE_ROWS];
     for (size_t k = 0; k < depth; k += 4, weights += CACHE_LINE) {
-        __builtin_prefetch(weights + READ_AHEAD);
+        read_ahead(weights, rows);
         UNROLL for (int r = 0; r < rows; r++) rest[r] = (const int16_t *)input[r] + k;
         sum_narrow_pairs(sums, rest, weights, 2, TILE);
         UNROLL for (int r = 0; r < rows; r++) rest[r] = (const int16_t *)input[r] + k + 2;
