@@ -18,6 +18,7 @@ Samples = Iterable[Inputs] | Array
 
 TYPICAL_PERCENTILE = 99
 MEDIAN_OF = 2**16  # values of a tensor are enough to tell its median
+FEW_STEPS = 2  # the tensors of a convolutional network's dense layers have a median of ten steps or more
 OUTLIER = 32  # times the typical size, which is then left with at most 8 of the 256 steps
 
 
@@ -75,13 +76,13 @@ class Calibration:
         return None
 
     def coarseness(self, names: Collection[str]) -> str | None:
-        """A warning if, in every sample alike, most values of one of these tensors are smaller than its step."""
+        """A warning if, in every sample alike, most values of one of these tensors lie within a few steps of 0."""
         for name, sizes in self._middling.items():
             low, high = self.ranges[name]
-            if name in names and (size := median_low(sizes)) < (high - low) / 255:
+            if name in names and (size := median_low(sizes)) < FEW_STEPS * (high - low) / 255:
                 return (
                     f"tensor {name!r} spans {low:.3g} to {high:.3g}, while half of its values are within {size:.3g} of "
-                    "0, which is less than one of its 256 steps. Transformers have such outliers, and one fixed range "
+                    f"0, which is less than {FEW_STEPS} of its 256 steps. Transformers have such outliers, and one fixed range "
                     "loses too much there. Use mode='dynamic', which finds a range for each row"
                 )
         return None

@@ -68,8 +68,9 @@ def _in_int8(net: Network, folded: Network, arrays: list[list[Array]], wished: s
         raise Error(f"{net.name} has no float32 layer that can run in int8; is it quantized already?")
     in_int8 = [node for node in folded.nodes if node.name in rewrite.quantized]
     outlier = found.outlier({tensor.name for node in in_int8 for tensor in (*node.inputs, *node.outputs)})
-    dense_inputs = {node.inputs[0].name for node in in_int8 if isinstance(node.layer, FullyConnected)}
-    if warning := outlier or found.coarseness(dense_inputs):
+    dense = [node for node in in_int8 if isinstance(node.layer, FullyConnected)]
+    around_dense = {tensor.name for node in dense for tensor in (node.inputs[0], node.output)}
+    if warning := outlier or found.coarseness(around_dense):
         warnings.warn(warning, stacklevel=3)
     return rewrite.network
 

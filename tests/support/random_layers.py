@@ -421,7 +421,10 @@ def quantized_weights(draw, seed):
     bits, width = [8, 4, 4, 8, 4, 2][seed % 6], draw.choice([draw.integer(1, 150), 32 * draw.integer(1, 9)])
     rounding = draw.choice(["Float", "Tensor", "Row", "Row" if bits == 8 else "Block"])
     block_size = None if bits == 8 and rounding != "Float" else draw.choice([None, 5, 16, 32, 32, 128])
-    layer, channels = layers.QuantizedFullyConnected(width, bits, block_size, rounding), draw.integer(1, draw.choice([150, 700]))
+    layer, channels = (
+        layers.QuantizedFullyConnected(width, bits, block_size, rounding),
+        draw.integer(1, draw.choice([150, 700])),
+    )
     x = draw.input((*draw.choice([(), (1,), (1,), (draw.integer(2, 30),), draw.pair(1, 4)]), width), "float32")
     bias = [draw.net.constant(draw.values(channels, "float32"))] if draw.chance() else []
     y = draw.net.add(layer, x, *_narrow_weights(draw, layer, channels), *bias)
