@@ -1,6 +1,6 @@
 """Quantizes a sentence encoder in each mode, and prints its cosine to the float model and its share of the float time.
 
-It downloads MiniLM from Hugging Face, and needs the packages `huggingface-hub` and `tokenizers`. The sentences are
+It downloads MiniLM from Hugging Face, and needs the packages `huggingface-hub` and `tokenizers<1`. The sentences are
 those of Python's own help.
 """
 

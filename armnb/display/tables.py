@@ -30,7 +30,7 @@ def as_report(headline: str, sentences: Iterable[str], frame: pd.DataFrame) -> s
     """HTML for a notebook. Its classes keep MathJax away from a name with dollars in it."""
     items = "".join(f"<li>{escape(sentence)}</li>" for sentence in sentences)
     table = readable(frame.head(ROWS_DISPLAYED)).to_html(index=False, border=0)
-    more = f"<p>… and {len(frame) - ROWS_DISPLAYED:,} more.</p>" * (len(frame) > ROWS_DISPLAYED)
+    more = f"<p>… and {len(frame) - ROWS_DISPLAYED:,} more.</p>" if len(frame) > ROWS_DISPLAYED else ""
     return (
         f'<div class="armnb-report tex2jax_ignore mathjax_ignore"><p><b>{escape(headline)}</b></p><ul>{items}</ul>'
         f'<div style="overflow-x: auto">{table}</div>{more}</div>'

@@ -152,7 +152,8 @@ def _output_quantization(item: Item, layer: Layer, inputs: list[Tensor]) -> Quan
     if QUANTIZATION not in item.fields() or not layer.needs_quantization(inputs):
         return None
     chosen = _quantization(item)
-    for candidate in *[chosen] * bool(chosen), None, *(tensor.quantization for tensor in inputs[:1]), USUAL_STEPS:
+    preferred = [chosen] if chosen else []
+    for candidate in *preferred, None, *(tensor.quantization for tensor in inputs[:1]), USUAL_STEPS:
         try:
             infer_outputs(layer, inputs, candidate)
         except GraphError:

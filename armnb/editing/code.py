@@ -160,7 +160,8 @@ class _Writer:
             repeats = (1,) * len(value) if is_repeated else field.default
             if field.init and (isinstance(value, np.ndarray) or value not in (field.default, repeats)):
                 is_leading = not arguments and field is dataclasses.fields(layer)[0] and value == layer.variant != ""
-                arguments.append(f"{field.name}=" * (not is_leading or bool(field.kw_only)) + self._value(value))
+                keyword = "" if is_leading and not field.kw_only else f"{field.name}="
+                arguments.append(keyword + self._value(value))
         return f"{'layers.' * layer.is_built_in}{type(layer).__name__}({', '.join(arguments)})"
 
 

@@ -79,11 +79,11 @@ class Calibration:
         """A warning if, in every sample alike, most values of one of these tensors lie within a few steps of 0."""
         for name, sizes in self._middling.items():
             low, high = self.ranges[name]
-            if name in names and (size := median_low(sizes)) < FEW_STEPS * (high - low) / 255:
+            if name in names and (size := max(sizes)) < FEW_STEPS * (high - low) / 255:
                 return (
                     f"tensor {name!r} spans {low:.3g} to {high:.3g}, while half of its values are within {size:.3g} of "
-                    f"0, which is less than {FEW_STEPS} of its 256 steps. Transformers have such outliers, and one fixed range "
-                    "loses too much there. Use mode='dynamic', which finds a range for each row"
+                    f"0, which is less than {FEW_STEPS} of its 256 steps. Transformers have such outliers, and one "
+                    "fixed range loses too much there. Use mode='dynamic', which finds a range for each row"
                 )
         return None
 

@@ -65,4 +65,5 @@ def results_picture(results: pd.DataFrame, count: int) -> Figure:
     ax.set_xlim(0, max(count, 1))
     if len(counts):
         ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
-    return finished(ax, f"LayerTests: {count} cases" + ". Run the cell, then press Run." * (not len(counts)))
+    advice = "" if len(counts) else ". Run the cell, then press Run."
+    return finished(ax, f"LayerTests: {count} cases{advice}")

@@ -113,7 +113,10 @@ def _summary(workspace: Workspace) -> dict[str, Any] | None:
     """The result in one line, since the timeline is usually below the window's edge."""
     if comparison := workspace.comparison:
         rows = comparison.layers.head(SUMMARIZED)
-        layers = [[row.layer, "+" * (row.difference_us > 0) + duration(row.difference_us)] for row in rows.itertuples()]
+        signs = ["+" if difference > 0 else "" for difference in rows.difference_us]
+        layers = [
+            [row.layer, sign + duration(row.difference_us)] for row, sign in zip(rows.itertuples(), signs, strict=True)
+        ]
         return {"text": f"{comparison.headline}. Changed most:", "layers": layers}
     if run := workspace.run:
         layers = [[row.layer, f"{row.share:.0%}"] for row in run.profile.summary().head(SUMMARIZED).itertuples()]

@@ -141,7 +141,9 @@ class Workspace:
         def keep() -> None:
             self._run_count += 1
             how = f"{' then '.join(model.backends)}, threads={model.threads}"
-            label = f"{self._run_count}: {profile.name}, {how}" + ", not optimized" * (not subject.settings.optimize)
+            label = f"{self._run_count}: {profile.name}, {how}"
+            if not subject.settings.optimize:
+                label += ", not optimized"
             self.runs = [*self.runs, Run(subject, profile, label)][-RUNS_KEPT:]
             self.model, self._comparison = model, None
             self._keep(subject, colourings, BY_TIME)

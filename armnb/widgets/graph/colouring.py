@@ -79,7 +79,8 @@ class Colouring:
 
     def _text(self, value: float) -> str:
         if self.column.endswith("_us"):
-            return "+" * (self.column == "difference_us" and bool(value > 0)) + duration(value)
+            sign = "+" if self.column == "difference_us" and value > 0 else ""
+            return sign + duration(value)
         return f"{value:.1%}" if self.column in PERCENTAGES else f"{value:.3g}"
 
 
