@@ -1,6 +1,8 @@
 """How near large products come to the CPU's limit, and what calls, imports and large graphs cost."""
 
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -60,6 +62,12 @@ def import_seconds(module: str) -> float:
     return in_fresh_process(f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)")[0]
 
 
+def process_seconds(*arguments: str) -> float:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-P", *arguments], stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start
+
+
 def main() -> None:
     print("| Layer, on one thread | Share of peak, median | Best tenth |\n|---|--:|--:|")
     for name, sizes in CONVOLUTIONS.items():
@@ -76,6 +84,10 @@ def main() -> None:
         for module in "armnb", "armnb.runtime":
             seconds, ratio = in_turns(lambda module=module: import_seconds(module), lambda: import_seconds("numpy"), 7)
             print(f"| `import {module}` | {seconds * 1e3:.0f} ms | {ratio:.2f} of numpy's |")
+        seconds, ratio = in_turns(
+            lambda: process_seconds("-m", "armnb", "--help"), lambda: process_seconds("-c", "import numpy"), 7
+        )
+        print(f"| `armnb --help` | {seconds * 1e3:.0f} ms | {ratio:.2f} of a Python that imports numpy |")
         small, large = (
             statistics.median(map(load_seconds, [chain(Path(folder), count)] * 3)) for count in (1000, 10000)
         )
