@@ -8,7 +8,7 @@ RANDOM_FILES ?= 5000
 
 .PHONY: lab test test-firefox test-arm test-arm-all test-avx512 test-sanitizers test-ends compile-macos
 .PHONY: fuzz fuzz-damaged fuzz-random lint clean
-.PHONY: race race-sizes cliffs limits profiler roofline widgets screenshots neon-model
+.PHONY: engines race race-sizes cliffs limits profiler roofline widgets screenshots neon-model
 
 lab: .venv/lab.installed
 	$(BIN)/armnb lab --folder notebooks $(LAB_FLAGS)
@@ -58,6 +58,9 @@ race-sizes: .venv/dev.installed
 
 cliffs: .venv/dev.installed
 	$(BIN)/python benchmarks/cliffs.py
+
+engines: .venv/dev.installed
+	$(BIN)/python benchmarks/engines.py --layer-tests --resnet $(MODELS) $(MODELS) $(ENGINES_FLAGS)
 
 limits: .venv/dev.installed
 	$(BIN)/python benchmarks/limits.py

@@ -38,6 +38,7 @@ _PACKAGES = (
     "optimizer",
     "profiling",
     "runtime",
+    "engines",
     "editing",
     "widgets",
     "cells",

@@ -53,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     profile = commands.add_parser("profile", help=about, description=about)
     profile.add_argument("model", help="a .tflite, .onnx or .armnb file")
     profile.add_argument("--threads", type=int, help="default: every core that this process may use")
+    profile.add_argument("--engine", default="armnb", help="the runtime: armnb (the default), onnxruntime or litert")
     profile.add_argument("--runs", type=int, default=20, help="inferences to time (default: %(default)s)")
     profile.add_argument("--backends", default="CpuAcc,CpuRef", help="in order of preference (default: %(default)s)")
     profile.add_argument("--by", default="layer", choices=["layer", "workload", "type", "backend", "kernel", "module"])
@@ -65,7 +66,7 @@ def _parser() -> argparse.ArgumentParser:
         "--inputs", metavar="FILE", help="real inputs in place of noise: arrays by name, in a .npz file"
     )
     profile.add_argument("--plot", metavar="FILE", help="also save the timeline, as .png, .svg or .pdf")
-    profile.add_argument("--save", metavar="FILE", help="also save the profile, for Perfetto or armnb.load_profile")
+    profile.add_argument("--save", metavar="FILE", help="also save a report (.html), or the profile (.json)")
     profile.set_defaults(run=_profile)
 
     about = "run the layer tests on each backend alone; the exit status is 1 if any fails"
@@ -136,7 +137,8 @@ def _profile(arguments: argparse.Namespace) -> tuple[str, int]:
 
     if arguments.save:
         require_json_name(arguments.save)  # before the measurement, which may be long
-    model = armnb.compile(armnb.load(arguments.model), _backends(arguments), arguments.threads, arguments.optimize)
+    net = armnb.load(arguments.model)
+    model = armnb.compile(net, _backends(arguments), arguments.threads, arguments.optimize, engine=arguments.engine)
     inputs = _read_inputs(arguments.inputs) if arguments.inputs else None
     profile, cpu = model.profile(inputs, arguments.runs, sizes=arguments.size and dict(arguments.size)), armnb.cpu()
     if arguments.plot:

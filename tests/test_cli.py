@@ -32,7 +32,7 @@ def test_profile_says_why_a_layer_fell_back(tmp_path, capsys):
     [
         (["--threads", "0"], "threads"),
         (["--backends", "GpuAcc"], "no backend"),
-        (["--save", "t.html"], "saved as JSON"),
+        (["--save", "t.csv"], "saved as JSON"),
         (["--plot", "t.doc"], "cannot save"),
         (["--plot", "absent/t.png"], "cannot save"),
     ],

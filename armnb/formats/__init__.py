@@ -2,63 +2,109 @@
 
 import os
 import stat
+import sys
 from codecs import BOM_UTF8
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
 from armnb.errors import FileError, GraphError, blaming
-from armnb.files import PathLike, as_path
+from armnb.files import as_path
+from armnb.formats import pytorch
+from armnb.formats.external import IN_MEMORY
 from armnb.graph import Array, Network
 from armnb.graph.limits import budget, require_memory
+from armnb.graph.source import SourceFile, stamp_of
 
 LOOKED_AT = 64
 SAVED_MAGIC = b"\x89armnb\r\n"
 
 
 @budget()
-def load(path: PathLike, strict: bool = True, signature: str | None = None) -> Network:
+def load(path: Any, strict: bool = True, signature: str | None = None, inputs: Any = None) -> Network:
     """Read a TFLite or ONNX model, or one from `net.save`. Its content tells the format, not its extension.
+
+    In the place of a path it takes a file's bytes, an `onnx.ModelProto`, or a `torch.nn.Module` with example `inputs`.
 
     With `strict=False`, operators that armnb lacks become `StandIn` layers, so that the model can still be drawn,
     counted and cut. `signature` picks one of the several functions that a TFLite file can hold.
     """
-    if not isinstance(path, str | os.PathLike):
-        raise FileError(f"load takes the path of a model file, not {type(path).__name__}")
-    file = as_path(path)
-    start = _read(file, LOOKED_AT).tobytes()
+    if pytorch.is_module(path):
+        return _load_module(path, strict, signature, inputs)
+    if inputs is not None:
+        raise FileError("inputs= is for a torch module; a model file has the shapes of its inputs")
+    if "onnx" in sys.modules and isinstance(path, sys.modules["onnx"].ModelProto):
+        path = _serialized(path)
+    if isinstance(path, bytes | bytearray | memoryview):
+        file, content = IN_MEMORY, bytes(path)
+    elif isinstance(path, str | os.PathLike):
+        file, content = as_path(path), None
+    else:
+        kinds = "the path of a model file, its bytes, an onnx.ModelProto or a torch.nn.Module"
+        raise FileError(f"load takes {kinds}, not {type(path).__name__}")
+    place = file if content is None else "the data"
+    start = _read(file, LOOKED_AT).tobytes() if content is None else content[:LOOKED_AT]
     if start[4:8] != b"TFL3" and (mistake := _common_mistake(start)):
-        raise FileError(f"{file} is not a model: {mistake}")
+        raise FileError(f"{place} is not a model: {mistake}")
+    source = (
+        SourceFile("", 0, file.absolute(), stamp_of(file)) if content is None else SourceFile("", 0, content=content)
+    )
     try:
-        return _import(file, start, strict, signature)
+        return _import(file, source, start, strict, signature)
     except GraphError as error:  # it is the file that is at fault, and not the caller
         raise FileError(str(error)) from None
 
 
-def _import(file: Path, start: bytes, strict: bool, signature: str | None) -> Network:
+def _serialized(model: Any) -> bytes:
+    if model.ByteSize() >= 2**31:
+        raise FileError("a model of over 2 GiB must be loaded from a file; write one with onnx.save and external data")
+    return model.SerializeToString()
+
+
+def _load_module(module: Any, strict: bool, signature: str | None, inputs: Any) -> Network:
+    with TemporaryDirectory() as folder:
+        pytorch.export(module, inputs, file := Path(folder, "module.onnx"))
+        net = load(file, strict, signature)
+    return Network.of_nodes(type(module).__name__, net.nodes)
+
+
+def _import(file: Path, source: SourceFile, start: bytes, strict: bool, signature: str | None) -> Network:
+    place = file if source.path else "the data"
+
+    def whole() -> Array:
+        return _read(file) if source.content is None else np.frombuffer(source.content, np.uint8)
+
     if start[4:8] == b"TFL3":
         from armnb.formats.tflite import read_tflite
 
-        content = _read(file).tobytes()
-        with blaming(file):
-            return read_tflite(content, file, strict, signature)
+        content = source.content or _read(file).tobytes()
+        with blaming(place):
+            net = read_tflite(content, file, strict, signature)
+        if signature is None:
+            net.source_file = replace(source, format="tflite", layers=len(net.nodes))
+        return net
     if signature is not None:
-        raise FileError(f"{file}: signature= is for TFLite files")
+        raise FileError(f"{place}: signature= is for TFLite files")
     if SAVED_MAGIC.startswith(start[: len(SAVED_MAGIC)]):
         from armnb.formats.saved import read_saved
 
-        saved = _read(file)
+        saved = whole()
         saved.flags.writeable = False
-        with blaming(file):
+        with blaming(place):
             return read_saved(saved, strict)
-
     from armnb.formats.onnx import parse, read_onnx
 
-    message = _read(file).data
-    with blaming(file):
+    message = whole().data
+    with blaming(place):
         model = parse(message)
         message.release()  # the parsed model is a copy
-        return read_onnx(model, file, strict)
+        net = read_onnx(model, file, strict)
+    is_split = any(tensor.external_data for tensor in model.graph.initializer)
+    net.source_file = replace(source, format="onnx", layers=len(net.nodes), has_external_data=is_split)
+    return net
 
 
 def _read(file: Path, size: int = -1) -> Array:

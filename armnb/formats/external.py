@@ -8,9 +8,14 @@ from armnb.errors import FileError
 from armnb.graph import Array
 from armnb.graph.limits import require_memory
 
+IN_MEMORY = Path("model")
+"""This very object stands for the path of a model that was given as bytes."""
+
 
 def read_external(model: Path, location: str, offset: int, length: int) -> Array:
     """Return `length` bytes of the file that the model at this path calls `location`."""
+    if model is IN_MEMORY:
+        raise FileError(f"its data is in the file {location!r}; load the model by its path, so that this is found")
     try:
         file = _find(model, location)
         if offset < 0 or offset + length > (size := file.stat().st_size):

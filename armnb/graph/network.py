@@ -14,6 +14,7 @@ from armnb.graph.layer import Assign, Constant, Input, Layer, Output, Variable
 from armnb.graph.limits import require_count, require_tensor
 from armnb.graph.node import Layout, Node, Origin, describe, infer_outputs
 from armnb.graph.quantization import Quantization, QuantizationLike, as_quantization
+from armnb.graph.source import SourceFile
 from armnb.graph.tensor import Tensor, TensorInfo
 
 if TYPE_CHECKING:
@@ -27,6 +28,8 @@ EXAMPLE_SIZE = 128
 
 class Network:
     """A graph of layers. Shapes are inferred, and mistakes raised, as each layer is added."""
+
+    _source_file: SourceFile | None = None
 
     def __init__(self, name: str = "network") -> None:
         self.name = str(name)
@@ -63,6 +66,16 @@ class Network:
     def variables(self) -> list[Tensor]:
         """The state that a model of this network keeps between runs."""
         return list(self._variables.values())
+
+    @property
+    def source_file(self) -> SourceFile | None:
+        """The ONNX or TFLite model that it was loaded from, for as long as neither of the two has changed."""
+        file = self._source_file
+        return file if file and file.layers == len(self._nodes) and file.is_intact else None
+
+    @source_file.setter
+    def source_file(self, file: SourceFile | None) -> None:
+        self._source_file = file
 
     def input(
         self,
@@ -228,14 +241,23 @@ class Network:
         return summarize(self, input_shapes)
 
     def save(self, path: "PathLike") -> None:
-        """Write a `.armnb` file, for `armnb.load`. An old file at `path` stays whole until the new one is."""
+        """Write the network as ONNX or TFLite if the name ends in `.onnx` or `.tflite`, and else in armnb's own format.
+
+        An old file at `path` stays whole until the new one is.
+        """
+        from armnb import writers
         from armnb.formats.saved import save
 
-        save(self, path)
+        if format_name := writers.format_of(path):
+            writers.export(self, format_name, path)
+        else:
+            save(self, path)
 
     def __copy__(self) -> "Network":
         """Layers never change, so the two share them. What is added to one is not added to the other."""
-        return self.of_nodes(self.name, self._nodes.values())
+        twin = self.of_nodes(self.name, self._nodes.values())
+        twin.source_file = self._source_file
+        return twin
 
     def _repr_svg_(self) -> str:
         from armnb.display.drawing import draw

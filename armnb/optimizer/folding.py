@@ -40,7 +40,7 @@ def fold_scale_and_bias(graph: Editor) -> None:
 
 def _fold_into_quantized(graph: Editor, node: Node, x: Tensor, shift: Any) -> None:
     producer = graph.producer(x)
-    bias = producer.inputs[4].value if producer.inputs[4:] else np.zeros(x.sizes[-1])
+    bias = producer.inputs[4].value if producer.inputs[4:] else np.zeros(shapes.sizes(x.shape[-1:]))
     if bias is not None and x.dtype == "float32" and graph.is_private(x):
         total = graph.constant((bias.astype(np.float64) + shift).astype(np.float32), f"{producer.name}:bias")
         graph.record([producer, node], f"{node.layer.variant or node.layer.type} went into the bias")

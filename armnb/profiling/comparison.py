@@ -10,7 +10,8 @@ import pandas as pd
 
 from armnb.display.tables import as_report
 from armnb.display.text import counted, duration
-from armnb.errors import Error
+from armnb.errors import Error, FileError
+from armnb.files import PathLike
 from armnb.graph import Array
 from armnb.profiling import intervals
 from armnb.profiling.matching import match
@@ -18,7 +19,7 @@ from armnb.profiling.profile import Profile
 from armnb.profiling.statistics import by_inference, quantiles
 from armnb.profiling.trace import TRANSLATED_NOTE, display_names, members, own_durations
 from armnb.profiling.turns import in_turns
-from armnb.runtime import Model
+from armnb.runtime import Engine
 from armnb.runtime.inputs import Inputs
 
 if TYPE_CHECKING:
@@ -33,22 +34,24 @@ VERDICTS = {
 }
 
 
-def compare(a: Model | Profile, b: Model | Profile, inputs: Inputs | None = None, seconds: float = 2.0) -> "Comparison":
+def compare(
+    a: Engine | Profile, b: Engine | Profile, inputs: Inputs | None = None, seconds: float = 2.0
+) -> "Comparison":
     """How b's time differs from a's, in all and layer by layer.
 
     Two models run in turns for about `seconds`, on `inputs` or else on noise. That gives a far tighter interval than
     two profiles that were taken one after the other.
     """
     for side in a, b:
-        if not isinstance(side, Model | Profile):
+        if not isinstance(side, Engine | Profile):
             raise Error(f"compare takes models from armnb.compile, or profiles, not {type(side).__name__}")
     if not isinstance(seconds, Real) or not 0 <= seconds < math.inf:
         raise Error(f"seconds is a number of at least 0, not {seconds!r}")
-    if isinstance(a, Model) and isinstance(b, Model):
+    if isinstance(a, Engine) and isinstance(b, Engine):
         return Comparison(*in_turns(a, b, inputs, seconds))
     if isinstance(a, Profile) and isinstance(b, Profile) and inputs is not None:
         raise Error("inputs are for models; two profiles have already run")
-    first, second = (side.profile(inputs) if isinstance(side, Model) else side for side in (a, b))
+    first, second = (side.profile(inputs) if isinstance(side, Engine) else side for side in (a, b))
     return Comparison(first, second)
 
 
@@ -125,6 +128,15 @@ class Comparison:
         from armnb.profiling.plots.differences import differences
 
         return differences(self, count, ax)
+
+    def save(self, path: PathLike) -> None:
+        """Write a report in one HTML file, which opens offline and without Python."""
+        from armnb import report
+        from armnb.profiling.files.trace_events import is_report_name
+
+        if not is_report_name(path):
+            raise FileError(f"cannot write {path}: a comparison is saved as *.html; .a.save and .b.save write JSON")
+        report.save(self, path)
 
     @property
     def headline(self) -> str:

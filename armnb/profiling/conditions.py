@@ -13,6 +13,8 @@ from armnb.backends.native.cpu import core_count
 MOST_WAITING = 0.1  # of the wall time
 WAKING_S = 0.002  # a sleeping worker takes a moment to get a core, even on an idle machine
 
+_helpers_s = 0.0
+
 
 @dataclass(frozen=True)
 class Conditions:
@@ -45,18 +47,28 @@ class Watch:
     """Starts when it is made."""
 
     def __init__(self) -> None:
-        self._wall, self._cpu = time.perf_counter(), time.process_time()
+        self._wall, self._cpu = time.perf_counter(), _cpu_s()
         self._waits, self._preemptions = _waits(), _preemptions()
         self._runnable = _runnable_s()
 
     def read(self, running_s: float) -> Conditions:
         """`running_s` is the time for which a model ran. Any of that without CPU time was spent waiting."""
         queued = max((wait - self._waits.get(thread, 0) for thread, wait in _waits().items()), default=0) / 1e9
-        cpu, wall = time.process_time() - self._cpu, time.perf_counter() - self._wall
+        cpu, wall = _cpu_s() - self._cpu, time.perf_counter() - self._wall
         queued = max(queued, _average_wait(_runnable_s() - self._runnable, cpu, wall))
         # Linux books a wait when it ends, so part of one may lie before the start.
         waiting = max(min(queued, wall), min(running_s, wall) - cpu)
         return Conditions(wall, cpu, waiting, _preemptions() - self._preemptions, os.getloadavg()[0], core_count())
+
+
+def count_helper_time(seconds: float) -> None:
+    """Count CPU time that a child process has spent on a model's runs. It would otherwise pass for waiting."""
+    global _helpers_s
+    _helpers_s += seconds
+
+
+def _cpu_s() -> float:
+    return time.process_time() + _helpers_s
 
 
 def _runnable_s() -> float:

@@ -190,7 +190,7 @@ def _conversions(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Findin
 
 
 def _idle_threads(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
-    if (count := profile.thread_count or 1) == 1:
+    if (count := profile.thread_count or 1) == 1 or profile.runtime != "armnb":  # no other tells its workers' spans
         return
     executions = profile.timed.assign(duration=own_durations(profile.trace.workloads, profile.timed))
     executions = executions[executions.repeats.fillna(1) == 1]  # added iterations do not tell their threads

@@ -29,16 +29,22 @@ def match(a: Trace, b: Trace) -> tuple[Array, Array]:
     return groups[:first], groups[first:]
 
 
+def _namer(trace: Trace) -> str:
+    """Return whose names the workloads have. A profile that knows its network has armnb's, on any runtime."""
+    return "armnb" if len(trace.layers) else trace.runtime
+
+
 def _pairs(a: Trace, b: Trace) -> list[nameless.Pair]:
     """Enough pairs, of a workload of a and one of b, to link all that do the same work."""
-    if (a.runtime, b.runtime) == ("armnb", "ONNX Runtime"):
+    namers = _namer(a), _namer(b)
+    if namers == ("armnb", "ONNX Runtime"):
         return [(in_a, in_b) for in_b, in_a in _pairs(b, a)]
-    in_a, in_b = (_holders(trace, a.runtime != b.runtime) for trace in (a, b))
+    in_a, in_b = (_holders(trace, namers[0] != namers[1]) for trace in (a, b))
     pairs = []
     for name, rows in in_a.items():
         if partners := in_b.get(name):
             pairs += [(row, partners[0]) for row in rows] + [(rows[0], partner) for partner in partners]
-    if (a.runtime, b.runtime) == ("ONNX Runtime", "armnb"):
+    if namers == ("ONNX Runtime", "armnb"):
         pairs += list(nameless.pairs_by_number(a, b))
         pairs += list(nameless.pairs_by_kind(a, b, pairs))
         pairs += list(nameless.pairs_by_neighbour(a, b, pairs))

@@ -192,10 +192,18 @@ class Profile:
         return arena(self, ax)
 
     def save(self, path: PathLike) -> None:
-        """Write Trace Event JSON, which Perfetto opens and `armnb.load_profile` restores whole."""
-        from armnb.profiling.files.trace_events import write_trace
+        """Write Trace Event JSON, which Perfetto opens and `armnb.load_profile` restores whole.
 
-        write_trace(self.trace, path)
+        A name that ends in `.html` gets a report instead, which opens offline and without Python.
+        """
+        from armnb.profiling.files.trace_events import is_report_name, write_trace
+
+        if is_report_name(path):
+            from armnb import report
+
+            report.save(self, path)
+        else:
+            write_trace(self.trace, path)
 
     @property
     def is_translated(self) -> bool:
@@ -223,7 +231,8 @@ class Profile:
         workloads = self.trace.workloads
         text = f"{self.title}: {duration(self.latency_us)} an inference (median of {len(self.runs):,})"
         if self.runtime != "armnb":
-            return f"{text} in {self.runtime}, {len(workloads)} workloads"
+            threads = f", threads={self.thread_count}" if self.thread_count else ""
+            return f"{text} in {self.runtime}{threads}, {len(workloads)} workloads"
         fallbacks = int(fell_back(workloads).sum())
         return f"{text}, threads={self.thread_count}, {len(workloads)} workloads, {fallbacks or 'none'} fell back"
 

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, as_completed
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from itertools import product
 from numbers import Integral
@@ -26,6 +27,7 @@ from armnb.layers.checks import items
 from armnb.profiling.record import require_whole_number
 from armnb.profiling.trace import fell_back
 from armnb.runtime import compile
+from armnb.runtime.engine import require_engine
 from armnb.runtime.inputs import InputReader, Inputs
 from armnb.runtime.samples import Sizes, sample_inputs
 
@@ -35,7 +37,7 @@ Row = dict[str, Any]
 
 COLUMNS = [
     "model", "threads", "backends", "shapes", "median_us", "min_us", "iqr_us", "workloads", "fallbacks", "busy",
-    "translated", "error", "machine", "cpu", "isa", "started", "finished", "sizes",
+    "translated", "error", "machine", "cpu", "isa", "started", "finished", "sizes", "engine",
 ]  # fmt: skip
 TYPES = {"threads": "Int64", "workloads": "Int64", "fallbacks": "Int64", "busy": "boolean", "translated": "boolean"}
 
@@ -51,6 +53,7 @@ class Job:
     runs: int
     warmup: int
     keep_profile: bool
+    engine: str
 
 
 def sweep(
@@ -65,13 +68,15 @@ def sweep(
     progress: bool = True,
     sizes: Sizes | Iterable[Sizes] | None = None,
     inputs: Inputs | None = None,
+    engines: str | Iterable[str] = "armnb",
 ) -> pd.DataFrame:
-    """Profile every combination of a model, a thread count, backends and input shapes: a row for each.
+    """Profile every combination of a model, an engine, a thread count, backends and input shapes: a row for each.
 
     Models are Networks or paths. Each entry of `backends` is one backend, or a list as for `compile`. Each of `shapes`
     is the shape of the only input, or a mapping from inputs to shapes, or from free dimensions to sizes. Each of
     `sizes` is as for `Model.profile`, which derives the sizes that follow from others. Models run on noise, or on real
     `inputs`. With an `executor` its workers measure, one at a time on each machine. A failure is a row with an `error`.
+    Only the engine "armnb" has backends, so any other has one row for all of those.
     """
     from tqdm.auto import tqdm
 
@@ -89,11 +94,14 @@ def sweep(
     all_shapes = [shapes] if is_one_shape else list(items(shapes))
     if sum([all_shapes != [None], sizes is not None, inputs is not None]) > 1:
         raise Error("give only one of shapes=, sizes= and inputs=, since each decides the inputs' shapes")
+    runtimes: list[tuple[str, Any, str | None]] = []
+    for engine in items(engines):
+        require_engine(engine)
+        own = [(engine, chosen, "+".join(backend.name for backend in as_backends(chosen))) for chosen in sendable]
+        runtimes += own if engine == "armnb" else [(engine, ("CpuAcc", "CpuRef"), None)]
     choices = list(
-        product(items(threads), sendable, all_shapes, [sizes] if isinstance(sizes, Mapping) else items(sizes))
+        product(items(threads), runtimes, all_shapes, [sizes] if isinstance(sizes, Mapping) else items(sizes))
     )
-    backend_names = ["+".join(backend.name for backend in as_backends(chosen)) for _, chosen, _, _ in choices]
-
     rows: list[Row] = []
     jobs: dict[int, Job] = {}
     for name, source in _named(models).items():
@@ -101,16 +109,24 @@ def sweep(
             network, problem = source if isinstance(source, Network) else load(source), {}
         except Error as error:
             network, problem = None, _here() | _failure(error)
-        for (count, chosen, shape, named), label in zip(choices, backend_names, strict=True):
+        for count, (engine, chosen, label), shape, named in choices:
             if network is not None:
-                jobs[len(rows)] = Job(network, count, chosen, shape, named, inputs, runs, warmup, keep_profiles)
-            row = {"model": name, "threads": count, "backends": label, "shapes": _shown(shape), "sizes": named}
-            rows.append(row | problem)
+                sent = _with_its_file(network) if executor and engine != "armnb" else network
+                jobs[len(rows)] = Job(sent, count, chosen, shape, named, inputs, runs, warmup, keep_profiles, engine)
+            row = {"model": name, "engine": engine, "threads": count, "backends": label, "shapes": _shown(shape)}
+            rows.append(row | {"sizes": named} | problem)
 
     results = _on_executor(jobs, executor) if executor else ((row, measure(job)) for row, job in jobs.items())
     for position, result in tqdm(results, "sweep", len(jobs), disable=not progress):
         rows[position] |= result
     return pd.DataFrame(rows, columns=[*COLUMNS, "profile"] if keep_profiles else COLUMNS).astype(TYPES)
+
+
+def _with_its_file(net: Network) -> Network:
+    """Another runtime runs a network's own file, whose path means nothing on a worker's machine."""
+    sent = copy(net)
+    sent.source_file = net.source_file and net.source_file.portable()
+    return sent
 
 
 def _named(models: Any) -> dict[str, Source]:
@@ -143,11 +159,18 @@ def _on_executor(jobs: Mapping[int, Job], executor: Executor) -> Iterator[tuple[
                 futures[executor.submit(measure, job)] = row
             except Exception as error:  # a pool whose worker died takes no more, but the rows so far are good
                 yield row, _failure(error)
-        for future in as_completed(futures):
+        for future in as_completed(list(futures)):
             try:
-                yield futures[future], future.result()
+                result = future.result()
             except Exception as error:
-                yield futures[future], _failure(error)
+                result = _failure(error)
+            yield futures.pop(future), result
+    except KeyboardInterrupt:  # once a board has gone, Dask waits for ever; the rows so far must not be lost
+        if len(futures) == len(jobs):
+            raise
+        yield from (
+            (row, {"error": "KeyboardInterrupt: the sweep was stopped before this row"}) for row in futures.values()
+        )
     finally:
         for future in futures:
             future.cancel()
@@ -201,7 +224,7 @@ def _figures(job: Job) -> Row:
         inputs = sample_inputs(net.specialized(_input_shapes(net, job.shapes)))
     else:
         inputs = sample_inputs(net, job.sizes)
-    model = compile(net, job.backends, job.threads)
+    model = compile(net, job.backends, job.threads, engine=job.engine)
     profile = model.profile(inputs, job.runs, job.warmup)
     durations, workloads = profile.inferences.duration_us, profile.trace.workloads
     return {

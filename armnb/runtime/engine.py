@@ -4,15 +4,25 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+from armnb.errors import Error
 from armnb.graph import Array, Network
 from armnb.runtime.inputs import Inputs
 
 if TYPE_CHECKING:
     from armnb.profiling.conditions import Conditions
+    from armnb.profiling.profile import Profile
     from armnb.profiling.trace import Trace
+
+ENGINES = ("armnb", "onnxruntime", "litert")
 
 Log = list[Any]
 """An entry for each timed call. Each has a `start` and an `end` in nanoseconds, and the `nbytes` that it takes."""
+
+
+def require_engine(name: object) -> None:
+    """Raise an error unless it is the name of an engine."""
+    if name not in ENGINES:
+        raise Error(f"an engine is one of {', '.join(map(repr, ENGINES))}, not {name!r}")
 
 
 @runtime_checkable
@@ -25,6 +35,12 @@ class Engine(Protocol):
 
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
         """Return the outputs by name."""
+
+    def profile(self, inputs: Inputs | None = None, runs: int = 20, warmup: int = 2) -> "Profile":
+        """Time every workload in `runs` inferences."""
+
+    def cancel(self) -> None:
+        """From another thread: make the calls that are running raise `armnb.Cancelled`."""
 
     def rehearsal(self, inputs: Inputs) -> Callable[[Log | None], None]:
         """Return a function that runs these inputs once, and leaves any state as it is. A log gets the call."""

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 
@@ -37,12 +37,37 @@ from armnb.runtime.template import Unfit
 if TYPE_CHECKING:
     import pandas as pd
 
+    from armnb.engines import PeerModel
     from armnb.profiling import Conditions, Profile, Recording
     from armnb.profiling.trace import Trace
 
 NOT_COMPUTED = "; if it is a constant or inside a fused workload, compile with optimize=False to see it"
 
 _changing_logs = threading.Lock()
+
+
+@overload
+def compile(
+    net: Network,
+    backends: BackendSpec | Sequence[BackendSpec] = ...,
+    threads: int | None = ...,
+    optimize: bool = ...,
+    skip: str | Iterable[str] = ...,
+    cores: Iterable[int] | None = ...,
+    state_of: "Model | None" = ...,
+    kernels: Mapping[str, str] | None = ...,
+) -> "Model": ...
+
+
+@overload
+def compile(
+    net: Network,
+    backends: BackendSpec | Sequence[BackendSpec] = ...,
+    threads: int | None = ...,
+    optimize: bool = ...,
+    *,
+    engine: str,
+) -> "Model | PeerModel": ...
 
 
 def compile(
@@ -54,7 +79,8 @@ def compile(
     cores: Iterable[int] | None = None,
     state_of: "Model | None" = None,
     kernels: Mapping[str, str] | None = None,
-) -> "Model":
+    engine: str = "armnb",
+) -> "Model | PeerModel":
     """Prepare a network to run, for inputs of any size that it takes.
 
     Each layer goes to the first of `backends` that takes it. `threads` defaults to the cores that this process
@@ -62,6 +88,8 @@ def compile(
     turns single passes off, by the names in `armnb.optimizer.PASSES`. `cores` pins the threads, one to each of those
     cores, while the model runs. `state_of` is another model, with which this one shares the variables of equal name.
     `kernels` forces a kernel on the layers whose names match a pattern: `{"conv*": "direct"}`.
+
+    With `engine="onnxruntime"` or `"litert"` that runtime computes, and only `threads` and `optimize` apply.
     """
     if not isinstance(net, Network):
         hint = "; read a file with armnb.load(path) first" if isinstance(net, str | os.PathLike) else ""
@@ -71,6 +99,10 @@ def compile(
     if state_of is not None and not (isinstance(state_of, Model) and state_of.source.variables):
         raise Error(f"state_of is a compiled model that has variables, not {state_of!r}")
     options = Options.checked(backends, threads, optimize, skip, cores, kernels)
+    if engine != "armnb":
+        from armnb.engines import on_engine
+
+        return on_engine(engine, net, options, threads is not None, state_of)
     return Model(net, options, has_own_threads=threads is not None, state_of=state_of)
 
 

@@ -249,7 +249,7 @@ class GraphBuilder(Widget):
     def _on_save(self, path: str, replace: bool = False) -> None:
         self.workspace.require_no_problems()
         file = as_path(path.strip() or self.network.name)
-        file = file if file.suffix.lower() == ".armnb" else file.with_name(f"{file.name}.armnb")
+        file = file if file.suffix.lower() in (".armnb", ".onnx", ".tflite") else file.with_name(f"{file.name}.armnb")
         if file.exists() and not replace:
             self.send({"exists": str(file)})
             return

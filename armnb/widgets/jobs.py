@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from armnb.errors import Cancelled
-from armnb.runtime import Model
+from armnb.runtime import Engine
 
 LOCK = threading.RLock()
 """Held while a widget changes. Cells, the browser's messages and background work each have a thread of their own."""
@@ -21,7 +21,7 @@ class Job:
     def __init__(self, report: Callable[[str, int, int], None] | None = None) -> None:
         self.is_stopped = False
         self._report = report
-        self._running_model: Model | None = None
+        self._running_model: Engine | None = None
 
     def step(self, text: str, done: int = 0, total: int = 0) -> None:
         """Say what happens next. This raises Cancelled if the job was stopped."""
@@ -31,7 +31,7 @@ class Job:
             self._report(text, done, total)
 
     @contextmanager
-    def running(self, model: Model) -> Iterator[None]:
+    def running(self, model: Engine) -> Iterator[None]:
         """Let `stop` interrupt the calls of this model in the block."""
         self._running_model = model
         try:

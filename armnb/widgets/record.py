@@ -84,16 +84,20 @@ class Record:
         recorder().outdated.discard(self)
         parts = self._widget.parts()
         self._picture = picture = self._picture or b64encode(as_png(self._widget.picture())).decode()
-        states = json.dumps([part.get_state() for part in parts], default=_as_json)
-        packed = b64encode(zlib.compress(states.encode(), 3)).decode()
+        states = packed([part.get_state() for part in parts])
         script = (STATIC / "record.js").read_text(encoding="utf-8")
         html = (
-            f'{STYLE}<div class="armnb-record" data-states="{packed}">'
+            f'{STYLE}<div class="armnb-record" data-states="{states}">'
             f'<img src="data:image/png;base64,{picture}" alt="A picture. Run the cell to use the widget.">'
             f"</div><script>{script}</script>"
         )
         data = {"text/html": html, "image/png": picture}
         return {"obj": data, "raw": True, "metadata": {"armnb": parts[0].model_id}}
+
+
+def packed(states: Sequence[dict[str, Any]]) -> str:
+    """Return the widgets' states as the record's script reads them."""
+    return b64encode(zlib.compress(json.dumps(states, default=_as_json).encode(), 3)).decode()
 
 
 def _as_json(buffer: bytes) -> dict[str, str]:

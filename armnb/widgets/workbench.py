@@ -12,7 +12,7 @@ import ipywidgets
 from matplotlib.figure import Figure
 from traitlets import Dict
 
-from armnb import examples
+from armnb import engines, examples
 from armnb.backends import BackendSpec, as_backends
 from armnb.backends.native.cpu import core_count
 from armnb.display.text import duration
@@ -78,6 +78,8 @@ class Controls(Widget):
             "edited": sketch.is_edited,
             "backend_choices": _labels(self.backend_choices),
             "backends": self.backend_choices.index(settings.backends),
+            "engines": engines.installed(),
+            "engine": settings.engine,
             "threads": settings.threads or core_count(),
             "runs": settings.runs,
             "optimize": settings.optimize,
@@ -93,7 +95,7 @@ class Controls(Widget):
     def _on_set(self, name: str, value: Any) -> None:
         if name == "backends":
             value = self.backend_choices[int(value)]
-        elif name != "optimize":
+        elif name not in ("optimize", "engine"):
             if not value.strip().isdecimal() or int(value) < 1:
                 raise Error(f"{name} is a whole number of at least 1, not {value!r}")
             value = int(value)
@@ -164,7 +166,7 @@ class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
         return self.builder.network
 
     @property
-    def model(self) -> Model | None:
+    def model(self) -> Model | engines.PeerModel | None:
         """The model of the latest run."""
         return self._workspace.model
 
@@ -179,11 +181,16 @@ class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
         return self._workspace.comparison
 
     def run(
-        self, backends: Backends | None = None, threads: int | None = None, runs: int = 20, optimize: bool = True
+        self,
+        backends: Backends | None = None,
+        threads: int | None = None,
+        runs: int = 20,
+        optimize: bool = True,
+        engine: str = "armnb",
     ) -> "Workbench":
         """What the Run button does. The bar then shows these settings. Returns the widget, to be shown."""
         chosen = self._controls.backend_choices[0] if backends is None else items(backends)
-        settings = Settings(chosen, threads, runs, optimize)
+        settings = Settings(chosen, threads, runs, optimize, engine)
         keep = self._workspace.profile(replace(self._workspace.subject(), settings=settings), Job())
         self._workspace.settings = settings  # only now, since a run that fails must not leave its settings in the bar
         keep()

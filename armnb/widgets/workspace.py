@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 from armnb.backends import BackendSpec
 from armnb.editing import Sketch
 from armnb.editing.items import Item
+from armnb.engines import PeerModel
 from armnb.errors import GraphError
 from armnb.graph import Network
 from armnb.profiling import Comparison, Profile
@@ -34,6 +35,7 @@ class Settings:
     threads: int | None = None
     runs: int = 20
     optimize: bool = True
+    engine: str = "armnb"
 
 
 @dataclass
@@ -53,9 +55,11 @@ class Subject:
     inputs: Inputs | None
     settings: Settings
 
-    def compiled(self, job: Job) -> Model:
+    def compiled(self, job: Job) -> Model | PeerModel:
         job.step("Compiling")
-        return compile(self.network, self.settings.backends, self.settings.threads, self.settings.optimize)
+        settings = self.settings
+        backends = settings.backends if settings.engine == "armnb" else Settings.backends
+        return compile(self.network, backends, settings.threads, settings.optimize, engine=settings.engine)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +76,7 @@ class Workspace:
         self.sketch, self.settings = sketch, Settings()
         self.runs: list[Run] = []
         """The latest few runs, of any graph, the oldest first."""
-        self.model: Model | None = None
+        self.model: Model | PeerModel | None = None
         """The model of the latest run."""
         self.listeners: list[Callable[[], None]] = []
         self._attachments = WeakKeyDictionary({sketch.opening: Attachments(inputs)})
@@ -113,7 +117,8 @@ class Workspace:
 
     def _is_present(self, subject: Subject) -> bool:
         is_same_graph = subject.items is self.sketch.items and subject.inputs is self.attachments.inputs
-        return is_same_graph and subject.settings.backends == self.settings.backends
+        then, now = subject.settings, self.settings
+        return is_same_graph and (then.backends, then.engine) == (now.backends, now.engine)
 
     # ---- Runs ----
 
@@ -134,7 +139,7 @@ class Workspace:
             job.step(f"Timing {subject.settings.runs} runs")
             profile = model.profile(subject.inputs, subject.settings.runs)
         colourings = {
-            BY_TIME: Colouring(profile.workloads, "median_us"),
+            BY_TIME: time_colouring(profile),
             BY_BACKEND: Colouring(profile.workloads, "backend"),
         }
 
@@ -191,6 +196,12 @@ class Workspace:
     def _keep(self, subject: Subject, colourings: Mapping[str, Colouring], colour: str) -> None:
         self._measured |= {name: (subject, colouring) for name, colouring in colourings.items()}
         self.choose_colour(colour)
+
+
+def time_colouring(profile: Profile) -> Colouring:
+    """Colour each layer by its time. Another runtime may spread one layer over several workloads."""
+    workloads = profile.workloads
+    return Colouring(workloads.assign(median_us=workloads.groupby("layer").median_us.transform("sum")), "median_us")
 
 
 def _quantization_errors(subject: Subject, job: Job) -> Colouring:

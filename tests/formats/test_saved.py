@@ -127,11 +127,6 @@ def test_saving_is_repeatable_and_stores_shared_weights_once(path):
     assert path.read_bytes() == content
 
 
-def test_the_name_of_another_format_is_refused(tmp_path):
-    with pytest.raises(armnb.UnsupportedError, match=r"its own format and not \.onnx"):
-        conv_abs()[0].save(tmp_path / "model.ONNX")
-
-
 def test_loaded_constants_are_read_only(path):
     for node in reloaded(conv_abs()[0], path).nodes[1:3]:
         with pytest.raises(ValueError, match="read-only"):

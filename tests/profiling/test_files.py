@@ -96,7 +96,7 @@ def test_the_events_nest_as_a_trace_viewer_needs(ours, tmp_path):
     assert not len(slices.merge(slices, on="tid").query("start_x < start_y < end_x < end_y"))
 
 
-@pytest.mark.parametrize("name", ["p.html", "p.PNG", "p.csv", "model.onnx"])
+@pytest.mark.parametrize("name", ["p.PNG", "p.csv", "model.onnx"])
 def test_a_name_that_promises_another_format_is_refused(ours, tmp_path, name):
     with pytest.raises(armnb.FileError, match="saved as JSON"):
         ours.save(tmp_path / name)

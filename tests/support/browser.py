@@ -32,7 +32,7 @@ def chosen_browser():
     return name
 
 
-def _launch(playwright, name):
+def launch(playwright, name):
     if "firefox" in name:  # this channel drives an ordinary Firefox, through WebDriver BiDi
         return playwright.firefox.launch(channel="moz-firefox", executable_path=shutil.which(name))
     return playwright.chromium.launch(executable_path=shutil.which(name), args=QUIET)
@@ -58,7 +58,7 @@ def jupyterlab(folder, browser="chromium"):
             while not (info.exists() and info.read_text().endswith("}")):
                 assert server.poll() is None, (folder / "server.log").read_text()
                 time.sleep(0.1)
-            yield Lab(_launch(playwright, browser), json.loads(info.read_text()), folder / "work")
+            yield Lab(launch(playwright, browser), json.loads(info.read_text()), folder / "work")
         finally:
             server.terminate()
 

@@ -15,7 +15,20 @@ from armnb.formats.onnx.narrow_floats import with_float32_between_layers
 from armnb.formats.onnx.schema import Operator, array_of, text
 from armnb.formats.onnx.scope import Scope
 from armnb.formats.onnx.values import Value, mapped
-from armnb.graph import Assign, Constant, Input, Layout, Network, Node, Origin, Output, Tensor, TensorInfo, Variable
+from armnb.graph import (
+    Assign,
+    Constant,
+    Input,
+    Layout,
+    Network,
+    Node,
+    Origin,
+    Output,
+    Tensor,
+    TensorInfo,
+    Variable,
+    shapes,
+)
 from armnb.graph.limits import require_count
 from armnb.graph.names import Names
 from armnb.graph.node import infer_outputs
@@ -98,6 +111,23 @@ class Builder:
             raise FileError("its name is empty or taken")
         self._named[name] = self._add_source(name, Input(info), Origin((name,)))
 
+    def add_variable(self, name: str) -> None:
+        """Make an initializer of the main graph the first value of a variable."""
+        initial = self.tensor(name)
+        layer = Variable(initial.reshaped(initial.shape), initial=np.asarray(initial.value))
+        self._named[name] = self._add_source(name, layer, Origin((name,)))
+
+    def add_assignment(self, variable: Tensor, value: Tensor) -> None:
+        """Make `value` what a variable holds in the next run."""
+        if value.dtype != variable.dtype or not shapes.fits(value.shape, variable.sizes):
+            raise FileError(f"its state {variable.name!r} is {variable}, but its next value is {value}")
+        if value.quantization:
+            emit = self.emitter()
+            (value,) = self.add_layers(f"{variable.name}:stored", emit, [emit.plain(value)])
+        name = self._layer_names.claim(f"{variable.name}:assign")
+        output = Tensor(value.shape, value.dtype, name=self._output_names.claim(name))
+        self._nodes.append(Node(name, Assign(variable=variable.name), (self._place(value, name),), (output,)))
+
     def add_child_input(self, wish: str, info: TensorInfo) -> Tensor:
         """Add an input of a subgraph, with a name like `wish`."""
         return self._add_source(self._tensor_names.claim(wish), Input(info))
@@ -167,9 +197,7 @@ class Builder:
         variable = Variable(TensorInfo(start.shape, start.dtype), initial=start)
         runs = self._add_source(self._tensor_names.claim(RUN_COUNTER), variable)
         (following,) = self.add_layers(f"{runs.name}:next", emit, [emit.binary("Add", runs, 1)])
-        name = self._layer_names.claim(f"{runs.name}:assign")
-        output = replace(following, name=self._output_names.claim(name))
-        self._nodes.append(Node(name, Assign(variable=runs.name), (following,), (output,)))
+        self.add_assignment(runs, following)
         return runs
 
     def _add_nodes(

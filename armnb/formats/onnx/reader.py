@@ -1,5 +1,6 @@
 """Builds a Network from a file, an operator at a time."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -19,6 +20,9 @@ from armnb.formats.onnx.scope import Scope
 from armnb.graph import Network, Tensor, TensorInfo
 from armnb.graph.limits import require_count
 from armnb.layers import StandIn
+
+STATE_KEY = "armnb.state"
+"""In a file that armnb wrote, this metadata names the inputs that are state, each with the output of its next value."""
 
 READING_QUANTIZED = ("DequantizeLinear", "QLinearConv", "QLinearMatMul")
 
@@ -43,17 +47,23 @@ class _Reader:
             self.operators[index] = operator or replace(self.operators[index], inputs=(), outputs=())
         self.builder, self.conversion = Builder(model.graph, self.operators, file), Conversion(model, file)
         self.stand_ins, self.shortfalls = _StandIns(model), Shortfalls("ONNX Runtime")
+        self.state = _state_pairs(model)
 
     def network(self) -> Network:
         for value in self.graph.input:
             # Before IR version 4, every initializer is listed as an input too.
             if not self.builder.has(name := text(value.name)):
                 self._add_input(name, value.type)
+            elif name in self.state:
+                self.builder.add_variable(name)
         for index, operator in in_running_order(self.operators):
             if index not in self.left_out:
                 self._add_operator(index, operator)
-        for number, value in enumerate(self.graph.output):
-            self._add_output(text(value.name), "output" if len(self.graph.output) == 1 else f"output_{number}")
+        outputs = [name for value in self.graph.output if (name := text(value.name)) not in self.state.values()]
+        for number, name in enumerate(outputs):
+            self._add_output(name, "output" if len(outputs) == 1 else f"output_{number}")
+        for name, following in self.state.items():
+            self.builder.add_assignment(self.builder.tensor(name), self.builder.tensor(following))
         if self.strict:
             self.shortfalls.refuse_if_any()
         return self.builder.network(self.name)
@@ -90,6 +100,18 @@ class _Reader:
             self.builder.add_output(self.builder.tensor(name), name, layer_name)
         except UnsupportedError as error:
             self.shortfalls.add_reason(f"output {name!r}", error)
+
+
+def _state_pairs(model: onnx.ModelProto) -> dict[str, str]:
+    """Another tool may have edited the graph and kept the metadata, so only pairs that are still there count."""
+    graph = model.graph
+    inputs = {value.name for value in graph.input} & {tensor.name for tensor in graph.initializer}
+    outputs = [value.name for value in graph.output]
+    for entry in model.metadata_props:
+        if entry.key == STATE_KEY:
+            with suppress(ValueError, AttributeError, RecursionError):
+                return {old: new for old, new in json.loads(entry.value).items() if old in inputs and new in outputs}
+    return {}
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from armnb.errors import UnsupportedError, blaming
-from armnb.files import PathLike, as_path, replacing
+from armnb.files import PathLike, replacing
 from armnb.formats.saved import container
 from armnb.formats.saved.typed import parameters
 from armnb.graph import Array, Layer, Network, Node, Quantization, TensorInfo, dtypes
@@ -20,8 +20,6 @@ SAVABLE = (
 
 
 def save(net: Network, path: PathLike) -> None:
-    if (suffix := as_path(path).suffix.lower()) in (".onnx", ".tflite"):
-        raise UnsupportedError(f"cannot write {path}: armnb saves its own format and not {suffix}; end it in .armnb")
     writer = _Writer()
     layers = [writer.node(node) for node in net.nodes]
     description = {

@@ -103,6 +103,15 @@ def select(op: OperatorContext) -> None:
     op.add_result(layers.Select(), condition, a, b)
 
 
+@converts("ATAN2")
+def angle(op: OperatorContext) -> None:
+    """The angle of the point (x, y). Left of the y axis it lies half a turn from atan(y / x)."""
+    y, x = op.operands()
+    slope = op.select(op.compare("Equal", y, 0), y, op.binary("Div", y, x))
+    half_turn = op.select(op.compare("Less", y, 0), op.constant(-np.pi, y.dtype), np.pi)
+    op.add_result(ElementwiseBinary("Add"), op.unary("Atan", slope), op.select(op.compare("Less", x, 0), half_turn, 0))
+
+
 @converts("GELU")
 def gelu(op: OperatorContext) -> None:
     op.add_result(Activation("GeluTanh" if op.options("GeluOptions").Approximate() else "Gelu"), op.operand(0))

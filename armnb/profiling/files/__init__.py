@@ -1,34 +1,67 @@
-"""Profiles in files: armnb's own, Arm NN's and ONNX Runtime's."""
+"""Profiles in files: armnb's own, Arm NN's, ONNX Runtime's and LiteRT's."""
 
 import json
 import re
+from dataclasses import replace
+from pathlib import Path
 
-from armnb.errors import FileError, blaming
+from armnb.errors import Error, FileError, blaming
 from armnb.files import PathLike, as_path
-from armnb.profiling.files import armnn, onnxruntime, trace_events
+from armnb.formats import load
+from armnb.graph import Network
+from armnb.profiling.files import armnn, benchmark_model, onnxruntime, trace_events
+from armnb.profiling.files.completing import with_network, without_first_runs
+from armnb.profiling.machine import Machine
 from armnb.profiling.profile import Profile
+from armnb.profiling.record import require_whole_number
 from armnb.profiling.trace import Trace
+from armnb.runtime.samples import Sizes
 
 NO_PROFILE = (
-    "it is no profile; armnb reads those from Profile.save, from Arm NN's profiler (ExecuteNetwork -e) and from "
-    "ONNX Runtime (enable_profiling). For a model, use armnb.load"
+    "it is no profile; armnb reads those from Profile.save, from Arm NN's profiler (ExecuteNetwork -e), from "
+    "ONNX Runtime (enable_profiling) and from LiteRT's benchmark_model (--enable_op_profiling=true). For a model, "
+    "use armnb.load"
 )
 TRACE_START = re.compile(r'\s*(\[\s*\{\s*"|\{\s*"(traceEvents|metadata|displayTimeUnit)")')
 
 
-def load_profile(path: PathLike, document: int = -1) -> Profile:
-    """Read a profile that armnb saved, or that Arm NN or ONNX Runtime wrote. What a file lacks is left missing.
+def load_profile(
+    path: PathLike,
+    document: int = -1,
+    network: Network | PathLike | None = None,
+    warmup: int = 0,
+    sizes: Sizes | None = None,
+    machine: Machine | Profile | None = None,
+) -> Profile:
+    """Read a profile that armnb saved, or that Arm NN, ONNX Runtime or LiteRT's `benchmark_model` wrote.
 
     Arm NN's may stand among log lines. If a log holds several, `document` picks one: by default the last.
+    What a file lacks is left missing. With the `network` that was profiled, at these `sizes`, the workloads get its
+    layers' names and work, and so a roofline. Its roofs are those of `machine`, which may be any profile that armnb
+    took there. The first `warmup` inferences are kept apart.
     """
-    file = as_path(path)
+    require_whole_number("warmup", warmup, 0)
+    if not isinstance(machine, Machine | Profile | None):
+        raise Error(f"machine is a profile that armnb took there, or its .machine, not {type(machine).__name__}")
+    trace = _read_file(as_path(path), document)
+    with blaming(path):
+        if network is not None and not len(trace.layers):
+            trace = with_network(trace, network if isinstance(network, Network) else load(network), sizes)
+        if machine is not None:
+            if not len(trace.layers):
+                raise Error("a machine's limits need the layers' work; give network= too")
+            trace = replace(trace, machine=machine.machine if isinstance(machine, Profile) else machine)
+        return Profile(without_first_runs(trace, warmup) if warmup else trace)
+
+
+def _read_file(file: Path, document: int) -> Trace:
     try:
-        text = file.read_text(encoding="utf-8-sig", errors="replace")
+        content = file.read_bytes()
     except OSError as error:
         raise FileError(f"cannot read {file}: {error.strerror}") from None
     with blaming(file):
         try:
-            return Profile(_read(text, file.stem, document))
+            return _read(content, file.stem, document)
         except json.JSONDecodeError as error:
             is_cut = error.msg.startswith("Unterminated") or not re.search(r"[]}]", error.doc[error.pos :])
             fault = "cut short; copy all of it, after its program has ended" if is_cut else f"damaged ({error.msg})"
@@ -37,7 +70,8 @@ def load_profile(path: PathLike, document: int = -1) -> Profile:
             raise FileError(f"the profile is damaged ({type(error).__name__}: {error})") from None
 
 
-def _read(text: str, name: str, document: int) -> Trace:
+def _read(data: bytes, name: str, document: int) -> Trace:
+    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     if not text.strip():
         raise FileError("it is empty, and no profile")
     if TRACE_START.match(text):
@@ -50,4 +84,8 @@ def _read(text: str, name: str, document: int) -> Trace:
         if document not in range(-len(documents), len(documents)):
             raise FileError(f"it holds the documents 0 to {len(documents) - 1}, not {document!r}")
         return armnn.read_trace(documents[document], name)
+    elif benchmark_model.is_text(text):
+        return benchmark_model.read_text(text, name)
+    elif benchmark_model.may_be_proto(data):
+        return benchmark_model.read_proto(data, name)
     raise FileError(NO_PROFILE)

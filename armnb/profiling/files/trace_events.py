@@ -24,7 +24,6 @@ ADDED_COLUMNS = {  # older files lack them
 }
 OTHER_FORMATS = {
     ".png .svg .pdf .jpg .jpeg": "for a picture, use profile.plot().savefig(path)",
-    ".html .htm": "for a table, use profile.summary().to_html(path)",
     ".csv .tsv .xlsx .parquet .md": "for a table, use a frame's own method, such as profile.summary().to_csv(path)",
     ".armnb .onnx .tflite": "that name is a model's, and saving would replace the model",
     ".gz .zip .pkl .pickle .npz .ipynb": "armnb writes a profile in no other form",
@@ -32,11 +31,18 @@ OTHER_FORMATS = {
 WORK_TRACKS = 10_000  # a thread's own part of a workload need not nest with that workload's kernels
 
 
+def is_report_name(path: PathLike) -> bool:
+    """Whether the name asks for the HTML report."""
+    return as_path(path).suffix.lower() in (".html", ".htm")
+
+
 def require_json_name(path: PathLike) -> None:
     """Refuse a name that promises another format. Any other name will do."""
     for suffixes, advice in OTHER_FORMATS.items():
         if as_path(path).suffix.lower() in suffixes.split():
-            raise FileError(f"cannot write {path}: a profile is saved as JSON, so name it *.json; {advice}")
+            raise FileError(
+                f"cannot write {path}: a profile is saved as JSON, so name it *.json, or *.html for a report; {advice}"
+            )
 
 
 def write_trace(trace: Trace, path: PathLike) -> None:

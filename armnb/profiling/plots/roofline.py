@@ -18,17 +18,19 @@ CROWDED = 0.05  # of the axes
 
 
 def roofline(profile: Profile, ax: Axes | None) -> Figure:
-    if profile.machine is None:
+    if profile.workloads.operations.isna().all():
         raise Error(
-            f"a roofline needs operation counts and the CPU's limits, which a file from {profile.runtime} lacks"
+            f"a roofline needs operation counts, which a file from {profile.runtime} lacks; "
+            "give the model too: load_profile(path, network=net)"
         )
     (flat, sloping), colours = roofs(profile), TypeColours(profile.workloads)
     every = profile.workloads
     shown = every[(every.operations > 0) & (every.bytes > 0) & (every.gops > 0)].sort_values("share", ascending=False)
-    intensity, highest = (shown.operations / shown.bytes).to_numpy(float), max(flat.values())
-    left = min(intensity.min(initial=1), highest / max(sloping.values())) / 3
-    right = max(intensity.max(initial=1), highest / min(sloping.values())) * 3
-    bottom, top = min(shown.gops.to_numpy().min(initial=highest), left * min(sloping.values())) / 2, highest * 2
+    intensity, rates = (shown.operations / shown.bytes).to_numpy(float), shown.gops.to_numpy()
+    highest = max(flat.values(), default=rates.max(initial=1))  # without a machine there are points and no roofs
+    corners = [highest / rate for rate in sloping.values()]
+    left, right = min([1, *intensity, *corners]) / 3, max([1, *intensity, *corners]) * 3
+    bottom, top = min([highest, *rates, *(left * rate for rate in sloping.values())]) / 2, highest * 2
 
     ax = axes(ax, 5.5)
     ax.set(xscale="log", yscale="log", xlim=(left, right), ylim=(bottom, top))
@@ -48,7 +50,8 @@ def roofline(profile: Profile, ax: Axes | None) -> Figure:
     hidden = f"; not shown: {counted(left_out, 'workload')} without arithmetic" if left_out else ""
     ax.set(xlabel=f"operations for each byte (area: time{hidden})", ylabel="billions of operations a second")
     colours.explain(ax, *keys)
-    return finished(ax, f"{profile.title}: roofline for {counted(profile.thread_count or 1, 'thread')}")
+    about = f"for {counted(profile.thread_count or 1, 'thread')}" if flat else "without roofs (the machine is unknown)"
+    return finished(ax, f"{profile.title}: roofline {about}")
 
 
 def _name_points(ax: Axes, points: pd.DataFrame) -> None:

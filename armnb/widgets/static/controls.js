@@ -25,7 +25,9 @@ export default widget("controls", ({ alert, progress, mirror, send }) => {
         "Model",
         dropdown("Model", named, bar.edited ? "" : bar.model, (model) => model && send("choose", { model })),
       ),
-      labelled("Backends", dropdown("Backends", [...bar.backend_choices.entries()], bar.backends, set("backends"))),
+      bar.engines.length > 1 && labelled("Engine", dropdown("Engine", bar.engines, bar.engine, set("engine"))),
+      bar.engine === "armnb" &&
+        labelled("Backends", dropdown("Backends", [...bar.backend_choices.entries()], bar.backends, set("backends"))),
       number("Threads", "threads", bar.threads),
       number("Runs", "runs", bar.runs),
       html("label", {}, html("input", { type: "checkbox", checked: bar.optimize, onchange }), "optimize"),

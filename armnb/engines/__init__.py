@@ -1,0 +1,33 @@
+"""Other runtimes behind armnb's engine protocol. They compute only when the user names them."""
+
+from importlib import import_module
+from importlib.util import find_spec
+
+from armnb.engines.base import PeerModel
+from armnb.errors import Error, UnsupportedError
+from armnb.graph import Network
+from armnb.runtime.engine import require_engine
+from armnb.runtime.options import Options
+
+__all__ = ["PeerModel", "installed"]
+
+PEERS = {"onnxruntime": ("onnxruntime", "OnnxRuntimeModel"), "litert": ("ai_edge_litert", "LiteRtModel")}
+"""For each engine: the module that it needs, and its class."""
+
+
+def installed() -> list[str]:
+    """The engines that can be used here, with "armnb" first."""
+    return ["armnb", *(name for name, (module, _) in PEERS.items() if find_spec(module))]
+
+
+def on_engine(engine: str, net: Network, options: Options, has_own_threads: bool, state_of: object) -> PeerModel:
+    """What `armnb.compile` does for an engine other than its own."""
+    require_engine(engine)
+    has_backends = [backend.name for backend in options.backends] != ["CpuAcc", "CpuRef"]
+    given = {"backends": has_backends, "skip": options.skip, "cores": options.cores, "kernels": options.kernels}
+    if unfit := [name for name, value in (given | {"state_of": state_of}).items() if value]:
+        raise Error(f"{unfit[0]}= is for armnb's own runtime; engine={engine!r} takes only threads= and optimize=")
+    if engine not in installed():
+        raise UnsupportedError(f"engine={engine!r} needs one more package: pip install 'armnb[{engine}]'")
+    kind = getattr(import_module(f"armnb.engines.{engine}"), PEERS[engine][1])
+    return kind(net, options.threads, options.optimize, has_own_threads)

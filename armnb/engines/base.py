@@ -1,0 +1,199 @@
+"""What the models of ONNX Runtime and LiteRT have in common."""
+
+import copy
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from armnb import writers
+from armnb.engines.tracing import Call, trace_of
+from armnb.errors import Cancelled, Error, InputError, UnsupportedError, blaming
+from armnb.graph import Array, Network, Output, shapes
+from armnb.profiling import Conditions, Profile, Recording
+from armnb.profiling.peers.work import Layers
+from armnb.profiling.record import record
+from armnb.profiling.trace import Trace
+from armnb.runtime import compile
+from armnb.runtime.engine import Log
+from armnb.runtime.inputs import InputReader, Inputs
+from armnb.runtime.results import named
+from armnb.runtime.samples import Sizes, sample_inputs
+from armnb.writers.graph import Graph
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class PeerModel(ABC):
+    """A network that ONNX Runtime or LiteRT runs. Made by `armnb.compile(net, engine=...)`.
+
+    Calls from several threads take turns.
+    """
+
+    engine: ClassVar[str]
+    runtime: ClassVar[str]
+    format_name: ClassVar[str]
+
+    def __init__(self, net: Network, threads: int, optimize: bool, has_own_threads: bool) -> None:
+        self.source = net = copy.copy(net)
+        """The network as it was given."""
+        self.threads, self.backends = threads, (self.runtime,)
+        self._optimize, self._has_own_threads = optimize, has_own_threads
+        self._reader, self._lock, self._cancellations = InputReader(net), threading.RLock(), 0
+        self._logs: tuple[Log, ...] = ()
+        self._aliases = {
+            alias: node.output.name
+            for node in net.nodes
+            if isinstance(node.layer, Output) and node.layer.alias
+            for alias in (node.layer.alias, *node.layer.more_aliases)
+        }
+        self._folder = TemporaryDirectory(prefix="armnb-")
+        self._written: Graph | None = None
+        self.file = self._model_file()
+        """The path of the file that the runtime runs: the network's own, or a temporary one."""
+        with self._translating(UnsupportedError, "cannot load the model"):
+            self._open()
+
+    def _model_file(self) -> Path:
+        own, path = self.source.source_file, Path(self._folder.name, f"model.{self.format_name}")
+        if own and own.format == self.format_name:
+            if own.path:
+                return own.path
+            path.write_bytes(own.read())
+            return path
+        with blaming(f"engine={self.engine!r}"):
+            self._written = writers.translate(self.source, self.format_name)
+        writers.write(self._written, self.format_name, path)
+        return path
+
+    # ---- What a runtime provides ----
+
+    @abstractmethod
+    def _open(self) -> None:
+        """Load the file, with any state at its first values."""
+
+    @abstractmethod
+    def _compute(self, arrays: list[Array]) -> list[Array]:
+        """Return the outputs in order, and advance any state."""
+
+    @abstractmethod
+    def _timed(self, arrays: list[Array]) -> Call:
+        """Run once with the profiler on, and leave the state of `_compute` as it is."""
+
+    def _complete(self, calls: Sequence[Call]) -> list[str]:
+        """Fill in the calls' executions if that is still to do. Return what a reader of the profile should know."""
+        return []
+
+    # ---- Running ----
+
+    def run(self, inputs: Inputs = ()) -> dict[str, Array]:
+        """The outputs by name, for a mapping by name, a list in order, or one array. They are yours to keep."""
+        arrays = self._read(inputs)
+        with self._lock, self._translating(InputError, "cannot run these inputs"):
+            call = self._timed(arrays) if self._logs else None
+            outputs = self._compute(arrays)
+            for log in self._logs:
+                log.append(call)
+        return named(zip((tensor.name for tensor in self.source.outputs), outputs, strict=True), self._aliases)
+
+    def __call__(self, *inputs: Any) -> Any:
+        """The output array, or a tuple of them, for the inputs in order."""
+        holds_all = len(inputs) == 1 and isinstance(inputs[0], Mapping)
+        outputs = tuple(self.run(inputs[0] if holds_all else inputs).values())
+        return outputs[0] if len(outputs) == 1 else outputs
+
+    def reset(self) -> None:
+        """Put the model's state, if it has any, back to its initial values."""
+        if self.source.variables:
+            with self._lock:
+                self._open()
+
+    def cancel(self) -> None:
+        """From another thread: make a profile that is being taken raise `armnb.Cancelled` after its current run."""
+        self._cancellations += 1
+
+    def _read(self, inputs: Inputs) -> list[Array]:
+        arrays, tensors = self._reader.read(inputs), self._reader.tensors
+        given = {tensor.name: array.shape for tensor, array in zip(tensors, arrays, strict=True)}
+        shapes.check_inputs({tensor.name: tensor.shape for tensor in tensors}, given)
+        return arrays
+
+    @contextmanager
+    def _translating(self, kind: type[Error], what: str) -> Iterator[None]:
+        try:
+            yield
+        except Error:
+            raise
+        except Exception as error:  # each runtime has exceptions of its own
+            raise kind(f"{self.runtime} {what}: {error}") from None
+
+    # ---- Profiling ----
+
+    def profile(
+        self, inputs: Inputs | None = None, runs: int = 20, warmup: int = 2, sizes: Sizes | None = None
+    ) -> Profile:
+        """Time each of the runtime's kernels, under the names of the layers whose work it does. See `Model.profile`."""
+        if inputs is not None and sizes is not None:
+            raise InputError("give either inputs or sizes=, since inputs have their own sizes")
+        inputs = sample_inputs(self.source, sizes) if inputs is None else inputs
+        return record(self, self.rehearsal(inputs), inputs, runs, warmup)
+
+    def record(self, warmup: int = 0) -> Recording:
+        """For `with model.record() as recording:`. Each call in the block then runs twice: once more for the times."""
+        return Recording(self, warmup)
+
+    @property
+    def workloads(self) -> "pd.DataFrame":
+        """A frame with a row for each workload, in running order. The runtime tells those only by running once."""
+        columns = ["workload", "layer", "type", "backend", "kernel", "fused", "reason"]
+        return self.profile(runs=1, warmup=0).workloads[columns]
+
+    def rehearsal(self, inputs: Inputs) -> Callable[[Log | None], None]:
+        """A function that runs these inputs once, and leaves the state as it is. If given a log, it adds the call."""
+        arrays, cancellations = self._read(inputs), self._cancellations
+
+        def rehearse(log: Log | None) -> None:
+            if self._cancellations != cancellations:
+                raise Cancelled("the call was cancelled")
+            with self._lock, self._translating(InputError, "cannot run these inputs"):
+                call = self._timed(arrays)
+            if log is not None:
+                log.append(call)
+
+        return rehearse
+
+    @contextmanager
+    def logging(self, log: Log) -> Iterator[None]:
+        """A context in which every call, from any thread, is timed and added to the log."""
+        with self._lock:
+            self._logs += (log,)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._logs = tuple(other for other in self._logs if other is not log)
+
+    def trace(
+        self, log: Sequence[Call], warmup: int, conditions: Conditions | None, inputs: Inputs | None = None
+    ) -> Trace:
+        """The tables of a log's calls."""
+        with self._lock:
+            notes = [*self._complete(log), *(self._written.notes if self._written else ())]
+        return trace_of(self.source, self._layers, self.runtime, self.threads, log, warmup, conditions, notes)
+
+    @cached_property
+    def _layers(self) -> Layers:
+        return Layers(self.source)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is compiled anew, and starts from the initial state."""
+        threads = self.threads if self._has_own_threads else None
+        return partial(compile, threads=threads, optimize=self._optimize, engine=self.engine), (self.source,)
+
+    def __repr__(self) -> str:
+        return f"<Model {self.source.name!r} on {self.runtime}, threads={self.threads}>"

@@ -1,0 +1,42 @@
+"""Runs the optimizer's passes that leave a network in a form which other runtimes know."""
+
+from collections.abc import Callable, Iterable
+
+from armnb.graph import Assign, Input, Network, Node, Output, Tensor, Variable
+from armnb.graph.limits import budget
+from armnb.layers import Random
+from armnb.optimizer.editor import Editor
+from armnb.writers.rules import Step
+
+Pass = Callable[[Editor], None]
+
+
+def after_passes(net: Network, passes: Iterable[Pass]) -> Network:
+    """Return the network after these passes, without the state that only its random layers read."""
+    graph = Editor(net)
+    with budget():
+        for run in passes:
+            run(graph)
+    return _without_unread_state(graph.network())
+
+
+def _without_unread_state(net: Network) -> Network:
+    """A run counter makes armnb's random numbers differ from run to run. Other runtimes keep their own."""
+    if not net.variables:
+        return net
+    variables = {tensor.name: tensor for tensor in net.variables}
+    needed: set[Tensor] = set()
+    kept: set[Node] = set()
+    while True:  # a variable that is needed makes its next value needed, which may read another variable
+        count = len(kept)
+        for node in reversed(net.nodes):
+            if isinstance(node.layer, Assign):
+                is_needed = variables[node.layer.variable] in needed
+            else:
+                is_an_end = isinstance(node.layer, Input | Output) and not isinstance(node.layer, Variable)
+                is_needed = is_an_end or not needed.isdisjoint(node.outputs)
+            if is_needed:
+                kept.add(node)
+                needed.update(node.inputs[1:] if isinstance(Step.of(node).layer, Random) else node.inputs)
+        if len(kept) == count:
+            return Network.of_nodes(net.name, (node for node in net.nodes if node in kept))
