@@ -13,11 +13,13 @@ from typing import Any
 
 import ai_edge_litert
 import numpy as np
+import tflite
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from armnb.engines import litert_child
 from armnb.engines.base import PeerModel
 from armnb.engines.tracing import Call, Execution
+from armnb.formats.tflite.newer_schema import raw
 from armnb.graph import Array
 from armnb.profiling.conditions import count_helper_time
 from armnb.profiling.peers import xnnpack
@@ -26,6 +28,7 @@ from armnb.profiling.peers.work import Timed
 KNOWN_VERSIONS = ("2.4",)
 """The profiler has no Python interface, and its C interface is known to be as `litert_child` calls it in these."""
 CONTROL_FLOW = ("WHILE", "IF")
+IS_VARIABLE, MUTATING_INPUTS, INTERMEDIATES = 14, 18, 20  # the fields' slots in the tables of tensors and operators
 
 
 class _Interpreter:
@@ -69,6 +72,7 @@ class _Child:
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=nowhere, start_new_session=True)
         self._cpu_s = 0.0
         weakref.finalize(self, _end, self._process)
+        pickle.dump(_marks_of_state(file), self._process.stdin)  # type: ignore[arg-type]
 
     def ask(self, request: Any) -> Any:
         assert self._process.stdin
@@ -81,6 +85,18 @@ class _Child:
         count_helper_time(cpu_s - self._cpu_s)
         self._cpu_s = cpu_s
         return run
+
+
+def _marks_of_state(file: Path) -> list[int]:
+    """Return where the file marks tensors as variables, and counts operators' variables and intermediates."""
+    model, places = tflite.Model.GetRootAs(file.read_bytes()), []
+    for graph in map(model.Subgraphs, range(model.SubgraphsLength())):
+        for table in (raw(graph.Tensors(index)) for index in range(graph.TensorsLength())):
+            places += [table.Pos + offset] if (offset := table.Offset(IS_VARIABLE)) else []
+        for table in (raw(graph.Operators(index)) for index in range(graph.OperatorsLength())):
+            offsets = filter(None, map(table.Offset, (MUTATING_INPUTS, INTERMEDIATES)))
+            places += [table.Vector(offset) - 4 for offset in offsets if table.VectorLen(offset)]
+    return [place for place in places if raw(model).Bytes[place]]
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

@@ -1,11 +1,13 @@
 """The program that times a TFLite model's operators, through LiteRT's C library. It imports nothing of armnb.
 
-Its arguments are the library, the model, the number of threads, and 1 to use XNNPACK. Each pickled request on its
-standard input makes it run the model once. A request holds new inputs, or is None for the same as before. The answer is
-what `Session.run` gives with the program's CPU time so far, or the text of an error.
+Its arguments are the library, the model, the number of threads, and 1 to use XNNPACK. Its standard input brings
+pickles: first the places of the bytes to hide from the model's loader, then requests that each run the model once. A
+request holds new inputs, or is None for the same as before. The answer is what `Session.run` gives with the program's
+CPU time so far, or the text of an error.
 """
 
 import ctypes
+import mmap
 import os
 import pickle
 import sys
@@ -33,14 +35,11 @@ class TensorType(ctypes.Structure):
 class Session:
     """A compiled model with its profiler, and a buffer for each input and output."""
 
-    def __init__(self, library: str, path: str, threads: int, uses_xnnpack: bool) -> None:
+    def __init__(self, library: str, path: str, threads: int, uses_xnnpack: bool, hidden: list[int]) -> None:
         self._library, self._libc = ctypes.CDLL(library), ctypes.CDLL(None)
         self._libc.strdup.restype = c_void_p
         self._environment = self.get("CreateEnvironment", 0, None)
-        model, options = (
-            self.get("CreateModelFromFile", self._environment, os.fsencode(path)),
-            self.get("CreateOptions"),
-        )
+        model, options = self._load(path, hidden), self.get("CreateOptions")
         self.call("SetOptionsHardwareAccelerators", options, CPU)
         cpu = f"num_threads = {threads}" + ("" if uses_xnnpack else '\nkernel_mode = "builtin"')
         for key, text in (b"runtime_options_string", "enable_profiling = true"), (b"cpu_options", cpu):
@@ -51,6 +50,21 @@ class Session:
         self._profiler = self.get("CompiledModelGetProfiler", self._compiled)
         self._buffers: dict[str, list[c_void_p]] = {"Input": [], "Output": []}
         self._layout: Any = None
+
+    def _load(self, path: str, hidden: list[int]) -> Any:
+        """The loader refuses what the kernels of recurrent operators need. They read the same memory, but later."""
+        if not hidden:
+            return self.get("CreateModelFromFile", self._environment, os.fsencode(path))
+        with open(path, "rb") as file:
+            self._content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        originals = {place: self._content[place] for place in hidden}
+        for place in hidden:
+            self._content[place] = 0
+        start = byref(ctypes.c_char.from_buffer(self._content))
+        model = self.get("CreateModelFromBuffer", self._environment, start, c_size_t(len(self._content)))
+        for place, byte in originals.items():
+            self._content[place] = byte
+        return model
 
     def call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self._library, f"LiteRt{name}")(*arguments):
@@ -126,7 +140,7 @@ def main(library: str, path: str, threads: str, uses_xnnpack: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what the library prints must not get among the answers
     try:
-        session = Session(library, path, int(threads), uses_xnnpack == "1")
+        session = Session(library, path, int(threads), uses_xnnpack == "1", pickle.load(sys.stdin.buffer))
         while True:
             if request := pickle.load(sys.stdin.buffer):
                 session.feed(*request)
