@@ -10,10 +10,9 @@ from armnb.layertests.runner import is_wrong
 
 ENGINES = {"onnx": "onnxruntime", "tflite": "litert"}
 REFUSED = {
-    "onnx": "ConcatSequence|BitcastTo|Random|DetectionPostProcess|NonMaxSuppressionSoft"
-    "|Fourier|ComplexPart|Col2ImInt(32|64)",
+    "onnx": "ConcatSequence|BitcastTo|Random|NonMaxSuppressionSoft|Fourier|ComplexPart|Col2ImInt(32|64)",
     "tflite": "ConcatSequence|Col2Im|Bitwise(And|Or|XorInt64)|Random|Scatter(Nd|Elements)(Mul|Max|Min)"
-    "|RoiAlign|GridSample|DeformableConvolution|Unique|NonMaxSuppression|Fourier(Complex|Inverse|RealCut|RealInverse)",
+    "|RoiAlign|DeformableConvolution|Unique|Fourier(Complex|Inverse|RealCut|RealInverse)",
 }
 """The cases that a format may refuse."""
 UNDEFINED = {"onnx": "CastSaturates|DivLowest", "tflite": "CastSaturates|DivLowest|DetectionPostProcess"}

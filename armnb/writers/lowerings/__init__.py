@@ -2,11 +2,13 @@
 
 from armnb.writers.lowerings import (  # noqa: F401 (each fills in the table)
     attention,
+    detection,
     elementwise,
     indexing,
     movement,
     normalization,
     products,
     recurrent,
+    sampling,
     windowed,
 )
