@@ -52,6 +52,24 @@ def test_free_dimensions_stay_free(tmp_path, suffix):
     assert_agrees(decoder.decoder(), tmp_path, suffix, *feeds)
 
 
+@pytest.mark.parametrize("options", [{}, {"do_rotary": 1, "rotary_interleaved": 1, "local_window_size": 3}], ids=str)
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_group_query_attention_stays_one_node(f, tmp_path, options, is_packed):
+    parts = [f.input(2, "new", 128), "", ""] if is_packed else [f.input(2, "new", width) for width in (64, 32, 32)]
+    pasts = [f.input(2, 2, "past", 16) for _ in range(2)]
+    lengths = f.input(2, dtype="int32", name="last"), f.input(dtype="int32", name="total")
+    tables = [f.weights(20, 8), f.weights(20, 8)] if options else []
+    options = options | {"num_heads": 4, "kv_num_heads": 2, "domain": "com.microsoft"}
+    net = armnb.load(f.save(*f.GroupQueryAttention(*parts, *pasts, *lengths, *tables, outputs=3, **options)))
+    feeds = []
+    for sizes, last in ({"new": 6, "past": 0}, [5, 5]), ({"new": 1, "past": 7}, [7, 4]):
+        feeds.append({x.name: np.float32(f.weights(*(sizes.get(dim, dim) for dim in x.shape))) for x in net.inputs})
+        feeds[-1] |= {"last": np.int32(last), "total": np.int32(sum(sizes.values()))}
+    (folder := tmp_path / "written").mkdir()
+    assert_agrees(net, folder, "onnx", *feeds)
+    assert set(codes(folder / "model.onnx")) <= {"GroupQueryAttention", "Reshape", "Identity"}
+
+
 def test_branches(tmp_path, suffix):
     x = np.arange(3, dtype=np.float32)
     net = control.twice_or_tail()

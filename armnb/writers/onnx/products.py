@@ -8,6 +8,7 @@ from armnb.graph import Tensor, TensorInfo
 from armnb.layers.quantized_weights import pack_bits
 from armnb.writers.composer import FLOAT, unnamed
 from armnb.writers.lowerings.products import narrow_weights, steps_in_range
+from armnb.writers.onnx.attention import GroupQueryAttention
 from armnb.writers.onnx.unsigned import could_saturate, plus_128
 from armnb.writers.onnx.writer import OnnxWriter, writes
 from armnb.writers.rules import Results, Step
@@ -45,6 +46,13 @@ def batch_matmul(out: OnnxWriter, step: Step) -> Results:
 @writes(layers.Einsum)
 def einsum(out: OnnxWriter, step: Step) -> Results:
     return out.operator("Einsum", step.inputs, step.y, equation=step.layer.equation)
+
+
+@writes(GroupQueryAttention)
+def grouped_attention(out: OnnxWriter, step: Step) -> Results:
+    given = dict(zip(step.layer.places, step.inputs, strict=True))
+    operands = [given.get(place) for place in range(max(given) + 1)]
+    return out.operator("com.microsoft.GroupQueryAttention", operands, step.outputs, **dict(step.layer.options))
 
 
 @writes(layers.QuantizedFullyConnected)

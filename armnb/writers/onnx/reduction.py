@@ -55,8 +55,15 @@ def _gamma_and_beta(out: OnnxWriter, step: Step, sizes: Tensor) -> list[Tensor]:
 @writes(layers.LayerNormalization)
 def layer_normalization(out: OnnxWriter, step: Step) -> Results:
     layer = step.layer
-    if not layer.center:
-        return None
+    if not layer.center:  # in the one spelling that ONNX Runtime fuses
+        axes = list(range(layer.axis % step.x.rank - step.x.rank, 0))
+        squares = out.operator("Pow", [step.x, out.constant(2, step.x.dtype)], unnamed(step.x))
+        like = step.x.reshaped((*step.x.shape[: axes[0]], *[1] * len(axes)))
+        mean = out.operator("ReduceMean", [squares, out.integers(axes)], like)
+        y = out.binary("Div", step.x, out.unary("Sqrt", out.binary("Add", mean, layer.epsilon)))
+        for operation, parameter in zip(("Mul", "Add"), step.inputs[1:], strict=False):
+            y = out.binary(operation, y, out.cast(parameter, y.dtype))
+        return y
     operands = [step.x, *_gamma_and_beta(out, step, out.sizes(step.x, layer.axis % step.x.rank))]
     return out.operator("LayerNormalization", operands, step.y, axis=layer.axis, epsilon=layer.epsilon)
 

@@ -25,6 +25,7 @@ from armnb.optimizer.layouts import then
 from armnb.writers.base import Remarks, Writer
 from armnb.writers.composer import FLOAT, unnamed
 from armnb.writers.graph import Graph
+from armnb.writers.onnx.attention import with_grouped_attention
 from armnb.writers.onnx.layout import put_channels_first, to_channels_first, to_channels_last
 from armnb.writers.onnx.unsigned import as_unsigned, needs_unsigned
 from armnb.writers.preparing import Pass, after_passes
@@ -75,7 +76,7 @@ class OnnxWriter(Writer):
             if tensor.dtype.kind == "c":
                 self.remarks.refused["ONNX Runtime takes and gives no complex numbers"].append(repr(tensor.name))
         self._is_unsigned = needs_unsigned(net)
-        return after_passes(net, PASSES)
+        return after_passes(with_grouped_attention(net), PASSES)
 
     def write(self, step: Step) -> Results:
         layer = step.layer
@@ -85,7 +86,7 @@ class OnnxWriter(Writer):
             if any(tensor.quantization for tensor in step.tensors):
                 if step.clamp and _is_within(step.y, step.clamp):
                     self.take_clamp()
-                is_wide = isinstance(layer, layers.FullyConnected) and step.x.dtype.itemsize == 2
+                is_wide = isinstance(layer, layers.FullyConnected) and step.x.dtype.name in ("int16", "uint16")
                 return self._product_of_16_bits(step) if is_wide else self.in_floats(step)
             types = _types_to_replace(step)
             if any(tensor.dtype.name in types for tensor in step.tensors):
@@ -155,10 +156,17 @@ class OnnxWriter(Writer):
         return self.bind(unsigned, self._unsigned[stored])
 
     def _product_of_16_bits(self, step: Step) -> Tensor:
-        """ONNX Runtime rounds one operand of a quantized Gemm or MatMul to 8 bits, so this is a float MatMul."""
+        """ONNX Runtime rounds one operand of a quantized Gemm or MatMul to 8 bits, so this is a float MatMul.
+
+        It would also quantize float weights that meet a DequantizeLinear's result, so a Cast takes that node's place.
+        """
+        steps = step.x.quantization
+        assert steps
+        scale, zero = float(steps.scales().item()), int(steps.zero_points().item())
+        x = self.scaled(self.scaled(self.cast(self.plain(step.x), FLOAT), 1, -zero), scale)
         weights = self.real(step.inputs[1])
         matrix = self.transposed(weights, (1, 0)) if step.layer.transpose_weights else weights
-        y = self.add(replace(step.layer, transpose_weights=False), self.real(step.x), matrix)
+        y = self.add(replace(step.layer, transpose_weights=False), x, matrix)
         return self.quantized(
             self.binary("Add", y, self.real(self.bias_with_scales(step))) if step.inputs[2:] else y, step.y
         )
