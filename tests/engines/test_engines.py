@@ -12,7 +12,7 @@ import armnb
 from armnb import engines, layers
 from armnb.cli import main
 from armnb.engines import litert
-from support import control, decoder
+from support import control, decoder, shared
 from support.onnx_files import OnnxFile
 from support.tflite_files import small_model
 
@@ -126,6 +126,12 @@ def test_state_is_kept_reset_and_left_alone_by_a_profile(engine):
     model.reset()
     assert model([1.0]) == 5
     assert pickle.loads(pickle.dumps(model))([1.0]) == 5
+
+
+def test_litert_times_each_lstm_that_keeps_its_state():
+    profile = armnb.compile(armnb.load(shared("models/more/dtln_lstm_int8.tflite")), engine="litert").profile(runs=2)
+    assert profile.workloads.kernel.tolist().count("UNIDIRECTIONAL_SEQUENCE_LSTM") == 2
+    assert profile.workloads.layer.notna().all()
 
 
 def test_an_unknown_litert_gives_whole_inferences_and_says_why(monkeypatch):
