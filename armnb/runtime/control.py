@@ -14,7 +14,11 @@ from armnb.layers import Loop
 from armnb.layers.placeholders import Dynamic
 from armnb.optimizer.children import child_network
 from armnb.runtime.calls import Call, Token, Totals
+from armnb.runtime.plan import Plan
+from armnb.runtime.steady import SteadyBody
 
+STEADY_FROM = 2
+"""The iteration after which a loop tries the quick way. A shorter loop would not repay setting that up."""
 RUNTIME = "runtime"
 """What frames show as the backend of an If or a Loop. Its children have real backends."""
 
@@ -24,6 +28,9 @@ class Child(Protocol):
 
     def call(self, arrays: list[Array], token: Token, call: Call | None) -> list[Array]:
         """Return its outputs."""
+
+    def plan(self, input_shapes: tuple[tuple[int, ...], ...]) -> Plan:
+        """Return its plan for these shapes."""
 
 
 class ControlFlow:
@@ -50,17 +57,35 @@ class ControlFlow:
 
     def _run_loop(self, layer: Loop, arrays: list[Array], token: Token, call: Call | None) -> list[Array]:
         totals: Totals | None = None
+        steady: SteadyBody | None = None
 
         def run_body(values: list[Array]) -> list[Array]:
-            nonlocal totals
+            nonlocal totals, steady
             if call and not totals and call.is_full:
                 totals = Totals()
-            return self._run_child("body", values, token, totals or call)
+            if steady:
+                return steady.run(values[0], token, totals or call)
+            results = self._run_child("body", values, token, totals or call)
+            if values[0].item() == STEADY_FROM:
+                steady = self._steady_body(layer, values, results)
+            return results
 
-        results = iterate(layer, arrays, run_body)
+        try:
+            results = iterate(layer, arrays, run_body)
+        finally:
+            if steady:
+                steady.close()
         if call and totals:
             totals.hand_to(call)
         return results
+
+    def _steady_body(self, layer: Loop, values: list[Array], results: list[Array]) -> SteadyBody | None:
+        """Return the quick way to go on, if the body is all native and has left the carried shapes as they were."""
+        before, after = values[2 : 2 + layer.carried], results[1 : 1 + layer.carried]
+        if [x.shape for x in before] != [x.shape for x in after]:
+            return None
+        region = self._children["body"].plan(tuple(values[position].shape for position in self._fed)).native_region()
+        return SteadyBody(region, values, results, layer.carried, self._fed) if region else None
 
     def _run_child(self, field: str, values: list[Array], token: Token, call: Call | None) -> list[Array]:
         if field not in self._children:

@@ -56,36 +56,44 @@ class RegionPlan:
         """Return one field of every step, such as "items"."""
         return self.words[word_of(STEP, name) :: STEP_WORDS][: self.template.step_count]
 
-    def fitted_arena(self) -> Arena:
-        """Return a new arena for this plan, which no other call will borrow."""
-        arena = self.template.new_arena()
-        arena.fit(self._steps, self.arena_size, self.scratch_size, self.threads)
-        return arena
-
-    def run(self, inputs: Sequence[Array], token: Token, call: Call | None = None) -> list[Array]:
-        """Return the region's outputs for checked inputs. A `call` gets the timestamps."""
+    def borrow_arena(self) -> Arena:
+        """Return an arena that is fitted to this plan. No other call uses it until `give_back`."""
         try:
             arena = self._idle.pop()
         except IndexError:
             arena = self.template.new_arena()
+        if arena.steps is not self._steps:
+            arena.fit(self._steps, self.arena_size, self.scratch_size, self.threads)
+        return arena
+
+    def give_back(self, arena: Arena) -> None:
+        """Let other calls use a borrowed arena."""
+        self._idle.append(arena)
+
+    def run(self, inputs: Sequence[Array], token: Token, call: Call | None = None) -> list[Array]:
+        """Return the region's outputs for checked inputs. A `call` gets the timestamps."""
+        arena = self.borrow_arena()
         try:
-            if arena.steps is not self._steps:
-                arena.fit(self._steps, self.arena_size, self.scratch_size, self.threads)
             if self.has_large_results:
                 outputs = [memory.array(*kind) for memory, kind in zip(arena.results, self.output_types, strict=True)]
             else:
                 outputs = [new_array(shape, dtype) for shape, dtype in self.output_types]
-            if call is None:
-                self._execute(arena, [*inputs, *outputs], token, None)
-            else:
-                self._execute_timed(arena, [*inputs, *outputs], token, call)
+            arrays, bases, base = [*inputs, *outputs], arena.bases, FIRST_ARRAY
+            for array in arrays:
+                bases[base] = pointer_to(BYTES, array)
+                base += 1
+            self.run_in(arena, arrays, token, call)
             return outputs
         except MemoryError as error:
             raise out_of_memory(error) from None
         finally:
             self._idle.append(arena)
 
-    def _execute_timed(self, arena: Arena, arrays: list[Array], token: Token, call: Call) -> None:
+    def run_in(self, arena: Arena, arrays: list[Array], token: Token, call: Call | None) -> None:
+        """Run in a borrowed arena whose bases point to `arrays`, which are the inputs and then the outputs."""
+        if call is None:
+            self._execute(arena, arrays, token, None)
+            return
         arena.call.thread_times = arena.thread_times
         try:
             self._execute(arena, arrays, token, call)
@@ -95,14 +103,6 @@ class RegionPlan:
         call.add(RegionEvent(self.sizing, clock.tobytes()))
 
     def _execute(self, arena: Arena, arrays: list[Array], token: Token, call: Call | None) -> None:
-        bases, base = arena.bases, FIRST_ARRAY
-        for array in arrays:
-            bases[base] = pointer_to(BYTES, array)
-            base += 1
-        self.run_steps(arena, arrays, token, call)
-
-    def run_steps(self, arena: Arena, arrays: list[Array], token: Token, call: Call | None) -> None:
-        """Run in a fitted arena whose bases point to `arrays`, which are the inputs and then the outputs."""
         for segment in self._segments:
             begin, end = segment.begin, segment.end
             if segment.in_python is None:

@@ -331,8 +331,8 @@ class Model:
             streamed_plan, stream = self._stream
             if streamed_plan is not plan:
                 self._stream = plan, (stream := Stream.of(plan, self._state))
-            if stream and call is None:
-                return stream.run(arrays, token)
+            if stream:
+                return stream.run(arrays, token, call)
             return self._state.advance(partial(self._run, plan, arrays, token, call))
         return self._run(plan, arrays, token, call)
 

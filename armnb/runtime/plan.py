@@ -42,6 +42,11 @@ class Plan:
         """Return the function that runs the plan. It takes checked inputs and any state, and gives the results."""
         return self._run_regions if self._later else self._first.run
 
+    def native_region(self) -> RegionPlan | None:
+        """Return the plan's one region if that is an unbroken run of C steps, and else None."""
+        is_native = not self._later and not any(segment.in_python for segment in self._first.template.segments)
+        return self._first if is_native else None
+
     def matching_arrays(self, inputs: Any) -> list[Array] | None:
         """Return the inputs in order if they are just what this plan takes, which is the usual case, and else None."""
         by_name = type(inputs) is dict

@@ -5,12 +5,14 @@ each variable. So here the variables stay where they are. A run writes their new
 into C then copies those over.
 """
 
+from itertools import starmap
+
 import numpy as np
 
 from armnb._native import ffi, lib
 from armnb.graph import Array
 from armnb.runtime.arena import FIRST_ARRAY
-from armnb.runtime.calls import Token
+from armnb.runtime.calls import Call, Token
 from armnb.runtime.execution import BYTES, RegionPlan, pointer_to
 from armnb.runtime.plan import Plan
 from armnb.runtime.state import State
@@ -20,7 +22,7 @@ class Stream:
     """Runs one plan with one model's state. The state's lock lets only one call at a time use the arena."""
 
     def __init__(self, region: RegionPlan, state: State) -> None:
-        self._region, self._store, self._arena = region, state.store, region.fitted_arena()
+        self._region, self._store, self._arena = region, state.store, region.borrow_arena()
         self._present = [slot.present for slot in state.slots.values()]
         self._spare = [np.empty_like(slot.present) for slot in state.assigned]
         self._output_types = region.output_types[: len(region.output_types) - len(self._spare)]
@@ -39,20 +41,18 @@ class Stream:
     @classmethod
     def of(cls, plan: Plan, state: State) -> "Stream | None":
         """Return a stream if the plan is one unbroken run of C steps, and its variables and results are small."""
-        region, *_ = plan.region_plans
-        is_native = len(plan.program.templates) == 1 and not any(part.in_python for part in region.template.segments)
-        is_small = not region.has_large_results and all(slot.stays_in_place for slot in state.slots.values())
-        return cls(region, state) if is_native and is_small else None
+        region, is_small = plan.native_region(), all(slot.stays_in_place for slot in state.slots.values())
+        return cls(region, state) if region and is_small and not region.has_large_results else None
 
-    def run(self, inputs: list[Array], token: Token) -> list[Array]:
+    def run(self, inputs: list[Array], token: Token, call: Call | None) -> list[Array]:
         """Return the outputs for checked inputs, and advance the state."""
-        outputs = [np.empty(shape, dtype) for shape, dtype in self._output_types]
+        outputs = list(starmap(np.empty, self._output_types))
         with self._store.lock:
             bases = self._arena.bases
             for base, array in enumerate(inputs, FIRST_ARRAY):
                 bases[base] = pointer_to(BYTES, array)
             for base, array in enumerate(outputs, self._first_output):
                 bases[base] = pointer_to(BYTES, array)
-            self._region.run_steps(self._arena, [*inputs, *self._present, *outputs, *self._spare], token, None)
+            self._region.run_in(self._arena, [*inputs, *self._present, *outputs, *self._spare], token, call)
             lib.armnb_move_all(self._moves, len(self._spare))
         return outputs
