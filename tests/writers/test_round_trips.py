@@ -70,6 +70,13 @@ def test_group_query_attention_stays_one_node(f, tmp_path, options, is_packed):
     assert set(codes(folder / "model.onnx")) <= {"GroupQueryAttention", "Reshape", "Identity"}
 
 
+def test_a_spectrogram_that_reshapes_complex_numbers(tmp_path, suffix):
+    net = armnb.Network()
+    spectrum = net.add(layers.Fourier(axes=(-1,), onesided=True), net.input("x", (3, 1, 32)))
+    net.output(net.add(layers.ComplexPart("Abs"), net.add(layers.Reshape((3, 17)), spectrum)), "y")
+    assert_agrees(net, tmp_path, suffix, np.random.default_rng(0).normal(size=(3, 1, 32)).astype(np.float32))
+
+
 def test_branches(tmp_path, suffix):
     x = np.arange(3, dtype=np.float32)
     net = control.twice_or_tail()

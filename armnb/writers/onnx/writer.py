@@ -81,7 +81,7 @@ class OnnxWriter(Writer):
     def write(self, step: Step) -> Results:
         layer = step.layer
         if any(t.dtype.kind == "c" for t in step.tensors) and not isinstance(layer, WITH_COMPLEX):
-            raise UnsupportedError("it has complex numbers only inside a Fourier transform")
+            return self._part_by_part(step)
         if not isinstance(layer, TAKES_ANY_TYPE):
             if any(tensor.quantization for tensor in step.tensors):
                 if step.clamp and _is_within(step.y, step.clamp):
@@ -100,6 +100,20 @@ class OnnxWriter(Writer):
         result = self.by_rule(replace(inner, is_channels_first=False))
         assert isinstance(result, Tensor)
         return self.transposed(result, to_channels_first(y.rank))
+
+    def _part_by_part(self, step: Step) -> Results:
+        """Move the real and the imaginary parts of complex tensors, each by themselves."""
+        if not isinstance(step.layer, MOVING) or isinstance(step.layer, layers.Pad):
+            raise UnsupportedError("it can only transform, move and take apart complex numbers")
+        halves = []
+        for part in layers.ComplexPart("Real"), layers.ComplexPart("Imag"):
+            inputs = tuple(self.add(part, x) if x.dtype.kind == "c" else x for x in step.inputs)
+            outputs = tuple(unnamed(y, FLOAT) for y in step.outputs)
+            halves.append(self.described(outputs, self.write(replace(step, inputs=inputs, outputs=outputs))))
+        return [
+            real and imaginary and self.add(layers.Stack(-1), real, imaginary)
+            for real, imaginary in zip(*halves, strict=True)
+        ]
 
     # ---- Layouts ----
 
