@@ -19,7 +19,8 @@ PLAIN_SIGNS = {"µ": "u", "…": "~"}  # one character each, so that the columns
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
-    arguments, others = parser.parse_known_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments, others = parser.parse_known_args(lab.with_joined_values(words) if words[:1] == ["lab"] else words)
     if others and arguments.command != "lab":
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     arguments.flags = others
@@ -90,6 +91,13 @@ def _parser() -> argparse.ArgumentParser:
     course.add_argument("folder", help="it is made if it is not there; no file in it is ever replaced")
     course.add_argument("--no-solutions", dest="solutions", action="store_false", help="leave the solutions out")
     course.set_defaults(run=_course)
+
+    about = "run the students' finished notebooks, and print a table of their marks; this runs the students' code"
+    marking = commands.add_parser("mark", help=about, description=about)
+    marking.add_argument("folder", help="it holds the notebooks, or a folder of notebooks for each student")
+    marking.add_argument("--csv", metavar="FILE", help="also save a row for each student and exercise, with its hint")
+    marking.add_argument("--timeout", type=int, default=120, help="seconds for one cell (default: %(default)s)")
+    marking.set_defaults(run=_mark)
     return parser
 
 
@@ -99,6 +107,16 @@ def _course(arguments: argparse.Namespace) -> tuple[str, int]:
     paths = write_course(arguments.folder, arguments.solutions)
     which = "with" if arguments.solutions else "without"
     return f"{paths[0].parent} has the {len(paths)} notebooks, {which} their solutions", 0
+
+
+def _mark(arguments: argparse.Namespace) -> tuple[str, int]:
+    from armnb.lab import marking  # Jupyter's client is slow to import
+
+    marks = marking.mark_folder(arguments.folder, arguments.timeout)
+    print(_printable(marking.as_table(marks), sys.stdout.encoding), flush=True)  # first, in case saving fails
+    if arguments.csv:
+        marking.save_csv(marks, arguments.csv)
+    return f"Saved the details in {arguments.csv}." if arguments.csv else "--csv FILE saves each exercise's hint.", 0
 
 
 def _lab(arguments: argparse.Namespace) -> NoReturn:

@@ -64,8 +64,9 @@ def test_the_course_is_handed_out_without_its_solutions(tmp_path):
     for path in originals:
         whole, handed_out = nbformat.read(path, 4), nbformat.read(tmp_path / "class" / path.name, 4)
         nbformat.validate(handed_out)
-        assert handed_out.cells == [cell for cell in whole.cells if "# A solution" not in cell.source]
-        assert not any("✓" in output.get("text", "") for cell in handed_out.cells for output in cell.get("outputs", ()))
+        kept = [cell.source for cell in whole.cells if "# A solution" not in cell.source]
+        assert [cell.source for cell in handed_out.cells] == kept
+        assert not any(cell.get("outputs") for cell in handed_out.cells)
 
 
 def test_a_folder_that_holds_the_solutions_is_refused_and_left_as_it_is(tmp_path, capsys):

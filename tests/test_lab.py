@@ -1,8 +1,11 @@
+import os
+import sys
+
 import nbformat
 import pytest
 
 import armnb
-from armnb import lab
+from armnb import cli, lab
 from support import ROOT, conv_abs
 
 
@@ -31,3 +34,20 @@ def test_a_missing_model_is_told_before_anything_is_copied(tmp_path):
     with pytest.raises(armnb.FileError, match=r"lost\.onnx"):
         lab.prepare(tmp_path / "work", tmp_path / "lost.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("words", "model", "flags"),
+    [
+        ("--port 18877", None, ["--port=18877"]),
+        ("--ip 127.0.0.1 --port 1 --no-browser a.armnb", "a.ipynb", ["--ip=127.0.0.1", "--port=1", "--no-browser"]),
+    ],
+)
+def test_a_flags_value_goes_to_jupyterlab_and_is_not_taken_for_a_model(words, model, flags, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    conv_abs()[0].save("a.armnb")
+    monkeypatch.setattr(os, "execv", lambda program, command: sys.exit(command))
+    with pytest.raises(SystemExit) as ending:
+        cli.main(["lab", "--folder", "work", *words.split()])
+    assert ending.value.code[-len(flags) :] == flags
+    assert f"--LabApp.default_url=/lab/tree/{model or '01-run-a-model.ipynb'}" in ending.value.code

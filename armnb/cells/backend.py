@@ -1,6 +1,7 @@
 """The backend that a `%%kernel` cell makes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from armnb.backends.steps import Step, Struct
 from armnb.backends.store import WeightStore
 from armnb.cells.compiler import Compiled
 from armnb.cells.signature import Signature, Unsuited
+from armnb.cells.sizes import can_resize, resized_cases
 from armnb.cells.sources import Listing
 from armnb.cells.trial import Endless, unwritten_outputs
 from armnb.errors import Error, blaming
@@ -60,9 +62,17 @@ class CellKernel(Backend):
         return self._compiled.assembly(compiler)
 
     def test(self) -> dict[str, Outcome]:
-        """The outcome of each layer test of its layer."""
-        cases = (catalog.case(name) for name, layer, _ in catalog.listing() if self._may_be(name, layer))
-        return {case.name: self._check(case) for case in cases if case.nodes and all(map(self._is_for, case.nodes))}
+        """Run every layer test of the kernel's layer, and return the outcomes by the tests' names.
+
+        An elementwise kernel also gets "EveryLengthTest", which tries each length from 0 to past two vectors.
+        """
+        listed = (catalog.case(name) for name, layer, _ in catalog.listing() if self._may_be(name, layer))
+        cases = [case for case in listed if case.nodes and all(map(self._is_for, case.nodes))]
+        outcomes = {case.name: self._check(case) for case in cases}
+        resizable = [case for case in cases if outcomes[case.name].status == "passed" and can_resize(case)]
+        if resizable:
+            outcomes["EveryLengthTest"] = self._check_every_length(resizable[0])
+        return outcomes
 
     def declines(self, node: Node) -> str | None:
         if not self._is_for(node):
@@ -116,6 +126,16 @@ class CellKernel(Backend):
             self._failure = self._failure or f"in {case.name}, {error}"
             return Outcome("failed", reason=str(error))
         return layertests.check(case, self)
+
+    def _check_every_length(self, case: Case) -> Outcome:
+        """Return the first failure among the resized forms of a case, or else a pass."""
+        largest_error = 0.0
+        for resized in resized_cases(case):
+            outcome = self._check(resized)
+            if outcome.status == "failed":
+                return replace(outcome, reason=f"with count = {resized.nodes[0].output.size}, {outcome.reason}")
+            largest_error = max(largest_error, outcome.max_error)
+        return Outcome("passed", largest_error)
 
     def _key(self, node: Node) -> str:
         return repr((self._signature.values(node), [str(tensor) for tensor in (*node.inputs, *node.outputs)]))

@@ -14,7 +14,7 @@ from typing import Any
 import cffi
 
 from armnb.backends.native.cpu import choose_isa
-from armnb.cells.signature import Signature
+from armnb.cells.signature import COMMENT, Signature
 from armnb.cells.sources import Listing
 from armnb.errors import Error
 from armnb.resources import compiler_flags, shipped
@@ -55,7 +55,8 @@ NEEDS_SIMDE = (
     "this CPU has no NEON, so its intrinsics need the SIMDe headers, which are missing. Get them with `make lab`, "
     "`conda install -c conda-forge simde`, `sudo apt install libsimde-dev` or `brew install simde`"
 )
-NEWER_SIMDE = "If that is a NEON intrinsic, SIMDe may lack it; version 0.8, which conda-forge has, knows more than 0.7."
+UNKNOWN_NEON = re.compile(r"(?:function|type name|identifier) .(v\w+_[fsu]?\d+\w*|(?:float|u?int)\d+x\d\w*)")
+NOT_IN_OLD_SIMDE = re.compile(r"v(div|sqrt|fms|mmla|usdot|sudot|mulx|rnd[ax]|cvt[amnp]|copy)q?_|v\w+_f16$")
 
 ffi = cffi.FFI()
 ffi.cdef("""
@@ -118,10 +119,22 @@ class Compiled:
         if result.returncode and "armnb_needs_simde" in messages:
             raise CompileError(NEEDS_SIMDE)
         if result.returncode:
-            may_lack = translates and re.search(r"declaration of function .v\w+_[fsu]\d", messages)
-            advice = f"\n{NEWER_SIMDE}" if may_lack else ""
+            advice = _advice(self._source, messages, translates)
             raise CompileError(f"the cell does not compile:\n{messages or result.stderr}{advice}")
         return messages
+
+
+def _advice(source: str, messages: str, is_translated: bool) -> str:
+    """Return a line of advice if the compiler did not know a NEON intrinsic or type, and otherwise ""."""
+    unknown = UNKNOWN_NEON.search(messages)
+    if unknown is None:
+        return ""
+    name = unknown[1]
+    if not re.search(r"#\s*include\s*[<\"].*neon\.h", COMMENT.sub(" ", source)):
+        return f"\nTo use {name}, put `#include <arm_neon.h>` at the top of the cell."
+    if is_translated and NOT_IN_OLD_SIMDE.match(name):
+        return f"\nSIMDe 0.7 lacks {name}. Version 0.8, which conda-forge has, knows more intrinsics."
+    return f"\nCheck the spelling of {name}. NEON's names look like vld1q_f32, vdupq_n_f32 and float32x4_t."
 
 
 def _run(command: list[Any], folder: Path) -> "subprocess.CompletedProcess[str]":

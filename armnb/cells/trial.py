@@ -10,6 +10,7 @@ import numpy as np
 
 from armnb._native import ffi
 from armnb.cells import compiler
+from armnb.display.text import counted
 from armnb.errors import Error
 from armnb.graph import Array, Node
 
@@ -34,7 +35,7 @@ class Fenced:
     """Bytes that the child shares, which end where a moat begins, and have a canary in front."""
 
     def __init__(self, name: str, content: Array, is_read_only: bool) -> None:
-        self.name, size = name, content.nbytes
+        self.name, self.itemsize, size = name, content.itemsize, content.nbytes
         room = size + -size % PAGE
         memory = np.frombuffer(mmap.mmap(-1, room + 2 * MOAT), np.uint8)
         self.canary, self.bytes = np.split(memory[MOAT : MOAT + room], [room - size])
@@ -47,8 +48,10 @@ class Fenced:
 
     def explain(self, address: int) -> str | None:
         if self.end <= address < self.end + MOAT:
+            index, count = (address - self.start) // self.itemsize, len(self.bytes) // self.itemsize
             return (
-                f"it went past the end of {self.name}, which has {len(self.bytes):,} bytes. Is the loop's tail right?"
+                f"it went past the end of {self.name}, which has {counted(count, 'element')}, and touched "
+                f"{self.name}[{index}]. Is the loop's tail right?"
             )
         if self.start - MOAT - PAGE <= address < self.start:
             return f"it went in front of the start of {self.name}"
@@ -63,7 +66,7 @@ def unwritten_outputs(
     compiled: compiler.Compiled, node: Node, names: Sequence[str], operands: Sequence[Array], numbers: Sequence[float]
 ) -> list[bool]:
     """For each output, whether the kernel left part of it as it was. Raises if the kernel is not safe to run."""
-    blanks = [np.full(tensor.nbytes, CANARY, np.uint8) for tensor in node.outputs]
+    blanks = [np.full(tensor.nbytes, CANARY, np.uint8).view(tensor.dtype) for tensor in node.outputs]
     fences = [
         Fenced(name, x, at < len(operands))
         for at, (name, x) in enumerate(zip(names, [*operands, *blanks], strict=True))

@@ -12,7 +12,7 @@ from armnb.graph import Constant, Network
 def before_and_after(before: Network, after: Network, changes: pd.DataFrame) -> str:
     def picture(title: str, net: Network) -> str:
         count = sum(not isinstance(node.layer, Constant) for node in net.nodes)
-        return f'<div style="flex: 1; min-width: 0"><p><b>{title}</b>: {count:,} layers</p>{as_html(draw(net))}</div>'
+        return f'<div style="flex: auto; min-width: 0"><p><b>{title}</b>: {count:,} layers</p>{as_html(draw(net))}</div>'
 
     rows = [
         (name, len(group), shorten(f"{', '.join(group.layers.iloc[0])}: {group.change.iloc[0]}", 110))
@@ -22,5 +22,6 @@ def before_and_after(before: Network, after: Network, changes: pd.DataFrame) -> 
     summary = table if rows else f"<p>No pass changed {escape(before.name)}.</p>"
     return (
         f'<div class="tex2jax_ignore mathjax_ignore">{summary}'
-        f'<div style="display: flex; gap: 1em">{picture("Before", before)}{picture("After", after)}</div></div>'
+        f'<div style="display: flex; flex-wrap: wrap; gap: 1em">'
+        f'{picture("Before", before)}{picture("After", after)}</div></div>'
     )

@@ -1,5 +1,6 @@
 """A Network as SVG. A constant is shown inside the layers that read it, and every box has a tooltip."""
 
+import re
 from base64 import b64encode
 from collections.abc import Iterator
 from html import escape
@@ -15,6 +16,7 @@ MOST_LAYERS = 1000
 WIDTH, HEIGHT, PITCH, MARGIN = 340, 42, 62, 12
 HEADING = 56  # the height of a child network's name, with the gap above it
 CHARACTERS = 48  # in a line of a box
+LEAST_ZOOM = 0.7
 INK, FAINT = "#1c1c1c", "#555"
 
 
@@ -65,8 +67,11 @@ def _graph(nodes: list[Node], most: int) -> tuple[str, float, int]:
 def as_html(svg: str) -> str:
     """The drawing in a scrolling box. Only an <object> shows tooltips; an untrusted notebook keeps only the <img>."""
     address = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
-    picture = f'<object data="{address}"><img src="{address}" alt="The layers of the network"></object>'
-    return f'<div style="max-height: 40em; overflow: auto">{picture}</div>'
+    # A drawing shrinks to fit its column, but only so far that its text can still be read.
+    width = int(re.findall(r'width="(\d+)"', svg)[0])
+    fit = f'style="max-width: max(100%, {width * LEAST_ZOOM:.0f}px)"'
+    picture = f'<object data="{address}" {fit}><img src="{address}" {fit} alt="The layers of the network"></object>'
+    return f'<div style="max-height: 60em; overflow: auto">{picture}</div>'
 
 
 def _edges(spot: Spot[Node]) -> str:

@@ -15,6 +15,7 @@ from armnb.formats import load
 from armnb.resources import shipped
 
 HERE = Path(__file__).parent
+MODEL_SUFFIXES = ".tflite", ".onnx", ".armnb"
 OFFLINE = (
     "--LabApp.news_url=None",
     "--LabApp.extension_manager=readonly",
@@ -63,6 +64,19 @@ def _notebook_for(model: Path, folder: Path) -> Path:
             continue
         break
     return path
+
+
+def with_joined_values(words: Sequence[str]) -> list[str]:
+    """Return the command's words with "--port 8890" written as "--port=8890", so that 8890 is not taken for a model."""
+    joined: list[str] = []
+    for word in words:
+        follows_a_flag = bool(joined) and joined[-1].startswith("--") and "=" not in joined[-1]
+        is_model = Path(word).suffix.lower() in MODEL_SUFFIXES or Path(word).is_file()
+        if follows_a_flag and not word.startswith("-") and not is_model:
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
 
 
 def command(notebook: Path, flags: Sequence[str] = ()) -> list[str]:

@@ -36,4 +36,7 @@ def write_course(folder: PathLike, solutions: bool) -> list[Path]:
 def _without_solutions(path: Path) -> bytes:
     notebook = json.loads(path.read_bytes())
     notebook["cells"] = [cell for cell in notebook["cells"] if SOLUTION_TAG not in cell["metadata"].get("tags", ())]
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":  # the saved outputs would give away what the students have to predict
+            cell.update(outputs=[], execution_count=None)
     return (json.dumps(notebook, indent=1, ensure_ascii=False) + "\n").encode()

@@ -1,7 +1,7 @@
 """What quantization did to each layer's values, and to the time."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from numbers import Real
 from typing import TYPE_CHECKING
 
@@ -43,8 +43,9 @@ def quantization_report(
         raise Error(f"metric is a function that takes a compiled model and returns a number, not {metric!r}")
     arrays = read_samples(net, samples)
     errors = _Errors(compile(net, skip=FUSIONS), compile(quantized, skip="remove_transposes"))
-    for sample in arrays:
-        errors.add(sample)
+    with np.errstate(all="ignore"):  # a model may compute infinities, and their difference is NaN
+        for sample in arrays:
+            errors.add(sample)
     models = {"float": compile(net, threads=threads), "quantized": compile(quantized, threads=threads)}
     comparison = compare(models["float"], models["quantized"], arrays[0], seconds)
     measured = {name: metric(model) for name, model in models.items()} if metric else {}
@@ -59,6 +60,7 @@ class _Errors:
     def __init__(self, exact: Model, quantized: Model) -> None:
         self._exact, self._quantized = exact, quantized
         self._alone: dict[tuple[Node, ...], Model] = {}
+        self._float_names: dict[str, str] = {}
         self.layers: dict[str, Array] = defaultdict(lambda: np.zeros(3))
         self.outputs: dict[str, Array] = defaultdict(lambda: np.zeros(2))
 
@@ -67,33 +69,65 @@ class _Errors:
         exact, ours = self._exact.inner_tensors(arrays), self._quantized.inner_tensors(arrays)
         truths = {inner.tensor.name: _as_computed(inner) for inner in exact[:-count]}
         truths |= {tensor.name: array for tensor, array in zip(self._exact.network.inputs, arrays, strict=True)}
+        writers = {tensor.name: node for inner in exact[:-count] for node in inner.nodes for tensor in node.outputs}
         for inner in ours[:-count]:
             main = inner.main
-            if main.layer.type in CONVERSIONS and main.inputs[0].name in truths:
-                truths.setdefault(inner.tensor.name, truths[main.inputs[0].name])
+            is_conversion = main.layer.type in CONVERSIONS and main.inputs[0].name in truths
+            if is_conversion and inner.tensor.name not in truths:
+                truths[inner.tensor.name] = truths[main.inputs[0].name]
+                self._float_names[inner.tensor.name] = self._float_name(main.inputs[0])
             truth = truths.get(inner.tensor.name)
             if truth is not None and truth.shape == inner.tensor.shape and truth.dtype.kind == "f":
-                alone = self._run_alone(inner.nodes, truths) if inner.tensor is inner.nodes[-1].output else None
-                results = (
-                    inner.tensor.dequantize(_as_computed(inner)),
-                    np.nan if alone is None else inner.tensor.dequantize(alone),
-                )
-                self.layers[main.name] += _squares(truth, *results)
+                error = inner.tensor.dequantize(_as_computed(inner)) - truth
+                self.layers[main.name] += _squares(truth, error, self._own_error(inner, truths, writers))
         for truth_of, inner in zip(exact[-count:], ours[-count:], strict=True):
             if truth_of.value.shape != inner.value.shape:
                 raise Error(f"output {inner.name!r} has another shape in each network; give two forms of one network")
-            self.outputs[inner.name] += _squares(
-                truth_of.tensor.dequantize(truth_of.value), inner.tensor.dequantize(inner.value)
-            )
+            truth = truth_of.tensor.dequantize(truth_of.value)
+            self.outputs[inner.name] += _squares(truth, inner.tensor.dequantize(inner.value) - truth)
 
-    def _run_alone(self, nodes: tuple[Node, ...], truths: Mapping[str, Array]) -> Array | None:
-        """The workload's result for the float network's operands, which carry no error of earlier layers."""
+    def _own_error(self, inner: Inner, truths: Mapping[str, Array], writers: Mapping[str, Node]) -> Array | float:
+        """Return the quantized workload's result minus that of its float layers, or NaN if that cannot be known.
+
+        Both sides get the same operands, already rounded. The rounding of an operand is the error of the layer that
+        wrote the operand, and must not be counted again.
+        """
+        if inner.tensor is not inner.nodes[-1].output:
+            return np.nan
+        quantized = self._compiled_alone(inner.nodes)
+        inputs = quantized.network.inputs
+        if not all(tensor.name in truths and truths[tensor.name].shape == tensor.shape for tensor in inputs):
+            return np.nan
+        stored = {tensor: tensor.quantize(truths[tensor.name]) for tensor in inputs}
+        result = inner.tensor.dequantize(quantized(*stored.values()))
+        operands = {self._float_name(tensor): tensor.dequantize(values) for tensor, values in stored.items()}
+        if (name := self._float_name(inner.tensor)) in operands:  # a conversion has no layer in the float network
+            return result - operands[name]
+        if not (nodes := _nodes_between(operands, name, writers)) or nodes[-1].output.name != name:
+            return np.nan
+        exact = self._compiled_alone(nodes)
+        return result - exact(*(tensor.quantize(operands[tensor.name]) for tensor in exact.network.inputs))
+
+    def _float_name(self, tensor: Tensor) -> str:
+        """Return the name of the float network's tensor that a tensor of the quantized network stands for."""
+        return self._float_names.get(tensor.name, tensor.name)
+
+    def _compiled_alone(self, nodes: tuple[Node, ...]) -> Model:
         if nodes not in self._alone:
             self._alone[nodes] = compile(_network_of(nodes), threads=1)
-        inputs = self._alone[nodes].network.inputs
-        if not all(tensor.name in truths and truths[tensor.name].shape == tensor.shape for tensor in inputs):
-            return None
-        return self._alone[nodes](*(tensor.quantize(truths[tensor.name]) for tensor in inputs))
+        return self._alone[nodes]
+
+
+def _nodes_between(operands: Collection[str], result: str, writers: Mapping[str, Node]) -> tuple[Node, ...]:
+    """Return the layers that compute the tensor `result` from `operands`, or none if they need other tensors too."""
+    needed, wanted = set[Node](), [result]
+    while wanted:
+        if (node := writers.get(wanted.pop())) is None:
+            return ()
+        if node not in needed:
+            needed.add(node)
+            wanted += [tensor.name for tensor in node.inputs if tensor.value is None and tensor.name not in operands]
+    return tuple(node for node in dict.fromkeys(writers.values()) if node in needed)
 
 
 def _as_computed(inner: Inner) -> Array:
@@ -118,9 +152,9 @@ def _network_of(nodes: Sequence[Node]) -> Network:
     return net
 
 
-def _squares(truth: Array, *results: Array | float) -> Array:
+def _squares(*arrays: Array | float) -> Array:
     with np.errstate(all="ignore"):
-        return np.array([np.square(values, dtype=float).sum() for values in (truth, *(r - truth for r in results))])
+        return np.array([np.square(values, dtype=float).sum() for values in arrays])
 
 
 def _relative(sums: Array) -> Array:
@@ -145,7 +179,8 @@ class QuantizationReport:
             .join(pd.DataFrame(measured, columns=["error", "own_error"]))
             .join(workloads[["median_us", "share", "kernel"]])
         )
-        """A row for each workload: the `error` of its result, and the `own_error` that it makes of exact operands."""
+        """This frame has a row for each workload. `error` is all the error in the workload's result. `own_error` is
+        how far the result is from that of the float layer, when both get the same operands."""
         self.conversions_us = float(workloads.median_us[workloads.type.isin(CONVERSIONS)].sum())
         """The time that one inference spends in converting to and from int8."""
 
@@ -159,7 +194,10 @@ class QuantizationReport:
     def headline(self) -> str:
         """The outputs' error and the ratio of the times, in one line."""
         error, name = max(self.output_errors.values()), shorten(self.comparison.b.name)
-        text = f"{name}: an error of {error:.1%} at the output, in {self.comparison.ratio:.2f} of the float time"
+        time = f", in {self.comparison.ratio:.2f} of the float time"
+        if self.comparison.is_busy:
+            time = "; the machine was too busy to judge the time"
+        text = f"{name}: an error of {error:.1%} at the output{time}"
         return (
             f"{text}; your metric went from {self.metric['float']:.4g} to {self.metric['quantized']:.4g}"
             if self.metric
@@ -176,4 +214,5 @@ class QuantizationReport:
             f"Converting to and from int8 takes {duration(self.conversions_us)}, or {share:.0%} of the time.",
             "These layers make the largest errors of their own. quantize(..., keep=[names]) leaves them in float.",
         ]
-        return as_report(self.headline, sentences, self.layers.sort_values("own_error", ascending=False))
+        keepable = self.layers[~self.layers.type.isin(CONVERSIONS)]
+        return as_report(self.headline, sentences, keepable.sort_values("own_error", ascending=False))

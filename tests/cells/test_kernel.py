@@ -50,7 +50,7 @@ def plain(body):
 
 
 def test_a_neon_abs_passes_its_tests_and_shows_in_a_profile(cell):
-    assert cell("NeonAbs Abs", ABS).startswith("NeonAbs in its layer tests: 3 passed, 0 failed")
+    assert cell("NeonAbs Abs", ABS).startswith("NeonAbs in its layer tests: 4 passed, 0 failed")
     results = armnb.layertests.run("Abs*", "NeonAbs")
     assert set(results.query("dtype == 'float32'").status) == {"passed"}
     assert set(results.query("dtype != 'float32'").status) == {"unsupported"}
@@ -86,7 +86,7 @@ def test_a_forgotten_tail_fails_with_the_mismatch_and_a_rerun_takes_effect(cell)
     [
         ("float *volatile nowhere = NULL; *nowhere = 1;", "null pointer"),
         ("*(float *)0 = 1;", "null pointer"),
-        ("for (size_t i = 0; i <= count; i++) y[i] = 0;", "past the end of y, which has 300 bytes"),
+        ("for (size_t i = 0; i <= count; i++) y[i] = 0;", "past the end of y, which has 75 elements"),
         ("y[0] = x[count + 3];", "past the end of x"),
         ("y[-1] = 0;", "in front of the start of y"),
         ("*(float *)x = 0;", "wrote to x, which is const"),
@@ -147,6 +147,8 @@ def test_it_declines_what_its_signature_cannot_take(cell):
         ("Mine Abs", "void missing(void);" + plain("missing();"), "missing"),
         ("Mine Abs", "int main() {}", "needs a function such as"),
         ("Mine Abs", "void kernel(float **y) {}", "neither a number nor a pointer"),
+        ("Mine Abs", ABS.replace("#include <arm_neon.h>", ""), "put `#include <arm_neon.h>`"),
+        ("Mine Abs", ABS.replace("vabsq_f32", "vabqs_f32"), "Check the spelling of vabqs_f32"),
         ("Mine Abz", ABS, "did you mean 'Abs'"),
         ("Mine", ABS, "%%kernel NAME LAYER"),
         ("CpuAcc Abs", plain(""), "a name of its own"),

@@ -20,7 +20,7 @@ MOST_NAMED_WORKLOADS = 25
 def arena(profile: Profile, ax: Axes | None) -> Figure:
     if profile.runtime != "armnb":
         raise Error(f"a file from {profile.runtime} does not tell where its tensors lie")
-    tensors, colours, ax = profile.tensors, TypeColours(profile.workloads), axes(ax, 5)
+    tensors, colours, ax = profile.tensors, TypeColours(profile.workloads, profile.is_busy), axes(ax, 5)
     first, last, offset, size = (tensors[name].to_numpy() for name in ("first", "last", "offset", "bytes"))
     height = (offset + size).max(initial=0)
     unit, scale = ("MiB", 2**20) if height >= 2**20 else ("KiB", 2**10) if height >= 2**11 else ("bytes", 1)

@@ -19,7 +19,7 @@ ROW_INCHES = 0.26
 
 def top(profile: Profile, count: int, by: str, ax: Axes | None) -> Figure:
     require_whole_number("count", count, 1)
-    summary, colours = profile.summary(by), TypeColours(profile.workloads)
+    summary, colours = profile.summary(by), TypeColours(profile.workloads, profile.is_busy)
     shown, others = summary.head(count), summary.iloc[count:]
     names = list(display_names(shown) if by == "layer" else shown[by].fillna("not known"))
     ax = axes(ax, max(2.8, 1.4 + ROW_INCHES * len(shown)))

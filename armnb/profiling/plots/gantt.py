@@ -24,7 +24,7 @@ CHARACTERS_ACROSS = 100
 
 def gantt(profile: Profile, spans: pd.DataFrame, by: str, total_us: float, title: str, ax: Axes | None) -> Figure:
     """Bars coloured by layer type. Workloads that fell back are hatched."""
-    workloads, colours = profile.workloads.take(spans.workload), TypeColours(profile.workloads)
+    workloads, colours = profile.workloads.take(spans.workload), TypeColours(profile.workloads, profile.is_busy)
     names = workloads.workload if profile.runtime == "armnb" else display_names(workloads)
     if by == "thread":
         first = int(spans.thread.min()) // (profile.thread_count or 1) * (profile.thread_count or 1)

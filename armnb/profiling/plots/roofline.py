@@ -23,7 +23,7 @@ def roofline(profile: Profile, ax: Axes | None) -> Figure:
             f"a roofline needs operation counts, which a file from {profile.runtime} lacks; "
             "give the model too: load_profile(path, network=net)"
         )
-    (flat, sloping), colours = roofs(profile), TypeColours(profile.workloads)
+    (flat, sloping), colours = roofs(profile), TypeColours(profile.workloads, profile.is_busy)
     every = profile.workloads
     shown = every[(every.operations > 0) & (every.bytes > 0) & (every.gops > 0)].sort_values("share", ascending=False)
     intensity, rates = (shown.operations / shown.bytes).to_numpy(float), shown.gops.to_numpy()

@@ -1,0 +1,41 @@
+"""This module lets a notebook look inside armnb: at a few lines of its source, and at a layer's packed weights."""
+
+from pathlib import Path
+from textwrap import dedent
+
+import numpy as np
+
+from armnb._native import ffi
+from armnb.cells.sources import Listing
+from armnb.errors import Error
+from armnb.graph import Array
+from armnb.resources import shipped
+from armnb.runtime import Model
+
+
+def excerpt(path: str, start: str, count: int) -> Listing:
+    """Return `count` lines of one of armnb's source files, from the first line that contains the text `start`.
+
+    `path` begins with "armnb/" or "native/", as in the repository.
+    """
+    home = shipped("native").parent if path.startswith("native/") else Path(__file__).parents[2]
+    if not (home / path).is_file():
+        raise Error(f"armnb has no source file {path!r}; give a path such as 'native/ops/gemm.h'")
+    lines = (home / path).read_text("utf-8").splitlines()
+    first = next((number for number, line in enumerate(lines) if start in line), None)
+    if first is None:
+        raise Error(f"no line of {path} contains {start!r}")
+    shown = dedent("\n".join(lines[first : first + count]))
+    return Listing(f"Source: {path}, line {first + 1}\n\n{shown}")
+
+
+def packed_weights(model: Model, layer: str) -> Array:
+    """Return a copy of the memory that a float `gemm` kernel reads a layer's weights from: [panels, depth, columns]."""
+    for workload in model.program.schedule.workloads:
+        if workload.main.name == layer and workload.kernel.startswith("float32_gemm"):
+            fields = workload.steps[0].params.fields
+            assert isinstance(fields, dict)
+            columns = fields["gemm"].columns
+            panels = -(-fields["out_channels"] // columns)
+            return np.frombuffer(ffi.buffer(fields["weights"]), np.float32).reshape(panels, -1, columns).copy()
+    raise Error(f"no layer {layer!r} runs on a float gemm kernel; compile with kernels={{{layer!r}: 'gemm'}}")
