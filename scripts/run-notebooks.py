@@ -13,7 +13,7 @@ RECORD_SCRIPT = re.compile(r' data-states="[^"]*"|<script>// Draws a widget.*', 
 
 def run(path: Path) -> None:
     notebook = nbformat.read(path, 4)
-    place = {"metadata": {"path": path.parent}}
+    place = {"metadata": {"path": path.parent}}  # the project's ladder grows there, from notebook to notebook
     NotebookClient(notebook, store_widget_state=False, record_timing=False, resources=place).execute()
     notebook.metadata.language_info = {"name": "python"}
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ()) if "data" in output):

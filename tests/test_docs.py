@@ -99,5 +99,9 @@ def test_a_notebook_has_a_question_a_picture_and_an_exercise_that_can_fail(path)
     verdicts = [line[0] for output in outputs for line in output.get("text", "").splitlines() if line[:1] in ("✓", "✗")]
     assert "**The question:**" in cells[0].source
     assert any("image/png" in output.get("data", ()) for output in outputs)
-    assert verdicts == ["✗", "✓"]
+    exercises = sum(cell.source.startswith("### Exercise") for cell in cells)
+    assert exercises >= 3
+    assert verdicts == ["✗", "✓"] * exercises
+    assert "**You will learn**" in cells[0].source
+    assert "**You need**" in cells[0].source
     assert not re.search("NBVAL|nbval-|widget-view", path.read_text("utf-8"))  # none is exempt, or shows a dead widget

@@ -213,6 +213,7 @@ class QuantizationReport:
             f"With a in float and b quantized: {self.comparison.headline}.",
             f"Converting to and from int8 takes {duration(self.conversions_us)}, or {share:.0%} of the time.",
             "These layers make the largest errors of their own. quantize(..., keep=[names]) leaves them in float.",
+            "Where the error jumps although own_error is small, keep that layer and the layer before it.",
         ]
         keepable = self.layers[~self.layers.type.isin(CONVERSIONS)]
         return as_report(self.headline, sentences, keepable.sort_values("own_error", ascending=False))

@@ -87,7 +87,10 @@ def test_the_report_finds_the_layer_that_errs():
     exact, rounded = (armnb.compile(each, "CpuRef")(samples[0]) for each in (net, quantized))
     assert report.output_errors == {"y": pytest.approx(np.linalg.norm(rounded - exact) / np.linalg.norm(exact))}
     assert report.layers.own_error[0] == pytest.approx(1 / 255, rel=0.1)  # uniform noise of one step, over 255 steps
-    assert report.layers.layer[report.layers.own_error.idxmax()] == HOSTILE[2]
+    assert report.layers.layer[report.layers.error.diff().idxmax()] == HOSTILE[2]
+    assert report.layers.own_error.max() < 0.01  # the third layer only passes on what the second one's rounding left
+    assert report.layers.own_error.iloc[-1] == 0  # Dequantize is exact
+    assert ":int8" not in report._repr_html_()  # keep would refuse a conversion's name
     assert report.conversions_us == report.layers.median_us.iloc[[0, -1]].sum()
     assert "<img" not in report._repr_html_()
     assert report.plot()._repr_png_()
