@@ -6,7 +6,7 @@ MODELS ?= ../shared/models
 FUZZ_CASES ?= 20000
 RANDOM_FILES ?= 5000
 
-.PHONY: lab test test-firefox test-arm test-arm-all test-avx512 test-sanitizers test-ends compile-macos
+.PHONY: lab docs test test-course test-firefox test-arm test-arm-all test-avx512 test-sanitizers test-ends compile-macos
 .PHONY: fuzz fuzz-damaged fuzz-random lint clean
 .PHONY: engines race race-sizes cliffs limits profiler roofline widgets screenshots neon-model
 
@@ -15,6 +15,12 @@ lab: .venv/lab.installed
 
 test: .venv/dev.installed
 	$(BIN)/pytest --nbval tests notebooks
+
+test-course: .venv/dev.installed
+	$(BIN)/pytest tests/course/whole_course.py
+
+docs: .venv/dev.installed
+	$(BIN)/mkdocs build
 
 test-firefox: .venv/dev.installed
 	ARMNB_BROWSER=firefox-esr $(BIN)/pytest tests/widgets/test_in_jupyterlab.py tests/widgets/test_records.py

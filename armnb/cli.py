@@ -20,7 +20,11 @@ PLAIN_SIGNS = {"µ": "u", "…": "~"}  # one character each, so that the columns
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     words = list(sys.argv[1:] if argv is None else argv)
-    arguments, others = parser.parse_known_args(lab.with_joined_values(words) if words[:1] == ["lab"] else words)
+    if words[:1] == ["lab"]:
+        from armnb.lab import with_joined_values
+
+        words = with_joined_values(words)
+    arguments, others = parser.parse_known_args(words)
     if others and arguments.command != "lab":
         parser.error(f"unrecognized arguments: {' '.join(others)}")
     arguments.flags = others

@@ -93,7 +93,8 @@ def _prepare(function: Function) -> str | None:
     photo = np.random.default_rng(0).integers(0, 256, (96, 96, 3), np.uint8)
     result, planes = function(photo.copy()), photo.transpose(2, 0, 1)[None].astype(np.float32)
     mistakes = {
-        "reshape only relabels the memory, which scrambles the pixels. Use transpose.": photo.reshape(planes.shape) / 255,
+        "reshape only relabels the memory, which scrambles the pixels. Use transpose.": photo.reshape(planes.shape)
+        / 255,
         "the layout is right, but the values still run to 255.": planes,
         "the height and the width are swapped. The order of the axes is (2, 0, 1).": planes.swapaxes(2, 3) / 255,
         "the batch axis is missing. Add it with [None].": planes[0] / 255,
@@ -131,7 +132,9 @@ def _agreement(function: Function) -> str | None:
     a = np.array([[0.9, 0.1, 0], [0.2, 0.7, 0.1], [0.1, 0.1, 0.8], [0.5, 0.4, 0.1], [0.1, 0.6, 0.3]])
     b = np.array([[0.8, 0.2, 0], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8], [0.4, 0.5, 0.1], [0.2, 0.5, 0.3]])
     mistakes = {
-        "that compares the probabilities, which rounding always changes. Compare the likeliest digits.": (a == b).mean(),
+        "that compares the probabilities, which rounding always changes. Compare the likeliest digits.": (
+            a == b
+        ).mean(),
         "that is the number of images. Return their share, from 0 to 1.": 4,
         "take the argmax of each row, with axis=1.": 1,
         "that is the share on which they disagree.": 0.2,

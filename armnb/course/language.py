@@ -16,7 +16,10 @@ COUNT = 4
 def empty_cache(net: Network) -> dict[str, Array]:
     """Return the cache of an example language model before it has read a token, as arrays by the inputs' names."""
     cached = [tensor for tensor in net.inputs if "past" in tensor.size_names]
-    return {tensor.name: np.zeros([size if isinstance(size, int) else 0 for size in tensor.shape], np.float32) for tensor in cached}
+    return {
+        tensor.name: np.zeros([size if isinstance(size, int) else 0 for size in tensor.shape], np.float32)
+        for tensor in cached
+    }
 
 
 class _WatchedModel:

@@ -138,7 +138,10 @@ QUESTIONS = {
     ),
     "tail length": Question(
         6,
-        {2: "that is the tail of a loop that takes four values. This one takes eight.", 24: "those are the values done."},
+        {
+            2: "that is the tail of a loop that takes four values. This one takes eight.",
+            24: "those are the values done.",
+        },
         "take away as many whole groups of eight as fit into 30.",
     ),
     "tile registers": Question(

@@ -12,7 +12,9 @@ from armnb.graph import Constant, Network
 def before_and_after(before: Network, after: Network, changes: pd.DataFrame) -> str:
     def picture(title: str, net: Network) -> str:
         count = sum(not isinstance(node.layer, Constant) for node in net.nodes)
-        return f'<div style="flex: auto; min-width: 0"><p><b>{title}</b>: {count:,} layers</p>{as_html(draw(net))}</div>'
+        return (
+            f'<div style="flex: auto; min-width: 0"><p><b>{title}</b>: {count:,} layers</p>{as_html(draw(net))}</div>'
+        )
 
     rows = [
         (name, len(group), shorten(f"{', '.join(group.layers.iloc[0])}: {group.change.iloc[0]}", 110))
@@ -23,5 +25,5 @@ def before_and_after(before: Network, after: Network, changes: pd.DataFrame) -> 
     return (
         f'<div class="tex2jax_ignore mathjax_ignore">{summary}'
         f'<div style="display: flex; flex-wrap: wrap; gap: 1em">'
-        f'{picture("Before", before)}{picture("After", after)}</div></div>'
+        f"{picture('Before', before)}{picture('After', after)}</div></div>"
     )

@@ -117,7 +117,9 @@ class _Builder:
 
     def _mlp(self, x: Tensor, name: str) -> Tensor:
         gate = self.net.add(layers.Activation("Swish"), self._dense(x, f"{name}.gate_proj", self.sizes.hidden))
-        gated = self.net.add(layers.ElementwiseBinary("Mul"), gate, self._dense(x, f"{name}.up_proj", self.sizes.hidden))
+        gated = self.net.add(
+            layers.ElementwiseBinary("Mul"), gate, self._dense(x, f"{name}.up_proj", self.sizes.hidden)
+        )
         return self._dense(gated, f"{name}.down_proj", self.width, self.sizes.hidden)
 
     def _dense(self, x: Tensor, name: str, outputs: int, inputs: int | None = None) -> Tensor:

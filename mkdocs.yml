@@ -1,0 +1,46 @@
+site_name: armnb
+site_dir: build/site
+use_directory_urls: false
+strict: true
+hooks: [scripts/docs_hooks.py]
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+markdown_extensions: [tables, pymdownx.superfences, { toc: { permalink: true } }]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options: { docstring_style: null, show_source: false, show_bases: false, filters: ["!^_"] }
+nav:
+  - Getting started: index.md
+  - The course: course.md
+  - Guides:
+      - networks.md
+      - running.md
+      - profiling.md
+      - comparing.md
+      - widgets.md
+      - quantizing.md
+      - exporting.md
+      - engines.md
+      - board.md
+      - testing.md
+      - extending.md
+      - kernels.md
+      - armnn.md
+  - Reference:
+      - glossary.md
+      - api.md
+      - onnx.md
+      - tflite.md
+      - optimizer.md
+      - support.md
+      - files.md
+      - limits.md
+      - performance.md
+  - Working on armnb:
+      - architecture.md
+      - development.md
