@@ -1,4 +1,4 @@
-"""These MkDocs hooks add what the folder `docs` lacks: a page of docstrings for each public module, and the notebooks."""
+"""These MkDocs hooks add to the site a page of docstrings for each public module, and the notebooks."""
 
 import re
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The backend that a `%%kernel` cell makes."""
+"""This module has the backend that a `%%kernel` cell makes."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,9 @@ Target = Layer | type[Layer] | str
 
 
 class CellKernel(Backend):
-    """A backend with one kernel, written in C, for one kind of layer. `%%kernel` makes one, and so can a script.
+    """A CellKernel is a backend with one kernel, written in C, for one kind of layer.
+
+    `%%kernel` makes one, and so can a script.
 
     Before it runs for a new shape, it is tried in a child process. It runs on one thread.
     """
@@ -44,21 +46,24 @@ class CellKernel(Backend):
 
     @property
     def isa(self) -> str:
-        """The instruction set that it was compiled for."""
+        """Return the instruction set that it was compiled for."""
         return self._compiled.isa
 
     @property
     def is_translated(self) -> bool:
-        """Whether its NEON runs through SIMDe. Its results are then right, but its times say nothing about Arm."""
+        """Return whether its NEON runs through SIMDe.
+
+        Its results are then right, but its times say nothing about Arm.
+        """
         return self._compiled.is_translated
 
     @property
     def warnings(self) -> str:
-        """The compiler's."""
+        """Return the warnings that the compiler gave."""
         return self._compiled.warnings
 
     def assembly(self, compiler: str | None = None) -> Listing:
-        """What it was compiled to; or what another compiler, such as "aarch64-linux-gnu-gcc", makes of it."""
+        """Return the kernel's assembly code. `compiler` names another compiler, such as "aarch64-linux-gnu-gcc"."""
         return self._compiled.assembly(compiler)
 
     def test(self) -> dict[str, Outcome]:
@@ -105,7 +110,10 @@ class CellKernel(Backend):
         return Workload((node,), label, node.inputs, (step,))
 
     def _may_be(self, test: str, layer: str) -> bool:
-        """Making a case takes a millisecond, and there are thousands."""
+        """Return whether a test may be for this kernel, going by its name.
+
+        Making all of the thousands of cases would take seconds.
+        """
         if isinstance(self.target, str):
             return self.target.lower() in f"{test} {layer}".lower()
         return layer == (self.target if isinstance(self.target, type) else type(self.target)).__name__
@@ -116,7 +124,10 @@ class CellKernel(Backend):
         return type(node.layer) is self.target or node.layer == self.target
 
     def _check(self, case: Case) -> Outcome:
-        """The trial gets the case's own values, on which the kernel may fail where it would not on noise."""
+        """Run one layer test, first in a child process.
+
+        The trial gets the case's own values, on which the kernel may fail where it would not on noise.
+        """
         known = {tensor: case.inputs[tensor.name] for tensor in case.network.inputs}
         try:
             for node in case.nodes:
@@ -141,7 +152,10 @@ class CellKernel(Backend):
         return repr((self._signature.values(node), [str(tensor) for tensor in (*node.inputs, *node.outputs)]))
 
     def _try(self, node: Node, operands: list[Array]) -> list[bool]:
-        """A kernel that has hung, or has crashed in a layer test, is not run again."""
+        """Try the kernel in a child process.
+
+        A kernel that has hung, or has crashed in a layer test, is not run again.
+        """
         if self._failure:
             raise Error(self._failure)
         names = [each.name for each in (*self._signature.inputs, *self._signature.outputs)]
@@ -153,7 +167,7 @@ class CellKernel(Backend):
         return self._trials.setdefault(self._key(node), unwritten)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """It is compiled anew where it arrives, which may be an Arm board."""
+        """Pickle the kernel as its source, so that it is compiled again on the machine that loads it."""
         return CellKernel, (self.name, self.target, self.source, self.flags)
 
     def __repr__(self) -> str:
@@ -161,7 +175,10 @@ class CellKernel(Backend):
 
 
 def _sample(tensor: Tensor) -> Array:
-    """Plain integers may be indices or divisors, for which 1 is the safest guess."""
+    """Return values on which to try a kernel.
+
+    Plain integers may be indices or divisors, for which 1 is the safest guess.
+    """
     if tensor.value is not None:
         return tensor.value
     noise = np.random.default_rng(0).uniform(-1, 1, tensor.sizes)

@@ -1,4 +1,4 @@
-"""Compiles a cell's C, and loads it through cffi."""
+"""This module compiles a cell's C, and loads it through cffi."""
 
 import os
 import platform
@@ -67,11 +67,11 @@ ffi.cdef("""
 
 
 class CompileError(Error):
-    """The compiler's messages, whose line numbers are the cell's."""
+    """This error holds the compiler's messages, whose line numbers are the cell's."""
 
 
 class Compiled:
-    """A loaded kernel. It stays in memory for as long as a model uses it."""
+    """This class holds a compiled and loaded kernel. It stays in memory for as long as a model uses it."""
 
     def __init__(self, source: str, signature: Signature, flags: Sequence[str]) -> None:
         self.isa, self._source, self._flags = choose_isa(), source, tuple(flags)
@@ -96,7 +96,10 @@ class Compiled:
         return Listing("\n".join(line for line in lines if not re.match(ASSEMBLY_NOISE, line)))
 
     def _compile(self, folder: Path, entry: str, *arguments: str | Path, compiler: str | None = None) -> str:
-        """The cell is a file of its own, with an empty line for the `%%kernel`, so that messages can quote it."""
+        """Run the compiler, and return its messages.
+
+        The cell is a file of its own, with an empty line for the `%%kernel`, so that messages can quote it.
+        """
         (folder / "cell").write_text(f"\n{self._source}\n", encoding="utf-8")
         (folder / "main.c").write_text(f'{PRELUDE}#include "cell"\n{entry}')
         command = shlex.split(compiler or os.environ.get("CC") or "cc")

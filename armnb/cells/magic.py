@@ -1,4 +1,4 @@
-"""`%%kernel`."""
+"""This module has the cell magic `%%kernel`, which compiles a cell's C and tests it."""
 
 import keyword
 import re

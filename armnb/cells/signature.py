@@ -1,4 +1,4 @@
-"""What a cell's `kernel` function takes: pointers by position, and numbers by name."""
+"""This module reads what a cell's `kernel` function takes: pointers by position, and numbers by name."""
 
 import math
 import re
@@ -22,7 +22,7 @@ ELEMENTS = {
 
 
 class Unsuited(Error):
-    """A layer is not one that the kernel's signature can take."""
+    """This error means that a layer is not one that the kernel's signature can take."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,10 @@ class Parameter:
 
 
 class Signature:
-    """`const` pointers are the layer's operands, in order, and the other pointers its outputs."""
+    """A Signature holds the parameters of a cell's function.
+
+    `const` pointers are the layer's operands, in order, and the other pointers its outputs.
+    """
 
     def __init__(self, source: str) -> None:
         if not (found := FUNCTION.search(COMMENT.sub(" ", source))):
@@ -47,7 +50,10 @@ class Signature:
             raise Error(f"kernel takes up to three `const` pointers to read and three to write, as in `{EXAMPLE}`")
 
     def values(self, node: Node) -> list[float]:
-        """Its numbers for this layer. Raises Unsuited if it would misread the layer's tensors."""
+        """Return the kernel's number arguments for this layer.
+
+        Raise Unsuited if the kernel would misread the layer's tensors.
+        """
         if (len(node.inputs), len(node.outputs)) != (len(self.inputs), len(self.outputs)):
             has, takes = (
                 f"{len(node.inputs)} and {len(node.outputs)}",

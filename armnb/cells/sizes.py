@@ -1,4 +1,4 @@
-"""Makes layer tests of many lengths for an elementwise kernel, to find mistakes in the tail of its loop."""
+"""This module makes layer tests of many lengths for an elementwise kernel, to find mistakes in the tail of its loop."""
 
 from collections.abc import Iterator
 

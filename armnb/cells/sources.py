@@ -1,4 +1,4 @@
-"""The source of the kernels that a profile names."""
+"""This module has the source of the kernels that a profile names."""
 
 import inspect
 import re
@@ -24,14 +24,14 @@ WITHOUT_CODE = "// Nothing runs: the result is empty, or is the operand's own me
 
 
 class Listing(str):
-    """Text that a notebook shows as it is, without quotes."""
+    """A Listing is text that a notebook shows as it is, without quotes."""
 
     def _repr_pretty_(self, printer: Any, is_cycle: bool) -> None:
         printer.text(str(self))
 
 
 def kernel_source(kernel: str) -> Listing:
-    """The C files of a name in a profile's `kernel` column, the most specific first. It may be another CPU's.
+    """Return the C files of a name in a profile's `kernel` column, the most specific first. It may be another CPU's.
 
     For a type of layer, such as "Softmax", it is the numpy function that CpuRef runs.
     """

@@ -1,4 +1,4 @@
-"""Runs a kernel once in a child process, on memory that shows its mistakes. trial.c makes the child."""
+"""This module runs a kernel once in a child process, on memory that shows its mistakes. trial.c makes the child."""
 
 import ctypes
 import mmap
@@ -28,11 +28,14 @@ OTHER_ENDS = {
 
 
 class Endless(Error):
-    """The kernel did not return."""
+    """This error means that the kernel did not return in time."""
 
 
 class Fenced:
-    """Bytes that the child shares, which end where a moat begins, and have a canary in front."""
+    """This class holds bytes that the child process shares.
+
+    Protected pages follow them, and a known pattern lies before them, so that an access outside them is noticed.
+    """
 
     def __init__(self, name: str, content: Array, is_read_only: bool) -> None:
         self.name, self.itemsize, size = name, content.itemsize, content.nbytes
@@ -65,7 +68,10 @@ def _protect(address: int, size: int, access: int) -> None:
 def unwritten_outputs(
     compiled: compiler.Compiled, node: Node, names: Sequence[str], operands: Sequence[Array], numbers: Sequence[float]
 ) -> list[bool]:
-    """For each output, whether the kernel left part of it as it was. Raises if the kernel is not safe to run."""
+    """Return, for each output, whether the kernel left part of it as it was.
+
+    Raises if the kernel is not safe to run.
+    """
     blanks = [np.full(tensor.nbytes, CANARY, np.uint8).view(tensor.dtype) for tensor in node.outputs]
     fences = [
         Fenced(name, x, at < len(operands))

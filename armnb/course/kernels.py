@@ -39,12 +39,12 @@ def _quantization_hint(case: Case, actual: dict[str, Array]) -> str:
     readings: dict[str, list[Array]] = {}
     for tensor in node.inputs:
         assert tensor.quantization
-        stored, scale = case.inputs[tensor.name], tensor.quantization.scale
+        stored, scale = case.inputs[tensor.name], tensor.quantization.scales()
         wrapped = stored - np.array(tensor.quantization.zero_point, stored.dtype)
         for hint, values in {
             "You compare the stored bytes. Compare the real values that they stand for.": stored,
             f"Subtracting the zero point wraps around in {tensor.dtype}. Convert to float first.": wrapped * scale,
-            "The zero points are missing.": stored * np.float32(scale),
+            "The zero points are missing.": stored * scale,
             "The scales are missing.": tensor.steps(stored),
         }.items():
             readings.setdefault(hint, []).append(values)

@@ -139,8 +139,8 @@ QUESTIONS = {
     "tail length": Question(
         6,
         {
-            2: "that is the tail of a loop that takes four values. This one takes eight.",
-            24: "those are the values done.",
+            2: "that is the tail of a loop that takes four values, not eight.",
+            24: "those fit into the loop.",
         },
         "take away as many whole groups of eight as fit into 30.",
     ),

@@ -1,1 +1,3 @@
-"""What needs no run to be shown: a Network's summary and drawing, and the formatting that all views share."""
+"""This package has the views that need no run: a Network's summary and drawing, and the formatting that all views
+share.
+"""

@@ -1,4 +1,4 @@
-"""What the optimizer did, as HTML: the counts, the changes, and the two graphs side by side."""
+"""This module shows what the optimizer did, as HTML: the counts, the changes, and the two graphs side by side."""
 
 from html import escape
 

@@ -1,4 +1,7 @@
-"""A Network as SVG. A constant is shown inside the layers that read it, and every box has a tooltip."""
+"""This module draws a Network as SVG.
+
+A constant is shown inside the layers that read it, and every box has a tooltip.
+"""
 
 import re
 from base64 import b64encode
@@ -65,7 +68,10 @@ def _graph(nodes: list[Node], most: int) -> tuple[str, float, int]:
 
 
 def as_html(svg: str) -> str:
-    """The drawing in a scrolling box. Only an <object> shows tooltips; an untrusted notebook keeps only the <img>."""
+    """Return the drawing in a scrolling box.
+
+    Only an <object> shows tooltips; an untrusted notebook keeps only the <img>.
+    """
     address = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
     # A drawing shrinks to fit its column, but only so far that its text can still be read.
     width = int(re.findall(r'width="(\d+)"', svg)[0])
@@ -86,7 +92,7 @@ def _edges(spot: Spot[Node]) -> str:
 
 
 def _port(spot: Spot[Node], other: Spot[Node]) -> float:
-    """Where on a spot's edge a line to another begins: towards that one, but within the spot."""
+    """Return where on a spot's edge a line to another begins: towards that one, but within the spot."""
     reach = spot.width * 0.42 if spot.node else 0
     return spot.x + min(max((other.x - spot.x) * 0.75, -reach), reach)
 

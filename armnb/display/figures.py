@@ -1,4 +1,4 @@
-"""What all plots share."""
+"""This module has the colours and helpers that all plots share."""
 
 import io
 import warnings
@@ -14,7 +14,9 @@ OTHER_COLOUR = "#999999"
 
 
 class NotebookFigure(Figure):
-    """A figure that shows once in a notebook and needs no pyplot, so it also works on a headless board."""
+    """A NotebookFigure is a figure that shows once in a notebook and needs no pyplot, so it also works on a headless
+    board.
+    """
 
     def _repr_png_(self) -> bytes:
         return as_png(self)

@@ -1,4 +1,4 @@
-"""Places a graph's layers in rows, from inputs at the top to outputs at the bottom."""
+"""This module places a graph's layers in rows, from inputs at the top to outputs at the bottom."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
@@ -24,7 +24,7 @@ Box = TypeVar("Box", bound=Connected)
 
 @dataclass(eq=False)
 class Spot(Generic[Box]):
-    """A place in a row: a layer, or the lane in which a tensor passes through on its way to a later row."""
+    """A Spot is a place in a row: a layer, or the lane in which a tensor passes through on its way to a later row."""
 
     row: int
     width: float
@@ -35,7 +35,7 @@ class Spot(Generic[Box]):
 
 
 def lay_out(nodes: Sequence[Box], box_width: float, weights: Sequence[float] | None = None) -> list[list[Spot[Box]]]:
-    """The rows of spots, each from left to right. Edges join only neighbouring rows, so none crosses a box.
+    """Return the rows of spots, each from left to right. Edges join only neighbouring rows, so none crosses a box.
 
     Rows are packed to the left, which keeps a deep network narrow. With `weights`, one for each node, the heaviest path
     is the trunk instead. It runs straight down at x = 0, and the other spots stand beside it, under what they read.
@@ -67,7 +67,10 @@ def lay_out(nodes: Sequence[Box], box_width: float, weights: Sequence[float] | N
 
 
 def _rows(nodes: Sequence[Connected]) -> list[int]:
-    """As high as its inputs let it be. But a layer that reads only constants sinks to its first reader."""
+    """Give each layer the highest row that its inputs allow.
+
+    A layer that reads only constants sinks to its first reader.
+    """
     producers = {tensor: position for position, node in enumerate(nodes) for tensor in node.outputs}
     sources = [[producers[tensor] for tensor in node.inputs if tensor in producers] for node in nodes]
     rows: list[int] = []
@@ -94,7 +97,7 @@ def _pack_in_order(spots: list[Spot[Box]]) -> None:
 
 
 def _trunk(rows: Sequence[Sequence[Spot[Box]]], weights: Mapping[int, float]) -> set[Spot[Box]]:
-    """The spots of the heaviest path, with its lanes. `weights` are by the id of the node."""
+    """Return the spots of the heaviest path, with its lanes. `weights` are by the id of the node."""
     totals: dict[Spot[Box], float] = {}
     for spot in (spot for spots in rows for spot in spots):
         totals[spot] = weights.get(id(spot.node), 0) + max((totals[source] for source in spot.above), default=0)
@@ -105,7 +108,10 @@ def _trunk(rows: Sequence[Sequence[Spot[Box]]], weights: Mapping[int, float]) ->
 
 
 def _centre(spots: list[Spot[Box]], trunk: set[Spot[Box]]) -> None:
-    """Each spot wants to be under what it reads. Neighbours that would overlap move together, to their mean wish."""
+    """Place each spot under the spots that it reads.
+
+    Neighbours that would overlap move together, to the mean of their ideal places.
+    """
 
     def pull(spot: Spot[Box]) -> float:
         return TRUNK_PULL if spot in trunk else LANE_PULL if spot.node is None else 1

@@ -1,4 +1,4 @@
-"""`Network.summary`."""
+"""This module makes the frame that `Network.summary` returns."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -36,7 +36,10 @@ def summarize(net: Network, input_shapes: Mapping[str, tuple[int, ...]] | None) 
 def _rows(
     net: Network, counted: Network | None, shows_sizes: bool, parent: str | None = None, prefix: str = ""
 ) -> list[tuple[Any, ...]]:
-    """`counted` is the same network with its free dimensions set, or None if the example sizes do not fit it."""
+    """Yield a row of the summary for each layer.
+
+    `counted` is the same network with its free dimensions set, or None if the example sizes do not fit it.
+    """
     # A constant's elements count once: as parameters of the first layer that reads them.
     uncounted = {node.output for node in net.nodes if isinstance(node.layer, Constant)}
     rows: list[tuple[Any, ...]] = []

@@ -1,4 +1,4 @@
-"""Names and figures, made fit for a label."""
+"""This module formats names and numbers for labels."""
 
 import re
 from unicodedata import east_asian_width
@@ -7,7 +7,7 @@ NAME_PART = re.compile(r"[^/.]+(?:[./]\d+(?![^/.]))*[/.]?|[/.]")  # "mlp/", or a
 
 
 def shorten(text: str, width: int = 40) -> str:
-    """One printable line of at most `width` columns.
+    """Return one printable line of at most `width` columns.
 
     Long names differ in their numbers and at their ends, so the parts without a number go first, and else the middle.
     """
@@ -20,7 +20,7 @@ def shorten(text: str, width: int = 40) -> str:
 
 
 def _numbered_parts(name: str, width: int) -> str | None:
-    """A path such as "/model/layers.12/mlp/MatMul" without its first unnumbered parts, if that makes it fit."""
+    """Return a path such as "/model/layers.12/mlp/MatMul" without its first unnumbered parts, if that makes it fit."""
     parts = NAME_PART.findall(name)
     if " " in name or not any(re.search(r"\d", part) for part in parts[:-1]):
         return None
@@ -37,7 +37,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def time_unit(microseconds: float) -> tuple[str, float]:
-    """The unit in which to show a time of this size, and the microseconds in it."""
+    """Return the unit in which to show a time of this size, and the microseconds in it."""
     return ("s", 1e6) if microseconds >= 999_500 else ("ms", 1e3) if microseconds >= 999.5 else ("µs", 1.0)
 
 

@@ -1,4 +1,7 @@
-"""Editing a graph that may be unfinished or wrong, and writing a graph as Python. GraphBuilder is a view of it."""
+"""This package edits a graph that may be unfinished or wrong, and writes a graph as Python.
+
+GraphBuilder is a view of it.
+"""
 
 from armnb.editing.code import as_python
 from armnb.editing.sketch import Sketch

@@ -1,4 +1,6 @@
-"""The names that Arm NN, TFLite, ONNX and PyTorch have for armnb's layers, so that a search finds any of them."""
+"""This module has the names that Arm NN, TFLite, ONNX and PyTorch have for armnb's layers, so that a search finds any
+of them.
+"""
 
 import re
 
@@ -84,7 +86,7 @@ OTHER_NAMES = {
 
 
 def search_names(kind: str, variant: str) -> list[str]:
-    """Every name of one entry of the palette, in lower case and without punctuation."""
+    """Return every name of one entry of the palette, in lower case and without punctuation."""
     full_name = f"{kind} {variant}".strip()
     names = [variant or kind, full_name, *OTHER_NAMES.get(full_name, "").split()]
     return list(dict.fromkeys(re.sub(r"[\W_]", "", name.lower()) for name in names))

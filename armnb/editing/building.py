@@ -1,4 +1,4 @@
-"""Makes a Network of the items that are right, and says what is wrong with the others."""
+"""This module makes a Network of the items that are right, and says what is wrong with the others."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -148,7 +148,10 @@ def _quantization(item: Item) -> Quantization | None:
 
 
 def _output_quantization(item: Item, layer: Layer, inputs: list[Tensor]) -> Quantization | None:
-    """What was typed or loaded, where it applies. Where one is needed and none is given, the input's is a start."""
+    """Return what was typed or loaded, where it applies.
+
+    Where one is needed and none is given, the input's is a start.
+    """
     if QUANTIZATION not in item.fields() or not layer.needs_quantization(inputs):
         return None
     chosen = _quantization(item)

@@ -1,4 +1,4 @@
-"""A Network as readable Python. Users' text appears only inside string literals."""
+"""This module writes a Network as readable Python. Users' text appears only inside string literals."""
 
 import builtins
 import dataclasses
@@ -36,7 +36,7 @@ RESERVED = ("armnb", "layers", "np", "net", "arrays", *dir(builtins), *keyword.k
 
 
 def as_python(net: Network, folder: PathLike = ".", recipes: Mapping[str, Recipe] | None = None) -> str:
-    """Code that rebuilds `net` in the variable `net`. Weights go to an .npz file in `folder`."""
+    """Return Python code that rebuilds `net` in the variable `net`. Weights go to an .npz file in `folder`."""
     writer = _Writer(net, recipes or {}, {})
     body = writer.lines()
     if writer.arrays:
@@ -152,7 +152,10 @@ class _Writer:
         return f"float('{value}')" if isinstance(value, float) and not math.isfinite(value) else repr(value)
 
     def _layer(self, layer: Layer) -> str:
-        """Only the parameters that are not at their defaults. A user's own class has to be defined already."""
+        """Return a layer as code, with only the parameters that are not at their defaults.
+
+        A user's own class has to be defined already.
+        """
         arguments: list[str] = []
         for field in dataclasses.fields(layer):
             value = getattr(layer, field.name)

@@ -1,4 +1,4 @@
-"""The layers that can be added, and the form of each, which follows from its dataclass."""
+"""This module has the layers that can be added, and the form of each, which follows from its dataclass."""
 
 import ast
 import dataclasses
@@ -41,7 +41,7 @@ SOURCE_FIELDS = (
 
 
 def kinds() -> dict[str, type[Layer]]:
-    """The built-in layers, and the user's own. Of a class that was defined again, the latest counts."""
+    """Return the built-in layers, and the user's own. Of a class that was defined again, the latest counts."""
     built_in = (getattr(layers, name) for name in (*FIRST, *layers.__all__))
     found = {kind.__name__: kind for kind in built_in if kind not in (Layer, *ONLY_FROM_FILES)}
     return found | {kind.__name__: kind for kind in _descendants(Layer) if not kind.__module__.startswith("armnb.")}
@@ -54,7 +54,7 @@ def _descendants(kind: type[Layer]) -> Iterator[type[Layer]]:
 
 
 def palette() -> Iterator[tuple[str, str, str]]:
-    """Each type with a line about it; a family such as Activation once for each of its members.
+    """Yield each type with a line about it; a family such as Activation once for each of its members.
 
     A layer that holds networks of its own is left out, since a form cannot make those.
     """
@@ -63,7 +63,7 @@ def palette() -> Iterator[tuple[str, str, str]]:
             continue
         family = family_field(kind)
         for variant in family.choices if family else [""]:
-            yield name, variant, about(kind).partition("\n")[0]
+            yield name, variant, about(kind).partition("\n\n")[0].replace("\n", " ")
 
 
 def about(kind: type[Layer]) -> str:
@@ -97,7 +97,7 @@ def _field(field: dataclasses.Field[Any]) -> Field:
 
 
 def inner_networks(layer: Layer) -> dict[str, Network]:
-    """The networks that a layer such as If or Loop holds, by the names of their fields."""
+    """Return the networks that a layer such as If or Loop holds, by the names of their fields."""
     return layer.children if isinstance(layer, ControlLayer) else {}
 
 
@@ -108,7 +108,10 @@ def as_text(value: Any) -> str:
 
 
 def parse(text: str) -> Any:
-    """A Python literal, or sizes such as 1x8x8x3, or else the text itself. Nothing is ever run."""
+    """Read typed text as a Python literal, or as sizes such as 1x8x8x3, or else the text itself.
+
+    Nothing is ever run.
+    """
     if SIZES_WITH_CROSSES.fullmatch(text.strip()):
         return tuple(map(int, re.findall(r"\d+", text)))
     with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
@@ -120,7 +123,10 @@ def parse(text: str) -> Any:
 
 
 def make_layer(kind: type[Layer], base: Layer | None, texts: Mapping[str, str]) -> Layer:
-    """`base`, or else the defaults, with the fields that were typed. An empty field has its default."""
+    """Return the layer `base`, or else the defaults, with the fields that were typed.
+
+    An empty field has its default.
+    """
     fields = fields_of(kind)
     if base is not None and not any(field.name in texts for field in fields):
         return base
@@ -137,14 +143,17 @@ def make_layer(kind: type[Layer], base: Layer | None, texts: Mapping[str, str]) 
 
 @dataclass(frozen=True)
 class Role:
-    """An operand's place."""
+    """A Role is an operand's place."""
 
     name: str
     is_optional: bool = False
 
 
 def roles_of(kind: type[Layer], layer: Layer | None, filled: int) -> list[Role]:
-    """A layer that takes any number of operands always has one more place than it has `filled`."""
+    """Return the places for a layer's operands.
+
+    A layer that takes any number of operands always has one more place than it has `filled`.
+    """
     if names := getattr(layer, "operand_names", ()):
         return [Role(name) for name in names]
     roles: list[Role] = []

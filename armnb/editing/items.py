@@ -1,4 +1,6 @@
-"""A layer as an editor holds it: with what was typed, valid or not, and with its constants inside it."""
+"""This module has a layer as an editor holds it: with what was typed, valid or not, and with its constants
+inside it.
+"""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,7 +13,7 @@ from armnb.graph import Constant, Layer, Network, Node, Output, Tensor
 
 @dataclass(frozen=True)
 class Link:
-    """Another layer's output."""
+    """A Link is another layer's output."""
 
     layer: str
     output: int = 0
@@ -19,7 +21,7 @@ class Link:
 
 @dataclass(frozen=True)
 class Seeded:
-    """A random constant. A size of None follows the layer's input."""
+    """This class stands for a random constant. A size of None follows the layer's input."""
 
     seed: int
     sizes: tuple[int | None, ...] | None = None
@@ -47,7 +49,10 @@ class Item:
 
     @property
     def layer(self) -> Layer:
-        """Raises if its fields are wrong. A source's layer also needs data, so that is made elsewhere."""
+        """Return the item's layer, or raise an error if its fields are wrong.
+
+        A source's layer also needs data, so that is made elsewhere.
+        """
         return make_layer(self.kind, self.node.layer if self.node else None, self.texts)
 
     @cached_property
@@ -62,7 +67,9 @@ class Item:
         return self.operands[place] if place < len(self.operands) else None
 
     def fields(self, is_quantized: bool = True) -> tuple[Field, ...]:
-        """With the quantization of its output, if it `is_quantized` and has no such field of its own."""
+        """Return the item's fields, with the quantization of its output, if it `is_quantized` and has no such field of
+        its own.
+        """
         own = fields_of(self.kind)
         has_none = all(each.name != QUANTIZATION.name for each in own) and not issubclass(self.kind, Output)
         return (*own, QUANTIZATION) if is_quantized and has_none else own
@@ -76,7 +83,7 @@ class Item:
 
 
 def items_of(net: Network) -> dict[str, Item]:
-    """A constant becomes an item of its own only if nothing reads it."""
+    """Return a network's layers as items. A constant becomes an item of its own only if nothing reads it."""
     read = {tensor for node in net.nodes for tensor in node.inputs}
     operands: dict[Tensor, Operand] = {}
     items = {}

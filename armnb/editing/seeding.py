@@ -1,4 +1,4 @@
-"""Random constants of the shape, type and size that an operand needs."""
+"""This module has random constants of the shape, type and size that an operand needs."""
 
 import math
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ def is_seeded_at_first(role: str) -> bool:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Normally distributed values. With no spread, they are all the mean."""
+    """A Recipe describes normally distributed values. With no spread, they are all the mean."""
 
     shape: tuple[int, ...]
     dtype: str
@@ -70,7 +70,10 @@ def free_standing(info: TensorInfo, seed: int) -> Recipe:
 
 
 def recipe_for(layer: Layer, role: str, before: Mapping[str, TensorInfo], shape: tuple[int, ...], seed: int) -> Recipe:
-    """`before` are the operands in front of this one. Weights keep the values at one size from layer to layer."""
+    """Return the recipe for a random operand.
+
+    `before` are the operands in front of this one. Weights keep the values at one size from layer to layer.
+    """
     x = next((tensor for name, tensor in before.items() if name != "condition"), TensorInfo((), np.dtype("float32")))
     if role in WHOLE or role == "condition":
         return Recipe(shape, "int32" if role in WHOLE else "bool", WHOLE.get(role, 1))
@@ -88,7 +91,7 @@ def recipe_for(layer: Layer, role: str, before: Mapping[str, TensorInfo], shape:
 
 
 def natural_shape(layer: Layer, role: str, before: Mapping[str, TensorInfo]) -> tuple[int, ...]:
-    """A shape that fits the operands in front of this one, with modest sizes where there is a choice."""
+    """Return a shape that fits the operands in front of this one, with modest sizes where there is a choice."""
     known = {name: tuple(dim if isinstance(dim, int) else 1 for dim in x.shape) for name, x in before.items()}
     x = next(iter(known.values()), ()) or (1,)
     if isinstance(layer, RecurrentLayer):
@@ -122,7 +125,7 @@ def _filter_shape(layer: SlidingLayer, x: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _recurrent_shape(layer: RecurrentLayer, role: str, known: Mapping[str, tuple[int, ...]]) -> tuple[int, ...]:
-    """The size of the hidden state decides all others."""
+    """Return the shape of a recurrent layer's operand. The size of the hidden state decides all others."""
     x = known.get("x") or (1, 1)
     batch, outputs = x[min(getattr(layer, "time_major", False), len(x) - 1)], (CHANNELS, *known.get("hidden", ()))[-1]
     units = (outputs, *known.get("cell", ()))[-1]

@@ -1,4 +1,4 @@
-"""The Sketch: a graph under construction."""
+"""This module has the Sketch: a graph under construction."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ Items = Mapping[str, Item]
 
 @dataclass(frozen=True, eq=False)
 class Opening:
-    """One opening of a network. Edits keep it, and undoing an `open` brings the earlier one back."""
+    """An Opening is one opening of a network. Edits keep it, and undoing an `open` brings the earlier one back."""
 
     name: str
     source: str
@@ -34,7 +34,10 @@ class State(NamedTuple):
 
 
 class Sketch:
-    """A graph that may be unfinished or wrong, with undo and redo. A mistake is a `problem` of its layer."""
+    """A Sketch is a graph that may be unfinished or wrong, with undo and redo.
+
+    A mistake is a `problem` of its layer.
+    """
 
     def __init__(self, net: Network | None = None, source: str = "") -> None:
         self._past: list[State] = []
@@ -44,37 +47,37 @@ class Sketch:
 
     @property
     def items(self) -> Items:
-        """Every layer, right or wrong, by name and in running order."""
+        """Return every layer, right or wrong, by name and in running order."""
         return self._state.items
 
     @property
     def opening(self) -> Opening:
-        """Which opened network the graph is, or was edited from."""
+        """Return which opened network the graph is, or was edited from."""
         return self._state.opening
 
     @property
     def is_edited(self) -> bool:
-        """Whether the graph has been changed since it was opened."""
+        """Return whether the graph has been changed since it was opened."""
         return self._state.unedited is None
 
     @property
     def network(self) -> Network:
-        """All layers but those that have a problem, and those that depend on one."""
+        """Return all layers but those that have a problem, and those that depend on one."""
         return self._state.unedited or self.build.network
 
     @property
     def problems(self) -> dict[str, str]:
-        """What is wrong, by layer."""
+        """Return what is wrong with each layer that has a problem, by the layer's name."""
         return self.build.problems
 
     @property
     def can_undo(self) -> bool:
-        """Whether there is an edit to take back."""
+        """Return whether there is an edit to take back."""
         return bool(self._past)
 
     @property
     def can_redo(self) -> bool:
-        """Whether an edit was undone, and none was made since."""
+        """Return whether an edit was undone, and none was made since."""
         return bool(self._future)
 
     def undo(self) -> None:
@@ -241,13 +244,13 @@ def _redirected(item: Item, old: Link, new: Link) -> Item:
 
 
 def _relinked(item: Item, name: str, links: Mapping[Link, Link]) -> Item:
-    """Its links to the layer `name` become these, or else none."""
+    """Return the item with its links to the layer `name` replaced by the given links, or removed."""
     operands = (links.get(each) if isinstance(each, Link) and each.layer == name else each for each in item.operands)
     return replace(item, operands=tuple(operands))
 
 
 def _in_running_order(items: Items) -> Items:
-    """As they were, but each after what it reads."""
+    """Return the items in their old order, except that each comes after the items that it reads."""
     ordered: dict[str, Item] = {}
     for start in items:
         path = {} if start in ordered else {start: items[start]}

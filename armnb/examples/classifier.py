@@ -1,4 +1,4 @@
-"""A small, trained classifier of handwritten digits. scripts/train_digits.py makes its data file.
+"""This module has a small, trained classifier of handwritten digits. scripts/train_digits.py makes its data file.
 
 The images are from "Optical Recognition of Handwritten Digits" by E. Alpaydin and C. Kaynak (UCI Machine Learning
 Repository, 1998), licensed under CC BY 4.0.
@@ -21,13 +21,18 @@ def _data() -> dict[str, Array]:
 
 
 def digit_images() -> tuple[Array, Array]:
-    """360 images that the classifier was not trained on, as float32 [360, 8, 8, 1] from 0 to 1, and their digits."""
+    """Return 360 images that the classifier was not trained on, as float32 [360, 8, 8, 1] from 0 to 1, and their
+    digits.
+    """
     data = _data()
     return data["images"][..., None].astype(np.float32) / 16, data["labels"].astype(np.int64)
 
 
 def digits(dtype: Any = "float32") -> Network:
-    """The classifier, computing in "float32" or "int8". Both take images [batch, 8, 8, 1] and give probabilities."""
+    """Return the classifier, computing in "float32" or "int8".
+
+    Both take images [batch, 8, 8, 1] and give probabilities.
+    """
     dtype = dtypes.as_dtype(dtype).name
     if dtype not in ("float32", "int8"):
         raise Error(f"the digit classifier comes in float32 and int8, not {dtype}")
@@ -60,6 +65,6 @@ def digits(dtype: Any = "float32") -> Network:
 
 
 def _spanning(low: float, high: float) -> Quantization:
-    """The int8 quantization whose 256 values cover [low, high]."""
+    """Return the int8 quantization whose 256 values cover [low, high]."""
     scale = (high - low) / 255
     return Quantization(scale, round(-128 - low / scale))

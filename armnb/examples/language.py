@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -136,7 +137,9 @@ class _Builder:
 def _read(path: PathLike | None) -> dict[str, Array]:
     """Return the arrays of a .safetensors file of bfloat16 weights."""
     try:
-        from safetensors import deserialize
+        import safetensors
+
+        deserialize: Callable[[bytes], Any] = safetensors.deserialize
 
         if path is None:
             from huggingface_hub import hf_hub_download

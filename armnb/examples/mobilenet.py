@@ -1,4 +1,4 @@
-"""The MobileNetV2 architecture (Sandler et al., 2018), with random weights."""
+"""This module has the MobileNetV2 architecture (Sandler et al., 2018), with random weights."""
 
 import math
 
@@ -20,7 +20,9 @@ STAGES = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3,
 
 
 def mobilenet_v2(size: int = 224, seed: int = 0) -> Network:
-    """MobileNetV2 in float32 with RANDOM weights: it takes a real network's time, and its answers mean nothing."""
+    """Return MobileNetV2 in float32 with RANDOM weights: it takes a real network's time, and its answers
+    mean nothing.
+    """
     net, rng = Network("mobilenet_v2_random_weights"), np.random.default_rng(seed)
 
     def weighted(layer: Layer, x: Tensor, name: str, shape: tuple[int, ...], channels: int, relu: bool) -> Tensor:

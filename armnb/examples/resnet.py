@@ -1,4 +1,4 @@
-"""ResNet-18 (He et al., 2015), with the ImageNet weights of timm's `resnet18.a1_in1k` (Apache-2.0)."""
+"""This module has ResNet-18 (He et al., 2015), with the ImageNet weights of timm's `resnet18.a1_in1k` (Apache-2.0)."""
 
 from armnb import layers
 from armnb.errors import Error
@@ -11,7 +11,7 @@ STATISTICS = ("running_mean", "running_var", "bias", "weight")
 
 
 def resnet18(weights: PathLike | None = None) -> Network:
-    """A trained classifier. It takes RGB images [batch, 224, 224, 3] from 0 to 255, and gives 1000 logits.
+    """Return a trained classifier. It takes RGB images [batch, 224, 224, 3] from 0 to 255, and gives 1000 logits.
 
     `weights` is the path of its .safetensors file. Without one, that is downloaded from Hugging Face, once: 47 MB.
     """

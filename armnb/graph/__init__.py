@@ -1,4 +1,4 @@
-"""Networks, tensors, data types and quantization: plain data that computes nothing."""
+"""This package has networks, tensors, data types and quantization: plain data that computes nothing."""
 
 from armnb.graph.layer import Assign, Constant, Input, Layer, Output, Variable
 from armnb.graph.network import Network

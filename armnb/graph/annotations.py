@@ -1,4 +1,4 @@
-"""Reads type annotations in the same way on every version of Python and numpy."""
+"""This module reads type annotations in the same way on every version of Python and numpy."""
 
 from typing import Any, get_origin
 

@@ -1,4 +1,4 @@
-"""The element types a tensor can have. They are numpy dtypes everywhere."""
+"""This module has the element types a tensor can have. They are numpy dtypes everywhere."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _KNOWN = {np.dtype(name) for name in NAMES if name != "bfloat16"}
 
 
 def as_dtype(spec: Any) -> DType:
-    """The supported dtype, in this machine's byte order, that `spec` names."""
+    """Return the supported dtype, in this machine's byte order, that `spec` names."""
     if isinstance(spec, np.dtype) and spec in _KNOWN:  # reading a dtype's name is slow
         return spec
     if isinstance(spec, str) and spec == "bfloat16":

@@ -1,4 +1,4 @@
-"""Guards: what a program assumes about sizes that it does not know yet. Every plan checks them."""
+"""A guard is something that a program assumes about sizes that it does not know yet. Every plan checks them."""
 
 import operator
 from collections.abc import Iterator
@@ -11,7 +11,10 @@ RELATIONS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
 
 
 class NeedsSizes(TypeError):
-    """Code met a symbolic size where only a number will do. The caller tries again when the number is known."""
+    """This error means that code met a symbolic size where only a number will do.
+
+    The caller tries again when the number is known.
+    """
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""What every layer is, and the layers at the ends of a graph."""
+"""This module defines the base class of all layers, and the layers at the ends of a graph."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,7 +10,7 @@ from armnb.graph.tensor import Array, TensorInfo, frozen
 
 @dataclass(frozen=True)
 class Layer:
-    """An operation's parameters, shape rule and work count. Backends do the computing."""
+    """A Layer holds an operation's parameters, shape rule and work count. Backends do the computing."""
 
     per_channel_operands: ClassVar[tuple[int, ...]] = ()
     """Positions of the operands that may be quantized per channel."""
@@ -28,26 +28,29 @@ class Layer:
         raise GraphError(f"{self.type} has no shape rule; give it a method infer(self, x) that describes its output")
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
-        """Arithmetic operations in one execution; a multiply-add counts as two."""
+        """Return the number of arithmetic operations in one execution; a multiply-add counts as two."""
         return 0
 
     def needs_quantization(self, inputs: Sequence[TensorInfo]) -> bool:
-        """Whether an 8-bit or 16-bit integer output stands for real values."""
+        """Return whether an 8-bit or 16-bit integer output stands for real values."""
         return any(tensor.quantization for tensor in inputs)
 
     @property
     def type(self) -> str:
-        """Its class's name, such as "Convolution2d"."""
+        """Return its class's name, such as "Convolution2d"."""
         return self.__class__.__name__
 
     @property
     def variant(self) -> str:
-        """Which member of a family this is ("Abs" of ElementwiseUnary), if the type is a family."""
+        """Return which member of a family this is ("Abs" of ElementwiseUnary), if the type is a family."""
         return ""
 
     @property
     def is_built_in(self) -> bool:
-        """False for a user's class. It may change what its base computes, so passes and kernels leave it alone."""
+        """Return whether the layer's class is one of armnb's own.
+
+        A user's subclass may compute something else, so passes and kernels leave it alone.
+        """
         return self.__class__.__module__.startswith("armnb.")
 
     def _set(self, **fields: Any) -> None:
@@ -57,7 +60,7 @@ class Layer:
 
 @dataclass(frozen=True)
 class Input(Layer):
-    """Where the caller's data enters. Made by `Network.input`."""
+    """This layer is where the caller's data enters a network. It is made by `Network.input`."""
 
     info: TensorInfo
     alias: str | None = None
@@ -74,7 +77,7 @@ class Input(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Constant(Layer):
-    """Weights, or other fixed data. Made by `Network.constant`."""
+    """This layer holds weights or other fixed data. It is made by `Network.constant`."""
 
     info: TensorInfo
     value: Array = field(repr=False)
@@ -91,7 +94,7 @@ class Constant(Layer):
 
 @dataclass(frozen=True)
 class Output(Layer):
-    """Where a result leaves. Made by `Network.output`."""
+    """This layer is where a result leaves a network. It is made by `Network.output`."""
 
     per_channel_operands = (0,)
     takes_complex = True
@@ -101,7 +104,7 @@ class Output(Layer):
     """The other names, where a signature has several for this one tensor."""
 
     def needs_quantization(self, inputs: Sequence[TensorInfo]) -> bool:
-        """It has its operand's, since it may be the same memory."""
+        """Return False. The output keeps its operand's quantization, because the two may share their memory."""
         return False
 
     def infer(self, x: TensorInfo) -> TensorInfo:
@@ -110,7 +113,10 @@ class Output(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Variable(Input):
-    """State: what the run before assigned to it, or at first `initial`. Made by `Network.variable`."""
+    """This layer holds state: the value that the previous run assigned to it, or at first `initial`.
+
+    Made by `Network.variable`.
+    """
 
     initial: Array = field(repr=False, kw_only=True)
 
@@ -125,7 +131,7 @@ class Variable(Input):
 
 @dataclass(frozen=True)
 class Assign(Output):
-    """Keeps its operand as the value of `variable` for the next run. Made by `Network.assign`."""
+    """This layer keeps its operand as the value of `variable` for the next run. Made by `Network.assign`."""
 
     variable: str = field(kw_only=True)
 

@@ -1,4 +1,7 @@
-"""Refuses at once what can never fit. The system would grant it, and then end the process when it is used."""
+"""This module refuses work that can never fit in memory.
+
+The system would grant the memory, and then end the process when it is used.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +21,10 @@ SHARE_OF_MEMORY = 0.75
 
 
 class Limits:
-    """What armnb refuses before it tries. Assign to change one, for all threads: `armnb.limits.layers = 10**6`."""
+    """Limits holds the sizes that armnb refuses before it tries.
+
+    Assign to change one, for all threads: `armnb.limits.layers = 10**6`.
+    """
 
     __slots__ = ("layers", "operations", "rank", "tensor_bytes", "total_bytes")
 
@@ -42,7 +48,10 @@ class Limits:
         del self.total_bytes
 
     def __getattr__(self, name: str) -> int:
-        """The default of `total_bytes` takes reading files, which importing armnb should not wait for."""
+        """Work out the default of `total_bytes` at its first use.
+
+        That reads files, which importing armnb should not wait for.
+        """
         if name != "total_bytes":
             raise AttributeError(f"there is no limit {name!r}; the limits are {', '.join(self.__slots__)}")
         from armnb.graph.machine import usable_memory
@@ -83,7 +92,10 @@ def _bytes(size: int) -> str:
 
 
 def require_tensor(tensor: TensorInfo) -> None:
-    """An axis that is free or empty counts as 1: the others are still walked, and their strides computed."""
+    """Raise a LimitError if the tensor is too large.
+
+    A free or empty axis counts as 1, because kernels still compute the strides of the other axes.
+    """
     if len(tensor.shape) > limits.rank:
         raise _beyond("rank", f"a tensor has rank {tensor.rank}")
     size = tensor.dtype.itemsize
@@ -110,7 +122,10 @@ def spent_bytes() -> int:
 
 
 def require_memory(size: int, user: str, beside: int = 0) -> None:
-    """For memory that is given back at once. It has to fit `beside` other memory, and what a `budget` has spent."""
+    """Raise a LimitError if a temporary allocation does not fit.
+
+    The allocation has to fit `beside` other memory, and what a `budget` has spent.
+    """
     before = max(beside, spent_bytes())
     if before + size > limits.total_bytes:
         other = f" beside {_bytes(before)}" if before else ""
@@ -118,7 +133,10 @@ def require_memory(size: int, user: str, beside: int = 0) -> None:
 
 
 def spend(size: int, user: str) -> None:
-    """For memory that stays. Call it before allocating."""
+    """Count memory that will be kept against the budget, and raise a LimitError if it does not fit.
+
+    Call this before allocating.
+    """
     require_memory(size, user)
     if spent := _spent.get():
         spent[0] += size
@@ -126,7 +144,9 @@ def spend(size: int, user: str) -> None:
 
 @contextmanager
 def budget() -> Iterator[None]:
-    """Around loading or compiling, in which many modest allocations could add up. Inside another, it is part of that.
+    """Return a context that adds up the memory that loading or compiling keeps.
+
+    A budget inside another budget counts as part of the outer one.
 
     A file's numbers may be anything, and a run would not warn of them, so numpy does not here either.
     """

@@ -1,4 +1,4 @@
-"""How much of the machine this process may use."""
+"""This module finds out how much of the machine this process may use."""
 
 import os
 import resource
@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def control_groups(controller: str, root: Path) -> Iterator[tuple[int, Path]]:
-    """The version (1 or 2) and the folder of each control group that this process is in, and of their parents."""
+    """Yield the version (1 or 2) and the folder of each control group that this process is in, and of their parents."""
     groups = root / "proc/self/cgroup"
     for line in groups.read_text().splitlines() if groups.exists() else ():
         _, controllers, path = line.split(":", 2)
@@ -21,7 +21,7 @@ def control_groups(controller: str, root: Path) -> Iterator[tuple[int, Path]]:
 
 @cache
 def usable_memory(root: Path = Path("/")) -> int:
-    """The least of the machine's memory, a container's limit, and `ulimit -v`."""
+    """Return the least of the machine's memory, a container's limit, and `ulimit -v`."""
     sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
     for version, folder in control_groups("memory", root):
         with suppress(OSError, ValueError):  # not mounted here, or "max"

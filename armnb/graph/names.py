@@ -1,10 +1,10 @@
-"""Unique names for layers and tensors."""
+"""This module has unique names for layers and tensors."""
 
 from collections.abc import Iterable
 
 
 class Names:
-    """Hands out names that are not yet taken."""
+    """This class hands out names that are not yet taken."""
 
     def __init__(self, taken: Iterable[str] = ()) -> None:
         self._uses = dict.fromkeys(taken, 1)

@@ -1,4 +1,4 @@
-"""The Network: a graph of layers that is valid after every step of building it."""
+"""This module has the Network: a graph of layers that is valid after every step of building it."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ EXAMPLE_SIZE = 128
 
 
 class Network:
-    """A graph of layers. Shapes are inferred, and mistakes raised, as each layer is added."""
+    """A Network is a graph of layers. Shapes are inferred, and mistakes raised, as each layer is added."""
 
     _source_file: SourceFile | None = None
 
@@ -42,34 +42,34 @@ class Network:
 
     @property
     def nodes(self) -> tuple[Node, ...]:
-        """Every layer, each after the layers it reads."""
+        """Return every layer, each after the layers it reads."""
         return tuple(self._nodes.values())
 
     @property
     def inputs(self) -> list[Tensor]:
-        """The tensors that a caller feeds, in the order in which they were added or stand in the file."""
+        """Return the tensors that a caller feeds, in the order in which they were added or stand in the file."""
         return [node.output for node in self._nodes.values() if _is_fed(node.layer)]
 
     @property
     def outputs(self) -> list[Tensor]:
-        """The tensors that a run returns, in order."""
+        """Return the tensors that a run returns, in order."""
         results = (node for node in self._nodes.values() if isinstance(node.layer, Output))
         return [node.output for node in results if not isinstance(node.layer, Assign)]
 
     @property
     def sizes(self) -> list[str]:
-        """The names of the inputs' free dimensions. One without a name of its own is called "input[axis]"."""
+        """Return the names of the inputs' free dimensions. One without a name of its own is called "input[axis]"."""
         names = (name for tensor in self.inputs for name in tensor.size_names if name is not None)
         return list(dict.fromkeys(names))
 
     @property
     def variables(self) -> list[Tensor]:
-        """The state that a model of this network keeps between runs."""
+        """Return the state that a model of this network keeps between runs."""
         return list(self._variables.values())
 
     @property
     def source_file(self) -> SourceFile | None:
-        """The ONNX or TFLite model that it was loaded from, for as long as neither of the two has changed."""
+        """Return the ONNX or TFLite model that it was loaded from, for as long as neither of the two has changed."""
         file = self._source_file
         return file if file and file.layers == len(self._nodes) and file.is_intact else None
 
@@ -146,7 +146,10 @@ class Network:
         layout: Layout | None = None,
         merged: tuple[str, ...] = (),
     ) -> Node:
-        """`add` in full, for importers and passes. If it raises, the network is as it was."""
+        """Add a layer with all options, and return its Node.
+
+        This is for importers and passes. If it raises, the network is as it was.
+        """
         if not isinstance(layer, Layer):
             raise GraphError(f"expected a layer such as Activation('ReLu'), not {layer!r}")
         if name is None:
@@ -183,14 +186,14 @@ class Network:
 
     @classmethod
     def of_nodes(cls, name: str, nodes: Iterable[Node]) -> "Network":
-        """For passes: a network of nodes that are known to be valid, in running order."""
+        """Return a network of nodes that are known to be valid, in running order."""
         net = cls(name)
         for node in nodes:
             net.attach_node(node)
         return net
 
     def attach_node(self, node: Node) -> Node:
-        """For passes: add a node that is known to be valid here."""
+        """Add a node that is known to be valid here."""
         namespace = self._outputs if isinstance(node.layer, Output) else self._tensors
         for tensor in node.outputs:
             namespace[tensor.name] = tensor
@@ -202,7 +205,7 @@ class Network:
         return node
 
     def extract(self, first: str, last: str | None = None) -> "Network":
-        """The layers from `first` to `last`, both included, as a Network of their own; by default `first` alone.
+        """Return the layers from `first` to `last`, both included, as a Network of their own; by default `first` alone.
 
         Their constants come along. What else they read becomes an input, and what `last` writes the outputs.
         """
@@ -211,13 +214,13 @@ class Network:
         return extract(self, first, first if last is None else last)
 
     def specialized(self, input_shapes: Mapping[str, tuple[int, ...]] | None = None) -> "Network":
-        """The network with its free dimensions set by `input_shapes`, or else by `example_shapes`."""
+        """Return the network with its free dimensions set by `input_shapes`, or else by `example_shapes`."""
         from armnb.optimizer.specialize import specialize
 
         return specialize(self, input_shapes or {})
 
     def example_shapes(self) -> dict[str, tuple[int, ...]]:
-        """Input shapes for when no data is at hand: a free first dimension is 1 and any other 128.
+        """Return input shapes for when no data is at hand: a free first dimension is 1 and any other 128.
 
         A model file's own size counts instead if it is above 1, which is what exporters write for "any".
         """
@@ -235,7 +238,7 @@ class Network:
         }
 
     def summary(self, input_shapes: Mapping[str, tuple[int, ...]] | None = None) -> "pd.DataFrame":
-        """A frame with a row for each layer: shapes, parameters, operations and bytes. Nothing is run."""
+        """Return a frame with a row for each layer: shapes, parameters, operations and bytes. Nothing is run."""
         from armnb.display.summary import summarize
 
         return summarize(self, input_shapes)
@@ -254,7 +257,10 @@ class Network:
             save(self, path)
 
     def __copy__(self) -> "Network":
-        """Layers never change, so the two share them. What is added to one is not added to the other."""
+        """Return a copy that shares the layers, which never change.
+
+        A layer that is added to one network is not added to the other.
+        """
         twin = self.of_nodes(self.name, self._nodes.values())
         twin.source_file = self._source_file
         return twin

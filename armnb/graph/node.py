@@ -1,4 +1,4 @@
-"""A layer in its place in a network, and the rules that its outputs follow."""
+"""This module has a layer in its place in a network, and the rules that its outputs follow."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -15,7 +15,9 @@ from armnb.graph.tensor import Tensor, TensorInfo
 
 @dataclass(frozen=True)
 class Origin:
-    """Where a layer stands in its model file: the file's names for its outputs, and the operator's index."""
+    """An Origin says where a layer stands in its model file: the file's names for its outputs, and the operator's
+    index.
+    """
 
     tensors: tuple[str, ...]
     operator: int | None = None
@@ -27,7 +29,9 @@ class Origin:
 
 @dataclass(frozen=True)
 class Layout:
-    """Says that a layer's outputs, transposed by `permutation`, are the tensors that the user knows as `names`."""
+    """This class says that a layer's outputs, transposed by `permutation`, are the tensors that the user knows as
+    `names`.
+    """
 
     names: tuple[str, ...]
     permutation: tuple[int, ...]
@@ -35,7 +39,7 @@ class Layout:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """A named layer with the tensors that it reads and writes."""
+    """A Node is a named layer with the tensors that it reads and writes."""
 
     name: str
     layer: Layer
@@ -51,12 +55,12 @@ class Node:
 
     @property
     def output(self) -> Tensor:
-        """The first output, which for most layers is the only one."""
+        """Return the first output, which for most layers is the only one."""
         return self.outputs[0]
 
     @property
     def members(self) -> tuple[str, ...]:
-        """The layers, as they were built or loaded, whose work this one does."""
+        """Return the layers, as they were built or loaded, whose work this one does."""
         return self.merged or (self.name,)
 
     @property
@@ -101,7 +105,9 @@ def infer_outputs(
 
 
 def _checked_info(info: object) -> TensorInfo:
-    """A user's shape rule sizes memory, so it is held to what `Network.input` asks."""
+    """Check the result of a user's shape rule as `Network.input` checks its arguments, because that result decides how
+    much memory is used.
+    """
     if not isinstance(info, TensorInfo):
         raise GraphError(f"its infer must return a TensorInfo, such as x.reshaped(shape), or a tuple, not {info!r}")
     return TensorInfo(shapes.as_shape(info.shape), dtypes.as_dtype(info.dtype), as_quantization(info.quantization))
@@ -109,7 +115,7 @@ def _checked_info(info: object) -> TensorInfo:
 
 @cache
 def _operands_unless_taken(infer: Callable[..., object], count: int) -> str | None:
-    """The names of a shape rule's operands, if it does not take `count` of them."""
+    """Return the names of a shape rule's operands, if it does not take `count` of them."""
     signature = inspect.signature(infer)
     try:
         signature.bind(*range(1 + count))

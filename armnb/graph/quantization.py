@@ -1,4 +1,4 @@
-"""The affine map between stored integers and the real values they stand for."""
+"""This module has the affine map between stored integers and the real values they stand for."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +13,7 @@ from armnb.graph import dtypes, shapes
 
 @dataclass(frozen=True, init=False)
 class Quantization:
-    """real = scale * (stored - zero_point).
+    """A Quantization says what stored integers mean: real = scale * (stored - zero_point).
 
     With an `axis`, there is a scale and a zero point for each index along it ("per channel").
     """
@@ -46,16 +46,16 @@ class Quantization:
         return f"{np.size(self.scale)} scales on axis {self.axis}"
 
     def scales(self, rank: int = 0) -> NDArray[np.float32]:
-        """The scales, flat or shaped to broadcast against a tensor of this rank."""
+        """Return the scales, flat or shaped to broadcast against a tensor of this rank."""
         return self._along_axis(self._arrays[0].copy(), rank)
 
     def zero_points(self, rank: int = 0) -> NDArray[np.int64]:
-        """The zero points, shaped like `scales`."""
+        """Return the zero points, shaped like `scales`."""
         return self._along_axis(self._arrays[1].copy(), rank)
 
     @cached_property
     def _arrays(self) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-        """The two fields as arrays. Making them from a thousand numbers takes too long to do each time."""
+        """Return the two fields as arrays. Making them from a thousand numbers takes too long to do each time."""
         return np.array(self.scale, np.float32), np.array(self.zero_point, np.int64)
 
     def _along_axis(self, values: NDArray[Any], rank: int) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""Shapes. A dimension is a size, or free: `None`, or a name such as "batch".
+"""This module works with shapes. A dimension is a size, or free: `None`, or a name such as "batch".
 
 While a model is compiled, its free dimensions become symbolic sizes, which count as known. They are typed as `int`,
 since shape rules compute with both alike.
@@ -21,7 +21,7 @@ MAX_RANK = 8
 
 
 def as_shape(spec: Any) -> Shape:
-    """A user's shape as a tuple of Python values; -1 means free, like `None`."""
+    """Return a user's shape as a tuple of Python values; -1 means free, like `None`."""
     if isinstance(spec, str) or not isinstance(spec, Iterable):
         raise GraphError(f"a shape is a sequence such as (1, 28, 28, 3), not {spec!r}")
     return tuple(_as_dim(dim) for dim in spec)
@@ -36,12 +36,12 @@ def _as_dim(dim: Any) -> Dim:
 
 
 def is_known(dim: Any) -> TypeGuard[int]:
-    """Whether a dimension is a number or a symbolic size, and so not free."""
+    """Return whether a dimension is a number or a symbolic size, and so not free."""
     return isinstance(dim, int | Size)
 
 
 def all_known(shape: Shape) -> bool:
-    """Whether no dimension is free."""
+    """Return whether no dimension is free."""
     return set(map(type, shape)) <= {int, Size}
 
 
@@ -56,7 +56,7 @@ def sizes(shape: Shape) -> tuple[int, ...]:
 
 
 def is_fixed(shape: Shape) -> bool:
-    """Whether every dimension is a plain number."""
+    """Return whether every dimension is a plain number."""
     return set(map(type, shape)) <= {int}
 
 
@@ -69,19 +69,19 @@ def show(shape: Shape) -> str:
 
 
 def conflict(a: Dim, b: Dim) -> bool:
-    """Whether the two can never be equal. A free dimension is checked again once it has a size."""
+    """Return whether the two can never be equal. A free dimension is checked again once it has a size."""
     return a != b and is_known(a) and is_known(b) and differ(a, b)
 
 
 def common(a: Dim, b: Dim) -> Dim:
-    """What is known of a dimension that must equal both."""
+    """Return what is known of a dimension that must equal both."""
     if isinstance(a, Size) and isinstance(b, Size):
         return b if len(b.key) < len(a.key) else a
     return b if isinstance(b, int) or (is_known(b) and not is_known(a)) or a is None else a
 
 
 def scaled(dim: Dim, times: int = 1, over: int = 1) -> Dim:
-    """`dim * times / over`, which has to be whole."""
+    """Return `dim * times / over`, which has to be whole."""
     if not is_known(dim):
         return dim if times == over else None
     if conflict(dim * times % over, 0):
@@ -90,7 +90,7 @@ def scaled(dim: Dim, times: int = 1, over: int = 1) -> Dim:
 
 
 def broadcast(first: Shape, second: Shape) -> Shape:
-    """numpy's broadcasting rule."""
+    """Return the shape that results from broadcasting, by numpy's rule."""
     result: list[Dim] = []
     for a, b in zip_longest(reversed(first), reversed(second), fillvalue=1):
         if a == 1 or b == 1:
@@ -133,7 +133,7 @@ def resolve_axis(axis: int, rank: int) -> int:
 
 
 def with_dim(shape: Shape, axis: int, *dims: Dim) -> Shape:
-    """`shape` with one dimension replaced by any number of others."""
+    """Return `shape` with one dimension replaced by any number of others."""
     return (*shape[:axis], *dims, *shape[axis + 1 :])
 
 

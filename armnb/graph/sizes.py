@@ -1,4 +1,4 @@
-"""Symbolic sizes: whole numbers that are written in the names of a model's free dimensions.
+"""Symbolic sizes are whole numbers that are written in the names of a model's free dimensions.
 
 A `Size` is a polynomial, such as `384*batch*sequence`. Its factors are symbols, or one of the three functions that
 polynomials lack: `//`, `min` and `max`. Each is kept in one standard form, so that two ways to compute the same size
@@ -31,7 +31,10 @@ _serial_numbers = count()
 
 
 class Factor:
-    """A factor of a polynomial's term. Its value lies from `low` to `high`, and `key` tells it from all others."""
+    """A Factor is part of a polynomial's term.
+
+    Its value lies from `low` to `high`, and `key` tells it from all others.
+    """
 
     key: str
     low: int
@@ -45,7 +48,7 @@ class Factor:
 
 
 class Symbol(Factor):
-    """One free dimension. Kernels are chosen for its `typical` size."""
+    """A Symbol stands for one free dimension. Kernels are chosen for its `typical` size."""
 
     def __init__(self, name: str, typical: int) -> None:
         self.name, self.typical = name, typical
@@ -57,7 +60,7 @@ class Symbol(Factor):
 
 
 class Call(Factor):
-    """One of `FUNCTIONS`, applied to two sizes."""
+    """A Call is one of `FUNCTIONS`, applied to two sizes."""
 
     def __init__(self, function: str, left: Any, right: Any, low: int, high: int) -> None:
         self.function, self.left, self.right, self.low, self.high = function, left, right, low, high
@@ -84,7 +87,7 @@ def _on_whole_numbers(method: Callable[["Size", Any], Any]) -> Callable[["Size",
 
 
 class Size:
-    """A whole number that depends on the sizes of a call."""
+    """A Size is a whole number that depends on the sizes of a call."""
 
     __slots__ = ("high", "key", "low", "terms")
     __array_ufunc__ = None  # so that numpy's integers leave the arithmetic to this class
@@ -97,7 +100,7 @@ class Size:
 
     @property
     def factor(self) -> Factor | None:
-        """The symbol or call that this size is, if it is nothing more."""
+        """Return the symbol or call that this size is, if it is nothing more."""
         (term, times), *others = self.terms.items()
         return term[0] if len(term) == 1 and times == 1 and not others else None
 
@@ -116,7 +119,7 @@ class Size:
         return sum(times * math.prod(_factor_at(f, values) for f in term) for term, times in self.terms.items())
 
     def refuse(self, *unused: Any) -> NoReturn:
-        """Stand for all that needs the number itself."""
+        """Raise NeedsSizes. This replaces every operation that needs the size as a number."""
         raise NeedsSizes(f"the size {self} is not known until the model is called")
 
     __index__ = __int__ = __float__ = __truediv__ = __rtruediv__ = __pow__ = refuse
@@ -337,12 +340,12 @@ FUNCTIONS = {"//": divide, "min": minimum, "max": maximum}
 
 
 def never_negative(size: Any) -> bool:
-    """Whether the size can be shown to be at least 0 for all values of its symbols."""
+    """Return whether the size can be shown to be at least 0 for all values of its symbols."""
     return _proves_not_negative(size, PROOF_DEPTH) if isinstance(size, Size) else bool(size >= 0)
 
 
 def never_zero(size: Any) -> bool:
-    """Whether the size can be shown to be always positive, or always negative."""
+    """Return whether the size can be shown to be always positive, or always negative."""
     return never_negative(size - 1) or never_negative(-size - 1)
 
 
@@ -377,7 +380,7 @@ def _is_negative(size: Any) -> bool:
 
 
 def differ(a: Any, b: Any) -> bool:
-    """Whether two sizes can never be equal. If they may be, a guard says that they are."""
+    """Return whether two sizes can never be equal. If they may be, a guard says that they are."""
     if a == b:
         return False
     if never_zero(a - b):

@@ -1,4 +1,4 @@
-"""The model file that a network was read from."""
+"""This module has the model file that a network was read from."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -6,7 +6,10 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class SourceFile:
-    """An ONNX or TFLite model. Another runtime can run it for as long as the network is as it was loaded."""
+    """A SourceFile is an ONNX or TFLite model.
+
+    Another runtime can run it for as long as the network is as it was loaded.
+    """
 
     format: str
     """Either "onnx" or "tflite"."""
@@ -20,7 +23,7 @@ class SourceFile:
 
     @property
     def is_intact(self) -> bool:
-        """Whether the model can still be read here, as it was."""
+        """Return whether the model can still be read here, as it was."""
         return self.path is None or stamp_of(self.path) == self.stamp
 
     def read(self) -> bytes:

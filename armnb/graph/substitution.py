@@ -1,4 +1,4 @@
-"""Finds and replaces the symbolic sizes in shapes, layers and nodes."""
+"""This module finds and replaces the symbolic sizes in shapes, layers and nodes."""
 
 import copy
 from collections.abc import Iterator, Mapping
@@ -42,7 +42,7 @@ def substitute(value: Any, values: SymbolValues) -> Any:
 
 
 class Substitution:
-    """Gives nodes their sizes. Nodes that shared a tensor before share one afterwards too."""
+    """This class gives nodes their sizes. Nodes that shared a tensor before share one afterwards too."""
 
     def __init__(self, values: SymbolValues) -> None:
         self.values = values

@@ -1,4 +1,4 @@
-"""Tensors: what flows along a network's edges."""
+"""This module defines tensors, which flow along a network's edges."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ Array = NDArray[Any]
 
 
 def frozen(array: Array) -> Array:
-    """The array in the form in which kernels read it in place, and read-only, since plans rely on its values."""
+    """Return the array in the form in which kernels read it in place, and read-only, since plans rely on its values."""
     array = np.require(array, requirements=["C", "A"])
     array.flags.writeable = False
     return array
@@ -24,7 +24,7 @@ def frozen(array: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class TensorInfo:
-    """A tensor's shape, element type and quantization."""
+    """A TensorInfo holds a tensor's shape, element type and quantization."""
 
     shape: shapes.Shape
     dtype: DType
@@ -34,59 +34,62 @@ class TensorInfo:
         return f"{self.dtype} {shapes.show(self.shape)}"
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """Unpickling makes a second dtype of each kind, and a run's short way compares them by identity."""
+        """Restore a pickled tensor with numpy's own dtype object.
+
+        Unpickling makes a new dtype object, and a run compares dtypes by identity.
+        """
         self.__dict__.update(state, dtype=np.dtype(state["dtype"].type))
 
     @property
     def rank(self) -> int:
-        """The number of its axes."""
+        """Return the number of its axes."""
         return len(self.shape)
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        """The shape, which must have no free dimension."""
+        """Return the shape, which must have no free dimension."""
         return shapes.sizes(self.shape)
 
     @property
     def size(self) -> int:
-        """The number of its elements."""
+        """Return the number of its elements."""
         return math.prod(self.sizes)
 
     @property
     def nbytes(self) -> int:
-        """The memory that its elements take."""
+        """Return the memory that its elements take."""
         return self.size * self.dtype.itemsize
 
     def reshaped(self, shape: shapes.Shape) -> "TensorInfo":
-        """The same kind of element in another shape."""
+        """Return a TensorInfo with this element type and quantization, and another shape."""
         return TensorInfo(shape, self.dtype, self.quantization)
 
     def same_encoding(self, other: "TensorInfo") -> bool:
-        """Whether the same bytes mean the same values in both."""
+        """Return whether the same bytes mean the same values in both."""
         return self.dtype == other.dtype and self.quantization == other.quantization
 
     def quantize(self, values: ArrayLike) -> Array:
-        """Real values as this tensor stores them: rounded to even and saturated, NaN as zero."""
+        """Return real values as this tensor stores them: rounded to even and saturated, NaN as zero."""
         if self.quantization is None:
             return np.asarray(values).astype(self.dtype)
         with np.errstate(over="ignore"):
             return self.round_steps(np.asarray(values, np.float32) / self.quantization.scales(self.rank))
 
     def round_steps(self, steps: Array) -> Array:
-        """The stored form of real values that are already divided by the scale."""
+        """Return the stored form of real values that are already divided by the scale."""
         limits = np.iinfo(self.dtype)
         stored = np.rint(np.where(np.isnan(steps), 0, steps)) + self._zero_points()
         return np.asarray(np.clip(stored, limits.min, limits.max).astype(self.dtype))
 
     def steps(self, stored: ArrayLike) -> Array:
-        """Stored integers less the zero point, so that 0 means 0."""
+        """Return the stored integers minus the zero point, so that 0 stands for the real value 0."""
         integers = np.asarray(stored)
         if integers.dtype.kind not in "iu":
             raise InputError(f"expected the stored integers of a quantized {self}, not {integers.dtype} values")
         return np.asarray(integers.astype(np.int64) - self._zero_points())
 
     def dequantize(self, stored: ArrayLike) -> Array:
-        """The float32 values that stored elements stand for."""
+        """Return the float32 values that stored elements stand for."""
         if self.quantization is None:
             return np.asarray(stored).astype(np.float32)
         return np.asarray(self.steps(stored).astype(np.float32) * self.quantization.scales(self.rank))
@@ -97,7 +100,7 @@ class TensorInfo:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Tensor(TensorInfo):
-    """One output of one layer in a Network. `value` is set if that layer is a constant."""
+    """A Tensor is one output of one layer in a Network. `value` is set if that layer is a constant."""
 
     name: str
     value: Array | None = None
@@ -107,7 +110,7 @@ class Tensor(TensorInfo):
 
     @property
     def size_names(self) -> tuple[str | None, ...]:
-        """For each axis, the name by which `sizes=` sets its size, or None if it is not free."""
+        """Return, for each axis, the name by which `sizes=` sets its size, or None if it is not free."""
         unnamed = (f"{self.name}[{axis}]" if dim is None else dim for axis, dim in enumerate(self.shape))
         return tuple(name if isinstance(name, str) else None for name in unnamed)
 

@@ -1,4 +1,4 @@
-"""`armnb lab`: JupyterLab, offline, on a folder with the tutorials."""
+"""The command `armnb lab` starts JupyterLab, offline, on a folder with the tutorials."""
 
 import json
 import os
@@ -43,7 +43,7 @@ def prepare(folder: PathLike, model: PathLike | None = None) -> Path:
 
 
 def _notebook_for(model: Path, folder: Path) -> Path:
-    """The one that an earlier call made for this very file, or else a new one."""
+    """Return the notebook that an earlier call made for this model file, or else make a new notebook."""
     source = f"import armnb\n\nbench = armnb.widgets.Workbench({str(model)!r})\nbench"
     cell: dict[str, object] = {
         "cell_type": "code",

@@ -1,4 +1,4 @@
-"""`armnb course`: the course's notebooks, for a teacher to hand out."""
+"""The command `armnb course` writes the course's notebooks, for a teacher to hand out."""
 
 import json
 from pathlib import Path

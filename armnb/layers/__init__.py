@@ -1,4 +1,4 @@
-"""The layers, with Arm NN's families and spellings. Each is a frozen dataclass of its parameters."""
+"""This package has the layers, with Arm NN's families and spellings. Each is a frozen dataclass of its parameters."""
 
 from armnb.graph import Assign, Constant, Input, Layer, Output, Variable
 from armnb.layers.assembling import Col2Im, ConcatSequence, UpdateSlice

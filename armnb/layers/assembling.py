@@ -1,4 +1,4 @@
-"""Layers that put a tensor together from blocks."""
+"""This module has layers that put a tensor together from blocks."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from armnb.layers.window import Extents, Padding, Window, as_padding
 
 @dataclass(frozen=True)
 class UpdateSlice(Layer):
-    """A copy of x in which `update` replaces one block.
+    """This layer gives a copy of x in which `update` replaces one block.
 
     The third operand holds the block's first index on each axis. A block that would stick out is moved inside.
     """
@@ -29,7 +29,9 @@ class UpdateSlice(Layer):
 
 @dataclass(frozen=True)
 class Col2Im(Layer):
-    """Adds blocks into an image of `size`, each where a sliding window would have read it. PyTorch calls that fold.
+    """This layer adds blocks into an image of `size`, each where a sliding window would have read it.
+
+    PyTorch calls that fold.
 
     Its operand is [batch, blocks, channels * cells of a block], and it gives [batch, *size, channels].
     """
@@ -51,7 +53,7 @@ class Col2Im(Layer):
 
     @property
     def window(self) -> Window:
-        """The window whose positions the blocks belong to."""
+        """Return the window whose positions the blocks belong to."""
         return Window(checks.items(self.block), self.stride, self.dilation, self.padding)
 
     def infer(self, x: TensorInfo) -> TensorInfo:
@@ -67,7 +69,7 @@ class Col2Im(Layer):
 
 @dataclass(frozen=True)
 class ConcatSequence(Layer):
-    """Joins a list of tensors along `axis`, where only a run tells how many there are and how large.
+    """This layer joins a list of tensors along `axis`, where only a run tells how many there are and how large.
 
     Operands: a vector of all their elements, one tensor after another, and their shapes as integers [count, rank].
     """

@@ -1,4 +1,4 @@
-"""The layer with which an importer states what it has assumed."""
+"""This module has the layer with which an importer states what it has assumed."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from armnb.layers.reshaping import ShapeChange
 
 @dataclass(frozen=True)
 class Assert(ShapeChange):
-    """Passes its operand on if `holds` is 1, and else raises an error with `message`.
+    """This layer passes its operand on if `holds` is 1, and else raises an error with `message`.
 
     An importer defers `holds` to a tensor. If that follows from the input shapes, the check costs a run nothing.
     """

@@ -1,4 +1,7 @@
-"""A transformer's attention, its rotary positions and its cache. Tensors are [batch, heads, positions, channels]."""
+"""This module has a transformer's attention, its rotary positions and its cache.
+
+Tensors are [batch, heads, positions, channels].
+"""
 
 import math
 from collections.abc import Sequence
@@ -33,7 +36,9 @@ def _require_starts(starts: TensorInfo, batch: shapes.Dim) -> None:
 
 @dataclass(frozen=True)
 class Attention(Layer):
-    """softmax(scale * queries @ keys.T + mask) @ values, for each head. `scale` defaults to 1 / sqrt(channels).
+    """This layer computes softmax(scale * queries @ keys.T + mask) @ values, for each head.
+
+    `scale` defaults to 1 / sqrt(channels).
 
     Keys and values may have fewer heads: each then serves a group of neighbouring query heads. These options add an
     operand each, in this order:
@@ -63,7 +68,7 @@ class Attention(Layer):
         )
 
     def scale_for(self, channels: int) -> float:
-        """The factor of the scores, for queries of this many channels."""
+        """Return the factor of the scores, for queries of this many channels."""
         return 1 / math.sqrt(max(channels, 1)) if self.scale is None else self.scale
 
     def infer(self, queries: TensorInfo, keys: TensorInfo, values: TensorInfo, *others: TensorInfo) -> TensorInfo:
@@ -97,7 +102,7 @@ class Attention(Layer):
 
 @dataclass(frozen=True)
 class RotaryEmbedding(Layer):
-    """Turns each pair (a, b) of the first `width` channels, or of all, into (a cos - b sin, b cos + a sin).
+    """This layer turns each pair (a, b) of the first `width` channels, or of all, into (a cos - b sin, b cos + a sin).
 
     A pair is a channel of the first half and one of the second, or two neighbours if `interleaved`. The cosines and
     sines have a value for each of those channels, or one for each pair. Any of their other axes may be 1.
@@ -128,7 +133,8 @@ class RotaryEmbedding(Layer):
 
 @dataclass(frozen=True)
 class CacheUpdate(Layer):
-    """A cache of at least `length` positions: the past up to each batch's start, then the new positions, then zeros.
+    """This layer gives a cache of at least `length` positions: the past up to each batch's start, then the new
+    positions, then zeros.
 
     Operands: the past, the new positions, and the starts as int32 [batch]. A longer past keeps its own length.
     """

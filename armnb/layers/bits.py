@@ -1,4 +1,4 @@
-"""Layers that work on the bits of their elements."""
+"""This module has layers that work on the bits of their elements."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ BitwiseOperation = Literal["And", "Or", "Xor", "ShiftLeft", "ShiftRight"]
 
 @dataclass(frozen=True)
 class Bitwise(Layer):
-    """An operation on the bits of two plain integer tensors that broadcast.
+    """This layer does an operation on the bits of two plain integer tensors that broadcast.
 
     ShiftRight keeps the sign. A shift that is negative, or at least the type's width, moves all bits out.
     """
@@ -39,7 +39,7 @@ class Bitwise(Layer):
 
 @dataclass(frozen=True)
 class Bitcast(Layer):
-    """The same bytes, read as `dtype`.
+    """This layer gives the same bytes, read as `dtype`.
 
     A narrower type adds a last axis for the parts of each element, and a wider one takes such an axis away. So
     float32 [n, 2] and complex64 [n] turn into each other.

@@ -1,4 +1,4 @@
-"""Checks that the layers share, on their parameters and on their operands."""
+"""This module has checks that the layers share, on their parameters and on their operands."""
 
 import math
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ LARGEST_EXTENT = 2**24
 
 
 def choice(what: str, value: Any, options: Any) -> str:
-    """The member of the Literal type `options` that `value` spells, in any letter case."""
+    """Return the member of the Literal type `options` that `value` spells, in any letter case."""
     names: tuple[str, ...] = get_args(options)
     for name in names:
         if isinstance(value, str) and value.lower() == name.lower():
@@ -42,7 +42,7 @@ def number(what: str, value: Any) -> float:
 
 
 def items(value: Any) -> tuple[Any, ...]:
-    """A sequence as a tuple, and anything else as a tuple of one."""
+    """Return a sequence as a tuple, and anything else as a tuple of one."""
     if type(value) is tuple:
         return value
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
@@ -53,7 +53,7 @@ def integers(what: str, value: Any, least: int | None = None) -> tuple[int, ...]
 
 
 def extents(what: str, value: Any, count: int, least: int = 1) -> tuple[int, ...]:
-    """`count` integers, given as such or as one for all."""
+    """Return `count` integers, given as such or as one for all."""
     values = integers(what, value, least)
     if len(values) not in (1, count):
         raise GraphError(f"{what} is one integer{['', ' or two', ' or three'][min(count, 3) - 1]}, not {value!r}")
@@ -68,18 +68,21 @@ def pair(what: str, value: Any, least: int = 1) -> tuple[int, int]:
 
 
 def pairs(what: str, value: Any) -> tuple[tuple[int, int], ...]:
-    """A (before, after) pair for each axis."""
+    """Return a (before, after) pair for each axis."""
     return tuple(pair(what, item, 0) for item in items(value))
 
 
 def listed(values: Array) -> Any:
-    """A tensor's values, to be a layer's parameter. A few layers can compute far more than a list should hold."""
+    """Return a tensor's values, to be a layer's parameter.
+
+    A few layers can compute far more than a list should hold.
+    """
     require_count(values.size, "values in one parameter")
     return values.tolist()
 
 
 def distinct_axes(axes: Any, rank: int) -> tuple[int, ...]:
-    """The axes, counted from 0 and in the order given."""
+    """Return the axes, counted from 0 and in the order given."""
     resolved = tuple(shapes.resolve_axis(axis, rank) for axis in items(axes))
     if len(set(resolved)) != len(resolved):
         raise GraphError(f"the axes {list(items(axes))} name one twice")
@@ -136,7 +139,7 @@ def require_number(tensor: TensorInfo) -> None:
 
 
 def require_alike(first: TensorInfo, *others: TensorInfo) -> None:
-    """Operands have one type, and all or none are quantized. Their scales may differ."""
+    """Check that the operands have one type, and that all or none are quantized. Their scales may differ."""
     for other in others:
         if other.dtype != first.dtype:
             raise GraphError(f"operands must have one type, not {first} and {other}; Cast or Quantize one of them")

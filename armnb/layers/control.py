@@ -1,4 +1,4 @@
-"""Layers that hold networks of their own: a branch and a loop."""
+"""This module has layers that hold networks of their own: a branch and a loop."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,7 +11,10 @@ from armnb.layers.placeholders import ANY_OPERAND
 
 @dataclass(frozen=True)
 class ControlLayer(Layer):
-    """A layer that runs child networks. A child sees nothing but its own inputs, and has no state."""
+    """This is the base class for a layer that runs child networks.
+
+    A child sees nothing but its own inputs, and has no state.
+    """
 
     takes_complex = True
     per_channel_operands = ANY_OPERAND
@@ -19,7 +22,7 @@ class ControlLayer(Layer):
 
     @property
     def children(self) -> dict[str, Network]:
-        """The child networks, by the names of their fields."""
+        """Return the child networks, by the names of their fields."""
         raise NotImplementedError
 
     def __post_init__(self) -> None:
@@ -36,7 +39,7 @@ class ControlLayer(Layer):
 
 @dataclass(frozen=True)
 class If(ControlLayer):
-    """Runs `then_branch` if its first operand, one bool, is true, and else `else_branch`.
+    """This layer runs `then_branch` if its first operand, one bool, is true, and else `else_branch`.
 
     Both branches take the other operands as their inputs, and give outputs of the same types and ranks.
     """
@@ -64,7 +67,7 @@ class If(ControlLayer):
 
 @dataclass(frozen=True)
 class Loop(ControlLayer):
-    """Runs `body` again and again, at most `trip_count` times, while the condition is true.
+    """This layer runs `body` again and again, at most `trip_count` times, while the condition is true.
 
     Operands: trip_count (one integer), condition (one bool), the `carried` values, and any that stay the same.
     The body takes the iteration's number, from 0, in the place of trip_count. It gives the next condition, the next

@@ -1,4 +1,4 @@
-"""Layers that change how values are stored."""
+"""This module has layers that change how values are stored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ from armnb.layers.elementwise import ElementwiseLayer
 
 @dataclass(frozen=True)
 class Quantize(ElementwiseLayer):
-    """Stores float or quantized values as `dtype`, with the `quantization=` given to `Network.add`."""
+    """This layer stores float or quantized values as `dtype`, with the `quantization=` given to `Network.add`."""
 
     dtype: str = "int8"
 
@@ -33,7 +33,7 @@ class Quantize(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class Dequantize(ElementwiseLayer):
-    """The float32 values of a quantized or 16-bit float tensor."""
+    """This layer gives the float32 values of a quantized or 16-bit float tensor."""
 
     per_channel_operands = (0,)
 
@@ -45,7 +45,7 @@ class Dequantize(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class Cast(ElementwiseLayer):
-    """Converts a tensor that is not quantized to `dtype`, as numpy's `astype` does.
+    """This layer converts a tensor that is not quantized to `dtype`, as numpy's `astype` does.
 
     On its way to an integer a float is truncated and held to the range of int32 or int64; NaN becomes 0.
     """
@@ -63,7 +63,7 @@ class Cast(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class ConvertFp16ToFp32(Cast):
-    """Widens float16 to float32."""
+    """This layer widens float16 to float32."""
 
     dtype: str = field(default="float32", init=False, repr=False)
 
@@ -73,7 +73,7 @@ class ConvertFp16ToFp32(Cast):
 
 @dataclass(frozen=True)
 class ConvertFp32ToFp16(Cast):
-    """Rounds float32 to float16."""
+    """This layer rounds float32 to float16."""
 
     dtype: str = field(default="float16", init=False, repr=False)
 
@@ -89,7 +89,7 @@ def _of_type(x: TensorInfo, dtype: str) -> TensorInfo:
 
 @dataclass(frozen=True)
 class Reinterpret(ElementwiseLayer):
-    """The same stored integers under another `quantization`, or under none. Nothing is computed."""
+    """This layer gives the same stored integers under another `quantization`, or under none. Nothing is computed."""
 
     takes_complex = True
     per_channel_operands = (0,)

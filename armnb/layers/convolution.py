@@ -1,4 +1,4 @@
-"""Convolutions. Inputs have their channels last."""
+"""This module has convolutions. Inputs have their channels last."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,10 @@ from armnb.layers.window import AXES, Extents, Padding, Sweep, Window, as_paddin
 
 @dataclass(frozen=True)
 class SlidingLayer(WeightedLayer):
-    """A weighted layer whose window slides along `dimensions` axes. In an image, pairs are (vertical, horizontal)."""
+    """This is the base class for a weighted layer whose window slides along `dimensions` axes.
+
+    In an image, pairs are (vertical, horizontal).
+    """
 
     dimensions: ClassVar[int] = 2
 
@@ -31,7 +34,7 @@ class SlidingLayer(WeightedLayer):
         )
 
     def window(self, weights: tuple[int, ...]) -> Window:
-        """Its window, for weights of this shape."""
+        """Return its window, for weights of this shape."""
         return Window(weights[1:-1], self.stride, self.dilation, self.padding)
 
     def _output(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None) -> TensorInfo:
@@ -41,7 +44,10 @@ class SlidingLayer(WeightedLayer):
 
 @dataclass(frozen=True)
 class GroupedConvolution(SlidingLayer):
-    """Each of `groups` equal parts of the output channels reads its own part of the input channels."""
+    """This is the base of the convolutions that can have groups.
+
+    Each of `groups` equal parts of the output channels reads its own part of the input channels.
+    """
 
     groups: int = 1
 
@@ -51,7 +57,7 @@ class GroupedConvolution(SlidingLayer):
 
     @property
     def weight_axes(self) -> tuple[str, ...]:
-        """What each axis of the weights runs over."""
+        """Return what each axis of the weights runs over."""
         return "out", *AXES[-self.dimensions :], "in"
 
     @property
@@ -73,7 +79,7 @@ class GroupedConvolution(SlidingLayer):
 
 @dataclass(frozen=True)
 class Convolution2d(GroupedConvolution):
-    """2-d convolution of an NHWC input with weights [out, height, width, in / groups].
+    """This layer computes the 2-d convolution of an NHWC input with weights [out, height, width, in / groups].
 
     `padding` is "same", "valid", a number, or ((top, bottom), (left, right)).
     """
@@ -81,7 +87,7 @@ class Convolution2d(GroupedConvolution):
 
 @dataclass(frozen=True)
 class Convolution1d(GroupedConvolution):
-    """Convolution of an input [batch, width, channels] with weights [out, width, in / groups].
+    """This layer computes the convolution of an input [batch, width, channels] with weights [out, width, in / groups].
 
     `padding` is "same", "valid", a number, or ((left, right),).
     """
@@ -91,7 +97,7 @@ class Convolution1d(GroupedConvolution):
 
 @dataclass(frozen=True)
 class Convolution3d(GroupedConvolution):
-    """Convolution of an input [batch, depth, height, width, channels].
+    """This layer computes the convolution of an input [batch, depth, height, width, channels].
 
     The weights are [depth, height, width, in / groups, out].
     """
@@ -108,7 +114,7 @@ class Convolution3d(GroupedConvolution):
 
 @dataclass(frozen=True)
 class DepthwiseConvolution2d(SlidingLayer):
-    """Filters each channel of an NHWC input by itself, with weights [1, height, width, in * multiplier].
+    """This layer filters each channel of an NHWC input by itself, with weights [1, height, width, in * multiplier].
 
     Output channel c reads input channel c // multiplier.
     """
@@ -129,7 +135,7 @@ class DepthwiseConvolution2d(SlidingLayer):
 
 @dataclass(frozen=True)
 class TransposeConvolution2d(GroupedConvolution):
-    """Adds each input pixel, times the weights [out, height, width, in / groups], to a window of the output.
+    """This layer adds each input pixel, times the weights [out, height, width, in / groups], to a window of the output.
 
     The windows lie `stride` apart, and `padding` is cut off the result's edges: "same" leaves input times stride.
     `output_padding` adds rows and columns at the far edges. `output_size`, (height, width), overrides the size,
@@ -147,7 +153,7 @@ class TransposeConvolution2d(GroupedConvolution):
         )
 
     def crop(self, axis: int, size: int, kernel: int) -> tuple[int, int]:
-        """Where the output starts among all that the windows cover, and its size."""
+        """Return where the output starts among all that the windows cover, and its size."""
         stride, dilation, extra = (checks.items(p)[axis] for p in (self.stride, self.dilation, self.output_padding))
         covered = (size - 1) * stride + (kernel - 1) * dilation + 1 + extra
         given = self.output_size and checks.items(self.output_size)[axis]
@@ -162,7 +168,7 @@ class TransposeConvolution2d(GroupedConvolution):
         return before, count
 
     def sweeps(self, image: tuple[int, ...], weights: tuple[int, ...]) -> list[Sweep]:
-        """Those of the convolution that this one runs backwards, from its output to its input."""
+        """Return the sweeps of the ordinary convolution that leads from this layer's output to its input."""
         sweeps = []
         for axis, (count, kernel) in enumerate(zip(image[1:3], weights[1:3], strict=True)):
             before, size = self.crop(axis, count, kernel)

@@ -1,4 +1,4 @@
-"""From a detector's raw outputs to a short list of boxes."""
+"""This module has the layer that turns a detector's raw outputs into a short list of boxes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from armnb.layers import checks
 
 @dataclass(frozen=True)
 class DetectionPostProcess(Layer):
-    """Decodes an SSD's boxes, and keeps the best of those that overlap.
+    """This layer decodes an SSD's boxes, and keeps the best of those that overlap.
 
     Operands: encodings [1, anchors, 4 or more] and anchors [anchors, 4] as (y, x, height, width), with scores
     [1, anchors, classes] between them. An extra first class is the background. It gives float32 boxes

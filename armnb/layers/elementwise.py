@@ -1,4 +1,4 @@
-"""Layers that compute each output element from the matching element of each input."""
+"""This module has layers that compute each output element from the matching element of each input."""
 
 import math
 from collections.abc import Sequence
@@ -40,7 +40,7 @@ class ElementwiseLayer(Layer):
 
 @dataclass(frozen=True)
 class Activation(ElementwiseLayer):
-    """An activation function, with Arm NN's parameters.
+    """This layer applies an activation function, with Arm NN's parameters.
 
     BoundedReLu clamps to [b, a], by default [0, 6]. Linear is a * x + b and TanH is a * tanh(b * x).
     LeakyReLu and Elu scale their negative side by a. Gelu uses erf, and GeluTanh the approximation by tanh.
@@ -63,13 +63,13 @@ class Activation(ElementwiseLayer):
 
     @property
     def coefficients(self) -> tuple[float, float]:
-        """`a` and `b`, with the function's defaults filled in."""
+        """Return `a` and `b`, with the function's defaults filled in."""
         a, b = _DEFAULT_A_B.get(self.function, (0, 0))
         return checks.number("a", a if self.a is None else self.a), checks.number("b", b if self.b is None else self.b)
 
     @property
     def bounds(self) -> tuple[float, float] | None:
-        """The lowest and highest value, if the function does nothing but clamp."""
+        """Return the lowest and highest value, if the function does nothing but clamp."""
         a, b = self.coefficients
         return {"ReLu": (0.0, math.inf), "BoundedReLu": (b, a)}.get(self.function)
 
@@ -83,7 +83,7 @@ class Activation(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class ElementwiseUnary(ElementwiseLayer):
-    """A function of each element. Abs, Neg and Sign also take plain integers; LogicalNot takes bool.
+    """This layer applies a function to each element. Abs, Neg and Sign also take plain integers; LogicalNot takes bool.
 
     Round takes a half to the even neighbour.
     """
@@ -109,7 +109,7 @@ class ElementwiseUnary(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class Floor(ElementwiseLayer):
-    """Rounds each element down."""
+    """This layer rounds each element down."""
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         checks.require_real(x)
@@ -118,7 +118,9 @@ class Floor(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class ElementwiseBinary(ElementwiseLayer):
-    """Arithmetic on two tensors that broadcast as in numpy. Integer Div truncates, and refuses a zero divisor.
+    """This layer does arithmetic on two tensors that broadcast as in numpy.
+
+    Integer Div truncates, and refuses a zero divisor.
 
     FloorMod is the remainder with the divisor's sign, as Python's %, and TruncMod that with the dividend's, as C's.
     """
@@ -140,7 +142,7 @@ class ElementwiseBinary(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class Comparison(ElementwiseLayer):
-    """Compares two tensors that broadcast. Quantized operands are compared by their real values."""
+    """This layer compares two tensors that broadcast. Quantized operands are compared by their real values."""
 
     operation: ComparisonOperation
 
@@ -158,7 +160,7 @@ class Comparison(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class Prelu(ElementwiseLayer):
-    """x where it is positive, and alpha * x elsewhere. The operands broadcast."""
+    """This layer gives x where it is positive, and alpha * x elsewhere. The operands broadcast."""
 
     def infer(self, x: TensorInfo, alpha: TensorInfo) -> TensorInfo:
         checks.require_alike(x, alpha)
@@ -168,7 +170,7 @@ class Prelu(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class LogicalBinary(ElementwiseLayer):
-    """And or Or of two bool tensors that broadcast."""
+    """This layer computes the logical And or Or of two bool tensors that broadcast."""
 
     operation: LogicalOperation
 
@@ -187,7 +189,7 @@ class LogicalBinary(ElementwiseLayer):
 
 @dataclass(frozen=True)
 class Select(ElementwiseLayer):
-    """`a` where the condition is true and `b` elsewhere, as `numpy.where`."""
+    """This layer gives `a` where the condition is true and `b` elsewhere, as `numpy.where`."""
 
     def infer(self, condition: TensorInfo, a: TensorInfo, b: TensorInfo) -> TensorInfo:
         checks.require_bool(condition)

@@ -1,4 +1,4 @@
-"""Layers that read or write elements at positions given as data.
+"""This module has layers that read or write elements at positions given as data.
 
 A negative index counts from the end of its axis, and one out of range is an error.
 """
@@ -22,7 +22,9 @@ def _require_batch(x: TensorInfo, indices: TensorInfo, count: int) -> None:
 
 @dataclass(frozen=True)
 class Gather(Layer):
-    """Picks along `axis`, as `numpy.take`. A negative index counts from the end; one out of range is an error.
+    """This layer picks along `axis`, as `numpy.take`.
+
+    A negative index counts from the end; one out of range is an error.
 
     Along the first `batch_dims` axes, each slice has indices of its own.
     """
@@ -44,7 +46,9 @@ class Gather(Layer):
 
 @dataclass(frozen=True)
 class GatherNd(Layer):
-    """Picks by coordinates, which the last axis of `indices` holds. Each follows Gather's rule on its own axis.
+    """This layer picks by coordinates, which the last axis of `indices` holds.
+
+    Each follows Gather's rule on its own axis.
 
     The coordinates start after the first `batch_dims` axes, along which each slice has indices of its own.
     """
@@ -64,7 +68,10 @@ class GatherNd(Layer):
 
 @dataclass(frozen=True)
 class GatherElements(Layer):
-    """An element for each index: the one at the index's own position, but for `axis`, where it is at its value."""
+    """This layer picks an element for each index.
+
+    The element has the index's own coordinates, except on `axis`, where the index's value is the coordinate.
+    """
 
     axis: int = 0
 
@@ -82,7 +89,10 @@ class GatherElements(Layer):
 
 @dataclass(frozen=True)
 class ScatterLayer(Layer):
-    """A layer that applies updates to a copy of its operand. "Mean" counts the operand's own value once."""
+    """This is the base class for a layer that applies updates to a copy of its operand.
+
+    "Mean" counts the operand's own value once.
+    """
 
     function: ScatterFunction = "Update"
 
@@ -97,7 +107,7 @@ class ScatterLayer(Layer):
         return 0 if self.function == "Update" else inputs[2].size
 
     def _gather(self) -> GatherNd | GatherElements:
-        """The layer that reads the places which this one writes."""
+        """Return the layer that reads the places which this one writes."""
         raise NotImplementedError
 
     def infer(self, x: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> TensorInfo:
@@ -110,7 +120,7 @@ class ScatterLayer(Layer):
 
 @dataclass(frozen=True)
 class ScatterNd(ScatterLayer):
-    """A copy of x with `updates` applied, in order, at the places that GatherNd would read."""
+    """This layer gives a copy of x with `updates` applied, in order, at the places that GatherNd would read."""
 
     def _gather(self) -> GatherNd:
         return GatherNd()
@@ -118,7 +128,7 @@ class ScatterNd(ScatterLayer):
 
 @dataclass(frozen=True)
 class ScatterElements(ScatterLayer):
-    """A copy of x with `updates` applied, in order, at the places that GatherElements would read."""
+    """This layer gives a copy of x with `updates` applied, in order, at the places that GatherElements would read."""
 
     axis: int = 0
 

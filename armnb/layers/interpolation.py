@@ -1,4 +1,4 @@
-"""Resampling in the general forms that ONNX has. Resize is the common case."""
+"""This module has resampling in the general forms that ONNX has. Resize is the common case."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ TAP_BYTES = 64  # while its place and weight are worked out
 
 
 def filter_weight(method: str, distance: Array, a: float = -0.75) -> Array:
-    """How much a cell counts at this distance from the sampled position. Cubic is Keys's filter."""
+    """Return how much a cell counts at this distance from the sampled position. Cubic is Keys's filter."""
     d = np.abs(distance)
     if method == "Linear":
         return np.maximum(1 - d, 0)
@@ -36,7 +36,7 @@ def filter_weight(method: str, distance: Array, a: float = -0.75) -> Array:
 
 @dataclass(frozen=True)
 class Interpolate(Layer):
-    """Resamples `axes` to `sizes`, or else by `scales`. The other parameters are those of ONNX's Resize.
+    """This layer resamples `axes` to `sizes`, or else by `scales`. The other parameters are those of ONNX's Resize.
 
     The `nearest_mode` "ceil_if_shrinking" is the rule of opset 10: it rounds down where an axis grows.
     """
@@ -75,7 +75,7 @@ class Interpolate(Layer):
         return self.method
 
     def count(self, position: int, size: int) -> int:
-        """The output's size on `axes[position]`."""
+        """Return the output's size on `axes[position]`."""
         if self.sizes is not None:
             return self.sizes[position]
         assert self.scales is not None
@@ -91,7 +91,7 @@ class Interpolate(Layer):
         return {axis: position for position, axis in axes if self.changes(position, shape[axis])}
 
     def changes(self, position: int, size: int) -> bool:
-        """Whether it does anything to `axes[position]`, if that has this size."""
+        """Return whether it does anything to `axes[position]`, if that has this size."""
         keeps_scale = self.scales is None or self.scales[position] == 1
         return not keeps_scale or self.count(position, size) != size
 
@@ -112,7 +112,7 @@ class Interpolate(Layer):
         return 4 * RADIUS.get(self.method, 0) * len(self.axes) * outputs[0].size
 
     def taps(self, position: int, size: int) -> tuple[Array, Array]:
-        """For each output index on `axes[position]`: the input indices that it reads, and their weights."""
+        """Return, for each output index on `axes[position]`, the input indices that it reads, and their weights."""
         count = self.count(position, size)
         scale = count / size if self.scales is None else self.scales[position]
         stretch = min(scale, 1) if self.antialias else 1
@@ -136,7 +136,7 @@ class Interpolate(Layer):
         return cells.clip(0, size - 1), (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
     def _places(self, size: int, count: int, scale: float) -> Array:
-        """Where each output index lies along the input."""
+        """Return where each output index lies along the input."""
         index = np.arange(count, dtype=np.float64)
         match self.coordinates:
             case "asymmetric":
@@ -154,7 +154,7 @@ class Interpolate(Layer):
 
 @dataclass(frozen=True)
 class GridSample(Layer):
-    """Samples an NHWC input at the places of a grid [batch, height, width, 2], each an (x, y) from -1 to 1.
+    """This layer samples an NHWC input at the places of a grid [batch, height, width, 2], each an (x, y) from -1 to 1.
 
     A volume has a grid [batch, depth, height, width, 3] of (x, y, z).
     `border` says what lies outside the image: "Zeros", its nearest edge ("Border"), or its "Reflection".

@@ -1,4 +1,4 @@
-"""Layers that join, cut, repeat or pad tensors, and compute nothing."""
+"""This module has layers that join, cut, repeat or pad tensors, and compute nothing."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -15,7 +15,7 @@ PaddingMode = Literal["Constant", "Reflect", "Symmetric", "Edge", "Wrap"]
 
 @dataclass(frozen=True)
 class Concat(Layer):
-    """Joins tensors along `axis`. A quantized output has the first operand's scale unless told otherwise."""
+    """This layer joins tensors along `axis`. A quantized output has the first operand's scale unless told otherwise."""
 
     takes_complex = True
 
@@ -39,7 +39,7 @@ class Concat(Layer):
 
 @dataclass(frozen=True)
 class Stack(Layer):
-    """Joins tensors of one shape along a new `axis`."""
+    """This layer joins tensors of one shape along a new `axis`."""
 
     takes_complex = True
 
@@ -59,7 +59,7 @@ class Stack(Layer):
 
 @dataclass(frozen=True)
 class Splitter(Layer):
-    """Cuts `axis` into `parts`: a number of equal ones, or their sizes, of which one may be -1."""
+    """This layer cuts `axis` into `parts`: a number of equal ones, or their sizes, of which one may be -1."""
 
     takes_complex = True
 
@@ -88,7 +88,7 @@ class Splitter(Layer):
 
 @dataclass(frozen=True)
 class Pad(Layer):
-    """Adds (before, after) elements on each axis: `value`, or copies of the tensor's own.
+    """This layer adds (before, after) elements on each axis: `value`, or copies of the tensor's own.
 
     `value` is a real value, also for a quantized tensor. "Symmetric" mirrors with the edge and "Reflect" without
     it, "Edge" repeats the edge, and "Wrap" continues from the other side.
@@ -104,7 +104,7 @@ class Pad(Layer):
 
     @property
     def pairs(self) -> tuple[tuple[int, int], ...]:
-        """The cells to add before and after, for each axis."""
+        """Return the cells to add before and after, for each axis."""
         return checks.pairs("a padding width", self.widths)
 
     def infer(self, x: TensorInfo) -> TensorInfo:
@@ -130,7 +130,7 @@ class Pad(Layer):
 
 @dataclass(frozen=True)
 class Tile(Layer):
-    """Repeats the whole tensor `multiples[i]` times along each axis i."""
+    """This layer repeats the whole tensor `multiples[i]` times along each axis i."""
 
     takes_complex = True
 
@@ -147,7 +147,7 @@ class Tile(Layer):
 
 @dataclass(frozen=True)
 class BroadcastTo(Layer):
-    """The tensor as numpy's broadcasting would pair it with one of `shape`."""
+    """This layer gives the tensor as numpy's broadcasting would pair it with one of `shape`."""
 
     takes_complex = True
 

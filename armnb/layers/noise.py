@@ -1,4 +1,4 @@
-"""Random numbers."""
+"""This module has random numbers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ Distribution = Literal["Uniform", "Normal"]
 
 @dataclass(frozen=True)
 class Random(Layer):
-    """Random floats of `shape`: "Uniform" from 0 up to 1, or "Normal" with mean 0 and standard deviation 1.
+    """This layer gives random floats of `shape`: "Uniform" from 0 up to 1, or "Normal" with mean 0 and standard
+    deviation 1.
 
     The numbers follow from `seed` and from the one operand, a key of int32 or int64, so equal keys give equal numbers.
     For new numbers in each run, take a variable that counts the runs as the key.

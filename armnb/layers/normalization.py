@@ -1,4 +1,4 @@
-"""Layers that rescale values by statistics: stored ones, or those of the values themselves."""
+"""This module has layers that rescale values by statistics: stored ones, or those of the values themselves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ NormalizationChannel = Literal["Across", "Within"]
 
 @dataclass(frozen=True)
 class NormalizingLayer(Layer):
-    """Its parameter operands may be float or quantized, whatever the input is."""
+    """This is the base of the normalizing layers.
+
+    Its parameter operands may be float or quantized, whatever the input is.
+    """
 
     operations_per_element: ClassVar[int]
 
@@ -34,7 +37,9 @@ class NormalizingLayer(Layer):
 
 @dataclass(frozen=True)
 class BatchNormalization(NormalizingLayer):
-    """(x - mean) / sqrt(variance + epsilon) * gamma + beta, with a value of each for every channel on `axis`."""
+    """This layer computes (x - mean) / sqrt(variance + epsilon) * gamma + beta, with a value of each for every channel
+    on `axis`.
+    """
 
     operations_per_element = 2
 
@@ -52,7 +57,7 @@ class BatchNormalization(NormalizingLayer):
 
 
 def scale_and_shift(layer: BatchNormalization, statistics: Sequence[Tensor]) -> tuple[Array, Array]:
-    """What the layer multiplies each channel by, and then adds, for constant statistics."""
+    """Return what the layer multiplies each channel by, and then adds, for constant statistics."""
     with np.errstate(all="ignore"):
         reals = (t.dequantize(np.asarray(t.value)) if t.quantization else t.value for t in statistics)
         mean, variance, beta, gamma = (np.asarray(values, np.float64) for values in reals)
@@ -62,7 +67,7 @@ def scale_and_shift(layer: BatchNormalization, statistics: Sequence[Tensor]) -> 
 
 @dataclass(frozen=True)
 class LayerNormalization(NormalizingLayer):
-    """Brings the values of `axis` and all later axes to mean 0 and variance 1, then applies gamma and beta.
+    """This layer brings the values of `axis` and all later axes to mean 0 and variance 1, then applies gamma and beta.
 
     Those are optional, and have the shape of these axes. Without `center` the mean stays: RMS normalization.
     """
@@ -82,7 +87,9 @@ class LayerNormalization(NormalizingLayer):
 
 @dataclass(frozen=True)
 class InstanceNormalization(NormalizingLayer):
-    """Brings each channel of each NHWC image to mean 0 and variance 1, then applies its optional gamma and beta."""
+    """This layer brings each channel of each NHWC image to mean 0 and variance 1, then applies its optional gamma and
+    beta.
+    """
 
     operations_per_element = 7
 
@@ -99,7 +106,7 @@ class InstanceNormalization(NormalizingLayer):
 
 @dataclass(frozen=True)
 class L2Normalization(NormalizingLayer):
-    """x / sqrt(max(sum of x², epsilon)) along `axis`."""
+    """This layer computes x / sqrt(max(sum of x², epsilon)) along `axis`."""
 
     operations_per_element = 3
 
@@ -116,7 +123,7 @@ class L2Normalization(NormalizingLayer):
 
 @dataclass(frozen=True)
 class Normalization(NormalizingLayer):
-    """Local response normalization of an NHWC input: x / (k + alpha * sum of x²) ** beta.
+    """This layer computes the local response normalization of an NHWC input: x / (k + alpha * sum of x²) ** beta.
 
     The sum is over `size` neighbouring channels ("Across") or `size` by `size` pixels ("Within").
     """

@@ -1,4 +1,4 @@
-"""Layers that importers put where a plain one cannot stand. No backend runs them."""
+"""This module has layers that importers put where a plain one cannot stand. No backend runs them."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -13,7 +13,10 @@ ANY_OPERAND = tuple(range(64))
 
 @dataclass(frozen=True)
 class StandIn(Layer):
-    """An operator that armnb lacks. The network can still be drawn, counted and cut, but this layer cannot run."""
+    """This layer stands for an operator that armnb lacks.
+
+    The network can still be drawn, counted and cut, but this layer cannot run.
+    """
 
     takes_complex = True
     per_channel_operands = ANY_OPERAND
@@ -35,7 +38,7 @@ class StandIn(Layer):
 
 @dataclass(frozen=True)
 class Deferred(Layer):
-    """`layer`, waiting for parameters that other layers compute, such as the shape of a Reshape.
+    """This layer wraps a `layer` that waits for parameters that other layers compute, such as the shape of a Reshape.
 
     Its last operands are those `fields`. If they follow from the input shapes, compiling puts the plain layer in its
     place. If they follow from the inputs' values, that happens during each run.
@@ -69,13 +72,13 @@ class Deferred(Layer):
         return self.outputs
 
     def settled(self, values: Sequence[Array]) -> Layer:
-        """The plain layer, with these values in its `fields`."""
+        """Return the plain layer, with these values in its `fields`."""
         return replace(self.layer, **dict(zip(self.fields, map(checks.listed, values), strict=True)))
 
 
 @dataclass(frozen=True, eq=False)
 class Dynamic(Layer):
-    """Compiling wraps this around a `layer` whose outputs can be sized only by running it.
+    """Compiling wraps this layer around a `layer` whose outputs can be sized only by running it.
 
     The `outputs` have a new symbol for each size that is open until then. No pass looks inside.
     """

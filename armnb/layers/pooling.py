@@ -1,4 +1,4 @@
-"""Pooling: one value from each window of an image."""
+"""This module has pooling: one value from each window of an image."""
 
 import math
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ class PoolingLayer(Layer):
         return self.algorithm
 
     def window(self, image: tuple[int, ...]) -> Window:
-        """Its window, for an input of this shape."""
+        """Return its window, for an input of this shape."""
         if self.size is None:
             return Window(image[1:-1], 1, 1, "valid")
         size = checks.items(self.size)
@@ -61,7 +61,7 @@ class PoolingLayer(Layer):
 
 @dataclass(frozen=True)
 class Pooling2d(PoolingLayer):
-    """Pools an NHWC input in windows of `size`, or as a whole if that is None. `stride` defaults to `size`.
+    """This layer pools an NHWC input in windows of `size`, or as a whole if that is None. `stride` defaults to `size`.
 
     Padding is never a value. An average divides by the window's real cells ("Exclude"), or counts the padded
     ones too ("IgnoreValue"). A window wholly in the padding gives 0. "Ceiling" keeps a last window that overhangs.
@@ -72,13 +72,13 @@ class Pooling2d(PoolingLayer):
 
 @dataclass(frozen=True)
 class Pooling1d(PoolingLayer):
-    """As Pooling2d, for an input [batch, width, channels]."""
+    """This layer pools as Pooling2d does, for an input [batch, width, channels]."""
 
     dimensions = 1
 
 
 @dataclass(frozen=True)
 class Pooling3d(PoolingLayer):
-    """As Pooling2d, for an input [batch, depth, height, width, channels]."""
+    """This layer pools as Pooling2d does, for an input [batch, depth, height, width, channels]."""
 
     dimensions = 3

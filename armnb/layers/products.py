@@ -1,4 +1,4 @@
-"""Products of tensors that may all be computed at run time."""
+"""This module has products of tensors that may all be computed at run time."""
 
 import math
 import re
@@ -15,7 +15,10 @@ MOST_EINSUM_OPERANDS = 31  # as many as every version of numpy takes
 
 @dataclass(frozen=True)
 class BatchMatMul(Layer):
-    """x @ y for the matrices in the last two axes, each transposed first if asked. The other axes broadcast."""
+    """This layer computes x @ y for the matrices in the last two axes, each transposed first if asked.
+
+    The other axes broadcast.
+    """
 
     transpose_x: bool = False
     transpose_y: bool = False
@@ -39,7 +42,7 @@ class BatchMatMul(Layer):
 
 @dataclass(frozen=True)
 class Einsum(Layer):
-    """Sums of products, written as for `numpy.einsum`: "bij,bjk->bik"."""
+    """This layer computes sums of products, written as for `numpy.einsum`: "bij,bjk->bik"."""
 
     equation: str
 
@@ -50,7 +53,7 @@ class Einsum(Layer):
             raise GraphError(f"{self.equation!r} is not an equation such as 'bij,bjk->bik'")
 
     def terms(self, operands: Sequence[TensorInfo]) -> tuple[list[str], str]:
-        """A letter for each axis of each operand, and of the output."""
+        """Return a letter for each axis of each operand, and of the output."""
         left, arrow, right = self.equation.partition("->")
         written = left.split(",")
         if len(written) != len(operands):

@@ -1,4 +1,4 @@
-"""Layers on floats whose weights stay in 8, 4 or 2 bits, with a scale for each block of a row.
+"""This module has layers on floats whose weights stay in 8, 4 or 2 bits, with a scale for each block of a row.
 
 The weights are a matrix of bytes. Narrower weights are unsigned, and share a byte: the first has its lowest bits.
 The operands `scales` and `zero_points` are [rows, blocks], and either axis may be 1 for "the same for all".
@@ -37,7 +37,10 @@ def unpack_bits(packed: Array, bits: int, width: int) -> Array:
 
 @dataclass(frozen=True)
 class QuantizedWeightsLayer(Layer):
-    """Each row of its weights has `width` values of `bits` bits, in blocks of `block_size`, or in one block."""
+    """This is the base of the layers whose weights stay quantized.
+
+    Each row of its weights has `width` values of `bits` bits, in blocks of `block_size`, or in one block.
+    """
 
     width: int
     bits: int = 8
@@ -53,12 +56,12 @@ class QuantizedWeightsLayer(Layer):
 
     @property
     def block_width(self) -> int:
-        """The number of weights that share a scale. The last block of a row may have fewer."""
+        """Return the number of weights that share a scale. The last block of a row may have fewer."""
         return min(self.block_size or self.width, self.width)
 
     @property
     def blocks(self) -> int:
-        """The number of blocks in a row."""
+        """Return the number of blocks in a row."""
         return -(-self.width // self.block_width)
 
     def for_each_weight(self, table: Array) -> Array:
@@ -94,7 +97,8 @@ class QuantizedWeightsLayer(Layer):
 
 @dataclass(frozen=True)
 class QuantizedFullyConnected(QuantizedWeightsLayer):
-    """x @ weights.T + bias, for a float x [..., width] and quantized weights with a row for each output channel.
+    """This layer computes x @ weights.T + bias, for a float x [..., width] and quantized weights with a row for each
+    output channel.
 
     `rounding` says whether x is first rounded to 8 bits, so that the product runs on integers:
 
@@ -132,7 +136,10 @@ class QuantizedFullyConnected(QuantizedWeightsLayer):
 
 @dataclass(frozen=True)
 class QuantizedGather(QuantizedWeightsLayer):
-    """The float32 rows of a quantized table that `indices` pick, as for an embedding. Indices follow Gather's rules."""
+    """This layer gives the float32 rows of a quantized table that `indices` pick, as for an embedding.
+
+    Indices follow Gather's rules.
+    """
 
     def infer(
         self, weights: TensorInfo, indices: TensorInfo, scales: TensorInfo, zero_points: TensorInfo

@@ -1,4 +1,4 @@
-"""Recurrent layers. They take their state as operands and give the new state as outputs.
+"""This module has recurrent layers. They take their state as operands and give the new state as outputs.
 
 The gates' weights are stacked in rows. Each operand is float or quantized by itself: a step is computed in float32,
 and its new state is stored as the old one was. An LSTM with `fixed_point` computes in integers instead.
@@ -38,16 +38,16 @@ class RecurrentLayer(Layer):
 
     @property
     def gates(self) -> int:
-        """How many gates' weights are stacked in rows."""
+        """Return how many gates' weights are stacked in rows."""
         return 1
 
     @property
     def operand_names(self) -> tuple[str, ...]:
-        """In order, for the options that are set."""
+        """Return the names of the operands in order, for the options that are set."""
         return "x", *self.states, "input_weights", "recurrent_weights", "bias"
 
     def named(self, operands: Sequence[Operand]) -> dict[str, Operand]:
-        """The operands by their names."""
+        """Return the operands by their names."""
         if len(operands) != len(names := self.operand_names):
             raise GraphError(f"takes the operands ({', '.join(names)}), but was given {len(operands)}")
         return dict(zip(names, operands, strict=True))
@@ -88,7 +88,8 @@ class RecurrentLayer(Layer):
 
 @dataclass(frozen=True, kw_only=True)
 class SequenceLayer(RecurrentLayer):
-    """Steps through x, [batch, time, inputs], or [time, batch, inputs] if `time_major`; from the end if `reverse`.
+    """This layer steps through x, [batch, time, inputs], or [time, batch, inputs] if `time_major`; from the end if
+    `reverse`.
 
     It gives the hidden state after every step, laid out as x is, and then the last states. With `lengths`, a last
     operand says how many steps each sequence has; beyond them its output is 0.
@@ -170,7 +171,7 @@ class LstmLayer(RecurrentLayer):
 
 @dataclass(frozen=True, kw_only=True)
 class Lstm(LstmLayer):
-    """One step of a long short-term memory. It gives the new (hidden, cell).
+    """This layer computes one step of a long short-term memory. It gives the new (hidden, cell).
 
     Operands: x [batch, inputs], hidden [batch, outputs], cell [batch, units], input_weights [gates * units, inputs],
     recurrent_weights [gates * units, outputs] and bias [gates * units]. The gates are input, forget, cell and
@@ -198,21 +199,22 @@ class Lstm(LstmLayer):
 
 @dataclass(frozen=True, kw_only=True)
 class QLstm(Lstm):
-    """An Lstm whose input and hidden state are int8 and whose cell is int16."""
+    """This layer is an Lstm whose input and hidden state are int8 and whose cell is int16."""
 
     encodings: ClassVar[dict[str, Any]] = {"x": "int8", "hidden": "int8", "cell": "int16"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class QuantizedLstm(Lstm):
-    """An Lstm whose input and hidden state are uint8 and whose cell is int16."""
+    """This layer is an Lstm whose input and hidden state are uint8 and whose cell is int16."""
 
     encodings: ClassVar[dict[str, Any]] = {"x": "uint8", "hidden": "uint8", "cell": "int16"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class UnidirectionalSequenceLstm(SequenceLayer, LstmLayer):
-    """An Lstm over x, [batch, time, inputs], or [time, batch, inputs] if `time_major`; from the end if `reverse`.
+    """This layer is an Lstm over x, [batch, time, inputs], or [time, batch, inputs] if `time_major`; from the end if
+    `reverse`.
 
     It gives (every step's hidden state, the last hidden, the last cell). With `lengths`, a last operand says how
     many steps each sequence has; beyond them its output is 0.
@@ -221,7 +223,9 @@ class UnidirectionalSequenceLstm(SequenceLayer, LstmLayer):
 
 @dataclass(frozen=True, kw_only=True)
 class Gru(SequenceLayer):
-    """A gated recurrent unit over a sequence, stepped as UnidirectionalSequenceLstm. It gives (every hidden, the last).
+    """This layer is a gated recurrent unit over a sequence, stepped as UnidirectionalSequenceLstm.
+
+    It gives (every hidden, the last).
 
     Operands: x, hidden, input_weights, recurrent_weights, bias and recurrent_bias, for the gates update, reset and
     new. The reset gate scales the new gate's recurrent sum if `reset_after`, and else the state that enters it.
@@ -241,4 +245,6 @@ class Gru(SequenceLayer):
 
 @dataclass(frozen=True, kw_only=True)
 class Rnn(SequenceLayer):
-    """hidden = activation(input_weights @ x + recurrent_weights @ hidden + bias), stepped as Gru is."""
+    """This layer computes hidden = activation(input_weights @ x + recurrent_weights @ hidden + bias), stepped as Gru
+    is.
+    """

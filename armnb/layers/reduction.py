@@ -1,4 +1,4 @@
-"""Layers that work along whole axes."""
+"""This module has layers that work along whole axes."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ class AxisLayer(Layer):
 
 @dataclass(frozen=True)
 class Reduce(AxisLayer):
-    """Reduces over `axes`, or over all of them if that is None.
+    """This layer reduces over `axes`, or over all of them if that is None.
 
     Over an empty axis, Max gives the type's lowest value and Min its highest. A mean gives NaN, or 0 in integers.
     `of_nothing` puts another value in the place of those.
@@ -44,7 +44,7 @@ class Reduce(AxisLayer):
         return self.operation
 
     def resolve_axes(self, rank: int) -> tuple[int, ...]:
-        """The axes that it reduces in a tensor of this rank, counted from 0."""
+        """Return the axes that it reduces in a tensor of this rank, counted from 0."""
         axes = range(rank) if self.axes is None else checks.items(self.axes)
         return tuple(sorted({shapes.resolve_axis(axis, rank) for axis in axes}))
 
@@ -57,7 +57,10 @@ class Reduce(AxisLayer):
 
 @dataclass(frozen=True)
 class Mean(Reduce):
-    """The mean over `axes`, or over all of them if that is None. A mean of plain integers truncates."""
+    """This layer gives the mean over `axes`, or over all of them if that is None.
+
+    A mean of plain integers truncates.
+    """
 
     operation: ReduceOperation = field(default="Mean", init=False, repr=False)
 
@@ -68,7 +71,7 @@ class Mean(Reduce):
 
 @dataclass(frozen=True)
 class ArgMinMax(AxisLayer):
-    """The index of the first smallest or largest value along `axis`, as int32 or int64."""
+    """This layer gives the index of the first smallest or largest value along `axis`, as int32 or int64."""
 
     function: ArgMinMaxFunction = "Max"
     axis: int = -1
@@ -94,7 +97,10 @@ class ArgMinMax(AxisLayer):
 
 @dataclass(frozen=True)
 class TopK(AxisLayer):
-    """The `k` largest or smallest values along `axis`, best first, and their indices. Equal values keep their order."""
+    """This layer gives the `k` largest or smallest values along `axis`, best first, and their indices.
+
+    Equal values keep their order.
+    """
 
     k: int
     axis: int = -1
@@ -131,12 +137,14 @@ class CumulativeLayer(AxisLayer):
 
 @dataclass(frozen=True)
 class CumSum(CumulativeLayer):
-    """Running sums along `axis`: from its end if `reverse`, and without each element itself if `exclusive`."""
+    """This layer computes running sums along `axis`: from its end if `reverse`, and without each element itself if
+    `exclusive`.
+    """
 
 
 @dataclass(frozen=True)
 class CumProd(CumulativeLayer):
-    """Running products along `axis`, with the parameters of CumSum."""
+    """This layer computes running products along `axis`, with the parameters of CumSum."""
 
 
 @dataclass(frozen=True)
@@ -161,7 +169,10 @@ class SoftmaxLayer(Layer):
 
 @dataclass(frozen=True)
 class Softmax(SoftmaxLayer):
-    """exp(beta * x), scaled to sum to 1 along `axis`. A quantized output spans [0, 1) unless told otherwise."""
+    """This layer computes exp(beta * x), scaled to sum to 1 along `axis`.
+
+    A quantized output spans [0, 1) unless told otherwise.
+    """
 
     def _usual_quantization(self, limits: Any) -> Quantization:
         return Quantization(2.0**-limits.bits, limits.min)
@@ -169,7 +180,7 @@ class Softmax(SoftmaxLayer):
 
 @dataclass(frozen=True)
 class LogSoftmax(SoftmaxLayer):
-    """The logarithm of Softmax. A quantized output spans (-16, 0] unless told otherwise."""
+    """This layer gives the logarithm of Softmax. A quantized output spans (-16, 0] unless told otherwise."""
 
     def _usual_quantization(self, limits: Any) -> Quantization:
         return Quantization(16 * 2.0**-limits.bits, limits.max)

@@ -1,4 +1,4 @@
-"""Layers that give the same elements, in the same order, another shape."""
+"""This module has layers that give the same elements, in the same order, another shape."""
 
 import math
 from collections import Counter
@@ -11,14 +11,16 @@ from armnb.layers import checks
 
 @dataclass(frozen=True)
 class ShapeChange(Layer):
-    """Its output can share its input's memory."""
+    """This is the base of the layers that change only the shape, so that their output can share their
+    input's memory.
+    """
 
     takes_complex = True
 
 
 @dataclass(frozen=True)
 class Reshape(ShapeChange):
-    """The same elements in `shape`, of which one size may be -1: whatever fits.
+    """This layer gives the same elements in `shape`, of which one size may be -1: whatever fits.
 
     With `copy_zeros`, a 0 stands for the input's size on that axis.
     """
@@ -50,7 +52,7 @@ class Reshape(ShapeChange):
         )
 
     def _copies(self, axis: int, size: shapes.Dim) -> bool:
-        """Whether the output keeps the input's `size` on this axis, by a 0 in `shape`."""
+        """Return whether the output keeps the input's `size` on this axis, by a 0 in `shape`."""
         wanted = self.shape[axis]
         # Where the two sizes are equal, it makes no difference, and so needs no guard.
         return self.copy_zeros and (wanted == 0 or (wanted != size and not wanted))
@@ -58,7 +60,9 @@ class Reshape(ShapeChange):
 
 @dataclass(frozen=True)
 class Squeeze(ShapeChange):
-    """Drops `axes`, which have size 1; by default, every axis of size 1, and then a free one too if it is."""
+    """This layer drops `axes`, which have size 1; by default, every axis of size 1, and then a free one too if
+    it is.
+    """
 
     axes: int | tuple[int, ...] = ()
 
@@ -76,7 +80,7 @@ class Squeeze(ShapeChange):
 
 @dataclass(frozen=True)
 class ExpandDims(ShapeChange):
-    """Inserts an axis of size 1, which is `axis` of the result."""
+    """This layer inserts an axis of size 1, which is `axis` of the result."""
 
     axis: int
 
@@ -90,7 +94,7 @@ class ExpandDims(ShapeChange):
 
 @dataclass(frozen=True)
 class Flatten(ShapeChange):
-    """A matrix, whose rows run over the axes before `axis` and whose columns over the others."""
+    """This layer gives a matrix, whose rows run over the axes before `axis` and whose columns over the others."""
 
     axis: int = 1
 
@@ -104,7 +108,7 @@ class Flatten(ShapeChange):
 
 
 def remaining_size(old: shapes.Shape, others: shapes.Shape) -> shapes.Dim:
-    """The size that, with `others`, holds the elements of `old`; None if free dimensions leave that open."""
+    """Return the size that, with `others`, holds the elements of `old`; None if free dimensions leave that open."""
     have, want = math.prod(shapes.known_sizes(old)), math.prod(shapes.known_sizes(others))
     free, taken = (Counter(dim for dim in shape if not shapes.is_known(dim)) for shape in (old, others))
     if None in taken or taken - free or not want:

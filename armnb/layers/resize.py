@@ -1,4 +1,4 @@
-"""Resizing an image."""
+"""This module has the layer that resizes an image."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ ResizeMethod = Literal["Bilinear", "NearestNeighbor"]
 
 @dataclass(frozen=True)
 class Resize(Layer):
-    """Resizes an NHWC input to `size`, (height, width)."""
+    """This layer resizes an NHWC input to `size`, (height, width)."""
 
     size: Pair
     method: ResizeMethod = "Bilinear"
@@ -44,7 +44,9 @@ class Resize(Layer):
         return 9 * outputs[0].size if self.method == "Bilinear" else 0  # three interpolations
 
     def samples(self, axis: int, size: int) -> tuple[Array, Array, Array]:
-        """For each output row (`axis` 0) or column (1): the two input indices it reads, and the second's share."""
+        """Return, for each output row (`axis` 0) or column (1), the two input indices it reads, and the
+        second's share.
+        """
         count = checks.items(self.size)[axis]
         corners = self.align_corners and count > 1
         half = np.float32(0.5 if self.half_pixel_centers else 0)

@@ -1,4 +1,4 @@
-"""Layers that read an image between its pixels, at places that are data."""
+"""This module has layers that read an image between its pixels, at places that are data."""
 
 import math
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ RoiPooling = Literal["Average", "Max"]
 
 @dataclass(frozen=True)
 class RoiAlign(Layer):
-    """Cuts regions out of NHWC images, and pools each to `size` (height, width).
+    """This layer cuts regions out of NHWC images, and pools each to `size` (height, width).
 
     Operands: the images, regions [count, 4] as (left, top, right, bottom), and the number of each region's image.
     `scale` turns the regions' units into pixels, and `half_pixel` puts a pixel's centre at 0.5. Each output cell pools
@@ -58,7 +58,7 @@ class RoiAlign(Layer):
 
 @dataclass(frozen=True)
 class DeformableConvolution2d(Layer):
-    """A float convolution in which each tap is moved by an offset of its own, and read bilinearly.
+    """This layer is a float convolution in which each tap is moved by an offset of its own, and read bilinearly.
 
     Operands: an NHWC input, weights [outputs, height, width, inputs / groups], offsets and optionally a mask. The
     last two have the output's batch, height and width. For each of the `offset_groups` of input channels and each tap,

@@ -1,4 +1,4 @@
-"""Layers that pick elements by their values, so that only a run tells how many there are."""
+"""This module has layers that pick elements by their values, so that only a run tells how many there are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,9 @@ INT64 = np.dtype("int64")
 
 @dataclass(frozen=True)
 class NonZero(Layer):
-    """The coordinates of the elements that are not zero, as int64 [count, rank], like `numpy.argwhere`."""
+    """This layer gives the coordinates of the elements that are not zero, as int64 [count, rank], like
+    `numpy.argwhere`.
+    """
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         if not x.rank:
@@ -27,7 +29,8 @@ class NonZero(Layer):
 
 @dataclass(frozen=True)
 class Unique(Layer):
-    """The distinct slices along `axis`: ascending if `sorted`, and else in the order in which they first occur.
+    """This layer gives the distinct slices along `axis`: ascending if `sorted`, and else in the order in which they
+    first occur.
 
     Three vectors of int64 follow that output: where each distinct slice first occurs, which distinct slice each
     slice of the input is, and how often each occurs.
@@ -50,7 +53,7 @@ class Unique(Layer):
 
 @dataclass(frozen=True)
 class NonMaxSuppression(Layer):
-    """Keeps the best of the boxes that overlap, for each image and each class by itself.
+    """This layer keeps the best of the boxes that overlap, for each image and each class by itself.
 
     Operands: boxes [images, count, 4] and scores [images, classes, count]. A box is two opposite corners, or with
     `center_boxes` its centre and its sides. It gives int64 rows of (image, class, box), best first within each

@@ -1,4 +1,4 @@
-"""Layers that reorder axes, or parts of axes."""
+"""This module has layers that reorder axes, or parts of axes."""
 
 import math
 from dataclasses import dataclass
@@ -17,13 +17,13 @@ class ShuffleLayer(Layer):
     takes_complex = True
 
     def pattern(self, shape: tuple[int, ...]) -> Pattern:
-        """(parts, order): the output's elements are those of `x.reshape(parts).transpose(order)`."""
+        """Return (parts, order), such that the output's elements are those of `x.reshape(parts).transpose(order)`."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Transpose(ShuffleLayer):
-    """Axis i of the output is axis `permutation[i]` of the input."""
+    """This layer reorders axes. Axis i of the output is axis `permutation[i]` of the input."""
 
     permutation: tuple[int, ...]
 
@@ -31,7 +31,7 @@ class Transpose(ShuffleLayer):
         self._set(permutation=checks.integers("an axis", self.permutation))
 
     def order(self, rank: int) -> tuple[int, ...]:
-        """The permutation, with no negative axis."""
+        """Return the permutation, with no negative axis."""
         return _every_axis(self.permutation, rank)
 
     def pattern(self, shape: tuple[int, ...]) -> Pattern:
@@ -43,7 +43,10 @@ class Transpose(ShuffleLayer):
 
 @dataclass(frozen=True)
 class Permute(ShuffleLayer):
-    """Axis i of the input becomes axis `mappings[i]` of the output: Transpose, told from the other side."""
+    """This layer reorders axes: axis i of the input becomes axis `mappings[i]` of the output.
+
+    Transpose takes the inverse of this list.
+    """
 
     mappings: tuple[int, ...]
 
@@ -69,14 +72,14 @@ def inverse(permutation: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def is_in_order(shape: shapes.Shape, permutation: tuple[int, ...]) -> bool:
-    """Whether transposing leaves the elements where they are, because only axes of size 1 change places."""
+    """Return whether transposing leaves the elements where they are, because only axes of size 1 change places."""
     moved = [axis for axis in permutation if shape[axis] != 1]
     return moved == sorted(moved)
 
 
 @dataclass(frozen=True)
 class ChannelShuffle(ShuffleLayer):
-    """Cuts `axis` into `groups` equal parts, and deals from them in turn."""
+    """This layer cuts `axis` into `groups` equal parts, and deals from them in turn."""
 
     groups: int
     axis: int = -1
@@ -96,7 +99,10 @@ class ChannelShuffle(ShuffleLayer):
 
 @dataclass(frozen=True)
 class BlockLayer(ShuffleLayer):
-    """The channels of a block are ordered (row, column, channel), or (channel, row, column) if `channels_first`."""
+    """This is the base of the layers that move blocks of pixels.
+
+    The channels of a block are ordered (row, column, channel), or (channel, row, column) if `channels_first`.
+    """
 
     block_size: int
     channels_first: bool = False
@@ -112,7 +118,7 @@ class BlockLayer(ShuffleLayer):
 
 @dataclass(frozen=True)
 class DepthToSpace(BlockLayer):
-    """Spreads each NHWC pixel's channels over a square block of pixels.
+    """This layer spreads each NHWC pixel's channels over a square block of pixels.
 
     The channels are ordered (row, column, channel), or (channel, row, column) if `channels_first`.
     """
@@ -129,7 +135,7 @@ class DepthToSpace(BlockLayer):
 
 @dataclass(frozen=True)
 class SpaceToDepth(BlockLayer):
-    """Gathers each square block of NHWC pixels into the channels of one: the inverse of DepthToSpace."""
+    """This layer gathers each square block of NHWC pixels into the channels of one: the inverse of DepthToSpace."""
 
     def pattern(self, shape: tuple[int, ...]) -> Pattern:
         (batch, height, width, channels), size = shape, self.block_size
@@ -155,7 +161,9 @@ def _on_all_axes(pairs: object, rank: int) -> tuple[tuple[int, int], ...]:
 
 @dataclass(frozen=True)
 class SpaceToBatchNd(Layer):
-    """Pads the axes after the batch with zeros, and makes a batch of each position in a block of `block_shape`."""
+    """This layer pads the axes after the batch with zeros, and makes a batch of each position in a block of
+    `block_shape`.
+    """
 
     block_shape: tuple[int, ...]
     padding: int | tuple[Pair, ...] = 0
@@ -165,11 +173,11 @@ class SpaceToBatchNd(Layer):
         self._set(block_shape=blocks, padding=_per_block_axis("padding", self.padding, blocks))
 
     def pad(self, rank: int) -> Pad:
-        """The Pad layer that comes first."""
+        """Return the Pad layer that comes first."""
         return Pad(_on_all_axes(self.padding, rank))
 
     def pattern(self, padded: tuple[int, ...]) -> Pattern:
-        """As a ShuffleLayer's, for the padded input."""
+        """Return (parts, order) as `ShuffleLayer.pattern` does, for the padded input."""
         count = len(self.block_shape)
         split = [n for size, block in zip(padded[1:], self.block_shape, strict=False) for n in (size // block, block)]
         order = *range(2, 2 * count + 1, 2), 0, *range(1, 2 * count + 2, 2)
@@ -184,7 +192,7 @@ class SpaceToBatchNd(Layer):
 
 @dataclass(frozen=True)
 class BatchToSpaceNd(Layer):
-    """The inverse of SpaceToBatchNd: interleaves batches into blocks of `block_shape`, and cuts off `crops`."""
+    """This layer undoes SpaceToBatchNd. It interleaves batches into blocks of `block_shape`, and cuts off `crops`."""
 
     block_shape: tuple[int, ...]
     crops: int | tuple[Pair, ...] = 0
@@ -194,19 +202,19 @@ class BatchToSpaceNd(Layer):
         self._set(block_shape=blocks, crops=_per_block_axis("crops", self.crops, blocks))
 
     def pattern(self, shape: tuple[int, ...]) -> Pattern:
-        """As a ShuffleLayer's, for the output before it is cropped."""
+        """Return (parts, order) as `ShuffleLayer.pattern` does, for the output before it is cropped."""
         count = len(self.block_shape)
         batch, rest = shape[0] // math.prod(self.block_shape), math.prod(shape[1 + count :])
         order = count, *(axis for i in range(count) for axis in (count + 1 + i, i)), 2 * count + 1
         return (*self.block_shape, batch, *shape[1 : 1 + count], rest), order
 
     def uncropped(self, shape: shapes.Shape) -> shapes.Shape:
-        """The result's shape before the crops are taken off."""
+        """Return the result's shape before the crops are taken off."""
         blocks = *self.block_shape, *[1] * len(shape)
         return shapes.scaled(shape[0], over=math.prod(blocks)), *map(shapes.scaled, shape[1:], blocks)
 
     def slices(self, rank: int) -> tuple[slice, ...]:
-        """What the crops leave of each axis."""
+        """Return what the crops leave of each axis."""
         return tuple(slice(before, -after or None) for before, after in _on_all_axes(self.crops, rank))
 
     def infer(self, x: TensorInfo) -> TensorInfo:

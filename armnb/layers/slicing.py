@@ -1,4 +1,4 @@
-"""Layers that cut or reverse axes."""
+"""This module has layers that cut or reverse axes."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ class SlicingLayer(Layer):
     takes_complex = True
 
     def slices(self, rank: int) -> tuple[slice, ...]:
-        """The numpy index that does the layer's work: a slice for each axis."""
+        """Return the numpy index that does the layer's work: a slice for each axis."""
         raise NotImplementedError
 
     def infer(self, x: TensorInfo) -> TensorInfo:
@@ -28,7 +28,9 @@ class SlicingLayer(Layer):
 
 @dataclass(frozen=True)
 class StridedSlice(SlicingLayer):
-    """x[begin:end:stride] on `axes`, by default the leading ones, by Python's rules; None leaves a bound open."""
+    """This layer gives x[begin:end:stride] on `axes`, by default the leading ones, by Python's rules; None leaves a
+    bound open.
+    """
 
     begin: tuple[int | None, ...]
     end: tuple[int | None, ...]
@@ -56,7 +58,10 @@ class StridedSlice(SlicingLayer):
 
 @dataclass(frozen=True)
 class Slice(SlicingLayer):
-    """`size[i]` elements from `begin[i]` on each axis i; a size of -1 takes the rest. The block must lie inside."""
+    """This layer takes `size[i]` elements from `begin[i]` on each axis i; a size of -1 takes the rest.
+
+    The block must lie inside.
+    """
 
     begin: tuple[int, ...]
     size: tuple[int, ...]
@@ -80,7 +85,7 @@ class Slice(SlicingLayer):
 
 @dataclass(frozen=True)
 class ReverseV2(SlicingLayer):
-    """Reverses the order of the elements along `axes`."""
+    """This layer reverses the order of the elements along `axes`."""
 
     axes: int | tuple[int, ...]
 

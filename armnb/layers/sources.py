@@ -1,4 +1,4 @@
-"""Layers whose values follow from their parameters, or from their operand's shape alone."""
+"""This module has layers whose values follow from their parameters, or from their operand's shape alone."""
 
 import math
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from armnb.layers import checks
 
 @dataclass(frozen=True)
 class Fill(Layer):
-    """A tensor of `shape` in which every element is `value`. It has no operands."""
+    """This layer gives a tensor of `shape` in which every element is `value`. It has no operands."""
 
     shape: tuple[int, ...]
     value: float = 0
@@ -29,7 +29,7 @@ class Fill(Layer):
 
 @dataclass(frozen=True)
 class Range(Layer):
-    """start, start + step, and so on, up to but without `limit`. It has no operands."""
+    """This layer gives start, start + step, and so on, up to but without `limit`. It has no operands."""
 
     start: float
     limit: float
@@ -52,7 +52,7 @@ class Range(Layer):
 
     @property
     def is_symbolic(self) -> bool:
-        """Whether a bound depends on the sizes of a call."""
+        """Return whether a bound depends on the sizes of a call."""
         return isinstance(self.start, Size) or isinstance(self.limit, Size)
 
     def infer(self) -> TensorInfo:
@@ -64,7 +64,10 @@ class Range(Layer):
 
 @dataclass(frozen=True)
 class Sizes(Layer):
-    """A small tensor of symbolic sizes. The optimizer puts it in the place of the layers that compute the tensor."""
+    """This layer gives a small tensor of symbolic sizes.
+
+    The optimizer puts it in the place of the layers that compute the tensor.
+    """
 
     values: tuple[int, ...]
     shape: tuple[int, ...]
@@ -87,7 +90,7 @@ class MeasuringLayer(Layer):
 
 @dataclass(frozen=True)
 class Shape(MeasuringLayer):
-    """Its operand's sizes, as a vector of int32 or int64."""
+    """This layer gives its operand's sizes, as a vector of int32 or int64."""
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         return TensorInfo((x.rank,), np.dtype(self.dtype))
@@ -95,7 +98,7 @@ class Shape(MeasuringLayer):
 
 @dataclass(frozen=True)
 class Rank(MeasuringLayer):
-    """The number of its operand's axes, as a scalar."""
+    """This layer gives the number of its operand's axes, as a scalar."""
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         return TensorInfo((), np.dtype(self.dtype))

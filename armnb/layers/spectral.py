@@ -1,4 +1,4 @@
-"""The Fourier transform, and the parts of the complex numbers that it gives."""
+"""This module has the Fourier transform, and the parts of the complex numbers that it gives."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,9 @@ COMPLEX, FLOAT = np.dtype("complex64"), np.dtype("float32")
 
 @dataclass(frozen=True)
 class Fourier(Layer):
-    """The discrete Fourier transform of float32 or complex64 along `axes`, as in `numpy.fft`. It gives complex64.
+    """This layer gives the discrete Fourier transform of float32 or complex64 along `axes`, as in `numpy.fft`.
+
+    It gives complex64.
 
     The signal is first cut, or padded with zeros, to `lengths`. With `onesided` the signal is real, and the last of
     the axes has only the first length // 2 + 1 frequencies; then the `inverse` gives float32.
@@ -55,14 +57,17 @@ class Fourier(Layer):
         return TensorInfo(tuple(shape), FLOAT if self.onesided and self.inverse else COMPLEX)
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
-        """By the usual count, a complex transform of n points takes 5 n log2(n) operations."""
+        """Return the number of operations.
+
+        By the usual count, a complex transform of n points takes 5 n log2(n) operations.
+        """
         points = math.prod(typical(outputs[0].sizes[axis]) for axis in checks.items(self.axes))
         return 5 * outputs[0].size * (points - 1).bit_length()
 
 
 @dataclass(frozen=True)
 class ComplexPart(Layer):
-    """The real part, the imaginary part or the magnitude of each complex64 element, as float32."""
+    """This layer gives the real part, the imaginary part or the magnitude of each complex64 element, as float32."""
 
     takes_complex = True
 

@@ -1,4 +1,4 @@
-"""Layers that multiply their input by weights and add a bias."""
+"""This module has layers that multiply their input by weights and add a bias."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from armnb.layers.reshaping import Reshape
 
 @dataclass(frozen=True)
 class WeightedLayer(Layer):
-    """Operands: input, weights and an optional bias.
+    """This is the base of the layers whose operands are an input, weights and an optional bias.
 
     With a quantized input the bias is int32 or int64, in steps of the input's scale times the weights'.
     """
@@ -22,7 +22,7 @@ class WeightedLayer(Layer):
 
     @property
     def output_axis(self) -> int:
-        """The axis of the weights that runs over output channels."""
+        """Return the axis of the weights that runs over output channels."""
         raise NotImplementedError
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
@@ -57,7 +57,7 @@ class WeightedLayer(Layer):
 
 
 def sum_scales(x: TensorInfo, weights: TensorInfo) -> Array:
-    """The real value of one step of a quantized layer's sums: one scale, or one for each channel."""
+    """Return the real value of one step of a quantized layer's sums: one scale, or one for each channel."""
     assert x.quantization
     assert weights.quantization
     return x.quantization.scales() * weights.quantization.scales()
@@ -65,7 +65,7 @@ def sum_scales(x: TensorInfo, weights: TensorInfo) -> Array:
 
 @dataclass(frozen=True)
 class FullyConnected(WeightedLayer):
-    """x @ weights + bias, with weights [in, out], or [out, in] if `transpose_weights`.
+    """This layer computes x @ weights + bias, with weights [in, out], or [out, in] if `transpose_weights`.
 
     The input's last axes are flattened to rows of `in` values, and the result is [rows, out]. With `keep_dims`,
     its last axis is `in` and the others stay.
@@ -91,7 +91,7 @@ class FullyConnected(WeightedLayer):
         return TensorInfo((Reshape((-1, depth)).infer(x).shape[0], channels), x.dtype)
 
     def takes(self, shape: shapes.Shape, depth: int) -> bool:
-        """Whether the last axes of an input of this shape can make up rows of `depth` values."""
+        """Return whether the last axes of an input of this shape can make up rows of `depth` values."""
         endings = [shape[axis:] for axis in range(len(shape))]
         counts = [shapes.element_count(ending) for ending in endings[-1 if self.keep_dims else 0 :]]
         return depth in counts or any(not shapes.conflict(count, depth) for count in reversed(counts))

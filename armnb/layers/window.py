@@ -1,4 +1,4 @@
-"""The geometry of a window that slides along one, two or three axes, for convolutions and pooling."""
+"""This module has the geometry of a window that slides along one, two or three axes, for convolutions and pooling."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -20,7 +20,7 @@ def image_axes(dimensions: int) -> tuple[str, ...]:
 
 
 def as_padding(padding: Any, dimensions: int = 2) -> Padding:
-    """A word, or (before, after) for each axis, where one number can stand for a pair and one pair for all.
+    """Return a word, or (before, after) for each axis, where one number can stand for a pair and one pair for all.
 
     "same" puts an odd cell of padding last, and "same_lower" first.
     """
@@ -34,14 +34,14 @@ def as_padding(padding: Any, dimensions: int = 2) -> Padding:
 
 
 def halves(total: int, padding: Padding) -> tuple[int, int]:
-    """The padding before and after, for "same" and "same_lower"."""
+    """Return the padding before and after, for "same" and "same_lower"."""
     before = total - total // 2 if padding == "same_lower" else total // 2
     return before, total - before
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """A window's path along one axis of known size."""
+    """A Sweep is a window's path along one axis of known size."""
 
     size: int
     kernel: int
@@ -54,12 +54,12 @@ class Sweep:
 
     @property
     def span(self) -> int:
-        """How far one position reaches, gaps included."""
+        """Return how far one position reaches, gaps included."""
         return (self.kernel - 1) * self.dilation + 1
 
     @property
     def reach(self) -> int:
-        """How far all positions reach, from the start of the padding."""
+        """Return how far all positions reach, from the start of the padding."""
         return (self.count - 1) * self.stride + self.span
 
 
@@ -72,7 +72,7 @@ class Window:
     round_up: bool = False
 
     def sweep(self, axis: int, size: int) -> Sweep:
-        """The path along one of the window's axes: in an image, down (`axis` 0) or across (1)."""
+        """Return the path along one of the window's axes: in an image, down (`axis` 0) or across (1)."""
         dimensions = len(self.kernel)
         if not size:
             raise GraphError(f"the input is empty: its {AXES[axis - dimensions]} is 0")

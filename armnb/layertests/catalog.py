@@ -1,4 +1,4 @@
-"""The cases by name: the built-in ones, and those that a user registers."""
+"""This module has the cases by name: the built-in ones, and those that a user registers."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -20,7 +20,10 @@ from armnb.runtime.samples import sample_inputs
 
 @dataclass(frozen=True, repr=False)
 class Case:
-    """A `network`, its `inputs` and the `expected` outputs, both by name and as stored."""
+    """A Case is one layer test.
+
+    It holds a `network`, its `inputs` and the `expected` outputs, both by name and as stored.
+    """
 
     name: str
     network: Network
@@ -33,12 +36,12 @@ class Case:
 
     @property
     def nodes(self) -> list[Node]:
-        """The layers under test."""
+        """Return the layers under test."""
         return [node for node in self.network.nodes if not isinstance(node.layer, Input | Constant | Output)]
 
     @property
     def layer(self) -> str:
-        """The types of the layers under test, joined by "+"."""
+        """Return the types of the layers under test, joined by "+"."""
         return "+".join(dict.fromkeys(node.layer.type for node in self.nodes))
 
     def __repr__(self) -> str:
@@ -46,7 +49,10 @@ class Case:
 
 
 class Maker(NamedTuple):
-    """Making every case takes seconds, so what a list of them shows is known beforehand."""
+    """A Maker makes one case when it is needed.
+
+    Making every case takes seconds, so what a list of them shows is known beforehand.
+    """
 
     layer: str
     dtype: str
@@ -64,7 +70,7 @@ def _built_in() -> dict[str, Maker]:
 
 
 def names(pattern: str = "*") -> list[str]:
-    """The names of the cases that match a pattern such as "Less*Uint8*", in any letter case.
+    """Return the names of the cases that match a pattern such as "Less*Uint8*", in any letter case.
 
     Braces give choices, as in "Div*{Int8,Uint8}Test". A plain word that is no case's name finds those that contain it.
     """
@@ -77,13 +83,13 @@ def names(pattern: str = "*") -> list[str]:
 
 
 def listing() -> list[tuple[str, str, str]]:
-    """Each case's name, layer and type."""
+    """Return each case's name, layer and type."""
     entries: dict[str, Maker | Case] = {**_built_in(), **_registered}
     return [(name, entry.layer, entry.dtype) for name, entry in entries.items()]
 
 
 def case(name: str) -> Case:
-    """The case of this name. Its arrays are yours to change."""
+    """Return the case of this name. Its arrays are yours to change."""
     if name in _built_in():
         return _built_in()[name].make()
     if found := _registered.get(name):

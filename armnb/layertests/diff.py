@@ -1,4 +1,4 @@
-"""`diff`: where two models part."""
+"""This module has `diff`, which finds the tensors in which two models' results differ."""
 
 import math
 from typing import TYPE_CHECKING
@@ -18,7 +18,9 @@ COLUMNS = ["layer", "type", "tensor", "backend_a", "backend_b", "max_error", "re
 
 
 def diff(a: Model, b: Model, inputs: Inputs | None = None, tolerance: float | None = None) -> "pd.DataFrame":
-    """A frame with a row for each tensor that both models compute, in `a`'s running order. Inputs default to noise.
+    """Return a frame with a row for each tensor that both models compute, in `a`'s running order.
+
+    Inputs default to noise.
 
     `max_error` is in real values, and `relative_error` is its share of the tensor's largest value. `differs` marks
     what is beyond rounding or one quantized step, or else beyond a relative `tolerance`. The first such row is the

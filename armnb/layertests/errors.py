@@ -1,4 +1,4 @@
-"""How far two results lie apart, and how far they may."""
+"""This module measures the distance between two results, and says how large it may be."""
 
 import numpy as np
 
@@ -13,7 +13,11 @@ def _widened(values: Array) -> Array:
 
 
 def distances(actual: Array, expected: Array) -> Array:
-    """|actual - expected|. Equal infinities and two NaNs are at 0; any other pair with one of those is at infinity."""
+    """Return |actual - expected| for each element.
+
+    Two equal infinities, or two NaNs, have the distance 0. Any other pair with an infinity or a NaN has an infinite
+    distance.
+    """
     with np.errstate(invalid="ignore", over="ignore"):
         a, b = _widened(actual), _widened(expected)
         apart = np.nan_to_num(np.abs(a - b), nan=np.inf, posinf=np.inf)
@@ -23,13 +27,15 @@ def distances(actual: Array, expected: Array) -> Array:
 
 
 def largest(values: Array) -> float:
-    """The largest finite size."""
+    """Return the largest absolute value that is finite."""
     sizes = np.abs(_widened(values))
     return float(sizes[np.isfinite(sizes)].max(initial=0))
 
 
 def allowance(tensor: TensorInfo, expected: Array) -> Array:
-    """Rounding error for floats, one step for quantized values, and nothing for integers and bools."""
+    """Return the error that a test allows: rounding error for floats, one step for quantized values, and none for
+    integers and bools.
+    """
     if tensor.dtype.name not in RELATIVE:
         return np.array(1.0 if tensor.quantization else 0.0)
     sizes = np.nan_to_num(np.abs(_widened(expected)), posinf=0)

@@ -1,4 +1,4 @@
-"""Runs cases on one backend at a time, without fallback and without the optimizer."""
+"""This module runs cases on one backend at a time, without fallback and without the optimizer."""
 
 import math
 from collections.abc import Sequence
@@ -26,7 +26,10 @@ BOTH = ("CpuAcc", "CpuRef")
 
 @dataclass(frozen=True)
 class Outcome:
-    """`reason` says why the backend declined, or where it went wrong. `max_error` is in steps if quantized."""
+    """An Outcome is the result of one layer test on one backend.
+
+    `reason` says why the backend declined, or where it went wrong. `max_error` is in steps if quantized.
+    """
 
     status: Literal["passed", "failed", "unsupported"]
     max_error: float = math.nan
@@ -57,7 +60,7 @@ def check(case: Case | str, backend: BackendSpec = "CpuAcc") -> Outcome:
 
 
 def is_wrong(case: Case, output: Tensor, actual: Array) -> Array:
-    """For each element, whether it is further from the expected one than the case allows."""
+    """Return, for each element, whether it is further from the expected one than the case allows."""
     expected = case.expected[output.name]
     return distances(actual, expected) > (allowance(output, expected) if case.tolerance is None else case.tolerance)
 
@@ -74,7 +77,7 @@ def _matching(pattern: str) -> list[Case]:
 
 
 def run(pattern: str = "*", backends: Backends = BOTH) -> "pd.DataFrame":
-    """A frame with a row for each matching case on each backend: `test`, `backend`, `status` and `max_error`.
+    """Return a frame with a row for each matching case on each backend: `test`, `backend`, `status` and `max_error`.
 
     The status is "passed", "failed" or "unsupported"; `reason` explains the last two.
     """
@@ -83,7 +86,10 @@ def run(pattern: str = "*", backends: Backends = BOTH) -> "pd.DataFrame":
 
 
 def by_label(backends: Backends) -> dict[str, Backend]:
-    """The backends by their names. Where several share a name, the later ones are labelled "Name #2" and so on."""
+    """Return the backends by their names.
+
+    Where several share a name, the later ones are labelled "Name #2" and so on.
+    """
     labelled: dict[str, Backend] = {}
     for backend in as_backends(backends):
         label, number = backend.name, 1
@@ -106,7 +112,7 @@ def as_frame(rows: Sequence[Row]) -> "pd.DataFrame":
 
 
 def support(pattern: str = "*", backends: Backends = BOTH) -> "pd.DataFrame":
-    """A frame of `layer`, `dtype`, `backend`, and whether that takes "all", "some" or "none" of their cases.
+    """Return a frame of `layer`, `dtype`, `backend`, and whether that takes "all", "some" or "none" of their cases.
 
     Nothing is run. `reasons` are those that the backend gives for the others.
     """

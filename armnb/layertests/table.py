@@ -1,4 +1,4 @@
-"""The support table as a page of the manual."""
+"""This module has the support table as a page of the manual."""
 
 import re
 

@@ -1,4 +1,7 @@
-"""Portable passes, one to a file. Each keeps the network's inputs, outputs and results, and records what it did."""
+"""This package has portable passes, one to a file.
+
+Each keeps the network's inputs, outputs and results, and records what it did.
+"""
 
 from armnb.optimizer.editor import Change
 from armnb.optimizer.pipeline import PASSES, Optimization, optimize

@@ -1,4 +1,4 @@
-"""Activation functions that exporters spell out in several layers."""
+"""This pass recognizes activation functions that exporters spell out in several layers."""
 
 import math
 
@@ -12,7 +12,7 @@ def _over(x: Pattern, divisor: float) -> Pattern:
 
 
 def _gated(gate: Pattern, divisor: float) -> Pattern:
-    """x * gate / divisor, in any order."""
+    """Return the patterns of x * gate / divisor, in any order."""
     return [_over(("Mul", "x", gate), divisor), ("Mul", _over("x", divisor), gate), ("Mul", "x", _over(gate, divisor))]
 
 
@@ -32,12 +32,12 @@ SWISHES = {
 
 
 def recognize_gelu(graph: Editor) -> None:
-    """Makes one Activation of the layers that compute a GELU, by erf or by tanh."""
+    """Make one Activation of the layers that compute a GELU, by erf or by tanh."""
     _recognize(graph, GELUS)
 
 
 def recognize_swish(graph: Editor) -> None:
-    """Makes one Activation of the layers that compute a Swish or a HardSwish."""
+    """Make one Activation of the layers that compute a Swish or a HardSwish."""
     _recognize(graph, SWISHES)
 
 

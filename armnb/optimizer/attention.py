@@ -1,4 +1,6 @@
-"""Attention, which exporters spell out as two products with a softmax between them, and its rotary positions."""
+"""This pass recognizes attention, which exporters spell out as two products with a softmax between them, and its rotary
+positions.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -20,7 +22,7 @@ ROTATED = ("Add", ("Mul", "x", "cosines"), ("Mul", ("Concat", ("Neg", "second"),
 
 
 def recognize_attention(graph: Editor) -> None:
-    """Makes one Attention of two products with a scale, a mask and a softmax between them."""
+    """Make one Attention of two products with a scale, a mask and a softmax between them."""
     for node in graph.walk(BatchMatMul):
         is_plain = node.layer == BatchMatMul() and node.output.dtype == "float32"
         if is_plain and node.output.rank in (3, 4) and all(shapes.all_known(t.shape) for t in node.inputs):
@@ -29,7 +31,10 @@ def recognize_attention(graph: Editor) -> None:
 
 @dataclass
 class _Search:
-    """Goes back from the second product. `nodes` are those that the Attention stands for, from the last on."""
+    """This class goes back from the second product.
+
+    `nodes` are those that the Attention stands for, from the last on.
+    """
 
     graph: Editor
     last: Node
@@ -83,7 +88,9 @@ class _Search:
         return self.nodes[-1]
 
     def _before_nan_guard(self, weights: Tensor) -> tuple[Tensor, bool]:
-        """torch writes where(isnan(weights), 0, weights), for the queries whose keys are all hidden."""
+        """Look behind a guard against NaN. torch writes where(isnan(weights), 0, weights), for the queries whose keys
+        are all hidden.
+        """
         graph = self.graph
         if graph.layer_of(weights, layers.Select) and graph.is_private(weights):
             is_nan, zero, softmax = graph.producer(weights).inputs
@@ -116,7 +123,7 @@ class _Search:
         return tensor
 
     def _unscaled_operand(self, tensor: Tensor) -> Tensor:
-        """The factor may also stand in front of a Transpose."""
+        """Look behind a constant factor on an operand. The factor may also stand in front of a Transpose."""
         graph, tensor = self.graph, self._unscaled(tensor)
         if (
             (turn := graph.layer_of(tensor, Transpose))
@@ -151,7 +158,10 @@ class _Search:
         return keys if order == sorted(order) else graph.add(Transpose(tuple(order)), [keys], name)
 
     def _without_repeated_heads(self, keys: Tensor, values: Tensor) -> list[Tensor]:
-        """For grouped heads, exporters copy each head of keys and values once for every query head of its group."""
+        """Look behind the layers that repeat heads.
+
+        For grouped heads, exporters copy each head of keys and values once for every query head of its group.
+        """
         originals = [self._unrepeated(keys), self._unrepeated(values)]
         return originals if originals[0].shape[:-1] == originals[1].shape[:-1] else [keys, values]
 
@@ -177,7 +187,7 @@ class _Search:
 
 
 def recognize_rotary(graph: Editor) -> None:
-    """Makes one RotaryEmbedding of the layers that compute x * cos + rotate_half(x) * sin."""
+    """Make one RotaryEmbedding of the layers that compute x * cos + rotate_half(x) * sin."""
     for node in graph.walk(ElementwiseBinary):
         for match in find(graph, ROTATED, node) if node.output.rank == 4 else ():
             x, cosines, sines, first, second = (
@@ -196,7 +206,7 @@ def recognize_rotary(graph: Editor) -> None:
 
 
 def _is_part(graph: Editor, part: Tensor, whole: Tensor, channels: range) -> bool:
-    """Whether a slice takes just these channels of the whole."""
+    """Return whether a slice takes just these channels of the whole."""
     cut = graph.layer_of(part, SlicingLayer)
     if not cut or graph.source(part) is not whole or part.shape[:3] != whole.shape[:3]:
         return False

@@ -1,4 +1,4 @@
-"""Prepares the child network of an If or a Loop to be compiled."""
+"""This module prepares the child network of an If or a Loop to be compiled."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Computes, once, the layers whose results do not depend on the input's values."""
+"""This module computes, once, the layers whose results do not depend on the input's values."""
 
 from armnb.backends import reference
 from armnb.graph import Array, Constant, Layer, Node, Tensor
@@ -9,7 +9,7 @@ from armnb.optimizer.values import Values, can_compute
 
 
 def fold_constants(graph: Editor, keep_quantized: bool = False) -> None:
-    """Computes the layers whose operands are all constant, and the shapes that are known."""
+    """Compute the layers whose operands are all constant, and the shapes that are known."""
     values = Values()
     for node in graph.walk():
         if keep_quantized and isinstance(node.layer, Dequantize) and node.inputs[0].quantization:

@@ -1,4 +1,4 @@
-"""Conversions that undo each other."""
+"""This pass removes conversions that undo each other."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from armnb.optimizer.editor import Editor
 
 
 def remove_inverse_conversions(graph: Editor) -> None:
-    """Removes a conversion and its inverse where the first loses nothing, and conversions that change nothing."""
+    """Remove a conversion and its inverse where the first loses nothing, and conversions that change nothing."""
     for node in graph.walk(Cast | Quantize | Dequantize | Reinterpret):
         (x,), y = node.inputs, node.output
         if x.same_encoding(y):
@@ -20,7 +20,10 @@ def remove_inverse_conversions(graph: Editor) -> None:
 
 
 def _is_lossless(graph: Editor, converted: Tensor, of_stored_values: bool) -> bool:
-    """Quantizing, or narrowing a float, rounds. The way back cannot undo that, so such a pair has to stay."""
+    """Return whether a conversion keeps every value.
+
+    Quantizing and narrowing a float both round, and converting back cannot undo that.
+    """
     if of_stored_values:
         return graph.layer_of(converted, Reinterpret) is not None
     if graph.layer_of(converted, Dequantize):

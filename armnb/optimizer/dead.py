@@ -1,4 +1,4 @@
-"""Removes the layers that no output depends on."""
+"""This module removes the layers that no output depends on."""
 
 from armnb.graph import Input, Node, Output, Tensor
 from armnb.layers.placeholders import Dynamic
@@ -6,7 +6,7 @@ from armnb.optimizer.editor import Editor
 
 
 def remove_dead_layers(graph: Editor) -> None:
-    """Removes the layers that no output depends on."""
+    """Remove the layers that no output depends on."""
     needed: set[Tensor] = set()
     dead: list[Node] = []
     for node in reversed(graph.nodes):

@@ -1,4 +1,4 @@
-"""Finds layers that do the same to the same operands."""
+"""This module finds layers that do the same to the same operands."""
 
 from collections.abc import Hashable
 
@@ -11,7 +11,7 @@ LARGEST_COMPARED = 256
 
 
 def merge_duplicates(graph: Editor) -> None:
-    """Keeps one of several layers that have equal parameters and operands."""
+    """Keep one of several layers that have equal parameters and operands."""
     first: dict[Hashable, Node] = {}
     for node in graph.walk():
         layer = node.layer

@@ -1,4 +1,4 @@
-"""The graph that passes edit in place, and the record of what they did."""
+"""This module has the graph that passes edit in place, and the record of what they did."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ Kind = TypeVar("Kind", bound=Layer)
 
 @dataclass(frozen=True)
 class Change:
-    """One thing that one pass did, to these layers."""
+    """A Change is one thing that one pass did, to these layers."""
 
     pass_name: str
     layers: tuple[str, ...]
@@ -24,7 +24,9 @@ class Change:
 
 
 class Editor:
-    """A pass walks the layers in order, and looks back from each for its pattern.
+    """An Editor holds the graph that a pass changes.
+
+    A pass walks the layers in order, and looks back from each for its pattern.
 
     It may add layers in front of the current one, and replace that. A layer that loses its last reader goes too.
     Tensors keep their identity, so an edit costs the same in a network of any size.
@@ -49,7 +51,10 @@ class Editor:
         return Network.of_nodes(self.name, self._nodes)
 
     def walk(self, kind: Any = Layer) -> Iterator[Node]:
-        """Each layer of this class or union of classes. A user's own classes are left alone, except by `Layer`."""
+        """Yield each layer of this class or union of classes.
+
+        A user's own classes are left alone, except by `Layer`.
+        """
         nodes, self._nodes = self._nodes, {}
         for node in nodes:
             if self._successors and not self._successors.keys().isdisjoint(node.inputs):
@@ -68,19 +73,19 @@ class Editor:
         return self._producers[tensor]
 
     def layer_of(self, tensor: Tensor, kind: type[Kind]) -> Kind | None:
-        """The layer that writes `tensor`, if it is a built-in one of this kind."""
+        """Return the layer that writes `tensor`, if it is a built-in one of this kind."""
         layer = self._producers[tensor].layer
         return layer if isinstance(layer, kind) and layer.is_built_in else None
 
     def source(self, tensor: Tensor) -> Tensor:
-        """The first operand of the layer that writes `tensor`."""
+        """Return the first operand of the layer that writes `tensor`."""
         return self._producers[tensor].inputs[0]
 
     def reads(self, tensor: Tensor) -> int:
         return self._reads[tensor]
 
     def is_private(self, tensor: Tensor) -> bool:
-        """Whether only one operand of one layer reads it, so that no one misses it if that layer absorbs it."""
+        """Return whether only one operand of one layer reads it, so that no one misses it if that layer absorbs it."""
         return self._reads[tensor] == 1
 
     def exists(self, tensor: Tensor) -> bool:
@@ -90,7 +95,7 @@ class Editor:
         return self._names.claim(wish)
 
     def add(self, layer: Layer, inputs: Sequence[Tensor], name: str, like: Sequence[TensorInfo] = ()) -> Tensor:
-        """A new layer with one output. Its name is `name`, or near it."""
+        """Add a new layer with one output. Its name is `name`, or near it."""
         name = self.fresh_name(name)
         (info,) = infer_outputs(layer, inputs, like=like)
         value = layer.value if isinstance(layer, Constant) else None
@@ -116,7 +121,10 @@ class Editor:
         self.remove()
 
     def merge(self, nodes: Sequence[Node], main: Node, layer: Layer, inputs: Sequence[Tensor]) -> None:
-        """One layer, named as `main`, in place of `nodes`. The last is the current one, and alone reads the others."""
+        """Replace `nodes` by one layer, which is named after `main`.
+
+        The last of `nodes` must be the current layer, and nothing outside them may read the others.
+        """
         merged = tuple(name for node in nodes for name in node.members)
         self.replace(nodes[-1], layer, inputs, name=main.name, origin=main.origin, merged=merged)
 

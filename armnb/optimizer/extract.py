@@ -1,4 +1,4 @@
-"""`Network.extract`."""
+"""This module cuts a part out of a network, for `Network.extract`."""
 
 from armnb.errors import GraphError, did_you_mean
 from armnb.graph import Input, Network, Node, Output, Tensor
@@ -43,7 +43,9 @@ def extract(net: Network, first: str, last: str) -> Network:
 
 
 def _named(net: Network, name: str) -> list[Node]:
-    """The layer of that name, or else the one that writes that tensor, with those that an importer added for it."""
+    """Return the layer of that name, or else the one that writes that tensor, with those that an importer added
+    for it.
+    """
     by_name = {tensor.name: node for node in reversed(net.nodes) for tensor in node.outputs}
     by_name |= {node.name: node for node in net.nodes}
     if name not in by_name:

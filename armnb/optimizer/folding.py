@@ -1,4 +1,4 @@
-"""A scale and a shift for each channel, folded into the weights and bias of the layer before."""
+"""These passes fold a scale and a shift for each channel into the weights and bias of the layer before."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ LARGEST_SCALE = 2**24
 
 
 def fold_batch_norm(graph: Editor) -> None:
-    """Folds a BatchNormalization into the float convolution or FullyConnected before it."""
+    """Fold a BatchNormalization into the float convolution or FullyConnected before it."""
     for node in graph.walk(BatchNormalization):
         layer: Any = node.layer
         x, *statistics = node.inputs
@@ -24,7 +24,7 @@ def fold_batch_norm(graph: Editor) -> None:
 
 
 def fold_scale_and_bias(graph: Editor) -> None:
-    """Folds the same where it is written as a Mul, Div, Add or Sub of a constant."""
+    """Fold a Mul, Div, Add or Sub of a constant into the float convolution or FullyConnected before it."""
     for node in graph.walk(ElementwiseBinary):
         x, other = node.inputs
         if x.value is not None and node.layer.variant in ("Add", "Mul"):

@@ -1,4 +1,4 @@
-"""Layer normalization, which older exporters spell out in up to eleven layers."""
+"""This pass recognizes layer normalization, which older exporters spell out in up to eleven layers."""
 
 from typing import Any
 
@@ -35,7 +35,7 @@ FORMS = [  # a pattern, and whether it takes the mean away
 
 
 def recognize_layer_norm(graph: Editor) -> None:
-    """Makes one LayerNormalization of the layers that compute a layer or RMS normalization."""
+    """Make one LayerNormalization of the layers that compute a layer or RMS normalization."""
     for node in graph.walk(ElementwiseBinary):
         candidates = ((match, center) for pattern, center in FORMS for match in find(graph, pattern, node))
         if not any(_replace(graph, match, center) for match, center in candidates):
@@ -57,7 +57,7 @@ def _replace(graph: Editor, match: Match, center: bool) -> bool:
 
 
 def _absorb_parameter(graph: Editor, node: Node) -> None:
-    """A Mul becomes the gamma of a normalization that has none, and then an Add its beta."""
+    """Make a Mul the gamma of a normalization that has none, and an Add its beta."""
     for y, other in node.inputs, node.inputs[::-1]:
         layer, norm = graph.layer_of(y, LayerNormalization), graph.producer(y)
         if not layer or y.quantization or not graph.is_private(y):
@@ -70,7 +70,7 @@ def _absorb_parameter(graph: Editor, node: Node) -> None:
 
 
 def _fits(parameter: Tensor, x: Tensor, first: int) -> bool:
-    """Whether it is a constant that varies only along the normalized axes."""
+    """Return whether it is a constant that varies only along the normalized axes."""
     shape = x.shape[first:]
     if parameter.value is None or parameter.rank > x.rank or not shapes.is_fixed(shape):
         return False

@@ -1,4 +1,4 @@
-"""How to state a layer for operands whose axes are in another order."""
+"""This module restates a layer for operands whose axes are in another order."""
 
 import operator
 from dataclasses import replace
@@ -22,12 +22,12 @@ ALONG_ONE_AXIS = (
 
 
 def image_operands(node: Node) -> int:
-    """How many of the layer's operands, from the first, share its output's layout."""
+    """Return how many of the layer's operands, from the first, share its output's layout."""
     return len(node.inputs) if isinstance(node.layer, ElementwiseLayer | layers.Concat) else 1
 
 
 def restated(node: Node, order: Permutation) -> Layer | None:
-    """The layer that does the same work where each axis i has become axis `order[i]`; None if there is none."""
+    """Return the layer that does the same work where each axis i has become axis `order[i]`; None if there is none."""
     layer: Any = node.layer
     rank, place = len(order), inverse(order)
     per_channel = any(t.quantization and t.quantization.axis is not None for t in (*node.inputs, *node.outputs))
@@ -55,14 +55,16 @@ def restated(node: Node, order: Permutation) -> Layer | None:
 
 
 def then(first: Permutation, second: Permutation) -> Permutation:
-    """The one Transpose that does both."""
+    """Return the one permutation that does the work of two in a row."""
     return tuple(first[axis] for axis in second)
 
 
 def common_factors(
     old: tuple[int, ...], new: tuple[int, ...]
 ) -> tuple[list[int], list[list[int]], list[list[int]]] | None:
-    """Sizes of which each axis of both shapes is a run, and for each shape, the positions that make up its axes."""
+    """Return sizes of which each axis of both shapes is a run, and for each shape, the positions that make up
+    its axes.
+    """
 
     def cuts(shape: tuple[int, ...]) -> list[int]:
         return list(accumulate(shape, operator.mul, initial=1))

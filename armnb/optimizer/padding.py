@@ -1,4 +1,4 @@
-"""A Pad as the padding of the window that reads it."""
+"""This pass turns a Pad into the padding of the window that reads it."""
 
 import math
 from dataclasses import replace
@@ -14,7 +14,7 @@ Pairs = list[tuple[int, int]]
 
 
 def fold_padding(graph: Editor) -> None:
-    """Makes a Pad the padding of the convolution or pooling that reads it, where that gives the same values."""
+    """Make a Pad the padding of the convolution or pooling that reads it, where that gives the same values."""
     for node in graph.walk(SlidingLayer | PoolingLayer):
         layer: Any = node.layer
         x = node.inputs[0]
@@ -52,7 +52,10 @@ def _own_padding(layer: Any, operands: tuple[Tensor, ...]) -> Pairs | None:
 
 
 def _pools_alike(graph: Editor, layer: Any, pad: Pad, source: Tensor, own: Pairs, total: Pairs) -> bool:
-    """To pooling, its own padding is no value at all. So a Pad's value must not be able to change the result."""
+    """Return whether the Pad can become the pooling's padding.
+
+    Pooling ignores its own padding, so the Pad's value must not be able to change the result.
+    """
     if layer.size is None or layer.rounding == "Ceiling" or max(layer.dilation) > 1:
         return False
     if layer.algorithm != "Max":

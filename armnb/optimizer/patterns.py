@@ -1,4 +1,4 @@
-"""Finds a formula among the layers, looking back from the one that gives its result.
+"""This module finds a formula among the layers, looking back from the one that gives its result.
 
 A pattern is a name, which stands for any tensor and for the same one each time; a number, for a constant of that one
 value; a tuple of a layer and the patterns of its operands; or a list of alternatives.
@@ -26,7 +26,7 @@ class Match:
 
 
 def find(graph: Editor, pattern: Pattern, node: Node) -> Iterator[Match]:
-    """The matches in float layers that nothing else reads from, and whose result has the shape of their "x"."""
+    """Yield the matches in float layers that nothing else reads from, and whose result has the shape of their "x"."""
     for match in _matches(graph, pattern, node.output, Match({}, {})) if dtypes.is_float(node.output.dtype) else ():
         reads = [tensor for member in match.nodes for tensor in member.inputs]
         inner = [member.output for member in match.nodes if member is not node]

@@ -1,4 +1,4 @@
-"""The passes in their order, and `optimize`."""
+"""This module has the passes in their order, and `optimize`."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ PASSES: dict[str, str] = {f.__name__: f.__doc__ or "" for f in (getattr(p, "func
 
 @dataclass(frozen=True, repr=False)
 class Optimization:
-    """A network `before` and `after` the passes, and their `changes`."""
+    """An Optimization holds a network `before` and `after` the passes, and their `changes`."""
 
     before: Network
     after: Network
@@ -68,7 +68,9 @@ class Optimization:
 
     @property
     def changes(self) -> "pd.DataFrame":
-        """A frame with a row for each change: `pass_name`, the `layers` that it concerns, and the `change` in words."""
+        """Return a frame with a row for each change: `pass_name`, the `layers` that it concerns, and the `change` in
+        words.
+        """
         import pandas as pd
 
         return pd.DataFrame(map(vars, self.log), columns=["pass_name", "layers", "change"])

@@ -1,4 +1,6 @@
-"""Dequantize, a float layer, Quantize: how ONNX writes a quantized layer."""
+"""This pass makes one quantized layer of a Dequantize, a float layer and a Quantize, which is how ONNX writes a
+quantized layer.
+"""
 
 import numpy as np
 
@@ -24,7 +26,7 @@ LARGEST_BIAS_ERROR = 1 / 16
 
 
 def fuse_quantized(graph: Editor) -> None:
-    """Runs a float layer between Dequantize and Quantize on the 8-bit values themselves."""
+    """Run a float layer between Dequantize and Quantize on the 8-bit values themselves."""
     for node in graph.walk(Quantize | Transpose | ShapeChange):
         if not isinstance(node.layer, Quantize):
             _delay_dequantize(graph, node)
@@ -37,7 +39,7 @@ def _is_bytes(tensor: Tensor) -> bool:
 
 
 def _stored(graph: Editor, tensor: Tensor) -> Tensor | None:
-    """The quantized tensor of which this one is the float form."""
+    """Return the quantized tensor of which this one is the float form."""
     return source if graph.layer_of(tensor, Dequantize) and (source := graph.source(tensor)).quantization else None
 
 

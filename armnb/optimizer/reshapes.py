@@ -1,4 +1,4 @@
-"""Chains of reshapes."""
+"""This pass merges chains of reshapes."""
 
 from armnb.graph import Tensor, shapes
 from armnb.layers import BroadcastTo, Concat, Reshape
@@ -7,7 +7,7 @@ from armnb.optimizer.editor import Editor
 
 
 def merge_reshapes(graph: Editor) -> None:
-    """Makes one Reshape of consecutive ones, and removes those that leave the shape as it is, and their like."""
+    """Merge consecutive changes of shape into one Reshape, and remove those that leave the shape as it is."""
     for node in graph.walk(BroadcastTo | Concat):
         (x, *others), y = node.inputs, node.output
         if not others and shapes.all_known(x.shape) and x.shape == y.shape and x.same_encoding(y):

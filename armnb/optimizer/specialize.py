@@ -1,4 +1,4 @@
-"""Gives the free dimensions their sizes, and with those, the deferred layers their parameters."""
+"""This module gives the free dimensions their sizes, and with those, the deferred layers their parameters."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -29,12 +29,15 @@ def specialize(net: Network, input_shapes: Mapping[str, tuple[int, ...]]) -> Net
 
 
 def is_deferred(node: Node) -> bool:
-    """Whether the layer waits for parameters."""
+    """Return whether the layer waits for parameters."""
     return isinstance(node.layer, Deferred)
 
 
 def _require_as_declared(deferred: Node, settled: Node) -> None:
-    """An importer has computed with the declared sizes. A size of 0 can overturn them: to a Reshape it means "copy"."""
+    """Raise an error if a tensor's sizes differ from those that the importer assumed.
+
+    An importer has computed with the declared sizes. A size of 0 can overturn them: to a Reshape it means "copy".
+    """
     for declared, actual in zip(deferred.outputs, settled.outputs, strict=True):
         pairs = zip(declared.shape, actual.shape, strict=False)
         if any(isinstance(found, int) and shapes.conflict(expected, found) for expected, found in pairs):
@@ -42,7 +45,7 @@ def _require_as_declared(deferred: Node, settled: Node) -> None:
 
 
 class Sizer:
-    """Builds a network again, layer by layer, for other input shapes. Each shape rule is applied anew."""
+    """This class builds a network again, layer by layer, for other input shapes. Each shape rule is applied anew."""
 
     def __init__(self, name: str, input_shapes: Mapping[str, shapes.Shape]) -> None:
         self.result, self.input_shapes = Network(name), input_shapes

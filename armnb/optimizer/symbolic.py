@@ -1,4 +1,4 @@
-"""Gives a network's free dimensions symbols, and derives every other size from those.
+"""This module gives a network's free dimensions symbols, and derives every other size from those.
 
 Where two sizes must be equal, as for a Concat, one symbol is solved for: `total = past + sequence`. A layer whose
 outputs cannot be sized in advance is wrapped in `Dynamic`, and its outputs get new symbols.
@@ -31,7 +31,9 @@ LONGEST_FORMULA = 2000  # characters of a size's key; a longer one gets a new sy
 
 @dataclass(frozen=True)
 class Symbolic:
-    """A `network` in which every size is known, as a number or symbolically, provided that the `guards` hold."""
+    """This class holds a `network` in which every size is known, as a number or symbolically, provided that the
+    `guards` hold.
+    """
 
     network: Network
     guards: tuple[Guard, ...] = ()
@@ -39,7 +41,7 @@ class Symbolic:
 
 
 def has_open_sizes(net: Network) -> bool:
-    """Whether anything in the network is left to be sized, or to be decided by a run."""
+    """Return whether anything in the network is left to be sized, or to be decided by a run."""
     return any(
         isinstance(node.layer, Deferred | ControlLayer) or not all(shapes.is_fixed(t.shape) for t in node.outputs)
         for node in net.nodes
@@ -84,7 +86,7 @@ def without_symbols(net: Network, sized: Substitution) -> Network:
 
 
 class _Symbols:
-    """The symbols of one network, in the order in which a run learns their values."""
+    """This class holds the symbols of one network, in the order in which a run learns their values."""
 
     def __init__(self) -> None:
         self._by_name: dict[str, Symbol] = {}

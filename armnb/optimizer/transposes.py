@@ -1,4 +1,4 @@
-"""Removes the Transposes that an NCHW model has around each convolution.
+"""This module removes the Transposes that an NCHW model has around each convolution.
 
 Each is pushed down, past the layers that work in any layout, until it meets its inverse or an edge of the model.
 """
@@ -16,7 +16,7 @@ from armnb.optimizer.layouts import Permutation, common_factors, image_operands,
 
 
 def remove_transposes(graph: Editor) -> None:
-    """Moves Transposes down until they cancel, so that an NCHW model pays only at its edges."""
+    """Move Transposes down until they cancel, so that an NCHW model pays only at its edges."""
     if not any(isinstance(node.layer, Transpose) for node in graph.nodes):
         return
     mover = _Mover(graph)
@@ -31,14 +31,14 @@ def remove_transposes(graph: Editor) -> None:
 
 
 def _order(graph: Editor, tensor: Tensor) -> Permutation | None:
-    """The permutation, if a plain Transpose writes this tensor."""
+    """Return the permutation, if a plain Transpose writes this tensor."""
     if (layer := graph.layer_of(tensor, Transpose)) and graph.source(tensor).same_encoding(tensor):
         return layer.order(tensor.rank)
     return None
 
 
 def _wishes(graph: Editor) -> dict[Tensor, Permutation]:
-    """For each tensor, the Transpose that waits for it further down, behind layers that work in any layout."""
+    """Return, for each tensor, the Transpose that waits for it further down, behind layers that work in any layout."""
     wishes: dict[Tensor, Permutation] = {}
     for node in reversed(graph.nodes):
         if order := _order(graph, node.output):
@@ -102,7 +102,7 @@ class _Mover:
         self._then_transpose(replace(node, layer=layer, inputs=inputs), order)
 
     def _is_free(self, tensor: Tensor, order: Permutation, reader: Node) -> bool:
-        """Whether the operand can be had in the other layout without a Transpose more than before."""
+        """Return whether the operand can be had in the other layout without a Transpose more than before."""
         graph = self.graph
         if _order(graph, tensor) == order:
             return graph.reads(tensor) == reader.inputs.count(tensor) or self.wishes.get(tensor) == inverse(order)
@@ -191,7 +191,9 @@ class _Mover:
             graph.replace(node, BatchMatMul(layer.transpose_x != swaps[0], layer.transpose_y != swaps[1]), operands)
 
     def _into_weights(self, node: Node, layer: FullyConnected) -> None:
-        """A feature map that is flattened in NCHW order: the weights can be put in NHWC order instead."""
+        """Remove the Transpose before a feature map is flattened in NCHW order, by putting the dense layer's weights in
+        NHWC order.
+        """
         graph, (rows, weights, *bias) = self.graph, node.inputs
         if not (graph.layer_of(rows, ShapeChange) and rows.rank == 2 and graph.is_private(rows)):
             return

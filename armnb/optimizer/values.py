@@ -1,4 +1,6 @@
-"""The evaluator: what is known of a network's values before it runs. Importers, sizing and the passes all use it.
+"""This module has the evaluator: what is known of a network's values before it runs.
+
+Importers, sizing and the passes all use it.
 
 Exporters compute the shape of a Reshape from the shapes of other tensors. The evaluator follows such small tensors
 entry by entry. An entry is a number, a symbolic size, the name of a free dimension, or None if it is unknown.
@@ -36,7 +38,10 @@ def _equal(a: Any, b: Any) -> Any:
 
 
 def _of_naturals(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Rounding towards zero is rounding down, if neither operand is negative."""
+    """Wrap an operation that is only right for sizes that are not negative.
+
+    Rounding towards zero is rounding down, if neither operand is negative.
+    """
     return lambda a, b: function(a, b) if a >= 0 and b >= 1 else None
 
 
@@ -68,7 +73,7 @@ REDUCING_SIZES = {"Sum": operator.add, "Prod": operator.mul, "Max": maximum, "Mi
 
 
 def can_compute(node: Node) -> bool:
-    """Whether CpuRef can compute the layer in advance, given its operands' values."""
+    """Return whether CpuRef can compute the layer in advance, given its operands' values."""
     layer = node.layer
     if isinstance(layer, Input | Constant | Output | layers.Deferred) or layer.runs_every_time:
         return False
@@ -77,14 +82,14 @@ def can_compute(node: Node) -> bool:
 
 
 class Values:
-    """The entries of the small tensors that follow from constants and shapes."""
+    """This class holds the entries of the small tensors that follow from constants and shapes."""
 
     def __init__(self) -> None:
         self._static: set[Tensor] = set()
         self._entries: dict[Tensor, Array] = {}
 
     def is_static(self, tensor: Tensor) -> bool:
-        """Whether the tensor follows from constants and shapes, with no other use of an input's values."""
+        """Return whether the tensor follows from constants and shapes, with no other use of an input's values."""
         return tensor.value is not None or tensor in self._static
 
     def entries(self, tensor: Tensor) -> Array:
@@ -168,7 +173,10 @@ def _moved(node: Node, operands: list[Array], *others: Array) -> list[Array]:
 
 
 def _elementwise(node: Node, operands: list[Array]) -> Array:
-    """CpuRef computes the entries whose operands are all numbers, with a 1 in the place of the others."""
+    """Evaluate an elementwise layer.
+
+    CpuRef computes the entries whose operands are all numbers, with a 1 in the place of the others.
+    """
     is_number = [_is_number(entries) for entries in operands]
     filled = [np.where(n, e, 1).astype(t.dtype) for n, e, t in zip(is_number, operands, node.inputs, strict=True)]
     results = reference.evaluate(node, filled)[0].astype(object)
@@ -194,7 +202,10 @@ def _symbolic_entry(node: Node, entries: list[Any]) -> Any:
 
 
 def _if_it_fits(entry: Any, tensor: Tensor) -> Any:
-    """A symbolic size does not wrap around as the tensor's integers would, so a guard keeps it in their range."""
+    """Make sure that a value fits the tensor's integer type.
+
+    A symbolic size does not wrap around as the tensor's integers would, so a guard keeps it in their range.
+    """
     if not shapes.is_known(entry) or tensor.dtype == bool:
         return entry
     limits = np.iinfo(tensor.dtype)

@@ -1,4 +1,4 @@
-"""The range of values that each float tensor takes on sample inputs."""
+"""This module finds the range of values that each float tensor takes on sample inputs."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -23,7 +23,10 @@ OUTLIER = 32  # times the typical size, which is then left with at most 8 of the
 
 
 def read_samples(net: Network, samples: Samples) -> list[list[Array]]:
-    """Each sample as the arrays of one run. One array stands for its rows, each of which gets a batch dimension."""
+    """Return each sample as the arrays of one run.
+
+    One array stands for its rows, each of which gets a batch dimension.
+    """
     if isinstance(samples, np.ndarray) and len(net.inputs) == 1 and samples.ndim == net.inputs[0].rank > 0:
         batch = net.inputs[0].shape[0]
         size = batch if isinstance(batch, int) and batch else 1
@@ -40,7 +43,7 @@ def read_samples(net: Network, samples: Samples) -> list[list[Array]]:
 
 
 class Calibration:
-    """What the samples showed of each float tensor, by its name."""
+    """A Calibration holds what the samples showed of each float tensor, by its name."""
 
     def __init__(self) -> None:
         self.ranges: dict[str, Range] = {}
@@ -50,7 +53,10 @@ class Calibration:
         self._middling: dict[str, list[float]] = defaultdict(list)
 
     def add(self, sample: int, name: str, values: Array, percentile: float, is_input: bool) -> None:
-        """An inner tensor may well have a few huge values in every sample, so there only whole samples are compared."""
+        """Take one sample's values of a tensor into account.
+
+        An inner tensor may well have a few huge values in every sample, so there only whole samples are compared.
+        """
         own = np.percentile(values, [100 - percentile, percentile]) if percentile < 100 else values
         low, high = float(own.min(initial=0)), float(own.max(initial=0))
         known = self.ranges.get(name, (0, 0))
@@ -64,7 +70,9 @@ class Calibration:
             self._typical[name].append(typical)
 
     def outlier(self, names: Collection[str]) -> str | None:
-        """A warning about the first of these tensors whose range is set by values far beyond its typical ones."""
+        """Return a warning about the first of these tensors whose range is set by values far beyond its
+        typical ones.
+        """
         for name, typicals in self._typical.items():
             sample, largest = max(self._largest[name].items(), key=lambda pair: pair[1])
             if name in names and largest > OUTLIER * (typical := median_low(typicals)):
@@ -76,7 +84,9 @@ class Calibration:
         return None
 
     def coarseness(self, names: Collection[str]) -> str | None:
-        """A warning if, in every sample alike, most values of one of these tensors lie within a few steps of 0."""
+        """Return a warning if, in every sample alike, most values of one of these tensors lie within a few steps
+        of 0.
+        """
         for name, sizes in self._middling.items():
             low, high = self.ranges[name]
             if name in names and (size := max(sizes)) < FEW_STEPS * (high - low) / 255:

@@ -1,4 +1,4 @@
-"""The quantization error, layer by layer."""
+"""This module plots the quantization error, layer by layer."""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,4 @@
-"""`quantize`."""
+"""This module has `quantize`, which makes the quantized form of a float network."""
 
 import warnings
 from collections.abc import Iterable
@@ -25,7 +25,9 @@ def quantize(
     percentile: float = 100,
     mode: str = "static",
 ) -> Network:
-    """A quantized Network with the same float inputs and outputs. Batch normalization and its kin are folded first.
+    """Return a quantized Network with the same float inputs and outputs.
+
+    Batch normalization and its kin are folded first.
 
     - "static" runs everything that it can in int8, and learns each tensor's range from `samples`, a list of real
       inputs. It suits convolutional networks. A `percentile` such as 99.99 clips each tensor's rarest values, to give

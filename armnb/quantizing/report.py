@@ -1,4 +1,4 @@
-"""What quantization did to each layer's values, and to the time."""
+"""This module measures what quantization did to each layer's values, and to the time."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -55,7 +55,7 @@ def quantization_report(
 
 
 class _Errors:
-    """Sums of squares over the samples: of the float values, of the error, and of a workload's own error."""
+    """This class adds up squares over the samples: of the float values, of the error, and of a workload's own error."""
 
     def __init__(self, exact: Model, quantized: Model) -> None:
         self._exact, self._quantized = exact, quantized
@@ -131,7 +131,7 @@ def _nodes_between(operands: Collection[str], result: str, writers: Mapping[str,
 
 
 def _as_computed(inner: Inner) -> Array:
-    """In the layout in which the layers read it, and not in the file's."""
+    """Return a tensor's values in the layout in which the layers read them, which may differ from the file's."""
     layout = inner.nodes[-1].layout
     return inner.value.transpose(np.argsort(layout.permutation)) if layout else inner.value
 
@@ -162,7 +162,10 @@ def _relative(sums: Array) -> Array:
 
 
 class QuantizationReport:
-    """Made by `armnb.quantization_report`. An error is a root mean square, relative to that of the float values."""
+    """This report gives the errors and times that `armnb.quantization_report` measured.
+
+    An error is a root mean square, relative to that of the float values.
+    """
 
     def __init__(self, errors: _Errors, comparison: Comparison, metric: dict[str, float]) -> None:
         self.metric = metric
@@ -185,14 +188,14 @@ class QuantizationReport:
         """The time that one inference spends in converting to and from int8."""
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """The error through the network, and each layer's own."""
+        """Plot the error after each layer, and each layer's own error."""
         from armnb.quantizing.plot import error_plot
 
         return error_plot(self.layers.dropna(subset="error"), self.headline, ax)
 
     @property
     def headline(self) -> str:
-        """The outputs' error and the ratio of the times, in one line."""
+        """Return the outputs' error and the ratio of the times, in one line."""
         error, name = max(self.output_errors.values()), shorten(self.comparison.b.name)
         time = f", in {self.comparison.ratio:.2f} of the float time"
         if self.comparison.is_busy:

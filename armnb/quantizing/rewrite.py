@@ -1,4 +1,4 @@
-"""Builds the int8 form of a float network.
+"""This module builds the int8 form of a float network.
 
 Activations get one scale and a zero point. Weights get a scale for each output channel, and no zero point.
 """
@@ -32,13 +32,16 @@ SMALLEST_SCALE = 1e-12
 
 
 def spanning(low: float, high: float) -> Quantization:
-    """The int8 quantization whose 256 values cover [low, high]."""
+    """Return the int8 quantization whose 256 values cover [low, high]."""
     scale = max((high - low) / 255, SMALLEST_SCALE) if high > low else 1 / 255
     return Quantization(scale, round(-128 - low / scale))
 
 
 class Rewrite:
-    """Each old tensor gets a float form or an int8 form, and the other one too if a layer asks for it."""
+    """A Rewrite builds the int8 form of a network.
+
+    Each old tensor gets a float form or an int8 form, and the other one too if a layer asks for it.
+    """
 
     def __init__(self, net: Network, ranges: Mapping[str, Range], kept: Collection[str]) -> None:
         self.network = Network(f"{net.name}_int8")
@@ -104,7 +107,10 @@ class Rewrite:
         self.quantized.add(node.name)
 
     def _output_quantization(self, node: Node) -> Quantization:
-        """In front of a ReLu, no step is spent on the values that it cuts off."""
+        """Return the quantization of a layer's output.
+
+        Before a ReLu, the range leaves out the values that the ReLu cuts off.
+        """
         readers, tensor = self._readers[node.output], node.output
         if isinstance(node.layer, CLAMPING) and len(readers) == 1 and _is_clamp(readers[0]):
             tensor = readers[0].output if readers[0].name not in self._kept else tensor

@@ -1,4 +1,4 @@
-"""The modes that quantize only weights. They need no samples, since each run rounds its own inputs."""
+"""This module has the modes that quantize only weights. They need no samples, since each run rounds its own inputs."""
 
 from collections.abc import Collection
 

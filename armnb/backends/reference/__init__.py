@@ -1,4 +1,4 @@
-"""CpuRef: each layer in a few lines of numpy. It is the definition of what a layer computes."""
+"""CpuRef computes each layer in a few lines of numpy. It is the definition of what a layer computes."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -36,7 +36,7 @@ __all__ = ["CpuRef", "computes", "evaluate", "fold"]
 
 
 class CpuRef(Backend):
-    """The reference backend: every layer and type, plainly and slowly."""
+    """CpuRef is the reference backend. It runs every layer and type in plain numpy, which is slow."""
 
     def declines(self, node: Node) -> str | None:
         if isinstance(node.layer, StandIn):

@@ -1,4 +1,4 @@
-"""Layers that put a tensor together from blocks."""
+"""This module has CpuRef's functions for layers that put a tensor together from blocks."""
 
 import math
 

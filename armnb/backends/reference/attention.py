@@ -1,4 +1,4 @@
-"""Attention, rotary positions and the cache."""
+"""This module has CpuRef's functions for attention, rotary positions and the cache."""
 
 import numpy as np
 

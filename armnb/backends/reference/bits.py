@@ -1,4 +1,4 @@
-"""Layers that work on the bits of their elements."""
+"""This module has CpuRef's functions for layers that work on the bits of their elements."""
 
 import numpy as np
 

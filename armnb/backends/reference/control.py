@@ -1,4 +1,4 @@
-"""If and Loop, and the plain interpreter that runs their child networks."""
+"""This module has CpuRef's functions for If and Loop, and the plain interpreter that runs their child networks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -72,7 +72,7 @@ def iterate(layer: Loop, operands: Sequence[Array], run_body: Callable[[list[Arr
 
 
 class _Stack:
-    """The values that one scanned output of a body has had so far."""
+    """This class holds the values that one scanned output of a body has had so far."""
 
     def __init__(self, tensor: Tensor) -> None:
         self.tensor, self.count, self.data = tensor, 0, bytearray()

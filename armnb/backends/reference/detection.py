@@ -1,4 +1,4 @@
-"""DetectionPostProcess."""
+"""This module has CpuRef's functions for DetectionPostProcess."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ def best_first(scores: Array) -> Array:
 
 
 def suppress(layer: DetectionPostProcess, boxes: Array, scores: Array, most: int) -> list[int]:
-    """Up to `most` boxes, best first, of which none overlaps a better one too much."""
+    """Return up to `most` boxes, best first, of which none overlaps a better one too much."""
     candidates = np.flatnonzero(scores >= layer.score_threshold)
     candidates = candidates[best_first(scores[candidates])]
     areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])

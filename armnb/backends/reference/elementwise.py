@@ -1,4 +1,4 @@
-"""Elementwise layers and conversions."""
+"""This module has CpuRef's functions for elementwise layers and conversions."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Fixed-point arithmetic, rounded at every step as LiteRT's integer kernels round it.
+"""This module has fixed-point arithmetic, rounded at every step as LiteRT's integer kernels round it.
 
 A 16-bit number with `i` integer bits stands for `stored / 2 ** (15 - i)`. All arrays here are int64, so that no
 product overflows.
@@ -18,18 +18,18 @@ NEWTON_ROUNDS = 3
 
 
 def saturated(x: Array) -> Array:
-    """The values held to the range of int16."""
+    """Return the values held to the range of int16."""
     return np.clip(x, -(2**15), ONE)
 
 
 def shifted_right(x: Array, bits: ArrayLike) -> Array:
-    """`x / 2 ** bits`, with a half rounded away from zero."""
+    """Return `x / 2 ** bits`, with a half rounded away from zero."""
     half = (1 << np.asarray(bits, np.int64)) >> 1
     return np.sign(x) * ((np.abs(x) + half) >> bits)
 
 
 def split_multiplier(multiplier: ArrayLike) -> tuple[Array, Array]:
-    """A real factor as a 31-bit mantissa and a power of two."""
+    """Return a real factor as a 31-bit mantissa and a power of two."""
     fraction, exponent = np.frexp(np.asarray(multiplier, np.float64))
     is_negligible = exponent < -31
     mantissa = np.where(is_negligible, 0, np.minimum(np.rint(fraction * 2**31), 2**31 - 1))
@@ -37,7 +37,10 @@ def split_multiplier(multiplier: ArrayLike) -> tuple[Array, Array]:
 
 
 def scaled(x: Array, multiplier: ArrayLike) -> Array:
-    """Integers times a real factor. The product is rounded twice: after the mantissa, and after the power of two."""
+    """Return integers times a real factor.
+
+    The product is rounded twice: after the mantissa, and after the power of two.
+    """
     mantissa, exponent = split_multiplier(multiplier)
     widened = np.clip(x << np.maximum(exponent, 0), -(2**31), 2**31 - 1)
     return shifted_right((widened * mantissa + 2**30) >> 31, np.maximum(-exponent, 0))
@@ -45,7 +48,7 @@ def scaled(x: Array, multiplier: ArrayLike) -> Array:
 
 @cache
 def sigmoid_table() -> Array:
-    """The sigmoid of every number with 3 integer bits, from the lowest up. The results have no integer bits."""
+    """Return the sigmoid of every number with 3 integer bits, from the lowest up. The results have no integer bits."""
     x = np.arange(-(2**15), 2**15)
     of_positive = saturated(_two_over_one_plus(_exp(-np.abs(x), 3)) << 1)
     return np.select([x > 0, x < 0], [of_positive, ONE - of_positive], 2**14)
@@ -53,7 +56,10 @@ def sigmoid_table() -> Array:
 
 @cache
 def tanh_table(integer_bits: int) -> Array:
-    """The tanh of every number with so many integer bits, from the lowest up. The results have no integer bits."""
+    """Return the tanh of every number with so many integer bits, from the lowest up.
+
+    The results have no integer bits.
+    """
     x = np.arange(-(2**15), 2**15)
     exp_of_double = _exp(-np.abs(x), integer_bits + 1)  # one more integer bit doubles the value
     return np.sign(x) * saturated((_two_over_one_plus(exp_of_double) - _constant(1, 2)) << 2)
@@ -68,12 +74,12 @@ def _constant(value: float, integer_bits: int = 0) -> int:
 
 
 def _times(a: Array | int, b: Array | int) -> Array:
-    """The product, whose integer bits are those of both factors added up."""
+    """Return the product, whose integer bits are those of both factors added up."""
     return (np.multiply(a, b) + 2**14) >> 15
 
 
 def _exp(x: Array, integer_bits: int) -> Array:
-    """e ** x for x <= 0. A Taylor series takes the last quarter, and a constant factor each higher bit of x."""
+    """Return e ** x for x <= 0. A Taylor series takes the last quarter, and a constant factor each higher bit of x."""
     fraction_bits = 15 - integer_bits
     quarter = 1 << (fraction_bits - 2)
     last_quarter = (x & (quarter - 1)) - quarter
@@ -91,7 +97,7 @@ def _exp(x: Array, integer_bits: int) -> Array:
 
 
 def _two_over_one_plus(x: Array) -> Array:
-    """2 / (1 + x) for x from 0 to 1, by Newton's method. The result has 2 integer bits."""
+    """Return 2 / (1 + x) for x from 0 to 1, by Newton's method. The result has 2 integer bits."""
     half_denominator = (x + ONE + 1) >> 1
     estimate = _constant(48 / 17, 2) + _times(half_denominator, _constant(-32 / 17, 2))
     for _ in range(NEWTON_ROUNDS):

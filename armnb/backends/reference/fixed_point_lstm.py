@@ -1,4 +1,4 @@
-"""One step of an LSTM in fixed point.
+"""This module has CpuRef's functions for one step of an LSTM in fixed point.
 
 A recurrent layer feeds its own rounding errors back into itself. So only a step that rounds and saturates exactly
 as LiteRT's does stays with LiteRT from call to call.
@@ -28,7 +28,7 @@ NORMALIZED_STEPS = 1024
 
 
 class FixedPointLstm:
-    """The multipliers and integer constants of a layer, and the step that uses them."""
+    """This class holds the multipliers and integer constants of a layer, and the step that uses them."""
 
     def __init__(self, node: Node, stored: Mapping[str, Array]) -> None:
         assert isinstance(node.layer, LstmLayer)
@@ -57,7 +57,7 @@ class FixedPointLstm:
         self.hidden_multiplier = np.float32(2.0**-30 / float(unprojected.scales()))
 
     def step(self, x: Array, hidden: Array, cell: Array) -> list[Array]:
-        """The new hidden state and cell. All values are as they are stored."""
+        """Return the new hidden state and cell. All values are as they are stored."""
         layer, cell = self.layer, cell.astype(np.int64)
         input_sums = self._tensors["x"].steps(x) @ self.steps("input_weights").T
         state_sums = self._tensors["hidden"].steps(hidden) @ self.steps("recurrent_weights").T
@@ -83,11 +83,11 @@ class FixedPointLstm:
         return [hidden.astype(np.int8), cell.astype(np.int16)]
 
     def steps(self, name: str) -> Array:
-        """An operand's stored values less its zero point."""
+        """Return an operand's stored values less its zero point."""
         return self._tensors[name].steps(self._stored[name])
 
     def _gate_sum(self, sums: Array, number: int, seen_cell: Array | None) -> Array:
-        """One gate's sum with 3 integer bits, after its peephole and its normalization."""
+        """Return one gate's sum with 3 integer bits, after its peephole and its normalization."""
         columns = slice(number * self._units, (number + 1) * self._units)
         total = sums[:, columns]
         if self.layer.peephole and seen_cell is not None:
@@ -111,7 +111,7 @@ class FixedPointLstm:
         return np.clip(steps + state.zero_points(), *((-limit, limit) if limit else (-128, 127)))
 
     def _scale(self, name: str) -> Array:
-        """The scale of an input or a state, or a scale for each row of a constant."""
+        """Return the scale of an input or a state, or a scale for each row of a constant."""
         tensor = self._tensors[name]
         assert tensor.quantization is not None
         scales = tensor.quantization.scales()
@@ -123,7 +123,7 @@ class FixedPointLstm:
 
 
 def _normalized(sums: Array, scale: float) -> Array:
-    """Each row with mean 0 and a standard deviation of `NORMALIZED_STEPS`."""
+    """Return each row with mean 0 and a standard deviation of `NORMALIZED_STEPS`."""
     count, total = sums.shape[1], sums.sum(axis=1, keepdims=True)
     mean = np.sign(total) * (np.abs(total) * NORMALIZED_STEPS // count)
     mean_square = (sums * sums).sum(axis=1, keepdims=True) * (NORMALIZED_STEPS**2 // count)

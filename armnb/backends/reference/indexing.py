@@ -1,4 +1,7 @@
-"""Gathers and scatters. Each works out a numpy index, which a gather reads and a scatter writes."""
+"""This module has CpuRef's functions for gathers and scatters.
+
+Each works out a numpy index, which a gather reads and a scatter writes.
+"""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Layers that rearrange or make elements."""
+"""This module has CpuRef's functions for layers that rearrange or make elements."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""Random numbers, from a hash of the seed, the key and each element's position.
+"""This module has CpuRef's functions for random numbers, from a hash of the seed, the key and each element's position.
 
 numpy's generators may change from one version to the next, and a saved network should keep its numbers.
 """

@@ -1,4 +1,4 @@
-"""Normalizations."""
+"""This module has CpuRef's functions for normalizations."""
 
 from typing import Any
 

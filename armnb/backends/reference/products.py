@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""This module has CpuRef's functions for matrix products."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Layers whose weights are quantized in blocks."""
+"""This module has CpuRef's functions for layers whose weights are quantized in blocks."""
 
 from typing import Any
 

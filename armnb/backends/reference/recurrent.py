@@ -1,4 +1,6 @@
-"""Recurrent layers: a function for one step of each, and the loop that they share."""
+"""This module has CpuRef's functions for recurrent layers: a function for one step of each, and the loop that they
+share.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -37,7 +39,10 @@ def lstm_step(layer: LstmLayer, weights: Weights, x: Array, hidden: Array, cell:
     biases = np.split(weights["bias"], layer.gates)
 
     def gate(index: int, seen: Array | None) -> Array:
-        """Gates count from the end, since the first may be missing. The cell gate, -2, has no peephole."""
+        """Return one gate's part of an operand.
+
+        Gates count from the end, since the first may be missing. The cell gate, -2, has no peephole.
+        """
         total = sums[index]
         if layer.peephole and seen is not None:
             total = total + seen * weights["peephole"][index + (index < -2)]

@@ -1,4 +1,4 @@
-"""Layers that work along whole axes."""
+"""This module has CpuRef's functions for layers that work along whole axes."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Resampling, an axis at a time."""
+"""This module has CpuRef's functions for resampling, an axis at a time."""
 
 from itertools import product
 
@@ -53,7 +53,7 @@ def grid_sample(layer: GridSample, x: Array, grid: Array) -> Array:
 
 
 def _grid_taps(layer: GridSample, coordinates: Array, size: int) -> list[tuple[Array, Array]]:
-    """Along one axis: the cells that each place reads, and their weights."""
+    """Return, along one axis, the cells that each place reads, and their weights."""
     low, high = (0.0, size - 1.0) if layer.align_corners else (-0.5, size - 0.5)
 
     def inside(places: Array) -> Array:

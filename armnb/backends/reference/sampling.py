@@ -1,4 +1,4 @@
-"""Layers that read an image between its pixels."""
+"""This module has CpuRef's functions for layers that read an image between its pixels."""
 
 import math
 from itertools import product
@@ -17,7 +17,7 @@ Taps = list[tuple[Array, Array]]
 
 
 def _neighbours(places: Array, size: int) -> Taps:
-    """A pixel outside the image has the weight 0."""
+    """Find the pixels around each place, and their weights. A pixel outside the image has the weight 0."""
     places = np.nan_to_num(places, nan=-1).clip(-1, size)
     before = np.floor(places)
     taps = (before, 1 - (places - before)), (before + 1, places - before)

@@ -1,4 +1,4 @@
-"""Layers that pick elements by their values."""
+"""This module has CpuRef's functions for layers that pick elements by their values."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The Fourier transform, and the parts of complex numbers."""
+"""This module has CpuRef's functions for the Fourier transform, and the parts of complex numbers."""
 
 from typing import Any
 

@@ -1,4 +1,6 @@
-"""The table of reference functions, and the arithmetic that turns stored elements into their operands."""
+"""This module has the table of reference functions, and the arithmetic that turns stored elements into
+their operands.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
@@ -20,7 +22,7 @@ WORKING_BYTES = 16  # for each element that a layer reads or writes
 
 
 def evaluate(node: Node, arrays: Sequence[Array]) -> list[Array]:
-    """A layer's outputs for these inputs, all as they are stored."""
+    """Return a layer's outputs for these inputs, all as they are stored."""
     function = entry_for(node.layer, FUNCTIONS)
     assert function is not None
     if node.layer.is_built_in and all(0 in t.shape and shapes.is_fixed(t.shape) for t in node.outputs):
@@ -31,7 +33,10 @@ def evaluate(node: Node, arrays: Sequence[Array]) -> list[Array]:
 
 
 def fold(node: Node, arrays: Sequence[Array]) -> list[Array]:
-    """`evaluate`, while loading or compiling: held to the limits first, since its results will stay."""
+    """Evaluate a layer while loading or compiling.
+
+    The results will be kept, so they are checked against the limits first.
+    """
     with blaming(node):
         if not isinstance(node.layer, MeasuringLayer):
             require_operations(node.operations)
@@ -41,7 +46,10 @@ def fold(node: Node, arrays: Sequence[Array]) -> list[Array]:
 
 
 def require_room(node: Node) -> None:
-    """Several arrays of 64-bit numbers can exist at once, unless the layer only moves elements."""
+    """Raise a LimitError if computing the layer would need too much memory.
+
+    Several arrays of 64-bit numbers can exist at once, unless the layer only moves elements.
+    """
     tensors = *node.inputs, *node.outputs
     if not all(shapes.is_fixed(tensor.shape) for tensor in tensors):  # only running it tells
         return
@@ -52,18 +60,18 @@ def require_room(node: Node) -> None:
 
 
 def real_values(tensor: TensorInfo, stored: Array) -> Array:
-    """float32 for quantized tensors and narrower floats; all else stays as it is."""
+    """Return a quantized or 16-bit float tensor's values as float32, and any other values as they are."""
     is_narrow = dtypes.is_float(tensor.dtype) and tensor.dtype.itemsize < 4
     return tensor.dequantize(stored) if tensor.quantization or is_narrow else stored
 
 
 def recode(stored: Array, source: TensorInfo, target: TensorInfo) -> Array:
-    """The same real values in another tensor's encoding."""
+    """Return the same real values in another tensor's encoding."""
     return stored if source.same_encoding(target) else target.quantize(real_values(source, stored))
 
 
 def rescale(output: TensorInfo, sums: Array, scale: Array, divisor: Any = 1) -> Array:
-    """Exact sums, in steps of `scale`, as `output` stores them: one float32 multiply, rounded to even."""
+    """Return exact sums, in steps of `scale`, as `output` stores them: one float32 multiply, rounded to even."""
     assert output.quantization
     multiplier = scale / output.quantization.scales() / np.asarray(divisor, np.float32)
     return output.round_steps(np.asarray(sums).astype(np.float32) * multiplier)
@@ -94,7 +102,7 @@ def _adapted(adapt: Function) -> Callable[..., Callable[[Function], Function]]:
 
 @_adapted
 def on_real_values(function: Function, node: Node, *arrays: Array) -> list[Array]:
-    """For functions of real values: operands are dequantized, and results are quantized."""
+    """Wrap a function of real values, so that its operands are dequantized and its results are quantized."""
     results = as_results(node, function(node.layer, *map(real_values, node.inputs, arrays)))
     return [tensor.quantize(result) for tensor, result in zip(node.outputs, results, strict=True)]
 
@@ -111,13 +119,13 @@ def computes(layer_type: type[Layer]) -> Callable[[Function], Function]:
 
 @_adapted
 def moving_elements(function: Function, node: Node, *arrays: Array) -> Array:
-    """For functions that only rearrange their first operand."""
+    """Wrap a function that only rearranges the elements of its first operand."""
     return recode(function(node.layer, *arrays), node.inputs[0], node.output)
 
 
 @_adapted
 def with_weights(function: Function, node: Node, x: Array, weights: Array, bias: Any = 0) -> Array:
-    """For `function(layer, x, weights)`, which is linear in both. The bias is added here."""
+    """Wrap `function(layer, x, weights)`, which is linear in both. The bias is added here."""
     x_info, weights_info = node.inputs[:2]
     if x_info.quantization is None:
         sums = function(node.layer, real_values(x_info, x), real_values(weights_info, weights))

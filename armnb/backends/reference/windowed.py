@@ -1,4 +1,7 @@
-"""Convolutions and pooling. The loops are over a window's taps; numpy does the pixels."""
+"""This module has CpuRef's functions for convolutions and pooling.
+
+The loops are over a window's taps; numpy does the pixels.
+"""
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
@@ -17,21 +20,23 @@ Index = tuple[slice, ...]
 
 
 def _inside(start: int, step: int, count: int, size: int) -> tuple[slice, slice]:
-    """Of `count` cells that lie `step` apart from `start`: which are in an axis of this size, and where."""
+    """Return which of `count` cells, `step` apart from `start`, lie inside an axis of this size, and where they lie."""
     first, last = (min(max(0, -((start - bound) // step)), count) for bound in (0, size))
     begin = max(0, start + first * step)
     return slice(first, last), slice(begin, begin + (last - first) * step, step)
 
 
 def under_tap(tap: tuple[int, ...], sweeps: Sequence[Sweep]) -> tuple[Index, Index]:
-    """The window's positions at which one tap is not in the padding, and the image's cells that it then reads."""
+    """Return the window's positions at which one tap is not in the padding, and the image's cells that it
+    then reads.
+    """
     axes = [_inside(i * s.dilation - s.before, s.stride, s.count, s.size) for i, s in zip(tap, sweeps, strict=True)]
     positions, cells = zip(*axes, strict=True)
     return (slice(None), *positions), (slice(None), *cells)
 
 
 def taps(x: Array, window: Window) -> Iterator[tuple[tuple[int, ...], Array]]:
-    """For each tap of the window: its index, and the input under it at every position of the window.
+    """Yield, for each tap of the window, its index, and the input under it at every position of the window.
 
     The padded image is never made: with a large dilation or stride it would be far larger than any tensor.
     """
@@ -45,7 +50,10 @@ def taps(x: Array, window: Window) -> Iterator[tuple[tuple[int, ...], Array]]:
 
 
 def pooled(x: Array, window: Window, combine: np.ufunc, empty: float = 0) -> Array:
-    """The cells of each window, without its padding, combined. An axis at a time, and those that shrink first."""
+    """Return the cells of each window, without its padding, combined.
+
+    An axis at a time, and those that shrink first.
+    """
     for axis, s in sorted(enumerate(window.sweeps(x.shape), 1), key=lambda pair: pair[1].count / pair[1].size):
         lines = np.moveaxis(x, axis, 0)
         totals = np.full((s.count, *lines.shape[1:]), empty, x.dtype)
@@ -65,13 +73,13 @@ def pooled(x: Array, window: Window, combine: np.ufunc, empty: float = 0) -> Arr
 
 
 def _meeting(sweep: Sweep, step: int, other_step: int, other_count: int) -> slice:
-    """The multiples of `step` that, with one of so many multiples of the other, can lie in the image."""
+    """Return the multiples of `step` that, with one of so many multiples of the other, can lie in the image."""
     first = -(((other_count - 1) * other_step - sweep.before) // step)
     return slice(max(0, first), -(-(sweep.before + sweep.size) // step))
 
 
 def mix_channels(pixels: Array, weights: Array, groups: int) -> Array:
-    """Each pixel's channels times the weights [in / groups, out] of one tap."""
+    """Return each pixel's channels times the weights [in / groups, out] of one tap."""
     depth, channels = weights.shape
     if depth == 1:
         return np.repeat(pixels, channels // groups, axis=-1) * weights[0]
@@ -93,7 +101,7 @@ def depthwise(layer: DepthwiseConvolution2d, x: Array, weights: Array) -> Any:
 
 @with_weights(TransposeConvolution2d)
 def transpose_convolution(layer: TransposeConvolution2d, x: Array, weights: Array) -> Array:
-    """A convolution run backwards: each tap adds to the cells that it would have read."""
+    """Run a convolution backwards: each tap adds to the cells that it would have read."""
     down, across = sweeps = layer.sweeps(x.shape, weights.shape)
     sums = np.zeros((len(x), down.size, across.size, len(weights)), x.dtype)
     for row, column in np.ndindex(weights.shape[1:3]):
@@ -103,7 +111,7 @@ def transpose_convolution(layer: TransposeConvolution2d, x: Array, weights: Arra
 
 
 def cell_counts(sweeps: Sequence[Sweep], count_padding: bool) -> Array:
-    """How many cells each window covers, as [height, width, 1]. What overhangs the padding never counts."""
+    """Return how many cells each window covers, as [height, width, 1]. What overhangs the padding never counts."""
 
     def along(sweep: Sweep) -> Array:
         low, high = (-sweep.before, sweep.size + sweep.after) if count_padding else (0, sweep.size)

@@ -1,4 +1,7 @@
-"""The built-in cases. Each states its result as a formula for one element, in Python's own float64 arithmetic."""
+"""This package has the built-in cases.
+
+Each states its result as a formula for one element, in Python's own float64 arithmetic.
+"""
 
 from armnb.layertests.cases import (  # noqa: F401 (each fills in the catalog)
     assembling,

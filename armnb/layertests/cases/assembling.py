@@ -1,4 +1,4 @@
-"""Layers that put a tensor together from blocks."""
+"""This module has the layer tests of layers that put a tensor together from blocks."""
 
 from itertools import product
 from typing import Any
@@ -23,7 +23,10 @@ moves("UpdateSliceMovedInside", UpdateSlice(), [*BLOCKS, plain([9, -1])], _updat
 
 
 def _folded(x: Any) -> Any:
-    """The padded image has 5 by 4 pixels, and the window of 2 by 2 has 2 by 3 positions on it."""
+    """Compute the expected result of Col2Im.
+
+    The padded image has 5 by 4 pixels, and the window of 2 by 2 has 2 by 3 positions on it.
+    """
     blocks = x.reshape(1, 2, 3, 2, 2, 2)
 
     def element(n: int, i: int, j: int, channel: int) -> Any:

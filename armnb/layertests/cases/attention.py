@@ -1,4 +1,4 @@
-"""Attention, rotary positions and the cache."""
+"""This module has the layer tests of attention, rotary positions and the cache."""
 
 import math
 from collections.abc import Callable
@@ -18,7 +18,10 @@ STARTS = [1, 3]
 
 
 def _attention(name: str, layer: layers.Attention, others: list[Any], adjusted: Callable[..., float]) -> None:
-    """`adjusted(product, batch, query, key)` makes the score of a query's product with a key."""
+    """Return a formula for attention.
+
+    `adjusted(product, batch, query, key)` makes the score of a query's product with a key.
+    """
 
     def element(n: int, head: int, query: int, channel: int) -> float:
         products = [float(QUERIES[n, head, query] @ key) for key in KEYS[n, head // 2]]

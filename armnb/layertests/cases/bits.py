@@ -1,4 +1,4 @@
-"""Layers that work on bits, and the random numbers that are made from bits."""
+"""This module has the layer tests of layers that work on bits, and the random numbers that are made from bits."""
 
 import math
 import operator

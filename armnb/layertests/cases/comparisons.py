@@ -1,4 +1,7 @@
-"""Comparisons, logic and Select. Simple, Broadcast1Element and Broadcast1dVector have Arm NN's shapes and names."""
+"""This module has the layer tests of comparisons, logic and Select.
+
+Simple, Broadcast1Element and Broadcast1dVector have Arm NN's shapes and names.
+"""
 
 import math
 import operator

@@ -1,4 +1,4 @@
-"""Casts and quantization."""
+"""This module has the layer tests of casts and quantization."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Makes a case for each data type from one layer, its operands' real values and a formula."""
+"""This module makes a case for each data type from one layer, its operands' real values and a formula."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -22,7 +22,10 @@ ZERO_POINTS = {"uint8": 125, "int8": -3, "int16": 0}
 
 @dataclass(frozen=True)
 class Data:
-    """An input in the case's type. Its values have to be exact there: in quarters, which integer types scale by 4."""
+    """Data is an input in the case's type.
+
+    Its values have to be exact there: in quarters, which integer types scale by 4.
+    """
 
     values: Any
     scale: float = 1 / 8
@@ -34,7 +37,7 @@ class Data:
 
 @dataclass(frozen=True)
 class Weights:
-    """A constant: 8-bit in a quantized case, with a scale for each channel if there is an `axis`."""
+    """Weights are a constant that is 8-bit in a quantized case, with a scale for each channel if there is an `axis`."""
 
     values: Any
     axis: int | None = None
@@ -42,30 +45,30 @@ class Weights:
 
 @dataclass(frozen=True)
 class Bias:
-    """A constant: in a quantized case, int32 steps of the first two operands' scales."""
+    """A Bias is a constant. In a quantized case it holds int32 steps of the first two operands' scales."""
 
     values: Any
 
 
 def plain(values: Any, dtype: str = "int32", is_constant: bool = False) -> Data:
-    """Indices, conditions and parameters, which are not quantized."""
+    """Return an operand that is never quantized, such as indices, a condition or a parameter."""
     return Data(values, scale=0, dtype=dtype, is_constant=is_constant)
 
 
 def quarters(*shape: int, low: float = -4, high: float = 4, seed: int = 0) -> Array:
-    """Scattered multiples of 1/4 from `low` to `high`, the same on every machine."""
+    """Return scattered multiples of 1/4 from `low` to `high`, the same on every machine."""
     choices = round(4 * (high - low)) + 1
     values = [low + (7 * i + i * i // 5 + 11 * seed) % choices / 4 for i in range(math.prod(shape))]
     return np.reshape(values, shape)
 
 
 def grid(shape: Sequence[int], element: Callable[..., Any]) -> Array:
-    """The array that has `element(*index)` at each index."""
+    """Return the array that has `element(*index)` at each index."""
     return np.reshape([element(*index) for index in np.ndindex(*shape)], shape)
 
 
 def each(function: Callable[..., Any]) -> Callable[..., Array]:
-    """The formula that applies `function` to the operands' matching elements."""
+    """Return the formula that applies `function` to the operands' matching elements."""
 
     def formula(*operands: Array) -> Array:
         spread = np.broadcast_arrays(*operands)
@@ -75,7 +78,7 @@ def each(function: Callable[..., Any]) -> Callable[..., Array]:
 
 
 def at(x: Array, *index: int) -> Any:
-    """x[index], or 0 outside x."""
+    """Return x[index], or 0 outside x."""
     return x[index].item() if all(0 <= i < size for i, size in zip(index, x.shape, strict=True)) else 0
 
 
@@ -88,7 +91,10 @@ def define(
     rescales: bool = True,
     tolerance: float | None = None,
 ) -> None:
-    """An operand that is an array counts as Data. Unless the layer `rescales`, its outputs keep their usual scale."""
+    """Add a layer test for each of `types`.
+
+    An operand that is an array counts as Data. Unless the layer `rescales`, its outputs keep their usual scale.
+    """
     operands = [operand if isinstance(operand, Data | Weights | Bias) else Data(operand) for operand in operands]
     for dtype in types:
         suffix = "" if dtype == "float32" else dtype.title().replace("Bf", "BF")
@@ -105,7 +111,7 @@ def moves(
     formula: Callable[..., Any],
     types: Sequence[str] = ANY,
 ) -> None:
-    """A case of a layer that computes nothing, and so has to be exact."""
+    """Add the tests of a layer that only moves elements, and whose results therefore have to be exact."""
     define(name, layer, operands, formula, types, rescales=False, tolerance=0)
 
 
@@ -152,7 +158,7 @@ def _case(
 
 
 def _encoding(operand: Any, dtype: str, earlier: list[Tensor]) -> tuple[Array, Any, Quantization | None]:
-    """An operand's real values, type and quantization in a case of `dtype`."""
+    """Return an operand's real values, type and quantization in a case of `dtype`."""
     real, own = np.asarray(operand.values), getattr(operand, "dtype", None)
     if dtype in (*INTEGERS, "bool") and not own:
         return (real * 4).astype(np.int64) % 3 == 0 if dtype == "bool" else (real * 4).astype(np.int64), dtype, None
@@ -174,7 +180,7 @@ def _encoding(operand: Any, dtype: str, earlier: list[Tensor]) -> tuple[Array, A
 
 
 def _covering(values: Array, dtype: dtypes.DType) -> Quantization:
-    """A quantization whose range holds these values and zero, with room to spare."""
+    """Return a quantization whose range holds these values and zero, with room to spare."""
     limits, low, high = np.iinfo(dtype), min(0, values.min()), max(0, values.max())
     scale = (high - low or 1) / (0.9 * (limits.max - limits.min))
     return Quantization(scale, limits.min + 5 + round(-low / scale))

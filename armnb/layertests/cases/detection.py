@@ -1,4 +1,4 @@
-"""DetectionPostProcess, on four boxes whose outcome is worked out here."""
+"""This module has the layer tests of DetectionPostProcess, on four boxes whose outcome is worked out here."""
 
 import math
 

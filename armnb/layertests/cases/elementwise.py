@@ -1,4 +1,4 @@
-"""Activations and elementwise arithmetic."""
+"""This module has the layer tests of activations and elementwise arithmetic."""
 
 import math
 from typing import Any

@@ -1,4 +1,7 @@
-"""Gathers and scatters. Python's own indexing also counts a negative index from the end."""
+"""This module has the layer tests of gathers and scatters.
+
+Python's own indexing also counts a negative index from the end.
+"""
 
 import operator
 from typing import Any

@@ -1,4 +1,7 @@
-"""Layers that rearrange or make elements. Each formula says where an output element comes from."""
+"""This module has the layer tests of layers that rearrange or make elements.
+
+Each formula says where an output element comes from.
+"""
 
 from typing import Any
 
@@ -23,7 +26,7 @@ X, IMAGE = quarters(2, 3, 4), quarters(2, 4, 6, 8)
 
 
 def picks(name: str, layer: Any, x: Any, shape: tuple[int, ...], place: Any, types: Any = ANY) -> None:
-    """A case whose output holds x[place(*index)] at each index, or 0 if that is outside x."""
+    """Add a case whose output holds x[place(*index)] at each index, or 0 if that is outside x."""
     moves(name, layer, [x], lambda x: grid(shape, lambda *index: at(x, *place(*index))), types)
 
 

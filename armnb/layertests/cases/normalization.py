@@ -1,4 +1,4 @@
-"""Normalizations."""
+"""This module has the layer tests of normalizations."""
 
 import math
 from statistics import fmean, pvariance

@@ -1,4 +1,4 @@
-"""Layers on floats whose weights stay in 8 bits or fewer."""
+"""This module has the layer tests of layers on floats whose weights stay in 8 bits or fewer."""
 
 from collections.abc import Callable
 

@@ -1,4 +1,4 @@
-"""Recurrent layers, one unit at a time."""
+"""This module has the layer tests of recurrent layers, one unit at a time."""
 
 import math
 from functools import partial
@@ -87,7 +87,7 @@ def _rnn(x: Any, hidden: Any, w: Any, r: Any, b: Any) -> Any:
 
 
 def _once(step: Any) -> Any:
-    """The formula for one step of each sequence of the batch."""
+    """Return the formula for one step of each sequence of the batch."""
 
     def formula(x: Any, hidden: Any, cell: Any, *weights: Any) -> Any:
         return tuple(zip(*(step(x[n], hidden[n], cell[n], *weights) for n in range(BATCH)), strict=True))
@@ -96,7 +96,7 @@ def _once(step: Any) -> Any:
 
 
 def _through(step: Any, count: int, times: Any = range(STEPS), time_major: bool = False, lengths: bool = False) -> Any:
-    """The formula for whole sequences, with `count` states."""
+    """Return the formula for whole sequences, with `count` states."""
 
     def formula(x: Any, *others: Any) -> Any:
         x, weights = x.swapaxes(0, 1) if time_major else x, others[count : len(others) - lengths]
@@ -140,7 +140,10 @@ for kind, types, cell in (
 
 
 def _sequence(name: str, layer: Any, operands: list[Any], formula: Any) -> None:
-    """The formula does not round the state after each step, as the layer does. So narrow types get more room."""
+    """Add the tests of a layer that steps through a sequence.
+
+    The formula does not round the state after each step, as the layer does. So narrow types get more room.
+    """
     define(name, layer, operands, formula, FLOATS[:1], rescales=False)
     define(name, layer, operands, formula, REAL[3:], rescales=False, tolerance=2)
     define(name, layer, operands, formula, FLOATS[1:2], rescales=False, tolerance=2**-9)

@@ -1,4 +1,4 @@
-"""Layers that work along whole axes."""
+"""This module has the layer tests of layers that work along whole axes."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Layers that read an image between its pixels."""
+"""This module has the layer tests of layers that read an image between its pixels."""
 
 import math
 from itertools import product
@@ -15,7 +15,10 @@ def _weighted_pixels(x: Any, image: int, row: float, column: float, channel: int
 
 
 def _regions(is_max: bool) -> Any:
-    """For 2 by 2 samples in each of 2 by 3 cells, at a scale of a half. All samples lie inside the image."""
+    """Return the formula for 2 by 2 samples in each of 2 by 3 cells, at a scale of a half.
+
+    All samples lie inside the image.
+    """
 
     def formula(x: Any, regions: Any, images: Any) -> Any:
         def element(n: int, i: int, j: int, channel: int) -> float:

@@ -1,4 +1,4 @@
-"""Layers that pick elements by their values."""
+"""This module has the layer tests of layers that pick elements by their values."""
 
 import math
 from typing import Any

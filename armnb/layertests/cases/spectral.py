@@ -1,4 +1,4 @@
-"""The Fourier transform, and the parts of complex numbers."""
+"""This module has the layer tests of the Fourier transform, and the parts of complex numbers."""
 
 import cmath
 from typing import Any
@@ -23,7 +23,10 @@ def _transform(length: int, bins: int, sign: int = -1) -> Any:
 
 
 def _real_inverse(x: Any) -> Any:
-    """Five frequencies stand for nine, of which the last four mirror the others."""
+    """Compute the inverse transform of a real signal.
+
+    Five frequencies stand for nine, of which the last four mirror the others.
+    """
     whole = grid((len(x), 9), lambda row, k: x[row, k] if k < 5 else x[row, 9 - k].conjugate())
     return _transform(9, 9, sign=1)(whole).real
 

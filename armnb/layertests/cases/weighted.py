@@ -1,4 +1,7 @@
-"""Convolutions and matrix products. Each formula is the sum for one output element."""
+"""This module has the layer tests of convolutions and matrix products.
+
+Each formula is the sum for one output element.
+"""
 
 from itertools import product
 from typing import Any
@@ -25,7 +28,10 @@ IMAGE = quarters(2, 5, 6, 4, low=-2, high=2)
 
 
 def _case(name: str, layer: Any, x: Any, weights: tuple[int, ...], shape: tuple[int, ...], total: Any) -> None:
-    """`total(x, weights, *index)` is an output element without its bias."""
+    """Add the tests of a layer with weights and a bias.
+
+    `total(x, weights, *index)` is an output element without its bias.
+    """
     values, bias = quarters(*weights, low=-1.5, high=1.5, seed=1), Bias(quarters(shape[-1], seed=2))
 
     def formula(x: Any, w: Any, b: Any) -> Any:
