@@ -15,6 +15,9 @@ def run(path: Path) -> None:
     notebook = nbformat.read(path, 4)
     place = {"metadata": {"path": path.parent}}  # the project's ladder grows there, from notebook to notebook
     NotebookClient(notebook, store_widget_state=False, record_timing=False, resources=place).execute()
+    for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
+        # LiteRT's C++ greets on stderr. Under pytest a kernel does not capture that, so nbval would miss it.
+        cell.outputs = [output for output in cell.outputs if not output.get("text", "").startswith("INFO: ")]
     notebook.metadata.language_info = {"name": "python"}
     for output in (output for cell in notebook.cells for output in cell.get("outputs", ()) if "data" in output):
         # A reader of the course sees each widget's picture. The state and the script would only fill the file.

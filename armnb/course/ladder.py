@@ -93,7 +93,7 @@ def _draw(rows: list[tuple[str, float, str, str]], is_translated: bool) -> Figur
     name_rows(ax, range(len(rows)), labels)
     ax.set(xscale="log", xlim=(left, 10 * np.nanmax(rates)), ylim=(len(rows) - 0.4, -0.6))
     note = "\nNEON is translated for this CPU, so those rungs say nothing about Arm" * is_translated
-    ax.set_xlabel(f"billions of operations a second, on one core{note}")
+    ax.set_xlabel(f"billions of operations a second, on one core (numpy's product may use more){note}")
     ax.xaxis.set_major_formatter("{x:g}")
     return finished(ax, f"Your backend on the digit classifier's convolutions, for {IMAGES} images")
 

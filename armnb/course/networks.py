@@ -35,8 +35,9 @@ def check_residual_block(net: Network, weights: Array) -> str | None:
 @check
 def check_unfolded(net: Network, layer: str, skip: Iterable[str]) -> str | None:
     """Check that turning off one pass gives a layer a workload of its own. `skip` is a name or a list of names."""
-    skipped = items(skip)
-    if layer not in set(compile(net, skip=skipped).workloads.layer):
+    # The exercise is about folding. A layer that is not folded could still be fused with an elementwise chain.
+    skipped = set(items(skip)) - {"fuse_elementwise"}
+    if layer not in set(compile(net, skip=[*skipped, "fuse_elementwise"]).workloads.layer):
         return f"{layer!r} is still part of another workload. Which of the changes above names it?"
     return None if len(skipped) == 1 else "that works, but one pass is enough."
 

@@ -92,11 +92,13 @@ def _convolution_hint(case: Case, actual: dict[str, Array]) -> str:
     w, b = weights.value, bias.value
     outputs, height, width, channels = w.shape
     channels_first = w.reshape(outputs, channels, height, width).transpose(0, 2, 3, 1)
+    wrong_order = "A row has its channels first, but a filter is [height, width, channels]."
     mistakes = {
         "All results are 0, so the sums are still missing.": convolved(0 * w, 0 * b),
         "The results hold only the bias, so the sums are still missing.": convolved(0 * w, b),
         "The bias is missing.": convolved(w, 0 * b),
         "The filters are flipped. A network's convolution does not flip them.": convolved(w[:, ::-1, ::-1], b),
-        "A row has its channels first, but a filter is [height, width, channels].": convolved(channels_first, b),
+        wrong_order: convolved(channels_first, b),
+        f"{wrong_order} That is the first of two mistakes.": convolved(channels_first, 0 * b),
     }
     return hint_for(next(iter(actual.values())), mistakes, "")

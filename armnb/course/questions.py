@@ -147,7 +147,7 @@ QUESTIONS = {
     "tile registers": Question(
         "b",
         {
-            "a": "1 by 8 loads 9 values for 8 multiply-adds. A tile that is nearer to a square shares each load better.",
+            "a": "1 by 8 loads 9 values for 8 multiply-adds. A squarer tile shares each load better.",
             "c": "8 by 4 needs all 32 registers for its sums, and leaves none for the operands.",
         },
     ),
@@ -161,12 +161,12 @@ QUESTIONS = {
         "give four sizes in the file's layout: (batch, channels, height, width).",
     ),
     "product sizes": Question(
-        (256, 72, 24),
+        (256, 72, 40),
         {
-            (256, 9, 24): "a window covers all 8 input channels, at each of its 9 pixels.",
-            (256, 8, 24): "a window covers 3 by 3 pixels, with 8 channels each.",
-            (196, 72, 24): "the image is padded, so the output has as many pixels as the input.",
-            (16, 72, 24): "there is a row for each output pixel, not for each row of the image.",
+            (256, 9, 40): "a window covers all 8 input channels, at each of its 9 pixels.",
+            (256, 8, 40): "a window covers 3 by 3 pixels, with 8 channels each.",
+            (196, 72, 40): "the image is padded, so the output has as many pixels as the input.",
+            (16, 72, 40): "there is a row for each output pixel, not for each row of the image.",
         },
         "give three numbers: the output's pixels, the values in one window, and the output's channels.",
     ),

@@ -15,7 +15,7 @@ MOST_LABELS = 40
 
 def error_plot(layers: pd.DataFrame, title: str, ax: Axes | None) -> Figure:
     ax, places = axes(ax, 4.8), np.arange(len(layers))
-    ax.bar(places, layers.own_error, color=PALETTE[1], label="the layer's own, from exact operands")
+    ax.bar(places, layers.own_error, color=PALETTE[1], label="the layer's own error")
     ax.plot(places, layers.error, ".-" if len(layers) < 100 else "-", color=PALETTE[0], label="all error so far")
     named = largest_apart(layers.own_error.fillna(0).to_numpy(), MOST_LABELS)
     names = [shorten(name, 24) for name in layers.layer.take(named)]

@@ -111,6 +111,14 @@ _case(
     "FullyConnected", layers.FullyConnected(), IMAGE[0], (24, 7), (5, 7), lambda x, w, n, o: sum(x[n].ravel() * w[:, o])
 )
 _case(
+    "FullyConnectedByRows",
+    layers.FullyConnected(transpose_weights=True),
+    quarters(5, 21, low=-2, high=2),
+    (7, 21),
+    (5, 7),
+    lambda x, w, n, o: sum(x[n] * w[o]),
+)
+_case(
     "FullyConnectedTransposed",
     layers.FullyConnected(transpose_weights=True, keep_dims=True),
     IMAGE[0],

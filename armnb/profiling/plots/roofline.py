@@ -26,7 +26,7 @@ def roofline(profile: Profile, ax: Axes | None) -> Figure:
     (flat, sloping), colours = roofs(profile), TypeColours(profile.workloads, profile.is_busy)
     every = profile.workloads
     shown = every[(every.operations > 0) & (every.bytes > 0) & (every.gops > 0)].sort_values("share", ascending=False)
-    intensity, rates = (shown.operations / shown.bytes).to_numpy(float), shown.gops.to_numpy()
+    intensity, rates = (shown.gops / shown.gb_per_s).to_numpy(float), shown.gops.to_numpy()
     highest = max(flat.values(), default=rates.max(initial=1))  # without a machine there are points and no roofs
     corners = [highest / rate for rate in sloping.values()]
     left, right = min([1, *intensity, *corners]) / 3, max([1, *intensity, *corners]) * 3
@@ -42,7 +42,7 @@ def roofline(profile: Profile, ax: Axes | None) -> Figure:
         keys += ax.plot([left, highest / rate], [left * rate, highest], style, color="0.4", linewidth=1, label=label)
     sizes = 12 + 300 * shown.share / (shown.share.max() or 1) * min(1, 8 / np.sqrt(len(shown) or 1))
     ax.scatter(intensity, shown.gops, sizes, colours.of(shown.type), alpha=0.7, edgecolors="w", lw=0.5, zorder=3)
-    _name_points(ax, shown.assign(intensity=intensity).head(NAMED))
+    _name_points(ax, shown.assign(intensity=intensity).head(NAMED), profile.is_busy)
 
     for axis in ax.xaxis, ax.yaxis:
         axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
@@ -54,7 +54,7 @@ def roofline(profile: Profile, ax: Axes | None) -> Figure:
     return finished(ax, f"{profile.title}: roofline {about}")
 
 
-def _name_points(ax: Axes, points: pd.DataFrame) -> None:
+def _name_points(ax: Axes, points: pd.DataFrame, is_busy: bool) -> None:
     """Numbers at the points, and their names in the lower right corner, where a roofline is empty."""
     places = (ax.transScale + ax.transLimits).transform(points[["intensity", "gops"]].to_numpy(float))
     neighbours: dict[int, list[str]] = {}
@@ -63,5 +63,8 @@ def _name_points(ax: Axes, points: pd.DataFrame) -> None:
         neighbours.setdefault(nearest, []).append(str(rank + 1))
     for first, ranks in neighbours.items():
         ax.annotate(",".join(ranks), places[first], (0, -18), "axes fraction", "offset points", ha="center", fontsize=9)
-    lines = [f"{shorten(row.layer)} ({row.share:.0%})  {rank}" for rank, row in enumerate(points.itertuples(), 1)]
+    names = [
+        shorten(row.layer) if is_busy else f"{shorten(row.layer)} ({row.share:.0%})" for row in points.itertuples()
+    ]
+    lines = [f"{name}  {rank}" for rank, name in enumerate(names, 1)]
     ax.text(0.99, 0.02, "\n".join(lines), transform=ax.transAxes, ha="right", va="bottom", size=8, parse_math=False)
