@@ -8,7 +8,7 @@ import math
 import cffi
 import numpy as np
 
-from armnb.backends.native import kernels
+from armnb.backends.native import kernels, pages
 from armnb.runtime import Plan, arena, execution, recycling
 from support import guarded
 
@@ -19,7 +19,7 @@ _libc = _c.dlopen(None)
 
 def exact_empty(shape, dtype=np.uint8):
     size = math.prod(np.atleast_1d(shape).astype(int).tolist()) * np.dtype(dtype).itemsize
-    if _libc.posix_memalign(start := _c.new("void **"), kernels.ALIGNMENT, size):
+    if _libc.posix_memalign(start := _c.new("void **"), pages.ALIGNMENT, size):
         raise MemoryError
     memory = np.frombuffer(_c.buffer(_c.gc(start[0], _libc.free), size), np.uint8)
     memory[:] = 0xFF  # NaN as a float
@@ -34,4 +34,4 @@ def _runner(plan):
 
 
 Plan.runner, recycling.LEAST_BYTES = _runner, 2**62
-kernels.aligned_empty = arena.aligned_empty = execution.new_array = guarded.guarded_empty = exact_empty
+kernels.from_slab = arena.aligned_empty = execution.new_array = guarded.guarded_empty = exact_empty
