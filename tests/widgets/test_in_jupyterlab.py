@@ -74,6 +74,10 @@ def test_build_by_pointing_alone_and_run(lab):
     executed = lab.python("bench.profile.executions.query('inference == 0').type.tolist()")
     assert executed == ["Input", "Constant", "Constant", "Convolution2d", "ElementwiseUnary", "Output"]
 
+    bench.get_by_label("Engine").select_option("onnxruntime")
+    press(bench, "Run")
+    expect(bench).to_contain_text("CPUExecutionProvider")
+
 
 def test_edit_mend_insert_delete_and_undo(lab):
     builder = lab.show("eye = np.eye(512, 10); builder = GraphBuilder(digits); builder")
