@@ -8,7 +8,7 @@ from support import ROOT
 from support.decoder import decoder, decoder_inputs
 
 ORDER = [
-    "errors", "files", "_native", "resources", "graph", "layers", "display", "examples", "backends",
+    "errors", "files", "quotas", "_native", "resources", "graph", "layers", "display", "examples", "backends",
     "optimizer", "formats", "writers", "runtime", "profiling", "engines", "quantizing",
     "layertests", "editing", "widgets", "report", "cells", "course", "lab", "cli",
 ]  # fmt: skip

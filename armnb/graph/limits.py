@@ -54,7 +54,7 @@ class Limits:
         """
         if name != "total_bytes":
             raise AttributeError(f"there is no limit {name!r}; the limits are {', '.join(self.__slots__)}")
-        from armnb.graph.machine import usable_memory
+        from armnb.quotas import usable_memory
 
         self.total_bytes = int(usable_memory() * SHARE_OF_MEMORY)
         return self.total_bytes

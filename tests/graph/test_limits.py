@@ -10,7 +10,7 @@ from onnx import helper
 
 import armnb
 from armnb import layers
-from armnb.graph.machine import usable_memory
+from armnb.quotas import usable_memory
 from support import compute, run_script, single
 from support.onnx_files import OnnxFile
 from support.saved_files import put_together, taken_apart

@@ -14,7 +14,7 @@ from pathlib import Path
 from armnb._native import ffi, lib
 from armnb.backends.native import macos
 from armnb.errors import Error
-from armnb.graph.machine import control_groups
+from armnb.quotas import control_groups
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,8 @@ Generated = TypeVar("Generated")
 signed, unsigned, short = (Struct(code).unpack_from for code in ("<i", "<I", "<H"))
 
 
-class QuickTable(Table):
+class QuickTable(Table):  # type: ignore[misc]  # the library has no type annotations
     """It replaces the methods that the generated classes call for every field. Their names are the library's."""
-
-    __slots__ = "_vtable", "_vtable_size"
 
     def __init__(self, content: bytes, position: int) -> None:
         self.Bytes, self.Pos = content, position
