@@ -14,7 +14,7 @@ lab: .venv/lab.installed
 	$(BIN)/armnb lab --folder notebooks $(LAB_FLAGS)
 
 test: .venv/dev.installed
-	$(BIN)/pytest --nbval tests notebooks
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --nbval tests notebooks
 
 test-course: .venv/dev.installed
 	$(BIN)/pytest tests/course/whole_course.py
