@@ -158,7 +158,7 @@ def _assume_operands_have_elements(node: Node) -> None:
 
 def _idle_if_empty(steps: tuple[Step, ...], node: Node) -> tuple[Step, ...]:
     """Return the steps with no items for the calls in which the layer's outputs are empty."""
-    sizes: list[int] = [dim for tensor in node.outputs for dim in tensor.shape if isinstance(dim, Size)]
+    sizes: list[Any] = [dim for tensor in node.outputs for dim in tensor.shape if isinstance(dim, Size)]
     if all(step.items % size == 0 for step in steps for size in sizes):
         return steps
     has_elements = at_least(sum(tensor.size for tensor in node.outputs), 1)
