@@ -97,7 +97,8 @@ class Profile:
         workloads = self.trace.workloads
         measured = statistics(workloads, self.timed, np.arange(len(workloads)), self.machine)
         described = workloads.drop(columns=["sources", "constant_bytes"])
-        return described.join(measured.drop(columns=["operations", "bytes"]))
+        work = {name: measured[name].fillna(described[name]) for name in ("operations", "bytes")}  # if it never ran
+        return described.assign(**work).join(measured.drop(columns=list(work)))
 
     @cached_property
     def tensors(self) -> pd.DataFrame:

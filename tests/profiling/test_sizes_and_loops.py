@@ -47,7 +47,8 @@ def test_a_workload_is_counted_once_with_the_work_of_each_call(generation):
     prompt, tokens = generation.select(sequence=9), generation.select(seq=1)
     assert (len(prompt.inferences), len(tokens.inferences)) == (1, 6)
     for profile, rows in (prompt, 9), (tokens, 1):
-        assert profile.summary().set_index("layer").operations["query_0"] == 2 * rows * WIDTH * WIDTH
+        for frame in profile.summary(), profile.workloads:
+            assert frame.set_index("layer").operations["query_0"] == 2 * rows * WIDTH * WIDTH
     assert tokens.workloads.set_index("layer").output_shapes["<scores>"] == ((1, 1, 14),)
     assert prompt.workloads.set_index("layer").output_shapes["<scores>"] is None
     assert prompt.workloads.set_index("layer").shape_formula["<scores>"].endswith("[1, sequence, past + sequence]")
