@@ -71,7 +71,7 @@ def __getattr__(name: str) -> Any:
 
 
 def load_ipython_extension(shell: Any) -> None:
-    """What `%load_ext armnb` calls. It adds the cell magic `%%kernel`."""
+    """Add the cell magic `%%kernel`. IPython calls this for `%load_ext armnb`."""
     import_module("armnb.cells.magic").register(shell)
 
 

@@ -43,7 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _printable(text: str, encoding: str | None) -> str:
-    """The text for a terminal or a file that may not take UTF-8. A letter that it lacks is written as an escape."""
+    """Return the text for a terminal or a file that may not take UTF-8.
+
+    A letter that it lacks is written as an escape.
+    """
     encoding = encoding or "utf-8"
     for sign, plain in PLAIN_SIGNS.items():
         if not sign.encode(encoding, "ignore"):

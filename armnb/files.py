@@ -20,7 +20,7 @@ def as_path(path: PathLike) -> Path:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A new file, which takes the place of `path` once it is whole. Until then, any old one stays as it is."""
+    """Yield a new file, which takes the place of `path` once it is whole. Until then, any old one stays as it is."""
     target = Path(os.path.realpath(as_path(path)))
     draft = target.parent / f".armnb-{os.urandom(6).hex()}.tmp"
     if os.path.exists(target) and not os.path.isfile(target):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def shipped(folder: str) -> Path:
-    """The folder "native" or "notebooks": the checkout's, if armnb runs from one."""
+    """Return the folder "native" or "notebooks": the checkout's, if armnb runs from one."""
     checkout = Path(__file__).parents[1]
     installed = Path(str(import_module("armnb._native").__file__)).parent
     return (checkout if (checkout / "native/armnb.h").exists() else installed) / folder

@@ -16,12 +16,12 @@ PEERS = {"onnxruntime": ("onnxruntime", "OnnxRuntimeModel"), "litert": ("ai_edge
 
 
 def installed() -> list[str]:
-    """The engines that can be used here, with "armnb" first."""
+    """Return the engines that can be used here, with "armnb" first."""
     return ["armnb", *(name for name, (module, _) in PEERS.items() if find_spec(module))]
 
 
 def on_engine(engine: str, net: Network, options: Options, has_own_threads: bool, state_of: object) -> PeerModel:
-    """What `armnb.compile` does for an engine other than its own."""
+    """Compile a network for an engine other than armnb's own."""
     require_engine(engine)
     has_backends = [backend.name for backend in options.backends] != ["CpuAcc", "CpuRef"]
     given = {"backends": has_backends, "skip": options.skip, "cores": options.cores, "kernels": options.kernels}

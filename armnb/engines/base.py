@@ -92,7 +92,7 @@ class PeerModel(ABC):
     # ---- Running ----
 
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
-        """The outputs by name, for a mapping by name, a list in order, or one array. They are yours to keep."""
+        """Run the model, and return its outputs by name. Give a mapping by name, a list in order, or one array."""
         arrays = self._read(inputs)
         with self._lock, self._translating(InputError, "cannot run these inputs"):
             call = self._timed(arrays) if self._logs else None
@@ -102,7 +102,7 @@ class PeerModel(ABC):
         return named(zip((tensor.name for tensor in self.source.outputs), outputs, strict=True), self._aliases)
 
     def __call__(self, *inputs: Any) -> Any:
-        """The output array, or a tuple of them, for the inputs in order."""
+        """Return the output array, or a tuple of them, for the inputs in order."""
         holds_all = len(inputs) == 1 and isinstance(inputs[0], Mapping)
         outputs = tuple(self.run(inputs[0] if holds_all else inputs).values())
         return outputs[0] if len(outputs) == 1 else outputs
@@ -114,7 +114,7 @@ class PeerModel(ABC):
                 self._open()
 
     def cancel(self) -> None:
-        """From another thread: make a profile that is being taken raise `armnb.Cancelled` after its current run."""
+        """Make a profile that another thread is taking raise `armnb.Cancelled` after its current run."""
         self._cancellations += 1
 
     def _read(self, inputs: Inputs) -> list[Array]:
@@ -144,7 +144,10 @@ class PeerModel(ABC):
         return record(self, self.rehearsal(inputs), inputs, runs, warmup)
 
     def record(self, warmup: int = 0) -> Recording:
-        """For `with model.record() as recording:`. Each call in the block then runs twice: once more for the times."""
+        """Return a context for `with model.record() as recording:`.
+
+        Each call in the block runs twice: once more for the times.
+        """
         return Recording(self, warmup)
 
     @property
@@ -154,7 +157,10 @@ class PeerModel(ABC):
         return self.profile(runs=1, warmup=0).workloads[columns]
 
     def rehearsal(self, inputs: Inputs) -> Callable[[Log | None], None]:
-        """A function that runs these inputs once, and leaves the state as it is. If given a log, it adds the call."""
+        """Return a function that runs these inputs once, and leaves the state as it is.
+
+        If given a log, it adds the call.
+        """
         arrays, cancellations = self._read(inputs), self._cancellations
 
         def rehearse(log: Log | None) -> None:
@@ -169,7 +175,7 @@ class PeerModel(ABC):
 
     @contextmanager
     def logging(self, log: Log) -> Iterator[None]:
-        """A context in which every call, from any thread, is timed and added to the log."""
+        """Return a context in which every call, from any thread, is timed and added to the log."""
         with self._lock:
             self._logs += (log,)
         try:
@@ -181,7 +187,7 @@ class PeerModel(ABC):
     def trace(
         self, log: Sequence[Call], warmup: int, conditions: Conditions | None, inputs: Inputs | None = None
     ) -> Trace:
-        """The tables of a log's calls."""
+        """Return the tables of a log's calls."""
         with self._lock:
             notes = [*self._complete(log), *(self._written.notes if self._written else ())]
         return trace_of(self.source, self._layers, self.runtime, self.threads, log, warmup, conditions, notes)
@@ -191,7 +197,7 @@ class PeerModel(ABC):
         return Layers(self.source)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A copy is compiled anew, and starts from the initial state."""
+        """Pickle the model as its network and options. A copy is compiled anew, and starts from the initial state."""
         threads = self.threads if self._has_own_threads else None
         return partial(compile, threads=threads, optimize=self._optimize, engine=self.engine), (self.source,)
 

@@ -150,7 +150,10 @@ class LiteRtModel(PeerModel):
         return Call(start, time.monotonic_ns(), shapes)
 
     def _request(self, arrays: list[Array]) -> Any:
-        """The interpreter runs first: it reports bad inputs, and tells how large the outputs are."""
+        """Return what the child process needs for one run.
+
+        The interpreter runs first: it reports bad inputs, and tells how large the outputs are.
+        """
         results, interpreter = self._rehearse(arrays), self._interpreter
         inputs = {index: (x.shape, x.tobytes()) for index, x in zip(interpreter.inputs, arrays, strict=True)}
         return inputs, {index: (y.shape, y.nbytes) for index, y in zip(interpreter.outputs, results, strict=True)}

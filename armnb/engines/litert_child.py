@@ -52,7 +52,10 @@ class Session:
         self._layout: Any = None
 
     def _load(self, path: str, hidden: list[int]) -> Any:
-        """The loader refuses what the kernels of recurrent operators need. They read the same memory, but later."""
+        """Load the model, with the bytes at `hidden` set to 0 meanwhile.
+
+        The loader refuses what the kernels of recurrent operators need. They read the same memory, but later.
+        """
         if not hidden:
             return self.get("CreateModelFromFile", self._environment, os.fsencode(path))
         with open(path, "rb") as file:

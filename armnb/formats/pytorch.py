@@ -9,7 +9,7 @@ from armnb.errors import FileError, UnsupportedError
 
 
 def is_module(source: object) -> bool:
-    """Whether it is a `torch.nn.Module`. Whoever has one has imported torch, so armnb never needs to."""
+    """Return whether it is a `torch.nn.Module`. Whoever has one has imported torch, so armnb never needs to."""
     return "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module)
 
 

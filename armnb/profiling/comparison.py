@@ -37,7 +37,7 @@ VERDICTS = {
 def compare(
     a: Engine | Profile, b: Engine | Profile, inputs: Inputs | None = None, seconds: float = 2.0
 ) -> "Comparison":
-    """How b's time differs from a's, in all and layer by layer.
+    """Return how b's time differs from a's, in all and layer by layer.
 
     Two models run in turns for about `seconds`, on `inputs` or else on noise. That gives a far tighter interval than
     two profiles that were taken one after the other.
@@ -124,7 +124,7 @@ class Comparison:
         return frame.sort_values("difference_us", key=abs, ascending=False, kind="stable", ignore_index=True)
 
     def plot(self, count: int = 15, ax: "Axes | None" = None) -> "Figure":
-        """Bars for the `count` largest differences, with their intervals."""
+        """Draw bars for the `count` largest differences, with their intervals."""
         from armnb.profiling.plots.differences import differences
 
         return differences(self, count, ax)

@@ -52,7 +52,10 @@ class Watch:
         self._runnable = _runnable_s()
 
     def read(self, running_s: float) -> Conditions:
-        """`running_s` is the time for which a model ran. Any of that without CPU time was spent waiting."""
+        """Return the conditions since the watch began.
+
+        `running_s` is the time for which a model ran. Any of that without CPU time was spent waiting.
+        """
         queued = max((wait - self._waits.get(thread, 0) for thread, wait in _waits().items()), default=0) / 1e9
         cpu, wall = _cpu_s() - self._cpu, time.perf_counter() - self._wall
         queued = max(queued, _average_wait(_runnable_s() - self._runnable, cpu, wall))
@@ -76,7 +79,7 @@ def _runnable_s() -> float:
 
 
 def _average_wait(runnable_s: float, cpu_s: float, wall_s: float) -> float:
-    """On macOS: the time that threads were ready to run and did not, for each thread that was ready."""
+    """Return, on macOS, the time that threads were ready to run and did not, for each thread that was ready."""
     threads = max(1, runnable_s / wall_s)
     return (runnable_s - cpu_s) / threads
 
@@ -86,7 +89,7 @@ def _preemptions() -> int:
 
 
 def _waits() -> dict[Path, int]:
-    """The nanoseconds that each thread has spent in Linux's queue for a core."""
+    """Return the nanoseconds that each thread has spent in Linux's queue for a core."""
     waits = {}
     for thread in Path("/proc/self/task").glob("*"):
         with suppress(OSError):  # it has ended meanwhile

@@ -68,7 +68,7 @@ def _named(rows: pd.DataFrame) -> str:
 
 
 def _names(rows: pd.DataFrame) -> tuple[str, ...]:
-    """The names that `_named` spells out."""
+    """Return the names that `_named` spells out."""
     return tuple(display_names(rows).unique()[:NAMED])
 
 
@@ -137,7 +137,10 @@ def _subnormals(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding
 
 
 def _least_disturbed(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
-    """On a busy machine, a layer's fastest run is the one most likely to have had a core to itself."""
+    """Name the slowest layers by their fastest runs.
+
+    On a busy machine, a layer's fastest run is the one most likely to have had a core to itself.
+    """
     layers = profile.summary().sort_values("min_us", ascending=False, kind="stable")
     layers = layers.assign(share=layers.min_us / (layers.min_us.sum() or 1))
     if len(profile.inferences) >= LEAST_RUNS:

@@ -29,7 +29,11 @@ def _logs(times: Array) -> Array:
 
 
 def paired(a: Array, b: Array) -> Array:
-    """[ratio or low or high, row], for times [row, round] that were taken in turns. Drift hits both sides alike."""
+    """Return each row's ratio, and the low and high end of its interval, for times [row, round] that were taken in
+    turns.
+
+    Drift then hits both sides alike.
+    """
     ratios, rounds = _logs(b) - _logs(a), a.shape[1]
     reach = min(0.5, (NORMAL * math.sqrt(rounds) + 1) / 2 / (rounds - 1))  # the sign test's ranks around the middle
     low, middle, high = quantiles(ratios, 0.5 - reach, 0.5, 0.5 + reach)
@@ -37,7 +41,7 @@ def paired(a: Array, b: Array) -> Array:
 
 
 def unpaired(a: Array, b: Array) -> Array:
-    """The same for times [row, inference] that were taken one side after the other.
+    """Return what `paired` does, for times [row, inference] that were taken one side after the other.
 
     What a side's time does between its own first and last runs, it may also have done between the two sides. So the
     interval is the spread of its stretches, which more runs do not shrink.

@@ -49,7 +49,10 @@ def read_log(
 
 
 def _beats_a_limit(trace: Trace) -> bool:
-    """A workload above its roof shows that the limits were measured while the core was slow or disturbed."""
+    """Return whether a workload was faster than the machine's limit.
+
+    A workload above its roof shows that the limits were measured while the core was slow or disturbed.
+    """
     each_alone = np.arange(len(trace.workloads))
     return bool((statistics(trace.workloads, trace.timed, each_alone, trace.machine).of_limit > 1).any())
 
@@ -95,7 +98,7 @@ class _Reader:
         return row
 
     def _read_region(self, template: Template, groups: Sequence[Sequence[tuple[int, RegionEvent]]]) -> None:
-        """Each group has the runs of one plan."""
+        """Read the times of one region's runs. Each group has the runs of one plan."""
         region, sizings = template.region, [group[0][1].sizing for group in groups]
         seen = zip(region.symbols, zip(*(sizing.sizes for sizing in sizings), strict=True), strict=True)
         steady = Substitution({symbol: values[0] for symbol, values in seen if len(set(values)) == 1})
@@ -169,7 +172,10 @@ class _Reader:
         }
 
     def _workloads(self, executions: Columns) -> pd.DataFrame:
-        """Each workload gets the work of its latest execution, and the most threads that any had."""
+        """Return the table of workloads.
+
+        Each workload gets the work of its latest execution, and the most threads that any had.
+        """
         nodes = {node.name: node for node in self.model.source.nodes}
         by_workload = pd.DataFrame({name: executions[name] for name in (*WORK, "threads")}).groupby(
             executions["workload"]

@@ -44,12 +44,12 @@ class Machine:
     """Billions of operations a second with 4-bit weights, or 0 if the profile is too old to tell."""
 
     def gops(self, dtype: str) -> float:
-        """The limit for workloads that compute in this type. A narrow type could always be widened."""
+        """Return the limit for workloads that compute in this type. A narrow type could always be widened."""
         narrow = {"int8": self.quantized_gops, "uint8": self.quantized_gops, "int4": self.four_bit_gops}
         return max(self.float_gops, narrow.get(dtype, 0))
 
     def gb_per_s(self, footprint: Array | float) -> Array:
-        """The fastest that data of this size can arrive: what fits a nearer cache comes sooner."""
+        """Return the fastest that data of this size can arrive: what fits a nearer cache comes sooner."""
         sizes, rates = np.array(self.reading).T
         return rates[np.maximum(np.searchsorted(sizes, footprint, "right") - 1, 0)]
 
@@ -62,7 +62,7 @@ _limits: dict[frozenset[int], Array] = {}
 
 
 def this_machine(cores: Sequence[int] = (), measure_again: bool = False) -> Machine:
-    """This machine, with the limits of `cores`, or else of the cores that the process may use.
+    """Describe this machine, with the limits of `cores`, or else of the cores that the process may use.
 
     The limits are measured once for the process. Measuring again can only raise them.
     """
@@ -91,7 +91,10 @@ def _running_on(cores: Sequence[int]) -> Iterator[None]:
 
 
 def _measure(isa: str) -> Array:
-    """The best burst of each kind. The kinds take turns, so that a slow spell does not spoil all bursts of one kind."""
+    """Return the best burst of each kind.
+
+    The kinds take turns, so that a slow spell does not spoil all bursts of one kind.
+    """
     floats = peak.float_loop(isa)
     kinds = [
         [floats],

@@ -10,7 +10,9 @@ from armnb.profiling.trace import Trace, members
 
 
 def match(a: Trace, b: Trace) -> tuple[Array, Array]:
-    """A group for each workload of each side. Workloads that share a layer, directly or through others, share one.
+    """Return a group for each workload of each side.
+
+    Workloads that share a layer, directly or through others, share one.
 
     Two runtimes, or two importers, name layers each in their own way. Then the file's own names count too.
     """
@@ -35,7 +37,7 @@ def _namer(trace: Trace) -> str:
 
 
 def _pairs(a: Trace, b: Trace) -> list[nameless.Pair]:
-    """Enough pairs, of a workload of a and one of b, to link all that do the same work."""
+    """Find enough pairs, of a workload of a and one of b, to link all that do the same work."""
     namers = _namer(a), _namer(b)
     if namers == ("armnb", "ONNX Runtime"):
         return [(in_a, in_b) for in_b, in_a in _pairs(b, a)]
@@ -52,7 +54,7 @@ def _pairs(a: Trace, b: Trace) -> list[nameless.Pair]:
 
 
 def _holders(trace: Trace, with_sources: bool) -> dict[str, list[int]]:
-    """For each name, the workloads that go by it."""
+    """Return, for each name, the workloads that go by it."""
     holders = defaultdict(list)
     rows = zip(members(trace.workloads), trace.workloads.workload, trace.workloads.sources, strict=True)
     for row, (layers, workload, sources) in enumerate(rows):

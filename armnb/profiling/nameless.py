@@ -28,7 +28,10 @@ ACTIVATIONS = ("Gelu", "BiasGelu", "FastGelu", "QuickGelu")
 
 
 def pairs_by_number(theirs: Trace, ours: Trace) -> Iterator[Pair]:
-    """Both call a node without a name by its type and its place in the file: "Conv_12" there, and "conv_14" here.
+    """Pair the nodes that have no name.
+
+    Both sides call such a node by its type and its place in the file: "Conv_12" in ONNX Runtime, and "conv_14" in
+    armnb.
 
     ONNX Runtime does not count the file's Constant nodes, so its numbers fall behind.
     """
@@ -54,7 +57,7 @@ def pairs_by_number(theirs: Trace, ours: Trace) -> Iterator[Pair]:
 
 
 def _their_numbers(kinds: dict[int, str | None], their_nodes: Collection[tuple[str, int]]) -> dict[int, int]:
-    """ONNX Runtime's number for each place in the file at which armnb has a layer.
+    """Return ONNX Runtime's number for each place in the file at which armnb has a layer.
 
     Any other place may hold a Constant, or a node that armnb has optimized away. Dynamic programming finds the choice
     under which most nodes agree in type. Where that leaves doubt, the place counts as a Constant.
@@ -84,7 +87,7 @@ def _their_numbers(kinds: dict[int, str | None], their_nodes: Collection[tuple[s
 
 
 def pairs_by_kind(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> Iterator[Pair]:
-    """Pairs fusions that kept no name, in order, if both sides have equally many of one kind and size."""
+    """Pair the fusions that kept no name, in order, if both sides have equally many of one kind and size."""
     sides = []
     for side, trace in enumerate((theirs, ours)):
         taken, rows = {pair[side] for pair in paired}, defaultdict(list)
@@ -126,5 +129,5 @@ def pairs_by_neighbour(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> 
 
 
 def _size(shapes: Sequence[Sequence[int]] | None) -> int | None:
-    """The elements of the first tensor, which are the same in every layout."""
+    """Return the elements of the first tensor, which are the same in every layout."""
     return math.prod(shapes[0]) if shapes and is_fixed(tuple(shapes[0])) else None

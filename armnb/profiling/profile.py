@@ -121,7 +121,7 @@ class Profile:
         return float(self.runs.duration.median()) / 1e3
 
     def select(self, **sizes: int) -> "Profile":
-        """The profile of the inferences with these sizes: `select(sequence=1)` leaves a decoder's prompt out."""
+        """Return the profile of the inferences with these sizes: `select(sequence=1)` leaves a decoder's prompt out."""
         had = self.inferences.sizes.tolist()
         wanted = {full_name(name, list(had[0])): size for name, size in sizes.items()}
         numbers = [number for number, each in enumerate(had) if wanted.items() <= each.items()]
@@ -131,7 +131,7 @@ class Profile:
         return Profile(selected(self.trace, numbers))
 
     def summary(self, by: str | Callable[[str], Hashable] = "layer", depth: int | None = None) -> pd.DataFrame:
-        """Time and rate in one inference, slowest first, for each "layer", "workload", "type", "backend" or "kernel".
+        """Sum up one inference, slowest first, for each "layer", "workload", "type", "backend" or "kernel".
 
         `by` can also be "module", for the source model's modules down to `depth`, or a function that gives the `group`
         of a layer's name. The median and its spread are over the inferences. `share` is the median's part of all the
@@ -151,7 +151,7 @@ class Profile:
         return frame.sort_values("median_us", ascending=False, kind="stable", ignore_index=True)
 
     def plot(self, inference: int | None = None, ax: "Axes | None" = None, by: str = "workload") -> "Figure":
-        """The timeline of one inference, by default the median one, with a lane for each "workload" or "thread"."""
+        """Plot one inference, by default the median one, with a lane for each "workload" or "thread"."""
         from armnb.profiling.plots.gantt import gantt
 
         if by not in ("workload", "thread"):
@@ -166,13 +166,13 @@ class Profile:
         return gantt(self, spans, by, run.duration / 1e3, f"{self.title}, inference {int(run.inference)}", ax)
 
     def plot_top(self, count: int = 15, by: str = "layer", ax: "Axes | None" = None) -> "Figure":
-        """Bars for the `count` slowest rows of `summary(by)`, and one for all the others."""
+        """Plot bars for the `count` slowest rows of `summary(by)`, and one for all the others."""
         from armnb.profiling.plots.bars import top
 
         return top(self, count, by, ax)
 
     def plot_spread(self, count: int = 15, ax: "Axes | None" = None) -> "Figure":
-        """How the whole inference and its `count` slowest workloads vary from run to run."""
+        """Plot how the whole inference and its `count` slowest workloads vary from run to run."""
         from armnb.profiling.plots.bars import spread
 
         workloads = np.arange(len(self.trace.workloads))
@@ -181,13 +181,13 @@ class Profile:
         )
 
     def roofline(self, ax: "Axes | None" = None) -> "Figure":
-        """Each workload's rate against its operations for each byte, under the machine's measured limits."""
+        """Plot each workload's rate against its operations for each byte, under the machine's measured limits."""
         from armnb.profiling.plots.roofline import roofline
 
         return roofline(self, ax)
 
     def plot_arena(self, ax: "Axes | None" = None) -> "Figure":
-        """Where each inner tensor lies in memory, and for which workloads."""
+        """Plot where each inner tensor lies in memory, and for which workloads."""
         from armnb.profiling.plots.arena import arena
 
         return arena(self, ax)

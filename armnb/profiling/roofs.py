@@ -5,7 +5,7 @@ from armnb.profiling.statistics import is_quantized
 
 
 def roofs(profile: Profile) -> tuple[dict[str, float], dict[str, float]]:
-    """The flat roofs in Gop/s and the sloping ones in GB/s, by name: one core's, times the threads."""
+    """Return the flat roofs in Gop/s and the sloping ones in GB/s, by name: one core's, times the threads."""
     machine, threads = profile.machine, profile.thread_count or 1
     if machine is None:
         return {}, {}

@@ -13,7 +13,7 @@ def time_columns(spans: pd.DataFrame) -> dict[str, Array]:
 
 
 def labelled(trace: Trace, spans: pd.DataFrame, *extra: str) -> pd.DataFrame:
-    """For spans with an `inference` and a `workload`."""
+    """Add the workloads' names and the times to spans that have an `inference` and a `workload`."""
     frame = trace.workloads[LABELS].take(spans.workload.to_numpy()).reset_index(drop=True)
     frame.insert(0, "inference", spans.inference.to_numpy())
     parents = trace.workloads.parent.array.take(spans.workload.to_numpy())
@@ -21,7 +21,7 @@ def labelled(trace: Trace, spans: pd.DataFrame, *extra: str) -> pd.DataFrame:
 
 
 def labelled_executions(trace: Trace, executions: pd.DataFrame) -> pd.DataFrame:
-    """For whole executions, which also say how many iterations of a loop each stands for."""
+    """Label whole executions, which also say how many iterations of a loop each stands for."""
     return labelled(trace, executions).assign(repeats=executions.repeats.fillna(1).to_numpy(int))
 
 
@@ -30,12 +30,12 @@ def callers(trace: Trace, executions: pd.DataFrame) -> pd.Series:
 
 
 def thread_spans(trace: Trace, executions: pd.DataFrame) -> pd.DataFrame:
-    """What was not shared was done by the thread that called."""
+    """Return each thread's part in each execution. A workload that was not split is assigned to the calling thread."""
     return _parts_or_wholes(trace.threads, executions.assign(thread=callers(trace, executions)))
 
 
 def kernel_spans(trace: Trace, executions: pd.DataFrame) -> pd.DataFrame:
-    """What has no phases is one kernel, if that is known."""
+    """Return the kernels of each execution. A workload without phases counts as one kernel, if its kernel is known."""
     wholes = executions.assign(kernel=trace.workloads.kernel.array.take(executions.workload.to_numpy()))
     spans = _parts_or_wholes(trace.kernels, wholes).dropna(subset="kernel")
     return spans.assign(phase=spans.groupby("execution").cumcount())

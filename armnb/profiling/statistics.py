@@ -12,7 +12,10 @@ FAR_FROM_LIMITS = 0.5
 
 
 def by_inference(executions: pd.DataFrame, groups: Array, values: Array) -> Array:
-    """[group, inference]: the sum of the executions' `values`, for a group of each workload. NaN where none ran."""
+    """Return the sum of the executions' `values` as [group, inference].
+
+    `groups` has each workload's group. A cell is NaN where nothing ran.
+    """
     runs, count = int(executions.inference.iloc[-1]) + 1, int(groups.max()) + 1
     cells = groups[executions.workload.to_numpy()] * runs + executions.inference.to_numpy()
     sums = np.bincount(cells, values, count * runs)
@@ -20,7 +23,9 @@ def by_inference(executions: pd.DataFrame, groups: Array, values: Array) -> Arra
 
 
 def quantiles(table: Array, *shares: float) -> Array:
-    """[share, row], leaving NaN out. numpy's own would loop over the rows in Python."""
+    """Return each row's quantiles as [share, row], leaving NaN out. numpy's own function would loop over the
+    rows in Python.
+    """
     ordered, last = np.sort(table, axis=1), np.maximum((~np.isnan(table)).sum(axis=1) - 1, 0)
     places, rows = np.multiply.outer(shares, last), np.arange(len(table))
     below, above = ordered[rows, np.floor(places).astype(int)], ordered[rows, np.ceil(places).astype(int)]
@@ -30,7 +35,7 @@ def quantiles(table: Array, *shares: float) -> Array:
 def statistics(
     workloads: pd.DataFrame, executions: pd.DataFrame, groups: Array, machine: Machine | None
 ) -> pd.DataFrame:
-    """A row for each group of workloads."""
+    """Return a row for each group of workloads."""
     durations = by_inference(executions, groups, own_durations(workloads, executions)) / 1e3
     least, low, median, high, most = quantiles(durations, 0, 0.25, 0.5, 0.75, 1)
 
@@ -73,7 +78,7 @@ def _work(workloads: pd.DataFrame, executions: pd.DataFrame, name: str) -> Array
 
 
 def _least_times_us(workloads: pd.DataFrame, executions: pd.DataFrame, machine: Machine | None) -> tuple[Array, Array]:
-    """What each execution's arithmetic would take at the machine's limit, and what its bytes would.
+    """Return what each execution's arithmetic would take at the machine's limit, and what its bytes would.
 
     Its own tensors may still be in the nearest cache that holds them. Its weights were last read a whole inference
     ago, so they come from a cache that holds those of the whole model.

@@ -22,7 +22,10 @@ SUSPECT_SHARE = 0.01
 
 
 def count_subnormals(array: Array) -> int:
-    """Only float32 and float64 count, since the smaller floats are widened before any arithmetic."""
+    """Count an array's subnormal numbers.
+
+    Only float32 and float64 count, since the smaller floats are widened before any arithmetic.
+    """
     if array.dtype.name not in ("float32", "float64"):
         return 0
     values, least, count = array.reshape(-1), np.finfo(array.dtype).smallest_normal, 0
@@ -33,14 +36,16 @@ def count_subnormals(array: Array) -> int:
 
 
 def subnormals_of(workload: Workload, values: Mapping[str, Array]) -> int:
-    """The count in the workload's weights, and in those of its operands and results that `values` has by name."""
+    """Return the count in the workload's weights, and in those of its operands and results that `values` has by
+    name.
+    """
     tensors = {tensor for node in workload.nodes for tensor in (*node.inputs, *node.outputs)}
     arrays = (values.get(tensor.name) if tensor.value is None else tensor.value for tensor in tensors)
     return sum(count_subnormals(array) for array in arrays if array is not None)
 
 
 def with_subnormals(trace: Trace, model: Model, workloads: list[Workload], inputs: list[Array] | None) -> Trace:
-    """The trace, with each workload's subnormal numbers, and with this CPU's cost of those if there are any.
+    """Return the trace, with each workload's subnormal numbers, and with this CPU's cost of those if there are any.
 
     Weights always count, and `inputs` if they are given. Seeing the inner tensors takes another run, so that happens
     only if some native workload is slow for no clear reason.

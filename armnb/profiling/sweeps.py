@@ -123,7 +123,10 @@ def sweep(
 
 
 def _with_its_file(net: Network) -> Network:
-    """Another runtime runs a network's own file, whose path means nothing on a worker's machine."""
+    """Pack a network for a worker.
+
+    Another runtime runs a network's own file, whose path means nothing on a worker's machine.
+    """
     sent = copy(net)
     sent.source_file = net.source_file and net.source_file.portable()
     return sent
@@ -177,7 +180,10 @@ def _on_executor(jobs: Mapping[int, Job], executor: Executor) -> Iterator[tuple[
 
 
 def measure(job: Job) -> Row:
-    """Runs on the worker. Compiling would disturb another's measurement too, so it also waits for its turn."""
+    """Profile one combination, on the worker.
+
+    Compiling would disturb another measurement, so it waits for its turn too.
+    """
     row = _here()
     with _alone_on_this_machine():
         row["started"] = pd.Timestamp.now("UTC")
@@ -190,7 +196,7 @@ def measure(job: Job) -> Row:
 
 
 def _input_shapes(net: Network, shapes: Any) -> dict[str, tuple[int, ...]]:
-    """The shapes by input. A number under the name of a free dimension sets that dimension in every input."""
+    """Return the shapes by input. A number under the name of a free dimension sets that dimension in every input."""
     names = [tensor.name for tensor in net.inputs]
     if shapes is None:
         return {}
@@ -244,7 +250,9 @@ def _figures(job: Job) -> Row:
 
 @contextmanager
 def _alone_on_this_machine() -> Iterator[None]:
-    """A lock on the folder for temporary files: every user may take it, and it ends with a process that is killed."""
+    """Hold a lock on the folder for temporary files: every user may take it, and it ends with a process that is
+    killed.
+    """
     folder = os.open(tempfile.gettempdir(), os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)

@@ -45,7 +45,7 @@ where they can differ from its workload's, and `repeats` only where it stands fo
 
 
 def table(name: str, columns: Mapping[str, Any] | None = None) -> pd.DataFrame:
-    """One of the tables. A column that is not given is missing."""
+    """Return one of the tables. A column that is not given is missing."""
     columns = columns or {}
     rows = pd.RangeIndex(len(next(iter(columns.values()), ())))
 
@@ -129,12 +129,15 @@ def selected(trace: Trace, numbers: Sequence[int]) -> Trace:
 
 
 def display_names(workloads: pd.DataFrame) -> pd.Series:
-    """Each workload's layer, or its own name if its file names no layers."""
+    """Return each workload's layer, or its own name if its file names no layers."""
     return workloads.layer.fillna(workloads.workload)
 
 
 def fell_back(workloads: pd.DataFrame) -> pd.Series:
-    """Coming to CpuAcc, past a backend that has a few kernels of its own, is no fall."""
+    """Return whether each workload fell back to a slower backend.
+
+    A layer that a user's backend declines and CpuAcc runs does not count.
+    """
     return (workloads.reason.fillna("") != "") & (workloads.backend != "CpuAcc")
 
 
@@ -143,11 +146,11 @@ def is_translated(workloads: pd.DataFrame) -> pd.Series:
 
 
 def is_enqueued(trace: Trace) -> pd.Series:
-    """For each workload, whether another runtime only timed how long it took to hand the work to a GPU."""
+    """Return, for each workload, whether another runtime only timed how long it took to hand the work to a GPU."""
     return trace.workloads.backend.isin(GPU_BACKENDS) & (trace.runtime != "armnb")
 
 
 def members(workloads: pd.DataFrame) -> Sequence[tuple[str, ...]]:
-    """For each workload, the layers whose work it does, as far as they are known."""
+    """Return, for each workload, the layers whose work it does, as far as they are known."""
     pairs = zip(workloads.layer, workloads.fused, strict=True)
     return [tuple(name for name in (layer, *(fused or ())) if isinstance(name, str)) for layer, fused in pairs]

@@ -46,7 +46,7 @@ class _Side:
 
 
 def in_turns(a: Engine, b: Engine, inputs: Inputs | None, seconds: float) -> tuple[Profile, Profile, int]:
-    """A profile of each, and the number of rounds. Chance decides who begins a round."""
+    """Return a profile of each, and the number of rounds. Chance decides who begins a round."""
     with blaming("model a"):
         first = _Side(a, inputs)
     with blaming("model b"):
@@ -61,7 +61,7 @@ def in_turns(a: Engine, b: Engine, inputs: Inputs | None, seconds: float) -> tup
 
 
 def _quantized_for(model: Engine, inputs: Inputs) -> Inputs:
-    """So that the same floats serve a float model and one with quantized inputs."""
+    """Quantize float inputs where a model wants integers, so that the same inputs serve both models."""
     tensors = model.source.inputs
 
     def stored(tensor: Any, value: Any) -> Any:

@@ -88,7 +88,7 @@ def _in_numbers(shape: shapes.Shape) -> shapes.Shape:
 
 
 def _sources(node: Node | None) -> tuple[str, ...]:
-    """The names that another runtime, reading the same file, may give to this layer."""
+    """Return the names that another runtime, reading the same file, may give to this layer."""
     if node is None or node.origin is None or node.origin.part_of:
         return ()
     operator = node.origin.operator
@@ -100,7 +100,9 @@ def operator_name(index: int | str) -> str:
 
 
 def layer_rows(original: Network, workloads: Iterable[Workload]) -> list[dict[str, Any]]:
-    """The layers as they were built or loaded, and then those that the optimizer added or a child network has."""
+    """Return the layers as they were built or loaded, and then those that the optimizer added or a child
+    network has.
+    """
     rows: dict[str, dict[str, Any]] = {}
     producers: dict[str, str] = {}
     added = (node for workload in workloads for node in workload.nodes if not isinstance(node.layer, Constant))

@@ -86,7 +86,7 @@ def _listed(sentences: Iterable[str]) -> str:
 
 
 def _table(title: str, frame: pd.DataFrame) -> str:
-    """Names stand in full. pandas escapes every cell."""
+    """Return a frame as an HTML table. Names stand in full. pandas escapes every cell."""
     frame = frame.dropna(axis="columns", how="all").reset_index(drop=True)
     cells = readable(frame).assign(**{name: frame[name].fillna("") for name in ("layer", "kernel") if name in frame})
     return f'<h2>{title}</h2><div class="table">{cells.to_html(index=False, border=0)}</div>'

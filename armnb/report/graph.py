@@ -65,7 +65,10 @@ def graph_state(shown: Profile | Comparison) -> dict[str, Any]:
 
 
 def _network(rows: pd.DataFrame) -> Network:
-    """The rows behind the last output are layers that the optimizer added, or that lie inside a branch or a loop."""
+    """Rebuild the network from a profile's layers.
+
+    The rows behind the last output are layers that the optimizer added, or that lie inside a branch or a loop.
+    """
     net, tensors = Network(), dict[str, Tensor]()
     last = max(np.flatnonzero(rows.type.isin(ENDS)), default=len(rows))
     names = set(rows.layer)

@@ -40,7 +40,7 @@ class Engine(Protocol):
         """Time every workload in `runs` inferences."""
 
     def cancel(self) -> None:
-        """From another thread: make the calls that are running raise `armnb.Cancelled`."""
+        """Make the calls that are running in other threads raise `armnb.Cancelled`."""
 
     def rehearsal(self, inputs: Inputs) -> Callable[[Log | None], None]:
         """Return a function that runs these inputs once, and leaves any state as it is. A log gets the call."""

@@ -22,7 +22,10 @@ Work = Callable[[Job], Callable[[], object]]
 
 
 def script(*names: str) -> str:
-    """One module of these scripts and the styles of the same names. A widget's module cannot import its siblings."""
+    """Return one module of these scripts and the styles of the same names.
+
+    A widget's module cannot import its siblings.
+    """
 
     def joined(suffix: str) -> str:
         paths = (STATIC / f"{name}.{suffix}" for name in ("common", "connection", "shell", *names))
@@ -32,7 +35,7 @@ def script(*names: str) -> str:
 
 
 def plain(value: Any) -> Any:
-    """The value as JSON can hold it: what is missing or not finite becomes None."""
+    """Return the value as JSON can hold it: what is missing or not finite becomes None."""
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

@@ -128,11 +128,11 @@ class GraphBuilder(Widget):
         self._on_view(OPTIMIZED if optimized else AS_BUILT)
 
     def to_python(self, folder: PathLike = ".") -> str:
-        """Code that rebuilds `network`. Weights that are not random go to an .npz file in `folder`."""
+        """Return code that rebuilds `network`. Weights that are not random go to an .npz file in `folder`."""
         return as_python(self.network, folder, self.workspace.sketch.build.recipes)
 
     def picture(self) -> Figure:
-        """The graph as a figure, which a notebook shows where the widget cannot run."""
+        """Return the graph as a figure, which a notebook shows where the widget cannot run."""
         return graph_picture(self._scene)
 
     # ---- Drawing ----
@@ -232,7 +232,7 @@ class GraphBuilder(Widget):
         self._start(f"Opening {path}", lambda job: partial(self.workspace.open, load(path, strict=False), path))
 
     def _on_upload(self, name: str, offset: int, is_last: bool, data: bytes = b"", **operand: Any) -> None:
-        """A file comes in pieces, since Jupyter limits the size of a message."""
+        """Take one piece of an uploaded file. A file comes in pieces, since Jupyter limits the size of a message."""
         self._upload[offset:] = data
         if not is_last:
             return

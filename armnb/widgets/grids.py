@@ -11,7 +11,10 @@ MOST_ROWS, MOST_COLUMNS = 64, 64
 
 
 def grid(title: str, tensor: Tensor, values: Array, wrong: Array | None = None) -> dict[str, Any]:
-    """The last axis runs across, and all others down. A large tensor shows the part around its first mismatch."""
+    """Return the last axis runs across, and all others down.
+
+    A large tensor shows the part around its first mismatch.
+    """
     columns = values.shape[-1] if values.ndim else 1
     table = values.reshape(math.prod(values.shape[:-1]), columns)
     marks = np.zeros(table.shape, bool) if wrong is None else np.reshape(wrong, table.shape)
@@ -37,7 +40,7 @@ def grid(title: str, tensor: Tensor, values: Array, wrong: Array | None = None) 
 
 
 def _text(value: np.generic, is_exact: bool) -> str:
-    """The shortest text that tells this value from every other of its type."""
+    """Return the shortest text that tells this value from every other of its type."""
     if not dtypes.is_float(value.dtype):
         return str(value)
     return str(value).removesuffix(".0") if is_exact else f"{value:.3g}"

@@ -40,7 +40,10 @@ class Lanes:
                     self.by_name.setdefault(layer, lane)
 
     def layer_for(self, name: str) -> str:
-        """The name itself if it is a layer's; for a workload's own name, its main layer. A graph knows only layers."""
+        """Return the name itself if it is a layer's; for a workload's own name, its main layer.
+
+        A graph knows only layers.
+        """
         is_layer = any(name in layers for profile in self.profiles for layers in members(profile.workloads))
         return name if is_layer or name not in self.by_name else self.choices()[self.by_name[name]]
 
@@ -54,7 +57,9 @@ class Lanes:
         return [labels[lane] for lane in range(len(labels))]
 
     def choices(self) -> list[str]:
-        """For each lane, the name to select when it is clicked: if possible a layer of b, which a graph shows."""
+        """Return, for each lane, the name to select when it is clicked: if possible a layer of b, which a graph
+        shows.
+        """
         choices = {lane: name for name, lane in self.by_name.items()}
         for profile, lanes in zip(self.profiles, self.of_workloads, strict=True):
             by_time = profile.workloads.assign(lane=lanes).sort_values("median_us")
@@ -64,7 +69,7 @@ class Lanes:
 
 
 def _label(name: str, parent: str | None) -> str:
-    """A workload inside an If or a Loop is marked as such, in place of its parent's name."""
+    """Return a lane's label. A workload inside an If or a Loop is marked as such, in place of its parent's name."""
     return f"↳ {name.replace(f'{parent}/', '')}" if isinstance(parent, str) else name
 
 
@@ -78,7 +83,7 @@ def _lanes_of(profiles: Sequence[Profile]) -> list[Array]:
 
 
 def placed(profile: Profile) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Its inferences and its executions. Where a file has no starts, they are laid end to end."""
+    """Return the profile's inferences and executions. Where a file has no starts, they are laid end to end."""
     runs, executions = profile.runs, profile.timed
     if runs.start.isna().any() or executions.start.isna().any():
         runs = runs.assign(start=runs.duration.cumsum() - runs.duration)
@@ -103,7 +108,7 @@ def chart(lanes: Lanes, comparison: Comparison | None) -> dict[str, Any]:
 
 
 def _findings(profile: Profile, lanes: Lanes) -> list[list[Any]]:
-    """Each finding as pieces of text, in which a layer's name is a pair of what to show and what to select."""
+    """Return each finding as pieces of text, in which a layer's name is a pair of what to show and what to select."""
     findings = []
     for rest, layers in zip(profile.findings.text, profile.findings.layers, strict=True):
         pieces: list[Any] = []
@@ -154,7 +159,9 @@ def _side(profile: Profile, lanes: Array, colours: TypeColours) -> dict[str, Any
 
 
 def _run_notes(profile: Profile) -> list[list[Any]]:
-    """The sizes of the inferences and their time for planning, as a number and a text wherever the text changes."""
+    """Return the sizes of the inferences and their time for planning, as a number and a text wherever the text
+    changes.
+    """
     notes: list[list[Any]] = []
     for number, (sizes, plan_us) in enumerate(zip(profile.inferences.sizes, profile.inferences.plan_us, strict=True)):
         parts = [f"{name}={size}" for name, size in sizes.items()]
@@ -165,7 +172,7 @@ def _run_notes(profile: Profile) -> list[list[Any]]:
 
 
 def _medians(workloads: pd.DataFrame) -> pd.DataFrame:
-    """A span for each workload, as long as its median time, laid end to end."""
+    """Return a span for each workload, as long as its median time, laid end to end."""
     durations = workloads.median_us.fillna(0).to_numpy(float) * 1e3
     return pd.DataFrame(
         {"workload": range(len(workloads)), "start": durations.cumsum() - durations, "duration": durations}

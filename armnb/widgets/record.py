@@ -36,11 +36,11 @@ class Recorded:
     _record: "Record | None" = None
 
     def picture(self) -> Figure:
-        """The widget as a figure, for a notebook that is read where no script can run."""
+        """Return the widget as a figure, for a notebook that is read where no script can run."""
         raise NotImplementedError
 
     def parts(self) -> Sequence[Any]:
-        """The widgets that make up this one, from top to bottom."""
+        """Return the widgets that make up this one, from top to bottom."""
         return [self]
 
     def _repr_mimebundle_(self, **options: Any) -> Any:

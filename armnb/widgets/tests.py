@@ -90,7 +90,7 @@ class LayerTests(Widget):
         self._show(OpenCase(catalog.case(test), backend or next(iter(self._backends)), {}))
 
     def picture(self) -> Figure:
-        """The counts, as a notebook shows them where the widget cannot run."""
+        """Return the counts, as a notebook shows them where the widget cannot run."""
         return results_picture(self.results, len(self._listing["cases"]))
 
     # ---- The list ----
@@ -118,7 +118,7 @@ class LayerTests(Widget):
         }
 
     def _run(self, names: Sequence[str], labels: Sequence[str], job: Job) -> Callable[[], None]:
-        """The results show as they come, so nothing is left to show at the end."""
+        """Run the chosen tests. The results show as they come, so nothing is left to show at the end."""
         rows: list[Row] = []
         self._rows, total, shown_at = rows, len(names) * len(labels), 0.0
         try:
@@ -198,7 +198,7 @@ class LayerTests(Widget):
 
 
 def _edited(case: Case, typed: dict[Cell, str]) -> Case:
-    """The case with the typed inputs. No one knows their result but CpuRef."""
+    """Return the case with the typed inputs. No one knows their result but CpuRef."""
     if not typed:
         return case
     inputs: dict[str, Array] = {name: array.copy() for name, array in case.inputs.items()}

@@ -77,7 +77,7 @@ class Timeline(Widget):
             self._stretch, self.selected = [], self._lanes.layer_for(layer) if layer else ""
 
     def picture(self) -> Figure:
-        """One inference, or the differences, as a notebook shows them where the widget cannot run."""
+        """Return one inference, or the differences, as a notebook shows them where the widget cannot run."""
         if not isinstance(shown := self._shown, Profile):
             return shown.plot() if shown else Figure((1, 0.2))
         return shown.plot() if shown.executions.start_us.notna().all() else shown.plot_top()

@@ -112,7 +112,7 @@ class Controls(Widget):
 
 
 def _summary(workspace: Workspace) -> dict[str, Any] | None:
-    """The result in one line, since the timeline is usually below the window's edge."""
+    """Return the result in one line, since the timeline is usually below the window's edge."""
     if comparison := workspace.comparison:
         rows = comparison.layers.head(SUMMARIZED)
         signs = ["+" if difference > 0 else "" for difference in rows.difference_us]
@@ -188,7 +188,7 @@ class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
         optimize: bool = True,
         engine: str = "armnb",
     ) -> "Workbench":
-        """What the Run button does. The bar then shows these settings. Returns the widget, to be shown."""
+        """Do what the Run button does, and return the widget. The bar then shows these settings."""
         chosen = self._controls.backend_choices[0] if backends is None else items(backends)
         settings = Settings(chosen, threads, runs, optimize, engine)
         keep = self._workspace.profile(replace(self._workspace.subject(), settings=settings), Job())
@@ -211,11 +211,11 @@ class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
             part.wait()
 
     def parts(self) -> list[Widget]:
-        """The widgets that make up the Workbench, from top to bottom."""
+        """Return the widgets that make up the Workbench, from top to bottom."""
         return [self._controls, self.builder, self.timeline, self.tests]
 
     def picture(self) -> Figure:
-        """The timeline, or before a run the graph, as a notebook shows them where the widget cannot run."""
+        """Return the timeline, or before a run the graph, as a notebook shows them where the widget cannot run."""
         return (self.timeline if self.timeline.profiles else self.builder).picture()
 
     def _show_the_run(self) -> None:

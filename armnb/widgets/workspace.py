@@ -109,7 +109,7 @@ class Workspace:
             raise GraphError(f"first mend or delete layer {name!r}: {problem}")
 
     def subject(self) -> Subject:
-        """The present graph, ready to run. This raises if the graph is unfinished."""
+        """Return the present graph, ready to run. This raises if the graph is unfinished."""
         self.require_no_problems()
         if not self.sketch.network.outputs:
             raise GraphError("the graph has no output yet; choose its last layer, and add an Output")

@@ -39,5 +39,5 @@ def export(net: Network, format_name: str, path: PathLike) -> None:
 
 
 def _package(format_name: str) -> ModuleType:
-    """Each format's own library is slow to import."""
+    """Import a format's writer when it is first needed. Each format's own library is slow to import."""
     return import_module(f"armnb.writers.{format_name}")

@@ -21,7 +21,10 @@ def after_passes(net: Network, passes: Iterable[Pass]) -> Network:
 
 
 def _without_unread_state(net: Network) -> Network:
-    """A run counter makes armnb's random numbers differ from run to run. Other runtimes keep their own."""
+    """Remove the variables that nothing needs.
+
+    A run counter makes armnb's random numbers differ from run to run. Other runtimes keep their own.
+    """
     if not net.variables:
         return net
     variables = {tensor.name: tensor for tensor in net.variables}

@@ -17,11 +17,11 @@ def random_bytes(f, *shape):
     return f.rng.integers(0, 256, shape, np.uint8)
 
 
-@pytest.mark.parametrize("zero_points", ["none", "packed", "float"])
-@pytest.mark.parametrize(("bits", "block", "depth"), [(4, 32, 96), (4, 16, 41), (8, 32, 70)])
+@pytest.mark.parametrize(("block", "depth"), [(32, 96), (16, 41)])
+@pytest.mark.parametrize(
+    ("bits", "zero_points"), [(4, "none"), (4, "packed"), (4, "float"), (8, "none"), (8, "packed")]
+)
 def test_matmul_n_bits(f, bits, block, depth, zero_points):
-    if (bits, zero_points) == (8, "float"):
-        pytest.skip("ONNX Runtime takes float zero points only for 4 bits")
     blocks = -(-depth // block)
     zeros = {"none": "", "packed": random_bytes(f, 7, -(-blocks * bits // 8)), "float": 8 + f.weights(7, blocks)}
     operands = random_bytes(f, 7, blocks, block * bits // 8), f.weights(7, blocks) / 2**bits, zeros[zero_points]

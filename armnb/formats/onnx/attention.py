@@ -39,7 +39,10 @@ def _counting_from(emit: OnnxEmitter, starts: Tensor, x: Tensor) -> Tensor:
 
 
 def _rotated(emit: OnnxEmitter, x: Tensor, positions: Tensor, tables: list[Tensor], is_interleaved: bool) -> Tensor:
-    """`tables` are the cosines and the sines, with a row for each position and a column for each pair of channels."""
+    """Return x with rotary positions applied.
+
+    `tables` are the cosines and the sines, with a row for each position and a column for each pair of channels.
+    """
     angles = (emit.add(ExpandDims(1), emit.add(Gather(), table, positions)) for table in tables)
     return emit.add(RotaryEmbedding(is_interleaved, 2 * tables[0].sizes[1]), x, *angles)
 
@@ -131,7 +134,10 @@ def _padding_mask(emit: OnnxEmitter, mask: Tensor, keys: Tensor, hidden: float) 
 def _attend(
     op: OperatorContext, emit: OnnxEmitter, heads: list[Tensor], mask_position: int, bias_position: int
 ) -> Tensor:
-    """The part that Attention and MultiHeadAttention share. `heads` are the queries, the keys and the values."""
+    """Add the Attention layer, and return its result.
+
+    The part that Attention and MultiHeadAttention share. `heads` are the queries, the keys and the values.
+    """
     hidden, terms = op.attribute("mask_filter_value", -10000.0), []
     if op.has(mask_position):
         terms.append(_padding_mask(emit, op.operand(mask_position), heads[1], hidden))

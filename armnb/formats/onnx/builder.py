@@ -68,7 +68,7 @@ class Builder:
         self._tensor_names = Names([*written, *self._initializers, *(text(value.name) for value in graph.input)])
 
     def has(self, name: str) -> bool:
-        """Whether the graph itself has a value of this name so far."""
+        """Return whether the graph itself has a value of this name so far."""
         return name in self._named or name in self._initializers
 
     def emitter(self) -> OnnxEmitter:
@@ -226,7 +226,7 @@ class Builder:
         self.values.note(node)
 
     def _place(self, tensor: Tensor, reader: str) -> Tensor:
-        """A constant gets its layer when it is first read."""
+        """Return the tensor as the network has it. A constant gets its layer when it is first read."""
         if tensor.value is None:
             return tensor
         if tensor not in self._placed:

@@ -51,7 +51,7 @@ class OperatorContext:
         return position < self.count and self._operands[position] is not None
 
     def has_4_bit_integers(self, position: int) -> bool:
-        """Whether the file has this operand in 4 bits. The converter gets it in 8."""
+        """Return whether the file has this operand in 4 bits. The converter gets it in 8."""
         try:
             self._scope.value(self.operator.inputs[position], False)
         except Error:

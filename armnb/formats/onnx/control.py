@@ -75,7 +75,10 @@ def branch(op: OperatorContext, emit: OnnxEmitter) -> list[Value]:
 
 
 def _squeezing_branch(graphs: dict[str, Subgraph], types: dict[str, list[ValueType]]) -> str | None:
-    """PyTorch's `squeeze(axis)` tests whether the size is 1. A model that then goes on has counted on that."""
+    """Find the branch of an If that only squeezes an axis.
+
+    PyTorch's `squeeze(axis)` tests whether the size is 1. A model that then goes on has counted on that.
+    """
     lower = min(types, key=lambda name: sum(len(kind.shape or ()) for kind in types[name]))
     return lower if any(operator.code == "Squeeze" for operator in graphs[lower].operators) else None
 
@@ -121,7 +124,10 @@ class _LoopConversion:
         return from_tensors(types, outputs), list(outputs)
 
     def _stable_body(self, types: list[ValueType]) -> tuple[_Child, list[ValueType]]:
-        """A carried value may change its sizes. Free each size that does, until the body gives what it takes."""
+        """Build a loop's body.
+
+        A carried value may change its sizes. Free each size that does, until the body gives what it takes.
+        """
         while True:
             body = self._body(types)
             if len(carried := body.results[1 : 1 + len(types)]) < len(types):

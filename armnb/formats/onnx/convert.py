@@ -135,7 +135,10 @@ def _defined_by_function(operator: Operator) -> Any:
 
 
 def _standard_function(operator: Operator, operands: Sequence[Value | None]) -> onnx.FunctionProto:
-    """The standard defines many operators by others. Some definitions depend on attributes and types."""
+    """Find the function that defines an operator.
+
+    The standard defines many operators by others. Some definitions depend on attributes and types.
+    """
     if (schema := _defined_by_function(operator)) is None:
         raise UnsupportedError(f"armnb lacks the operator {operator.code}")
     if schema.has_function:

@@ -54,7 +54,10 @@ class OnnxEmitter(Emitter):
         )
 
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
-        """Quantized weights are transposed in front of their Dequantize, where the optimizer looks for them."""
+        """Add a Transpose.
+
+        Quantized weights are transposed in front of their Dequantize, where the optimizer looks for them.
+        """
         stored = x if x.value is not None and x.quantization else self.quantized_constant(x)
         if stored is None:
             return self.add(Transpose(tuple(order)), x)

@@ -38,7 +38,7 @@ def one_hot(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 @converts("TensorScatter")
 def tensor_scatter(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    """Writes each image's update into its cache, from a position of its own on one axis."""
+    """Write each image's update into its cache, from a position of its own on one axis."""
     cache, update, axis = op.operand(0), op.operand(1), op.attribute("axis", -2)
     places = emit.positions(update, axis)
     if op.has(2):

@@ -131,7 +131,10 @@ def cut(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 
 def _not_before_the_axis(emit: OnnxEmitter, x: Tensor, begin: Tensor, axes: list[int], stride: Tensor) -> Tensor:
-    """Going backwards from before an axis, ONNX starts at the first element, where Python would take nothing."""
+    """Hold a slice's start to its axis.
+
+    Going backwards from before an axis, ONNX starts at the first element, where Python would take nothing.
+    """
     if stride.value is not None:
         is_backwards = stride.value < 0
         if not is_backwards.any() or (begin.value is not None and (begin.value[is_backwards] >= -1).all()):

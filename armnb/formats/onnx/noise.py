@@ -13,7 +13,10 @@ FLOAT32 = np.dtype("float32")
 
 
 def _seed(op: OperatorContext) -> int:
-    """The file's seed is a float, whose bits serve here. An operator without one gets a seed that no float has."""
+    """Return the operator's seed as an integer.
+
+    The file's seed is a float, whose bits serve here. An operator without one gets a seed that no float has.
+    """
     seed = op.attribute("seed", None)
     return 2**32 + op.serial_number if seed is None else int(np.float32(seed).view(np.uint32))
 

@@ -13,7 +13,7 @@ def _is_weights(emit: OnnxEmitter, tensor: Tensor) -> bool:
 
 
 def product(emit: OnnxEmitter, a: Tensor, b: Tensor, like: TensorInfo | None = None) -> Tensor:
-    """numpy's matmul, in which a vector counts as a row on the left and as a column on the right."""
+    """Add the layers of numpy's matmul, in which a vector counts as a row on the left and as a column on the right."""
     if _is_weights(emit, b):
         return emit.add(FullyConnected(keep_dims=True), a, b, like=like, is_main=True)
     left = emit.add(ExpandDims(0), a) if a.rank == 1 else a

@@ -18,7 +18,9 @@ EXACT_IN_FLOAT32 = 2**24
 
 
 def quantization_of(scale: Tensor, zero_point: Tensor | None, axis: int) -> Quantization | None:
-    """None if a tensor cannot carry them: they are computed at run time, or are for blocks."""
+    """Return the Quantization of a scale and a zero point, or None if they are computed at run time or are for
+    blocks.
+    """
     if scale.value is None or (zero_point and zero_point.value is None) or (scale.rank > 1 and scale.size > 1):
         return None
     scales = scale.value.astype(np.float32)
@@ -36,7 +38,7 @@ def _labelled(emit: OnnxEmitter, x: Tensor, quantization: Quantization) -> Tenso
 
 
 def _spread(op: OperatorContext, emit: OnnxEmitter, parameter: Tensor, x: Tensor) -> Tensor:
-    """A scale or zero point as float32, shaped to broadcast against x."""
+    """Return a scale or zero point as float32, shaped to broadcast against x."""
     parameter, block = emit.cast(parameter, "float32"), op.attribute("block_size", 0)
     if parameter.size == 1:
         return emit.scalar(parameter)
@@ -97,7 +99,10 @@ def dynamic_quantize(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
 
 @converts("MatMulInteger", "ConvInteger")
 def integer_product(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    """Zero points may come at run time, which the integer kernels cannot take. Floats add integers exactly too."""
+    """Compute an integer product in floats.
+
+    Zero points may come at run time, which the integer kernels cannot take. Floats add integers exactly too.
+    """
     x, weights, is_matrix = op.operand(0), op.operand(1), op.code == "MatMulInteger"
 
     def steps(tensor: Tensor, position: int, dtype: str, later_axes: int) -> Tensor:
@@ -126,7 +131,7 @@ def _encoding(op: OperatorContext, position: int, dtype: dtypes.DType, axis: int
 
 
 def _operand(op: OperatorContext, emit: OnnxEmitter, position: int, axis: int = 0) -> Tensor:
-    """An operand that is followed by its scale and zero point."""
+    """Return an operand that is followed by its scale and zero point."""
     x = op.stored(position)
     quantization: Any = _encoding(op, position + 1, x.dtype, axis % max(1, x.rank)).quantization
     return _labelled(emit, x, quantization)

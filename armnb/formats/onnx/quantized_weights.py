@@ -83,7 +83,7 @@ def dynamic_quantize_matmul(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 @converts("com.microsoft.MatMulIntegerToFloat")
 def matmul_integer_to_float(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    """This is for an input that something other than a DynamicQuantizeLinear has rounded."""
+    """Compute the product in floats, for an input that something other than a DynamicQuantizeLinear has rounded."""
 
     def real(position: int) -> Tensor:
         steps = emit.cast(op.operand(position), "float32")
@@ -113,7 +113,10 @@ def with_dynamic_products_joined(
         return operators[writers[name]] if name in writers and operators[writers[name]].code == code else None
 
     def join(index: int, output: str, x: str, x_scale: str, x_zero: str, *constants: str) -> bool:
-        """`constants` are the weights, their scale, their zero point and any bias."""
+        """Replace one product, and return whether that was possible.
+
+        `constants` are the weights, their scale, their zero point and any bias.
+        """
         rounding, found = writer(x, "DynamicQuantizeLinear"), [constant_shape(name) for name in constants if name]
         if not rounding or rounding.outputs != (x, x_scale, x_zero) or None in found:
             return False

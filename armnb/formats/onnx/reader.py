@@ -103,7 +103,10 @@ class _Reader:
 
 
 def _state_pairs(model: onnx.ModelProto) -> dict[str, str]:
-    """Another tool may have edited the graph and kept the metadata, so only pairs that are still there count."""
+    """Find the inputs and outputs that stand for variables.
+
+    Another tool may have edited the graph and kept the metadata, so only pairs that are still there count.
+    """
     graph = model.graph
     inputs = {value.name for value in graph.input} & {tensor.name for tensor in graph.initializer}
     outputs = [value.name for value in graph.output]
@@ -116,7 +119,10 @@ def _state_pairs(model: onnx.ModelProto) -> dict[str, str]:
 
 @contextmanager
 def _converting() -> Iterator[None]:
-    """An attribute can hold any type, and a list any length."""
+    """Turn the errors of a malformed operator into armnb's own.
+
+    An attribute can hold any type, and a list any length.
+    """
     try:
         yield
     except (TypeError, ValueError, AttributeError, LookupError, ArithmeticError) as error:
@@ -124,7 +130,10 @@ def _converting() -> Iterator[None]:
 
 
 def _with_quantization(name: str, info: TensorInfo, operators: list[Operator], builder: Builder) -> TensorInfo:
-    """An integer input gets the scale with which the model reads it, so that `quantize` works on it."""
+    """Return an input's type with its quantization.
+
+    An integer input gets the scale with which the model reads it, so that `quantize` works on it.
+    """
     readers = [operator for operator in operators if name in operator.inputs] if info.dtype.itemsize == 1 else []
     if readers and all(reader.code in READING_QUANTIZED and reader.inputs[0] == name for reader in readers):
         with suppress(Error):

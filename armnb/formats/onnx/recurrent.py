@@ -20,7 +20,7 @@ def recurrent(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
 
 @converts("com.microsoft.DynamicQuantizeLSTM")
 def with_quantized_weights(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
-    """Its weights are 8-bit and transposed. They are decoded, and the layer computes in float."""
+    """Convert an LSTM whose weights are 8-bit and transposed. They are decoded, and the layer computes in float."""
 
     def decoded(position: int, parameters: int) -> Tensor:
         scale, zero = (emit.reshape(emit.cast(op.operand(parameters + i), "float32"), 0, 1, -1) for i in (0, 1))
@@ -85,7 +85,7 @@ def _directions(
 
 
 def _activation(op: OperatorContext, kind: str, direction: int) -> Any:
-    """The gates' function has to be the sigmoid, and the others all one."""
+    """Return the cell's activation function. The gates' function has to be the sigmoid, and the others all one."""
     count = {"LSTM": 3, "GRU": 2, "RNN": 1}[kind]
     names = [name.lower() for name in op.attribute("activations", [])[direction * count :][:count]]
     *gates, last = names or ["sigmoid", "tanh", "tanh"][-1 if kind == "RNN" else 0 :][:count]

@@ -76,7 +76,7 @@ class Operator:
 
 
 def text(value: str | bytes) -> str:
-    """Protobuf gives bytes for a name that is not valid UTF-8."""
+    """Return a name as a string. Protobuf gives bytes for a name that is not valid UTF-8."""
     return value if isinstance(value, str) else value.decode(errors="replace")
 
 
@@ -168,7 +168,10 @@ def _external_bytes(tensor: onnx.TensorProto, model: Path, size: int) -> Array:
 
 
 def in_running_order(operators: list[Operator]) -> Iterable[tuple[int, Operator]]:
-    """The format asks for this order, but tools that edit graphs do not all keep it."""
+    """Sort the operators so that each comes after what it reads.
+
+    The format asks for this order, but tools that edit graphs do not all keep it.
+    """
     writers = {name: index for index, operator in enumerate(operators) for name in operator.outputs if name}
     waits = [{writers[name] for name in operator.reads() if name in writers} for operator in operators]
     readers: list[list[int]] = [[] for _ in operators]

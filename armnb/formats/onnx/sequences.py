@@ -187,6 +187,9 @@ def split(op: OperatorContext, emit: OnnxEmitter) -> Value:
 
 
 def _is_filled_with_ones(emit: OnnxEmitter, parts: Tensor) -> bool:
-    """PyTorch's `repeat_interleave` splits so, and counts on knowing that each part has size 1."""
+    """Return whether every size of a split is 1.
+
+    PyTorch's `repeat_interleave` splits so, and counts on knowing that each part has size 1.
+    """
     layer = emit.producers[parts].layer if parts in emit.producers else None
     return isinstance(layer, layers.Deferred) and isinstance(layer.layer, layers.Fill) and layer.layer.value == 1

@@ -38,7 +38,7 @@ def _parts(x: Tensor) -> int:
 
 
 def _fast_transform(emit: OnnxEmitter, x: Tensor, layer: layers.Fourier, length: Tensor | None = None) -> Tensor:
-    """In the operand and the result, the last axis holds the real part and any imaginary one."""
+    """Add a Fourier layer. In the operand and the result, the last axis holds the real part and any imaginary one."""
     if x.dtype == "float64":
         raise UnsupportedError(f"armnb transforms float64 only at a fixed length of up to {LONGEST_MATRIX} samples")
     signal = emit.add(layers.Bitcast("complex64") if _parts(x) == 2 else layers.Squeeze(-1), emit.cast(x, "float32"))
@@ -95,7 +95,7 @@ def short_time_transform(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 @converts("MelWeightMatrix")
 def mel_weights(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    """Gives a triangle for each band. As the standard has it, the corners are rounded down to whole bins."""
+    """Compute a triangle for each band. As the standard has it, the corners are rounded down to whole bins."""
     names = "num_mel_bins", "dft_length", "sample_rate", "lower_edge_hertz", "upper_edge_hertz"
     bands, length, rate, lowest, highest = (op.value(position, name).item() for position, name in enumerate(names))
     spend(64 * max(length, 1) * max(bands, 1), "its matrix")

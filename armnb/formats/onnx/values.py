@@ -34,7 +34,7 @@ class ValueType:
         return f"a sequence of {described}" if self.is_sequence else described
 
     def agrees_with(self, other: "ValueType") -> bool:
-        """Whether the two differ in nothing but sizes."""
+        """Return whether the two differ in nothing but sizes."""
         ranks = {len(shape) for shape in (self.shape, other.shape) if shape is not None}
         return (self.dtype, self.is_sequence) == (other.dtype, other.is_sequence) and len(ranks) <= 1
 

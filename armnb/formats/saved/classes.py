@@ -15,7 +15,10 @@ class UnknownLayer(Exception):
 
 
 def find_class(name: str, module: str | None) -> type[Layer]:
-    """A user's class may have moved since it was saved, from a notebook to a module, so the name alone can do."""
+    """Return the class of a saved layer.
+
+    A user's class may have moved since it was saved, from a notebook to a module, so the name alone can do.
+    """
     if module is None:
         found = [BUILT_IN[name]] if name in BUILT_IN else []
     else:

@@ -14,7 +14,7 @@ Kind = TypeVar("Kind")
 
 @cache
 def parameters(kind: type) -> dict[str, Any]:
-    """The annotation of each field that a dataclass's constructor takes."""
+    """Return the annotation of each field that a dataclass's constructor takes."""
     hints = get_type_hints(kind)
     return {field.name: hints[field.name] for field in fields(kind) if field.init}
 

@@ -111,7 +111,10 @@ class _Writer:
 
 
 def _plain(value: Any) -> Any:
-    """Our own layers take numpy's numbers too, and mean the same by them as by Python's."""
+    """Return a layer's parameter in Python's own types.
+
+    Our own layers take numpy's numbers too, and mean the same by them as by Python's.
+    """
     if isinstance(value, tuple | list):
         return tuple(map(_plain, value))
     if isinstance(value, bool) or not isinstance(value, Real):

@@ -96,7 +96,7 @@ def add_all(op: OperatorContext) -> None:
 
 @converts("SELECT")
 def select(op: OperatorContext) -> None:
-    """Unlike in SELECT_V2, a vector of conditions runs along the first axis."""
+    """Convert SELECT. Unlike in SELECT_V2, a vector of conditions runs along the first axis."""
     condition, a, b = op.operands()
     if condition.rank == 1 < a.rank:
         condition = op.add(layers.Reshape((-1, *[1] * (a.rank - 1))), condition, role="condition")
@@ -105,7 +105,7 @@ def select(op: OperatorContext) -> None:
 
 @converts("ATAN2")
 def angle(op: OperatorContext) -> None:
-    """The angle of the point (x, y). Left of the y axis it lies half a turn from atan(y / x)."""
+    """Compute the angle of the point (x, y). Left of the y axis it lies half a turn from atan(y / x)."""
     y, x = op.operands()
     slope = op.select(op.compare("Equal", y, 0), y, op.binary("Div", y, x))
     half_turn = op.select(op.compare("Less", y, 0), op.constant(-np.pi, y.dtype), np.pi)
@@ -156,7 +156,7 @@ def quantize(op: OperatorContext) -> None:
 
 @converts("DEQUANTIZE")
 def dequantize(op: OperatorContext) -> None:
-    """On a constant this only unpacks weights that were stored small, so it is done now."""
+    """Convert DEQUANTIZE. On a constant this only unpacks weights that were stored small, so it is done now."""
     info, value = op.stored(0)
     if value is None:
         op.add_result(Dequantize(), op.operand(0))
@@ -169,7 +169,7 @@ def dequantize(op: OperatorContext) -> None:
 
 @converts("CAST")
 def cast(op: OperatorContext) -> None:
-    """A float that the integer type cannot hold becomes the nearest that it can, and NaN the highest."""
+    """Convert CAST. A float that the integer type cannot hold becomes the nearest that it can, and NaN the highest."""
     dtype = op.declared.dtype
     x = op.builder.labelled(op.operand(0), TensorInfo((), dtype))
     if x.dtype.kind == "c":
@@ -190,7 +190,7 @@ def cast(op: OperatorContext) -> None:
 
 @converts("RIGHT_SHIFT")
 def right_shift(op: OperatorContext) -> None:
-    """A shift is held to the range from 0 to one less than the type's width."""
+    """Convert RIGHT_SHIFT. A shift is held to the range from 0 to one less than the type's width."""
     x, count = op.operands()
     op.add_result(layers.Bitwise("ShiftRight"), x, op.add(Activation("BoundedReLu", 8 * x.dtype.itemsize - 1), count))
 

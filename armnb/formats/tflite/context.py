@@ -191,7 +191,9 @@ class OperatorContext(Emitter):
                 raise UnsupportedError(f"armnb gives {written.dtype} for it, but the file declares {declared}")
 
     def _relabelled(self, x: Tensor) -> Tensor:
-        """The same stored integers under the output's quantization, as LiteRT reads a file whose scales differ."""
+        """Return the same stored integers under the output's quantization, as LiteRT reads a file whose scales
+        differ.
+        """
         old, new = x.quantization, self.declared.quantization
         if old is None or new is None or old == new or old.axis is not None or new.axis is not None:
             return x

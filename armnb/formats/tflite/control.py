@@ -57,7 +57,10 @@ def _add_inline(op: OperatorContext, file: File, arguments: Sequence[Argument]) 
 
 @converts("STABLEHLO_COMPOSITE")
 def composite(op: OperatorContext) -> None:
-    """A composite has a name for runtimes that know it, and a subgraph that spells it out for all others."""
+    """Convert a composite operator.
+
+    A composite has a name for runtimes that know it, and a subgraph that spells it out for all others.
+    """
     number = op.options("StableHLOCompositeOptions").DecompositionSubgraphIndex()
     _add_inline(op, op.builder.file.subgraph(number), _arguments(op))
 
@@ -86,7 +89,10 @@ def branch(op: OperatorContext) -> None:
 
 @converts("WHILE")
 def loop(op: OperatorContext) -> None:
-    """WHILE tests before each iteration, and a Loop's body tests at its end. So the test also stands in front."""
+    """Convert WHILE to a Loop.
+
+    WHILE tests before each iteration, and a Loop's body tests at its end. So the test also stands in front.
+    """
     options, builder, arguments = op.options("WhileOptions"), op.builder, _arguments(op)
     test, body = (builder.file.subgraph(n) for n in (options.CondSubgraphIndex(), options.BodySubgraphIndex()))
     _require_outputs(op, len(body.outputs))
@@ -125,7 +131,10 @@ def loop(op: OperatorContext) -> None:
 
 
 def _stable_body(build: Callable[[Sequence[TensorInfo]], Network], infos: Sequence[TensorInfo]) -> Network:
-    """A carried value may change its sizes. Free each size that does, until the body gives what it takes."""
+    """Build a loop's body.
+
+    A carried value may change its sizes. Free each size that does, until the body gives what it takes.
+    """
     while True:
         body = build(infos)
         wider = []

@@ -31,7 +31,10 @@ from armnb.layers.movement import PaddingMode
 
 @converts("RESHAPE")
 def reshape(op: OperatorContext) -> None:
-    """The shape is the second operand if that is a vector, and else an option, where [0] once meant a scalar."""
+    """Convert RESHAPE.
+
+    The shape is the second operand if that is a vector, and else an option, where [0] once meant a scalar.
+    """
     if op.has(1) and op.settings(1)[0].rank == 1:
         op.add_result(*sized.reshape(op.values, op.operand(0), op.settings(1)[0]))
     else:
@@ -152,7 +155,10 @@ def slice_by_size(op: OperatorContext) -> None:
 
 @converts("STRIDED_SLICE")
 def strided_slice(op: OperatorContext) -> None:
-    """Each entry is a part of a numpy index. Its bits in the masks make it `...`, None, a number or a slice."""
+    """Convert STRIDED_SLICE.
+
+    Each entry is a part of a numpy index. Its bits in the masks make it `...`, None, a number or a slice.
+    """
     options, x = op.options("StridedSliceOptions"), op.operand(0)
     if any(bounds.value is None for bounds in op.settings(1, 2)):
         _slice_at_run_time(op, options, x)
@@ -285,7 +291,7 @@ def embedding(op: OperatorContext) -> None:
 
 @converts("SCATTER_ND")
 def scatter(op: OperatorContext) -> None:
-    """Into zeros, and updates of one place add up."""
+    """Convert SCATTER_ND, which starts from zeros and adds up the updates of each place."""
     updates = op.builder.labelled(op.operand(1), TensorInfo((), op.declared.dtype))
     layer, *operands = sized.fill(op.values, op.settings(2)[0], 0, updates.dtype)
     op.add_result(layers.ScatterNd("Add"), op.add(layer, *operands, role="zeros"), op.operand(0), updates)

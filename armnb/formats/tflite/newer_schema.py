@@ -42,7 +42,10 @@ def external_place(model: Any, tensor: Any) -> tuple[str, int, int] | None:
 
 
 def block_details(quantization: Any) -> tuple[int, int, int] | None:
-    """For blockwise weights, return the tensors of their scales and of their zero points, and their block size."""
+    """Return the tensors of blockwise weights' scales and zero points, and their block size.
+
+    Return None for other weights.
+    """
     if quantization is None or quantization.DetailsType() != BLOCKWISE:
         return None
     details = quantization.Details()

@@ -5,7 +5,7 @@ from armnb.formats.tflite.context import OperatorContext, converts
 
 
 def _seed(op: OperatorContext) -> int:
-    """Two seeds of 0 mean none. Such an operator gets a seed that no other has."""
+    """Return the operator's seed. Two seeds of 0 mean none. Such an operator gets a seed that no other has."""
     options = op.options("RandomOptions")
     if options.Seed() or options.Seed2():
         return (options.Seed() * 2**32 + options.Seed2()) % 2**63

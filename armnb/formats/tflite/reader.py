@@ -67,7 +67,7 @@ def read_tflite(content: bytes, path: Path, strict: bool = True, signature: str 
 
 
 def _guessed_info(file: File, index: int) -> TensorInfo:
-    """A tensor of a type that armnb lacks shows as float32."""
+    """Describe a tensor as well as possible. A tensor of a type that armnb lacks shows as float32."""
     with suppress(UnsupportedError):
         return file.info(index)
     return TensorInfo(file.saved_shape(index), np.dtype("float32"))

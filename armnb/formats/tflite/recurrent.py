@@ -67,7 +67,10 @@ def lstm(op: OperatorContext) -> None:
 
 
 def _fixed_point_settings(op: OperatorContext, normalized_gates: Iterable[int]) -> dict[str, Any]:
-    """The operator's intermediate tensors have the scales of each gate's sum, and then of what is projected."""
+    """Return the parameters of an LSTM in fixed point.
+
+    The operator's intermediate tensors have the scales of each gate's sum, and then of what is projected.
+    """
     *of_gates, unprojected = (op.builder.file.info(index).quantization for index in op.operator.intermediates)
     gate_scales = [quantization.scale for gate in normalized_gates if (quantization := of_gates[gate])]
     return {"fixed_point": True, "gate_scales": gate_scales, "unprojected": unprojected}
@@ -97,7 +100,7 @@ def _scale(op: OperatorContext, position: int) -> Array:
 
 
 def _real(op: OperatorContext, position: int, step: Any = 1) -> Array:
-    """A constant's real values. An integer bias has no scale of its own: it counts in `step`s."""
+    """Return a constant's real values. An integer bias has no scale of its own: it counts in `step`s."""
     info, value = op.constant_weights(position)
     return value * step if value.dtype == "int32" else info.dequantize(value)
 
@@ -129,7 +132,7 @@ def _stacked(op: OperatorContext, positions: Iterable[int], role: str) -> Tensor
 
 
 def _basic(op: OperatorContext) -> None:
-    """The oldest form: one matrix for input and state, with the gates input, cell, forget and output."""
+    """Convert the oldest form: one matrix for input and state, with the gates input, cell, forget and output."""
     x, hidden, cell, info = op.operand(0), op.operand(1), op.operand(4), op.stored(2)[0]
 
     def reordered(values: Array) -> Array:

@@ -46,7 +46,10 @@ CALLING = {
 
 @contextmanager
 def reading() -> Iterator[None]:
-    """Flatbuffers follows offsets without checking them, and fails in these ways when they lead nowhere."""
+    """Turn the errors of a damaged file into a FileError.
+
+    Flatbuffers follows offsets without checking them, and fails in these ways when they lead nowhere.
+    """
     try:
         yield
     except (struct.error, LookupError, AttributeError, TypeError, ValueError, OverflowError) as error:
@@ -95,7 +98,7 @@ class Operator:
         return [getattr(self.options(kind), f"{name}SubgraphIndex")() for name in fields]
 
     def options(self, kind: str) -> Any:
-        """The operator's options table of this kind; one of defaults if the file has none."""
+        """Return the operator's options table of this kind; one of defaults if the file has none."""
         options = getattr(tflite, kind)()
         if MORE_OPTIONS.get(self.table.BuiltinOptions2Type()) == kind:  # the first union has no numbers left
             table = self.table.BuiltinOptions2()
@@ -179,7 +182,7 @@ class File:
         return operators
 
     def signature_names(self, side: str) -> dict[int, list[Any]]:
-        """What this subgraph's signature calls its "Inputs" or "Outputs", by tensor index."""
+        """Return what this subgraph's signature calls its "Inputs" or "Outputs", by tensor index."""
         names: dict[int, list[Any]] = {}
         for signature in self._signatures:
             if signature.SubgraphIndex() == self.number:
@@ -189,7 +192,7 @@ class File:
         return names
 
     def info(self, index: int) -> TensorInfo:
-        """A tensor as the file declares it. Dimensions that its shape signature leaves open are free."""
+        """Return a tensor as the file declares it. Dimensions that its shape signature leaves open are free."""
         if index not in self._infos:
             self._infos[index] = self._read_info(index)
         return self._infos[index]
@@ -210,7 +213,7 @@ class File:
             return info
 
     def saved_shape(self, index: int) -> tuple[int, ...]:
-        """The shape that the tensor had when the file was written, free dimensions included."""
+        """Return the shape that the tensor had when the file was written, free dimensions included."""
         return _integers(self._tensor(index), "Shape")
 
     def sum_quantization(self, index: int) -> tuple[float, int]:
@@ -221,7 +224,10 @@ class File:
         return table.Scale(0), table.ZeroPoint(0) if table.ZeroPointLength() else 0
 
     def zero_scale_hint(self, operator: Operator) -> str:
-        """A scale of 0 is how some converters write that there is none, so it shows only when one is missed."""
+        """Return words that name a tensor whose scale is 0, if there is one.
+
+        A scale of 0 is how some converters write that there is none, so it shows only when one is missed.
+        """
         for index in (index for index in (*operator.inputs, *operator.outputs) if index != OPTIONAL):
             tensor = self._tensor(index)
             table, name = tensor.Quantization(), TENSOR_TYPES.get(tensor.Type(), "").lower()
@@ -245,7 +251,7 @@ class File:
         return self._tensor(index).IsVariable()
 
     def value(self, index: int) -> Array | None:
-        """A constant tensor's data, or None for any other tensor."""
+        """Return a constant tensor's data, or None for any other tensor."""
         if index not in self._values:
             self._values[index] = self._read_value(index)
         return self._values[index]

@@ -23,7 +23,10 @@ def unique(op: OperatorContext) -> None:
 
 @converts("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 def non_max_suppression(op: OperatorContext) -> None:
-    """Its outputs have room for the most boxes, and are filled up with zeros. The last output counts the real ones."""
+    """Convert the suppression operators.
+
+    Its outputs have room for the most boxes, and are filled up with zeros. The last output counts the real ones.
+    """
     is_soft = op.code.endswith("V5")
     names = ["most", "iou_threshold", "score_threshold", *(["soft_sigma"] if is_soft else [])]
     fields = {name: op.scalar_setting(position) for position, name in enumerate(names, start=2)}

@@ -35,7 +35,10 @@ def add_complex_product(op: OperatorContext) -> None:
 
 @converts("SVDF")
 def svdf(op: OperatorContext) -> None:
-    """Each filter weighs the input's features, and then its own last results. `rank` filters add up to an output."""
+    """Convert SVDF.
+
+    Each filter weighs the input's features, and then its own last results. `rank` filters add up to an output.
+    """
     options, x, state = op.options("SVDFOptions"), op.operand(0), op.operand(4)
     time_info, time_weights = op.constant_weights(2)
     (filters, memory), rank = time_weights.shape, options.Rank()

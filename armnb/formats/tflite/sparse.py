@@ -14,7 +14,10 @@ VECTORS = {number: name for name, number in vars(tflite.SparseIndexVector).items
 
 
 def densify(values: Array, shape: tuple[int, ...], sparsity: Any) -> Array:
-    """Axes beyond the tensor's own are those within a block; `BlockMap` says which axis each belongs to."""
+    """Return a sparse tensor as a dense array.
+
+    Axes beyond the tensor's own are those within a block; `BlockMap` says which axis each belongs to.
+    """
     order = [sparsity.TraversalOrder(level) for level in range(sparsity.TraversalOrderLength())]
     levels = [sparsity.DimMetadata(level) for level in range(sparsity.DimMetadataLength())]
     require_tensor(info := TensorInfo(shapes.as_shape(shape), values.dtype))

@@ -61,7 +61,10 @@ def assign(op: OperatorContext) -> None:
 
 @converts("CALL_ONCE")
 def initialize(op: OperatorContext) -> None:
-    """Another subgraph gives the variables their first values. It has no inputs, so it is computed now."""
+    """Convert CALL_ONCE.
+
+    Another subgraph gives the variables their first values. It has no inputs, so it is computed now.
+    """
     start = Builder(op.builder.file.subgraph(op.options("CallOnceOptions").InitSubgraphIndex()), Target("start"))
     for operator in start.file.operators:
         if operator.code not in CONVERTERS or operator.code == op.code:

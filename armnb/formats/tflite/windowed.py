@@ -61,7 +61,9 @@ def _bias(op: OperatorContext, position: int = 2) -> list[Tensor]:
 
 
 def _is_dense(op: OperatorContext, x: Tensor) -> bool:
-    """Whether a float convolution is a dense layer on each pixel, with rows long enough to repay rounding them."""
+    """Return whether a float convolution is a dense layer on each pixel, with rows long enough to repay
+    rounding them.
+    """
     options, shape = op.options("Conv2DOptions"), op.weights(1)[0].shape
     is_pointwise = x.rank == 4 and shape[1:] == (1, 1, x.shape[3]) and (options.StrideH(), options.StrideW()) == (1, 1)
     return is_pointwise and x.dtype == "float32" and isinstance(depth := shape[3], int) and depth >= LEAST_ROUNDED_ROW
@@ -158,7 +160,10 @@ def fully_connected(op: OperatorContext) -> None:
 
 
 def _with_narrow_weights(op: OperatorContext, x: Tensor, parameters: dict[str, Any], constants: list[Tensor]) -> None:
-    """As in LiteRT, each row of the input is rounded to 8 bits. Only 8-bit weights in blocks leave it in float."""
+    """Add a dense layer whose weights stay narrow.
+
+    As in LiteRT, each row of the input is rounded to 8 bits. Only 8-bit weights in blocks leave it in float.
+    """
     options, is_rounded = op.options("FullyConnectedOptions"), parameters["bits"] < 8 or not parameters["block_size"]
     layer = layers.QuantizedFullyConnected(**parameters, rounding="Row" if is_rounded else "Float")
     if not options.KeepNumDims() and x.shape[1:] != (layer.width,):
@@ -167,7 +172,10 @@ def _with_narrow_weights(op: OperatorContext, x: Tensor, parameters: dict[str, A
 
 
 def _unshuffle(weights: Array) -> Array:
-    """The weights are stored in blocks of 4 rows by 16 columns, with their top bits flipped."""
+    """Return shuffled weights as a plain matrix.
+
+    The weights are stored in blocks of 4 rows by 16 columns, with their top bits flipped.
+    """
     if weights.dtype != np.uint8 or weights.ndim != 2 or weights.shape[0] % 4 or weights.shape[1] % 16:
         raise FileError(f"{weights.dtype} {list(weights.shape)} weights cannot be shuffled 4x16")
     blocks = weights.reshape(weights.shape[0] // 4, weights.shape[1] // 16, 4, 16)

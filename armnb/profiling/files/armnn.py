@@ -34,7 +34,10 @@ NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6}
 
 
 def documents(text: str) -> list[Event]:
-    """A profiler that is still on when its program ends prints itself once more."""
+    """Split a file into the profiles that it holds.
+
+    A profiler that is still on when its program ends prints itself once more.
+    """
     text, decoder = LOG_LINE.sub("", text), json.JSONDecoder(object_pairs_hook=_numbering_repeats, strict=False)
     found = [decoder.raw_decode(text, start.start())[0]["ArmNN"] for start in START.finditer(text)]
     return [document for document in found if _child(document, "inference_measurements")] or found
@@ -130,7 +133,10 @@ def read_trace(document: Event, name: str) -> Trace:
 
 
 def _identity(key: str, title: str) -> dict[str, Any]:
-    """`type` is the name of the workload's class, which is not always that of a layer."""
+    """Describe one of Arm NN's workloads.
+
+    `type` is the name of the workload's class, which is not always that of a layer.
+    """
     if not (found := WORKLOAD.fullmatch(title)):
         return {"workload": key, "fused": (), "sources": ()}
     layer, backend, kind, copy = found.groups()

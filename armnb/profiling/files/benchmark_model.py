@@ -33,12 +33,14 @@ class Row(NamedTuple):
 
 
 def is_text(text: str) -> bool:
-    """Whether it has a table of the operators in running order."""
+    """Return whether it has a table of the operators in running order."""
     return bool(RUN_ORDER.search(text))
 
 
 def may_be_proto(content: bytes) -> bool:
-    """Whether it begins with one of a BenchmarkProfilingData's three fields, and names a subgraph's operators."""
+    """Return whether it begins with one of a BenchmarkProfilingData's three fields, and names a subgraph's
+    operators.
+    """
     return content[:1] in (b"\x0a", b"\x12", b"\x1a") and bool(re.search(rb"\]:\d|Delegate/", content))
 
 

@@ -76,7 +76,10 @@ def _check(event: Event) -> None:
 
 
 def _outermost(nodes: list[Event]) -> Iterator[Event]:
-    """Of nodes in the order of their starts, those that did not run inside the body of an If, Loop or Scan."""
+    """Keep the nodes that did not run inside the body of an If, Loop or Scan.
+
+    They must be in the order of their starts.
+    """
     busy_until: dict[int, float] = {}
     for node in nodes:
         if node["ts"] >= busy_until.get(node["tid"], 0):
@@ -86,7 +89,10 @@ def _outermost(nodes: list[Event]) -> Iterator[Event]:
 
 
 def _by_run(runs: list[Event], nodes: list[Event]) -> dict[int, list[Event]]:
-    """A node belongs to the run that spans it: that of its own thread, if the calls of several overlap."""
+    """Assign each node to its run.
+
+    A node belongs to the run that spans it: that of its own thread, if the calls of several overlap.
+    """
     of_thread: dict[int | None, list[int]] = {}
     for position, run in enumerate(runs):
         for thread in run["tid"], None:
@@ -122,6 +128,9 @@ def _describe(node: Event) -> dict[str, Any]:
 
 
 def _earlier_names(name: str) -> Iterator[str]:
-    """The name with one suffix less each time. Any of these may be the file's own, which can end like a suffix."""
+    """Return the name with one suffix less each time.
+
+    Any of these may be the file's own, which can end like a suffix.
+    """
     while (shorter := RENAMED.sub("", name, count=1)) not in (name, ""):
         yield (name := shorter)

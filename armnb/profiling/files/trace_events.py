@@ -32,7 +32,7 @@ WORK_TRACKS = 10_000  # a thread's own part of a workload need not nest with tha
 
 
 def is_report_name(path: PathLike) -> bool:
-    """Whether the name asks for the HTML report."""
+    """Return whether the name asks for the HTML report."""
     return as_path(path).suffix.lower() in (".html", ".htm")
 
 
@@ -72,7 +72,10 @@ def _columns(frame: pd.DataFrame, name: str) -> dict[str, list[Any]]:
 
 
 def _events(trace: Trace) -> Iterator[str]:
-    """A viewer drops negative times, so the warm-up begins at 0. A span without a start cannot be shown."""
+    """Make the events that a viewer shows.
+
+    A viewer drops negative times, so the warm-up begins at 0. A span without a start cannot be shown.
+    """
     origin, runs = trace.inferences.start.min(), trace.inferences
     executions = trace.executions.assign(thread=callers(trace, trace.executions))
     details = trace.workloads[["layer", "type", "backend", "kernel"]].to_dict("records")
@@ -152,7 +155,10 @@ def _tuples(value: Any) -> Any:
 
 
 def _check_references(trace: Trace) -> None:
-    """Or a damaged file would fail only later, in some frame or plot."""
+    """Check that each number which refers to a row has one.
+
+    Otherwise a damaged file would fail only later, in some frame or plot.
+    """
     numbers, executions = trace.inferences.inference, trace.executions
     references = (
         (executions.workload, trace.workloads.index),
@@ -180,7 +186,10 @@ def _check_references(trace: Trace) -> None:
 
 
 def _check_values(trace: Trace) -> None:
-    """A missing time or name would drop its row from every sum. Only an imported profile can lack starts."""
+    """Check that no time or name is missing.
+
+    A missing time or name would drop its row from every sum. Only an imported profile can lack starts.
+    """
     if trace.workloads.workload.isna().any():
         raise FileError("the profile is damaged: a workload has no name")
     for name in "inferences", "executions", "threads", "kernels":

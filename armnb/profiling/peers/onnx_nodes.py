@@ -128,7 +128,7 @@ def _all_nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
 
 
 def _with_neighbours(nodes: list[onnx.NodeProto], layers: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    """A node that the optimizer added, such as a change of layout, counts for the node that it serves."""
+    """Give each node that the optimizer added, such as a change of layout, the layers of the node that it serves."""
     writers = {name: position for position, node in enumerate(nodes) for name in node.output}
     for position, node in enumerate(nodes):
         if not layers[position] and node.op_type == "ReorderOutput":

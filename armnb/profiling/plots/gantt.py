@@ -66,7 +66,7 @@ def boxes(left: Array, right: Array, bottom: Array, top: Array) -> Array:
 
 
 def largest_apart(values: Array, most: int) -> list[int]:
-    """The positions of the largest values, as far as their labels do not collide."""
+    """Return the positions of the largest values, as far as their labels do not collide."""
     gap = math.ceil(len(values) / most)
     free, rows = np.ones(len(values), bool), []
     for row in np.argsort(-values).tolist():

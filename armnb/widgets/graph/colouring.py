@@ -36,13 +36,18 @@ class Colouring:
         return layer in self._hosts
 
     def frame(self, layers: Collection[str]) -> pd.DataFrame:
-        """A row for each of these layers that has a colour: its value, and the layer at which that value counts."""
+        """Return a row for each of these layers that has a colour: its value, and the layer at which that value
+        counts.
+        """
         carriers = self._carriers(layers)
         rows = [(name, self._values[self._hosts[name]], carriers[name]) for name in layers if name in carriers]
         return pd.DataFrame(rows, columns=["layer", self.column, "counted_at"])
 
     def paint(self, boxes: Sequence[Sequence[str]]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-        """For boxes that each hold these layers: a `heat` from -1 to 1 or a `colour`, and a `note`; and the legend."""
+        """Return the colours of boxes that each hold these layers, and the legend.
+
+        A box gets a `heat` from -1 to 1 or a `colour`, and a `note`.
+        """
         carriers = self._carriers([name for layers in boxes for name in layers])
         # A value counts in one box only. A box whose layers are all fused into another's just borrows the colour.
         own = [[name for name in layers if carriers.get(name) == name] for layers in boxes]
@@ -66,7 +71,9 @@ class Colouring:
         return paints, {"scale": ends}
 
     def _carriers(self, layers: Collection[str]) -> dict[str, str]:
-        """For each layer with a value, the layer that carries it: the frame's own, or else the first that is there."""
+        """Return, for each layer with a value, the layer that carries it: the frame's own, or else the first
+        that is there.
+        """
         known = [name for name in layers if name in self._hosts]
         by_host = {self._hosts[name]: name for name in reversed(known)}
         by_host |= {name: name for name in known if self._hosts[name] == name}

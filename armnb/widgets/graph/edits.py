@@ -17,7 +17,7 @@ from armnb.widgets.graph.outline import Outline
 
 
 def user_arrays() -> dict[str, Array]:
-    """The notebook's variables that hold arrays."""
+    """Return the notebook's variables that hold arrays."""
     shell = get_ipython()
     variables = shell.user_ns if shell else {}
     return {name: value for name, value in variables.items() if isinstance(value, np.ndarray) and name[0] != "_"}
@@ -34,7 +34,7 @@ def _add(outline: Outline, kind: str, variant: str, after: str, into: list[Any] 
 
 
 def _remove(outline: Outline, layer: str) -> str:
-    """A layer's helpers go with it."""
+    """Delete layers, together with the helpers that are drawn inside their boxes."""
     unit = outline.unit_of(layer) if layer in outline.items else None
     outline.sketch.remove(layer, *(unit.layers if unit and unit.host.name == layer else ()))
     return ""
@@ -45,7 +45,7 @@ def _connect(outline: Outline, source: list[Any] | None, layer: str, place: int 
 
 
 def _type_values(outline: Outline, layer: str, place: int, text: str, dtype: str | None = None) -> None:
-    """Without a `dtype`, the values get the type of the constant that they replace."""
+    """Set a constant from typed text. Without a `dtype`, the values get the type of the constant that they replace."""
     if not isinstance(values := parse(text), int | float | tuple):
         raise Error(f"values are a number, or lists such as [[1, 2], [3, 4]], not {text!r}")
     sketch = outline.sketch

@@ -61,7 +61,7 @@ NamedUnits = list[tuple[Unit, tuple[str, ...]]]
 
 
 def every_group(parts: Sequence[Part]) -> Iterator[Group]:
-    """Each group, followed by the groups inside it."""
+    """List each group, followed by the groups inside it."""
     for part in parts:
         if isinstance(part, Group):
             yield part
@@ -69,7 +69,7 @@ def every_group(parts: Sequence[Part]) -> Iterator[Group]:
 
 
 def types_in(parts: Sequence[Part], width: int = 26, is_brief: bool = False) -> str:
-    """The types of the layers in these parts, counted, in a few words.
+    """Return the types of the layers in these parts, counted, in a few words.
 
     If it `is_brief`, or if room is short, only the layers with weights count.
     """

@@ -11,12 +11,12 @@ Path = tuple[tuple[str, str], ...]
 
 
 def prefix_of(path: Path) -> str:
-    """How the names of the layers at the end of this path begin."""
+    """Return how the names of the layers at the end of this path begin."""
     return "".join(f"{layer}/{field}/" for layer, field in path[-1:])
 
 
 def inner_network(parent: Node, field: str) -> Network:
-    """One of a layer's networks, with its layers under their full names."""
+    """Return one of a layer's networks, with its layers under their full names."""
     net, prefix = inner_networks(parent.layer)[field], prefix_of(((parent.name, field),))
 
     def renamed(node: Node) -> Node:
@@ -29,7 +29,7 @@ def inner_network(parent: Node, field: str) -> Network:
 
 
 def layers_inside(parent: Node, path: Path = ()) -> Iterator[tuple[str, Path]]:
-    """The full name of every layer inside this one, at any depth, with the path to its network."""
+    """Return the full name of every layer inside this one, at any depth, with the path to its network."""
     for field in inner_networks(parent.layer):
         deeper = (*path, (parent.name, field))
         for node in inner_network(parent, field).nodes:
@@ -38,7 +38,7 @@ def layers_inside(parent: Node, path: Path = ()) -> Iterator[tuple[str, Path]]:
 
 
 def path_to(layer: str, nodes: Iterable[Node]) -> Path | None:
-    """The path to the network that has this layer, or None if there is no such layer."""
+    """Return the path to the network that has this layer, or None if there is no such layer."""
     for node in nodes:
         if node.name == layer:
             return ()

@@ -42,11 +42,11 @@ class Outline:
             self.unfolded = set(self.groups) if is_small else set()
 
     def visible(self) -> list[Part]:
-        """The parts that have a box, in running order."""
+        """Return the parts that have a box, in running order."""
         return list(_visible(self.tree, self.unfolded))
 
     def unfolded_groups(self) -> list[Group]:
-        """The groups whose insides are in sight, each followed by those inside it."""
+        """Return the groups whose insides are in sight, each followed by those inside it."""
         found: list[Group] = []
         waiting = list(reversed(self.tree))
         while waiting:
@@ -59,7 +59,7 @@ class Outline:
         return self._unit_of[layer]
 
     def around(self, layer: str) -> list[Group]:
-        """The groups that hold a layer, the outermost first."""
+        """Return the groups that hold a layer, the outermost first."""
         return [group for group in self.groups.values() if layer in group.layers]
 
     def fold(self, key: str | None, unfold: bool = False) -> None:
@@ -99,7 +99,7 @@ def _tree(units: Sequence[Unit], height: int, is_small: bool) -> list[Part]:
 
 
 def _without_large_modules(parts: Sequence[Part], total: int) -> Iterator[Part]:
-    """A module that is nothing but a repeat stays, since its box tells what is inside."""
+    """Return a module that is nothing but a repeat stays, since its box tells what is inside."""
     for part in parts:
         if isinstance(part, Group) and part.kind == "module" and not part.about and len(part.units) > LARGE * total:
             yield from _without_large_modules(part.children, total)

@@ -72,7 +72,7 @@ def _operand(item: Item, place: int, tensor: Tensor | None) -> dict[str, Any]:
 
 
 def _as_typed(constant: Tensor) -> str:
-    """A constant's real values, as text that gives the same constant when it is typed in."""
+    """Return a constant's real values, as text that gives the same constant when it is typed in."""
     assert constant.value is not None
     values = constant.dequantize(constant.value) if constant.quantization else constant.value
     if dtypes.is_float(values.dtype):  # through their shortest texts, or 0.1 would show as 0.10000000149011612

@@ -62,7 +62,7 @@ def place(parts: Sequence[Part]) -> Placement:
 
 
 def fits(parts: Sequence[Part], canvas_height: int) -> bool:
-    """Whether all of these can be in sight at once, large enough to read."""
+    """Return whether all of these can be in sight at once, large enough to read."""
     if len(parts) > MOST_BOXES:
         return False
     placement = place(parts)

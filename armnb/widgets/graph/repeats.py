@@ -35,7 +35,7 @@ class Piece:
 
 
 def with_repeats(parts: Sequence[Part]) -> tuple[Part, ...]:
-    """The same parts, with each run of alike blocks as one group. Modules are searched too."""
+    """Return the same parts, with each run of alike blocks as one group. Modules are searched too."""
     parts = [_searched(part) if isinstance(part, Group) else part for part in parts]
     if len(parts) < LEAST_PARTS_TO_SEARCH:
         return tuple(parts)
@@ -52,7 +52,10 @@ def with_repeats(parts: Sequence[Part]) -> tuple[Part, ...]:
 
 
 def crossings(parts: Sequence[Part]) -> list[int]:
-    """For each part, how many of the parts before it are read by it or by later ones. Long connections do not count."""
+    """Return, for each part, how many of the parts before it are read by it or by later ones.
+
+    Long connections do not count.
+    """
     place_of = {name: place for place, part in enumerate(parts) for name in part.layers}
     longest = max(LONG_LEAST, LONG_SHARE * len(parts))
     last_readers: dict[int, int] = {}
@@ -67,7 +70,9 @@ def crossings(parts: Sequence[Part]) -> list[int]:
 
 
 def follows_closely(part: Part) -> bool:
-    """Whether it is a layer such as an activation, which a reader takes as the end of the layer in front of it."""
+    """Return whether it is a layer such as an activation, which a reader takes as the end of the layer in front
+    of it.
+    """
     return isinstance(part, Unit) and issubclass(part.host.kind, ElementwiseLayer | BatchNormalization)
 
 
@@ -92,7 +97,7 @@ def _pieces(parts: Sequence[Part]) -> list[Piece]:
 
 
 def _blocks_from(signatures: Sequence[Signature], start: int) -> Iterator[tuple[Signature, int]]:
-    """The signature and the end of each block that can begin here: one piece, or a plain chain of several."""
+    """Return the signature and the end of each block that can begin here: one piece, or a plain chain of several."""
     joined = signatures[start]
     yield joined, start + 1
     for end in range(start + 1, min(start + MOST_PIECES_IN_A_BLOCK, len(signatures))):
@@ -103,7 +108,10 @@ def _blocks_from(signatures: Sequence[Signature], start: int) -> Iterator[tuple[
 
 
 def _repeats(signatures: Sequence[Signature]) -> Iterator[list[int]]:
-    """For each repeat, the pieces at which its blocks begin, and its end. Those that cover most are taken first."""
+    """Return, for each repeat, the pieces at which its blocks begin, and its end.
+
+    Those that cover most are taken first.
+    """
     ends: dict[tuple[int, Signature], int] = {}
     counts: dict[tuple[int, Signature], int] = {}
     for start in reversed(range(len(signatures))):
@@ -140,7 +148,7 @@ def _repeat(blocks: Sequence[Sequence[Part]]) -> Group:
 
 
 def _common_name(blocks: Sequence[Part]) -> str:
-    """The name that the blocks share without their numbers, such as "fire" for fire2 and fire3."""
+    """Return the name that the blocks share without their numbers, such as "fire" for fire2 and fire3."""
     names = [part.title if isinstance(part, Group) else part.host.kind.__name__ for part in blocks]
     stems = {name.rstrip("0123456789._/ ").rpartition("/")[2] for name in names}
     return stems.pop() if len(stems) == 1 and len(min(stems)) > 1 else "block"

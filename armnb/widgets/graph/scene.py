@@ -29,7 +29,10 @@ Drawn = dict[str, Any]
 
 
 def scene(outline: Outline, colouring: Colouring | None, prefix: str = "") -> Drawn:
-    """In an inner network, all names begin with the same `prefix`, which the boxes leave out."""
+    """Describe all that the canvas draws.
+
+    In an inner network, all names begin with the same `prefix`, which the boxes leave out.
+    """
     sketch, placement = outline.sketch, place(outline.visible())
     spots, tops = placement.spots, placement.tops
     unused = set(unused_layers(sketch))
@@ -51,7 +54,10 @@ def scene(outline: Outline, colouring: Colouring | None, prefix: str = "") -> Dr
 
 
 def _held(sketch: Sketch, boxes: Iterable[Box]) -> list[list[str]]:
-    """For each box, the layers whose colours it shows. An If or a Loop holds those of its inner networks too."""
+    """Return, for each box, the layers whose colours it shows.
+
+    An If or a Loop holds those of its inner networks too.
+    """
     held = []
     for box in boxes:
         nodes = (sketch.build.nodes[name] for name in box.part.layers if name in sketch.build.nodes)
@@ -138,7 +144,7 @@ def _family(unit: Unit) -> str:
 
 
 def _input_ports(unit: Unit) -> Iterator[Drawn]:
-    """A constant needs no port, and nor does a bias that was left out."""
+    """List a box's input ports. A constant needs no port, and nor does a bias that was left out."""
     for item in unit.members:
         for position, role in enumerate(item.roles):
             operand = item.operand(position)
@@ -148,7 +154,10 @@ def _input_ports(unit: Unit) -> Iterator[Drawn]:
 
 
 def _uncrossed(sketch: Sketch, unit: Unit, box: Box, spot: Spot[Box]) -> list[Drawn]:
-    """The input ports from left to right. Where the operands' order means nothing, each is on its edge's side."""
+    """Return the input ports from left to right.
+
+    Where the operands' order means nothing, each is on its edge's side.
+    """
     ports = list(_input_ports(unit))
     if title_of(unit.host) not in IN_ANY_ORDER or any(port["open"] for port in ports):
         return ports
@@ -159,7 +168,7 @@ def _uncrossed(sketch: Sketch, unit: Unit, box: Box, spot: Spot[Box]) -> list[Dr
 
 
 def _output_ports(sketch: Sketch, unit: Unit, box: Box) -> Iterator[Drawn]:
-    """A result that only the unit itself reads needs no port."""
+    """List a box's output ports. A result that only the unit itself reads needs no port."""
     read_inside = {link for item in unit.members for link in item.links}
     for item in unit.members:
         for output in range(output_count(sketch, item)):
@@ -222,7 +231,10 @@ def _label(sketch: Sketch, links: set[Link], source: Box) -> str:
 
 
 def _brackets(outline: Outline, boxes: Mapping[Box, Drawn], placement: Placement) -> list[Drawn]:
-    """A bracket to the left of each unfolded group. Inner groups come first, and the others stand further out."""
+    """Return a bracket to the left of each unfolded group.
+
+    Inner groups come first, and the others stand further out.
+    """
     box_of = {name: box for box in boxes for name in box.part.layers}
     tops = placement.tops
     lefts = [min(spot.x - spot.width / 2 for spot in row) for row in placement.rows]  # how far each row is taken

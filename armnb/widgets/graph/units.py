@@ -41,7 +41,7 @@ class Unit:
 
 
 def readers_of(sketch: Sketch) -> Readers:
-    """For each layer, the layers that read one of its outputs."""
+    """Return, for each layer, the layers that read one of its outputs."""
     readers: dict[str, list[Item]] = {name: [] for name in sketch.items}
     for item in sketch.items.values():
         for link in item.links:
@@ -50,7 +50,7 @@ def readers_of(sketch: Sketch) -> Readers:
 
 
 def units_of(sketch: Sketch, hides_helpers: bool = True) -> list[Unit]:
-    """The units in running order. Without `hides_helpers`, each layer is a unit of its own."""
+    """Return the units in running order. Without `hides_helpers`, each layer is a unit of its own."""
     hosts = _hosts(sketch) if hides_helpers else {}
     members: dict[str, list[Item]] = {name: [] for name in sketch.items if name not in hosts}
     for name, item in sketch.items.items():
@@ -59,7 +59,10 @@ def units_of(sketch: Sketch, hides_helpers: bool = True) -> list[Unit]:
 
 
 def _hosts(sketch: Sketch) -> dict[str, str]:
-    """For each helper, the layer inside whose box it is drawn. A layer with a problem always has its own box."""
+    """Return, for each helper, the layer inside whose box it is drawn.
+
+    A layer with a problem always has its own box.
+    """
     readers, position = readers_of(sketch), {name: place for place, name in enumerate(sketch.items)}
     imported = [item for item in sketch.items.values() if _may_hide(item) and item.name not in sketch.problems]
     hosts: dict[str, str] = {}
@@ -95,12 +98,14 @@ def _may_hide(item: Item) -> bool:
 
 
 def _owner(item: Item) -> str:
-    """The layer for which an importer added this one, or ""."""
+    """Return the layer for which an importer added this one, or ""."""
     return (item.node and item.node.origin and item.node.origin.part_of) or ""
 
 
 def _is_in_qdq_pair(item: Item, sketch: Sketch, readers: Readers, hosts: Mapping[str, str]) -> bool:
-    """Whether the layer is a Quantize whose result is only dequantized again, or one of those Dequantize layers."""
+    """Return whether the layer is a Quantize whose result is only dequantized again, or one of those Dequantize
+    layers.
+    """
     if issubclass(item.kind, Quantize):
         return bool(readers[item.name]) and all(issubclass(reader.kind, Dequantize) for reader in readers[item.name])
     source = sketch.items[item.links[0].layer]
@@ -108,7 +113,10 @@ def _is_in_qdq_pair(item: Item, sketch: Sketch, readers: Readers, hosts: Mapping
 
 
 def unused_layers(sketch: Sketch) -> Iterator[str]:
-    """The layers on which no output depends. A graph without outputs is unfinished, so there none counts as unused."""
+    """Return the layers on which no output depends.
+
+    A graph without outputs is unfinished, so there none counts as unused.
+    """
     needed = {name for name, item in sketch.items.items() if issubclass(item.kind, Output)}
     for name, item in reversed(list(sketch.items.items())) if needed else ():
         if name in needed:

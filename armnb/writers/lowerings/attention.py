@@ -32,7 +32,10 @@ def attention(out: Writer, step: Step) -> Results:
     is_grouped = queries.shape[1] != keys.shape[1]
 
     def product(a: Tensor, b: Tensor, transposes: bool) -> Tensor:
-        """The query heads of a group become more rows of one matrix, so that no key or value is copied."""
+        """Multiply by the keys or the values.
+
+        The query heads of a group become more rows of one matrix, so that no key or value is copied.
+        """
         if not is_grouped:
             return out.add(layers.BatchMatMul(transpose_y=transposes), a, b)
         rows = out.reshape(a, out.size(a, 0), out.size(b, 1), -1, out.size(a, 3))
@@ -75,7 +78,7 @@ def rotary(out: Writer, step: Step) -> Results:
 
 @lowers(layers.CacheUpdate, waits_for=["length"])
 def cache_update(out: Writer, step: Step) -> Results:
-    """The new cache is picked from the past, the new positions and one position of zeros."""
+    """Spell out a CacheUpdate. The new cache is picked from the past, the new positions and one position of zeros."""
     past, new, starts = step.inputs
     had, added = out.size(past, 2), out.size(new, 2)
     places = out.counted(out.binary("Maximum", out.setting(step, "length", "int64"), had))

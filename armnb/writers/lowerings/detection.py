@@ -66,7 +66,10 @@ def detect(out: Writer, step: Step) -> Results:
 
 @lowers(layers.NonMaxSuppression, waits_for=["most", "iou_threshold", "score_threshold"])
 def suppress_one_by_one(out: Writer, step: Step) -> Results:
-    """Each image and each class gets an operator of its own, which takes the boxes' corners."""
+    """Spell out a suppression.
+
+    Each image and each class gets an operator of its own, which takes the boxes' corners.
+    """
     layer, (boxes, scores) = step.layer, step.inputs
     images, classes = fixed_size(scores, 0), fixed_size(scores, 1)
     if not 0 < images * classes <= MOST_UNROLLED or (images * classes == 1 and not layer.center_boxes):

@@ -141,7 +141,7 @@ def prelu(out: Writer, step: Step) -> Results:
 
 @lowers(layers.Bitwise)
 def shift(out: Writer, step: Step) -> Results:
-    """A shift is a product with a power of two, or a division by one."""
+    """Spell out a shift of bits. A shift is a product with a power of two, or a division by one."""
     a, count = step.inputs
     if not step.layer.operation.startswith("Shift") or a.dtype.kind == "u":
         return None

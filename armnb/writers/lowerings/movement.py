@@ -18,7 +18,7 @@ TRIAL_SIZE = 720720
 
 @lowers(layers.Assert, waits_for=["holds"])
 def assertion(out: Writer, step: Step) -> Results:
-    """Neither format can raise an error of a model's own."""
+    """Leave an Assert out. Neither format can raise an error of a model's own."""
     return step.x
 
 
@@ -122,7 +122,7 @@ def update_slice(out: Writer, step: Step) -> Results:
 
 @lowers(layers.CumProd)
 def cumulative_product(out: Writer, step: Step) -> Results:
-    """Each round doubles the number of factors that an element has gathered."""
+    """Spell out a running product. Each round doubles the number of factors that an element has gathered."""
     layer, x = step.layer, step.x
     axis, size = layer.axis % x.rank, fixed_size(x, layer.axis)
 

@@ -117,7 +117,10 @@ def with_float_weights(out: Writer, step: Step) -> Results:
 
 @lowers(layers.QuantizedGather)
 def gather_then_decode(out: Writer, step: Step) -> Results:
-    """The table keeps a byte for each weight, and only the rows that are picked become floats."""
+    """Spell out a QuantizedGather.
+
+    The table keeps a byte for each weight, and only the rows that are picked become floats.
+    """
     layer, indices = step.layer, step.inputs[1]
     weights, scales, zero_points = narrow_weights(step)
     if not len(weights):

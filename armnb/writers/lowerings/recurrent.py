@@ -34,7 +34,10 @@ def _lstm_step(
         return out.add(layers.Gather(), table, out.constant(index % table.sizes[0], "int32"))
 
     def gate(index: int, seen: Tensor | None) -> Tensor:
-        """Gates count from the end, since the first may be missing. The cell gate, -2, has no peephole."""
+        """Compute one gate.
+
+        Gates count from the end, since the first may be missing. The cell gate, -2, has no peephole.
+        """
         y = gates[index]
         if layer.peephole and seen is not None:
             y = out.binary("Add", y, out.binary("Mul", seen, row("peephole", index + (index < -2))))

@@ -156,7 +156,7 @@ def resize_by_indices(out: Writer, step: Step) -> Results:
 
 @lowers(layers.Interpolate)
 def interpolate(out: Writer, step: Step) -> Results:
-    """Each axis by itself: pick the cells that each output reads, weigh them, and add them up."""
+    """Resample each axis by itself: pick the cells that each output reads, weigh them, and add them up."""
     layer, y = step.layer, step.x
     for position, axis in enumerate(checks.distinct_axes(layer.axes, y.rank)):
         if not layer.changes(position, size := fixed_size(y, axis)):

@@ -107,7 +107,7 @@ def dequantize(out: OnnxWriter, step: Step) -> Results:
 
 @writes(layers.Reinterpret)
 def reinterpret(out: OnnxWriter, step: Step) -> Results:
-    """To ONNX a scale is an operand of the nodes that need it, so the tensor stays as it is."""
+    """Write a Reinterpret. To ONNX a scale is an operand of the nodes that need it, so the tensor stays as it is."""
     return step.x
 
 

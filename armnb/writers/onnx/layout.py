@@ -29,14 +29,14 @@ def to_channels_last(rank: int) -> tuple[int, ...]:
 
 
 def resamples_an_image(step: Step) -> bool:
-    """Whether the layer is an Interpolate that leaves the batch and the last axis alone."""
+    """Return whether the layer is an Interpolate that leaves the batch and the last axis alone."""
     if not isinstance(step.layer, layers.Interpolate) or (rank := step.x.rank) < 3:
         return False
     return {axis % rank for axis in step.layer.axes} <= set(range(1, rank - 1))
 
 
 def put_channels_first(graph: Editor) -> None:
-    """Puts each image layer between two Transposes, and then lets the optimizer cancel those against each other."""
+    """Put each image layer between two Transposes, and then let the optimizer cancel those against each other."""
     has_images = False
     for node in graph.walk():
         step = Step.of(node)

@@ -15,14 +15,17 @@ LARGEST_SAFE_WEIGHT = 64  # two products of this and 255 fit 16 bits
 
 
 def could_saturate(weights: Array | None) -> bool:
-    """Whether they are int8 weights of more than 7 bits."""
+    """Return whether they are int8 weights of more than 7 bits."""
     if weights is None or weights.dtype != np.int8:
         return False
     return bool(weights.min() < -LARGEST_SAFE_WEIGHT or weights.max() > LARGEST_SAFE_WEIGHT)
 
 
 def needs_unsigned(net: Network) -> bool:
-    """Whether a quantized layer has such weights. Explicit Dequantize layers, as from a QDQ file, do not count."""
+    """Return whether a quantized layer has such weights.
+
+    Explicit Dequantize layers, as from a QDQ file, do not count.
+    """
     return any(isinstance(node.layer, WeightedLayer) and could_saturate(node.inputs[1].value) for node in net.nodes)
 
 

@@ -170,7 +170,9 @@ class OnnxWriter(Writer):
         return self.bind(unsigned, self._unsigned[stored])
 
     def _product_of_16_bits(self, step: Step) -> Tensor:
-        """ONNX Runtime rounds one operand of a quantized Gemm or MatMul to 8 bits, so this is a float MatMul.
+        """Write a product of 16-bit operands.
+
+        ONNX Runtime rounds one operand of a quantized Gemm or MatMul to 8 bits, so this is a float MatMul.
 
         It would also quantize float weights that meet a DequantizeLinear's result, so a Cast takes that node's place.
         """
@@ -201,7 +203,7 @@ class OnnxWriter(Writer):
     # ---- State ----
 
     def read_variable(self, graph: Graph, node: Node) -> Tensor:
-        """ONNX has no variables, so each becomes an input, and its next value an output."""
+        """Write a variable. ONNX has no variables, so each becomes an input, and its next value an output."""
         assert isinstance(node.layer, Variable)
         name, following = (self._output_names.claim(node.output.name + ending) for ending in ("", ".next"))
         graph.inputs[name] = node.output
@@ -215,7 +217,10 @@ class OnnxWriter(Writer):
         graph.outputs[graph.state[name][1]] = self.bind(unnamed(graph.inputs[name]), value)
 
     def as_output(self, x: Tensor, output: Tensor) -> Tensor:
-        """The file declares the shape that the network knows, which can be more exact than a rule's."""
+        """Declare an output.
+
+        The file declares the shape that the network knows, which can be more exact than a rule's.
+        """
         return self.bind(unnamed(output), x)
 
     def graph(self, net: Network, inputs: dict[str, Tensor]) -> Graph:
@@ -235,7 +240,7 @@ class OnnxWriter(Writer):
 
 
 def _is_within(y: Tensor, clamp: layers.Activation) -> bool:
-    """Whether quantizing to y already does all that the clamp would do."""
+    """Return whether quantizing to y already does all that the clamp would do."""
     limits = np.iinfo(y.dtype) if y.quantization else None
     return limits is not None and y.quantize(clamp.bounds or ()).tolist() == [limits.min, limits.max]
 

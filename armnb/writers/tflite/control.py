@@ -32,7 +32,9 @@ def _numbered(role: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
 
 @writes(layers.Loop)
 def loop(out: TfliteWriter, step: Step) -> Results:
-    """WHILE passes every value through every iteration: the counter, the condition, the limit and all operands.
+    """Write a Loop.
+
+    WHILE passes every value through every iteration: the counter, the condition, the limit and all operands.
 
     A scanned value becomes two more: a vector to which each iteration adds its elements, and the shape of those.
     """

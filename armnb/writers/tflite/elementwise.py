@@ -113,7 +113,7 @@ def cast(out: TfliteWriter, step: Step) -> Results:
 
 
 def _is_usual(x: Tensor) -> bool:
-    """Whether QUANTIZE and DEQUANTIZE take this encoding."""
+    """Return whether QUANTIZE and DEQUANTIZE take this encoding."""
     assert x.quantization
     is_symmetric = not x.quantization.zero_points().any()
     return x.quantization.axis is None and (x.dtype.itemsize == 1 or (x.dtype == "int16" and is_symmetric))
@@ -165,7 +165,10 @@ def complex_part(out: TfliteWriter, step: Step) -> Results:
 
 @writes(layers.Fourier, waits_for=["lengths"])
 def fourier(out: TfliteWriter, step: Step) -> Results:
-    """LiteRT has only the transform of a real signal along its last two axes, at lengths that are powers of two."""
+    """Write a Fourier transform.
+
+    LiteRT has only the transform of a real signal along its last two axes, at lengths that are powers of two.
+    """
     layer, x = step.layer, step.x
     axes = [axis % x.rank for axis in layer.axes]
     if not layer.onesided or layer.inverse or len(axes) > 2 or (len(axes) == 2 and axes != [x.rank - 2, x.rank - 1]):

@@ -184,7 +184,7 @@ class _Serializer:
         )
 
     def _signature(self, graph: Graph) -> int:
-        """The main graph was written last, so `_numbers` are its own."""
+        """Write the file's signature. The main graph was written last, so `_numbers` are its own."""
 
         def entries(side: str, tensors: dict[str, Tensor]) -> int:
             names = {graph.aliases.get((side, name), name): tensor for name, tensor in tensors.items()}

@@ -123,7 +123,10 @@ def cut(out: TfliteWriter, step: Step) -> Results:
 
 
 def _cut_at_run_time(out: TfliteWriter, step: Step) -> Tensor:
-    """TFLite wants bounds for every axis. Those of the axes that stay whole are masked."""
+    """Write a slice whose bounds are tensors.
+
+    TFLite wants bounds for every axis. Those of the axes that stay whole are masked.
+    """
     x, layer = step.x, step.layer
     axes = [axis % x.rank for axis in (range(len(layer.begin)) if layer.axes is None else layer.axes)]
     places = out.indices([axes.index(axis) if axis in axes else len(axes) for axis in range(x.rank)])
@@ -157,7 +160,10 @@ def tile(out: TfliteWriter, step: Step) -> Results:
 
 @writes(layers.BroadcastTo, waits_for=["shape"])
 def broadcast(out: TfliteWriter, step: Step) -> Results:
-    """TFLite wants the result's whole shape, where the layer's may be shorter, or have a 1 for the operand's size."""
+    """Write a broadcast.
+
+    TFLite wants the result's whole shape, where the layer's may be shorter, or have a 1 for the operand's size.
+    """
     x, y = step.x, step.y
     if not y.rank:
         return x
@@ -177,7 +183,7 @@ def update_slice(out: TfliteWriter, step: Step) -> Results:
 
 
 def _from_the_start(out: TfliteWriter, indices: Tensor, sizes: Tensor) -> Tensor:
-    """LiteRT refuses an index that counts from the end."""
+    """Make indices count from the start. LiteRT refuses an index that counts from the end."""
     if indices.value is not None and (indices.value >= 0).all():
         return indices
     return out.select(
@@ -204,7 +210,7 @@ def gather_nd(out: TfliteWriter, step: Step) -> Results:
 
 @writes(layers.ScatterNd)
 def scatter(out: TfliteWriter, step: Step) -> Results:
-    """TFLite's only scatter adds its updates to zeros."""
+    """Write a scatter. TFLite's only scatter adds its updates to zeros."""
     function, (x, indices, updates) = step.layer.function, step.inputs
     if function not in ("Add", "Update"):
         return None

@@ -16,7 +16,7 @@ FIXED_OUTPUTS = {"Sigmoid": (1 / 256, -128), "Softmax": (1 / 256, -128), "TanH":
 
 
 def mixes_signs(net: Network) -> bool:
-    """Whether uint8 values meet int8 weights. ONNX models have that, and LiteRT does not."""
+    """Return whether uint8 values meet int8 weights. ONNX models have that, and LiteRT does not."""
     weighted = (node for node in net.nodes if isinstance(node.layer, WeightedLayer))
     return any({x.dtype.name for x in node.inputs[:2]} == {"uint8", "int8"} for node in weighted)
 
@@ -31,7 +31,7 @@ def as_signed(x: Tensor) -> Tensor:
 
 
 def picks_elements(step: Step) -> bool:
-    """Whether the layer only chooses among stored values, so that all of its tensors need one quantization."""
+    """Return whether the layer only chooses among stored values, so that all of its tensors need one quantization."""
     layer = step.layer
     is_extreme = layer.variant in ("Max", "Min", "Maximum", "Minimum", "NearestNeighbor", "Nearest")
     choosing = PoolingLayer | layers.Reduce | layers.ElementwiseBinary | layers.Resize | layers.Interpolate
@@ -39,7 +39,7 @@ def picks_elements(step: Step) -> bool:
 
 
 def has_integer_kernel(step: Step) -> bool:
-    """Whether LiteRT computes this layer on its 8-bit operands as they are."""
+    """Return whether LiteRT computes this layer on its 8-bit operands as they are."""
     layer, x, y = step.layer, step.x, step.y
     if isinstance(layer, layers.ArgMinMax):
         return x.dtype.itemsize == 1

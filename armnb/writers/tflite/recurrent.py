@@ -19,7 +19,7 @@ GATES = 4
 
 
 def _keeps_its_own_state(out: TfliteWriter, step: Step) -> bool:
-    """Whether each state is a variable that starts at zero, and that only this layer reads and assigns."""
+    """Return whether each state is a variable that starts at zero, and that only this layer reads and assigns."""
     for old, new in zip(step.inputs[1:3], step.outputs[-2:], strict=True):
         variable, readers = out.variables.get(old), [node.layer for node in out.readers[new]]
         is_assigned = any(isinstance(layer, Assign) and layer.variable == old.name for layer in readers)

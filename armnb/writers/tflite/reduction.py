@@ -96,7 +96,7 @@ def unique(out: TfliteWriter, step: Step) -> Results:
 
 @writes(layers.NonMaxSuppression, waits_for=["most", "iou_threshold", "score_threshold", "soft_sigma"])
 def suppression(out: TfliteWriter, step: Step) -> Results:
-    """TFLite's operator takes the boxes of one image, and the scores of one class."""
+    """Write a suppression. TFLite's operator takes the boxes of one image, and the scores of one class."""
     layer, (boxes, scores) = step.layer, step.inputs
     if scores.shape[:2] != (1, 1) or layer.center_boxes:
         return None

@@ -140,7 +140,10 @@ def fully_connected(out: TfliteWriter, step: Step) -> Results:
 
 @writes(layers.QuantizedFullyConnected)
 def with_narrow_weights(out: TfliteWriter, step: Step) -> Results:
-    """LiteRT's dynamic-range layer has symmetric int8 weights with a scale for each row, and rounds each input row."""
+    """Write a QuantizedFullyConnected.
+
+    LiteRT's dynamic-range layer has symmetric int8 weights with a scale for each row, and rounds each input row.
+    """
     layer, x = step.layer, step.x
     if layer.blocks > 1 or layer.rounding not in ("Row", "Tensor") or any(t.value is None for t in step.inputs[1:4]):
         return None

@@ -60,7 +60,7 @@ class TfliteWriter(Writer):
         return prepared
 
     def model(self, net: Network) -> Graph:
-        """An input with free dimensions also has the sizes that LiteRT starts with."""
+        """Write the whole model. An input with free dimensions also has the sizes that LiteRT starts with."""
         graph = super().model(net)
         self._initialize_variables(graph)
         usual = {node.output.name: node.layer.usual_shape for node in net.nodes if isinstance(node.layer, Input)}
@@ -153,7 +153,7 @@ class TfliteWriter(Writer):
     # ---- Inputs, outputs and state ----
 
     def graph(self, net: Network, inputs: dict[str, Tensor]) -> Graph:
-        """Each output needs a tensor of its own, which an operator writes."""
+        """Write one graph. Each output needs a tensor of its own, which an operator writes."""
         graph = super().graph(net, inputs)
         written = {y for operator in self.operators for y in operator.outputs}
         for (name, y), declared in zip(list(graph.outputs.items()), net.outputs, strict=True):
@@ -187,7 +187,7 @@ class TfliteWriter(Writer):
         return handle
 
     def _initialize_variables(self, graph: Graph) -> None:
-        """A graph that LiteRT calls once gives the variables their first values."""
+        """Write the graph that LiteRT calls once, to give the variables their first values."""
         start = TfliteWriter(self.remarks)
         start.current = self.current
         for tensor, layer in self.variables.items():
