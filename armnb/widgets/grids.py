@@ -11,10 +11,7 @@ MOST_ROWS, MOST_COLUMNS = 64, 64
 
 
 def grid(title: str, tensor: Tensor, values: Array, wrong: Array | None = None) -> dict[str, Any]:
-    """Return the last axis runs across, and all others down.
-
-    A large tensor shows the part around its first mismatch.
-    """
+    """Lay a tensor out with its last axis across and all others down, around its first mismatch if it is large."""
     columns = values.shape[-1] if values.ndim else 1
     table = values.reshape(math.prod(values.shape[:-1]), columns)
     marks = np.zeros(table.shape, bool) if wrong is None else np.reshape(wrong, table.shape)
