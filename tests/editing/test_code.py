@@ -28,7 +28,7 @@ def test_layers_named_like_builtins_do_not_rebind_them(tmp_path):
     net = armnb.Network()
     net.output(net.add(layers.ElementwiseUnary("Abs"), net.input("input", (3,)), name="abs"))
     exec(as_python(net, tmp_path), made := {})
-    assert not made.keys() & vars(builtins).keys()
+    assert not made.keys() & vars(builtins).keys() - {"__builtins__"}
     assert [node.name for node in made["net"].nodes][:2] == ["input", "abs"]
 
 

@@ -19,7 +19,10 @@ def _keep_seeds(monkeypatch, tmp_path_factory):
 
     @wraps(load)
     def keeping(path, *arguments, **options):
-        net, path = load(path, *arguments, **options), Path(path)
+        net = load(path, *arguments, **options)
+        if not isinstance(path, str | os.PathLike):
+            return net
+        path = Path(path)
         is_built = path.is_relative_to(tmp_path_factory.getbasetemp()) and path.suffix in (".tflite", ".onnx")
         if is_built and len(content := path.read_bytes()) < LARGEST_SEED:
             Path(folder).mkdir(parents=True, exist_ok=True)
