@@ -42,13 +42,12 @@ CONVERSIONS = ["Quantize", "Dequantize", "Cast", "ConvertFp16ToFp32", "ConvertFp
 
 def findings(profile: "Profile") -> pd.DataFrame:
     workloads = profile.workloads.sort_values("median_us", ascending=False, kind="stable")
-    rules = [_noise, _planning, prompt_and_tokens, _omissions, _translation, _enqueueing]
+    rules = [_noise, _planning, prompt_and_tokens, token_against_memory, _omissions, _translation, _enqueueing]
     if profile.is_busy:  # a preempted layer would pass for a slow one, and a preempted thread for an idle one
         rules += [_least_disturbed, _subnormals, _fallbacks, _fusion]
     else:
         rules += [
             _dominant,
-            token_against_memory,
             _subnormals,
             _fallbacks,
             _memory_bound,
@@ -57,7 +56,7 @@ def findings(profile: "Profile") -> pd.DataFrame:
             _overhead,
             _fusion,
         ]
-    found = [finding for rule in rules for finding in rule(profile, workloads)]
+    found = [Finding(*finding) for rule in rules for finding in rule(profile, workloads)]
     return pd.DataFrame(found, columns=Finding._fields)
 
 

@@ -40,6 +40,7 @@ def test_the_prompt_stands_apart_from_decoding(profile):
     assert "Reading 1 prompt" in text
     assert "each of 3 tokens. profile.select(new=1)" in text
     assert not finding(profile.select(new=1), "prompt")
+    assert all(isinstance(names, tuple) for names in profile.findings.layers)
 
 
 def test_only_a_token_is_held_against_the_memory_limit(profile):
