@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from armnb.display.text import counted, duration, shorten
+from armnb.profiling.finding import Finding
 from armnb.profiling.language import prompt_and_tokens, token_against_memory
 from armnb.profiling.spans import thread_spans
 from armnb.profiling.trace import display_names, fell_back, is_enqueued, is_translated, own_durations
@@ -14,14 +15,6 @@ from armnb.runtime.recent import CAPACITY
 
 if TYPE_CHECKING:
     from armnb.profiling.profile import Profile
-
-
-class Finding(NamedTuple):
-    kind: str
-    value: float
-    text: str
-    layers: tuple[str, ...] = ()
-    """The layers or workloads that the text names, in its order."""
 
 
 NAMED = 3
@@ -56,7 +49,7 @@ def findings(profile: "Profile") -> pd.DataFrame:
             _overhead,
             _fusion,
         ]
-    found = [Finding(*finding) for rule in rules for finding in rule(profile, workloads)]
+    found = [finding for rule in rules for finding in rule(profile, workloads)]
     return pd.DataFrame(found, columns=Finding._fields)
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from armnb.display.text import counted, duration
+from armnb.profiling.finding import Finding
 
 if TYPE_CHECKING:
     from armnb.profiling.profile import Profile
@@ -20,7 +21,7 @@ def _dense_layers(profile: "Profile") -> pd.DataFrame:
     return workloads[workloads.type.isin(DENSE) & (workloads.type == "Attention").any()]
 
 
-def prompt_and_tokens(profile: "Profile", workloads: pd.DataFrame) -> Iterator[tuple[str, float, str]]:
+def prompt_and_tokens(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     """Yield a finding if the dense layers had one row in some inferences, and several in others."""
     inferences, formulas = profile.inferences, " ".join(_dense_layers(profile).shape_formula.dropna())
     for name in reversed(inferences.sizes[0]):
@@ -33,11 +34,11 @@ def prompt_and_tokens(profile: "Profile", workloads: pd.DataFrame) -> Iterator[t
                 f"for each token. Decoding took {duration(tokens.median())} for each of "
                 f"{counted(len(tokens), 'token')}. profile.select({name}=1) has the decoding alone."
             )
-            yield "prompt", tokens.median() / for_each, text
+            yield Finding("prompt", tokens.median() / for_each, text)
             return
 
 
-def token_against_memory(profile: "Profile", workloads: pd.DataFrame) -> Iterator[tuple[str, float, str]]:
+def token_against_memory(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     """Yield a finding if the dense layers have one row, and so use each weight only once."""
     dense, machine = _dense_layers(profile), profile.machine
     shapes = dense.output_shapes.dropna()
@@ -51,4 +52,4 @@ def token_against_memory(profile: "Profile", workloads: pd.DataFrame) -> Iterato
         f"{duration(least_us)}: {least_us / products_us:.0%} of the time of its matrix products, and "
         f"{least_us / profile.latency_us:.0%} of the whole token's. Only smaller weights can lower that limit."
     )
-    yield "decoding", least_us / products_us, text
+    yield Finding("decoding", least_us / products_us, text)
