@@ -17,7 +17,7 @@ test: .venv/dev.installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --nbval tests notebooks
 
 test-course: .venv/dev.installed
-	$(BIN)/pytest tests/course/whole_course.py
+	$(BIN)/pytest tests/course/whole_course.py -k "$(COURSE_TESTS)"
 
 docs: .venv/dev.installed
 	$(BIN)/mkdocs build
