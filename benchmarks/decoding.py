@@ -22,7 +22,7 @@ import armnb
 
 ROUNDS = 5
 PEAK_MEMORY = """
-import resource, sys, numpy
+import sys, numpy
 inputs = dict(numpy.load(sys.argv[1].removesuffix(".onnx") + ".npz"))
 if sys.argv[2] == "armnb":
     import armnb

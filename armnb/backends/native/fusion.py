@@ -34,9 +34,8 @@ DENSE = FullyConnected | QuantizedFullyConnected
 WEIGHTED = WeightedLayer | QuantizedFullyConnected
 ELEMENTWISE = ElementwiseLayer | BatchNormalization
 GATE = ElementwiseBinary("Mul")
-LEAST_CHAINED_BYTES = (
-    64 * 1024
-)  # a smaller tensor stays in cache anyway, and its layers keep their own rows in a profile
+LEAST_CHAINED_BYTES = 64 * 1024
+"""A smaller tensor stays in cache anyway, so its layers keep their own rows in a profile."""
 
 
 @dataclass(frozen=True)

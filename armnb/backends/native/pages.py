@@ -14,10 +14,8 @@ from armnb.graph import Array
 ALIGNMENT = 64
 HUGE_PAGE = 2**21
 SLAB_BYTES = 8 * HUGE_PAGE
-SMALLEST, LARGEST = (
-    2**16,
-    2 * HUGE_PAGE,
-)  # a smaller block is not worth keeping a slab alive, and a larger one gets its own
+SMALLEST = 2**16  # a smaller block is not worth keeping a slab alive
+LARGEST = 2 * HUGE_PAGE  # numpy gives a larger block huge pages of its own
 
 _unused: list[tuple["ref[Array]", int]] = []
 """A slab, and where its free part starts. The slab lives only as long as a block of it does."""
