@@ -80,13 +80,13 @@ QUESTIONS = {
         "count upwards until int(np.float16(n)) != n.",
     ),
     "unfused workloads": Question(
-        4,
+        5,
         {
-            3: "that is the count with fusion. Which layer now needs a workload of its own?",
-            6: "the Pad and the batch normalization are folded by other passes, which still run.",
-            8: "only the fusion is turned off. The other passes still run.",
+            4: "that is the count with fusion. Which layer now needs a workload of its own?",
+            7: "the Pad and the batch normalization are folded by other passes, which still run.",
+            9: "only the fusion is turned off. The other passes still run.",
         },
-        "start from the three workloads, and find the changes that fuse_activation made.",
+        "start from the four workloads, and find the changes that fuse_activation made.",
     ),
     "event count": Question(
         42,
