@@ -53,7 +53,7 @@ def test_a_layer_may_have_several_outputs():
         (lambda: new_layer(lambda layer, x: x[0]), r"'layer' \(Mine\): .*returned float32 \[2\], but the output is"),
         (lambda: new_layer(lambda layer, x: None), "must return 1 array"),
         (lambda: new_layer(infer=lambda self, x: x.shape), "must return a TensorInfo"),
-        (lambda: new_layer(infer=lambda self, x: x.reshaped((2.5,))), "a dimension is a size"),
+        (lambda: new_layer(infer=lambda self, x: x.reshaped((2.5,))), "a dimension must be a size"),
         (lambda: armnb.Layer(), "no shape rule"),
     ],
 )

@@ -1,4 +1,4 @@
-"""Model files: from a path to a Network."""
+"""This package reads model files into Networks."""
 
 import os
 import stat
@@ -19,23 +19,26 @@ from armnb.graph import Array, Network
 from armnb.graph.limits import budget, require_memory
 from armnb.graph.source import SourceFile, stamp_of
 
-LOOKED_AT = 64
+HEADER_BYTES = 64
 SAVED_MAGIC = b"\x89armnb\r\n"
 
 
 @budget()
 def load(path: Any, strict: bool = True, signature: str | None = None, inputs: Any = None) -> Network:
-    """Read a TFLite or ONNX model, or one from `net.save`. Its content tells the format, not its extension.
+    """Read a TFLite model, an ONNX model or a file written by `net.save`, and return its Network.
 
-    In the place of a path it takes a file's bytes, an `onnx.ModelProto`, or a `torch.nn.Module` with example `inputs`.
+    The format is detected from the file's content, not its extension. Instead of a path, you can pass a file's bytes,
+    an `onnx.ModelProto`, or a `torch.nn.Module` with example `inputs`.
 
-    With `strict=False`, operators that armnb lacks become `StandIn` layers, so that the model can still be drawn,
-    counted and cut. `signature` picks one of the several functions that a TFLite file can hold.
+    With `strict=False`, operators that armnb lacks become `StandIn` layers, so that the network can still be drawn,
+    summarized and cut with `extract`. `signature` picks one of the several functions that a TFLite file can hold.
     """
     if pytorch.is_module(path):
         return _load_module(path, strict, signature, inputs)
     if inputs is not None:
-        raise FileError("inputs= is for a torch module; a model file has the shapes of its inputs")
+        raise FileError(
+            "inputs= is only for a torch module; leave it out, as a model file already gives the shapes of its inputs"
+        )
     if "onnx" in sys.modules and isinstance(path, sys.modules["onnx"].ModelProto):
         path = _serialized(path)
     if isinstance(path, bytes | bytearray | memoryview):
@@ -46,7 +49,7 @@ def load(path: Any, strict: bool = True, signature: str | None = None, inputs: A
         kinds = "the path of a model file, its bytes, an onnx.ModelProto or a torch.nn.Module"
         raise FileError(f"load takes {kinds}, not {type(path).__name__}")
     place = file if content is None else "the data"
-    start = _read(file, LOOKED_AT).tobytes() if content is None else content[:LOOKED_AT]
+    start = _read(file, HEADER_BYTES).tobytes() if content is None else content[:HEADER_BYTES]
     if start[4:8] != b"TFL3" and (mistake := _common_mistake(start)):
         raise FileError(f"{place} is not a model: {mistake}")
     source = (
@@ -54,7 +57,7 @@ def load(path: Any, strict: bool = True, signature: str | None = None, inputs: A
     )
     try:
         return _import(file, source, start, strict, signature)
-    except GraphError as error:  # it is the file that is at fault, and not the caller
+    except GraphError as error:  # the file is at fault, not the caller's code
         raise FileError(str(error)) from None
 
 
@@ -108,7 +111,7 @@ def _import(file: Path, source: SourceFile, start: bytes, strict: bool, signatur
 
 
 def _read(file: Path, size: int = -1) -> Array:
-    """Return a file's bytes as an array, since numpy asks for huge pages, which halves the time for a large file."""
+    """Return a file's bytes as an array. numpy uses huge memory pages, which halves the time to read a large file."""
     try:
         if not stat.S_ISREG((status := file.stat()).st_mode):
             raise FileError(f"cannot read {file}: it is a folder, a pipe or a device; give the name of a file")

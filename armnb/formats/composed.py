@@ -1,4 +1,4 @@
-"""Operators that both formats have, and that become several layers."""
+"""This module builds operators that take several layers, and that the ONNX and TFLite importers both need."""
 
 from typing import Any
 
@@ -9,11 +9,11 @@ from armnb.graph import Tensor, TensorInfo, dtypes, shapes
 from armnb.layers import checks
 
 ENDLESS = 2**63 - 1
-"""The trip count of a loop that only its condition stops."""
+"""The trip count given to a loop that has no limit on its iterations, and stops only by its condition."""
 FAR = 2**31 - 1
-"""A bound beyond any axis. Exporters write an open end of a slice as this, or as a larger number."""
+"""An index beyond the end of any axis. Exporters write this, or a larger number, for the open end of a slice."""
 RUN_COUNTER = "random_runs"
-"""The variable that makes a model's random layers give new numbers in each run."""
+"""The name of the variable that counts runs, so that a model's random layers give new numbers in each run."""
 
 
 def asserted(emit: Emitter, x: Tensor, condition: Tensor, message: str) -> Tensor:
@@ -23,7 +23,7 @@ def asserted(emit: Emitter, x: Tensor, condition: Tensor, message: str) -> Tenso
 
 
 def along(emit: Emitter, vector: Tensor, axis: int, rank: int) -> Tensor:
-    """Return a vector with axes of size 1 behind it, so that it broadcasts along one axis of a tensor of this rank."""
+    """Return a vector with trailing axes of size 1, so that it broadcasts along `axis` of a tensor of this rank."""
     return emit.reshape(vector, 0, *[1] * (rank - 1 - shapes.resolve_axis(axis, rank)))
 
 
@@ -41,7 +41,7 @@ def reversed_sequences(emit: Emitter, x: Tensor, lengths: Tensor, batch_axis: in
 
 
 def random(emit: Emitter, key: Tensor, shape: Tensor, distribution: Any, seed: int, dtype: dtypes.DType) -> Tensor:
-    """Return random numbers in the shape that a vector holds."""
+    """Return a tensor of random numbers. Its shape is given by the vector `shape`."""
     layer = layers.Random((), distribution, seed, dtype.name)
 
     def open_outputs() -> TensorInfo:
@@ -51,7 +51,9 @@ def random(emit: Emitter, key: Tensor, shape: Tensor, distribution: Any, seed: i
 
 
 def random_classes(emit: Emitter, key: Tensor, logits: Tensor, count: Tensor | int, seed: int) -> Tensor:
-    """Return int64 [batch, count]: classes that are drawn by the softmax of logits [batch, classes]."""
+    """Return int64 [batch, count]: classes drawn with the probabilities softmax(logits), for logits [batch,
+    classes].
+    """
     limits = emit.add(layers.CumSum(), emit.add(layers.Softmax(), emit.cast(logits, "float32")))
     # Dividing by the total makes the last limit exactly 1, which no draw reaches.
     limits = emit.binary("Div", limits, emit.add(layers.StridedSlice((-1,), (None,), axes=(1,)), limits))
@@ -61,13 +63,13 @@ def random_classes(emit: Emitter, key: Tensor, logits: Tensor, count: Tensor | i
 
 
 def suppression(emit: Emitter, layer: layers.NonMaxSuppression, boxes: Tensor, scores: Tensor, **fields: Tensor) -> Any:
-    """Return the two outputs of a NonMaxSuppression whose `fields` are tensors of one element."""
+    """Add a NonMaxSuppression and return its two outputs. `fields` gives its parameters, as tensors of one element."""
     scalars = {name: emit.scalar(tensor) for name, tensor in fields.items()}
     return emit.add(*sized.settle(emit.values, layer, [boxes, scores], lambda: layer.infer(boxes, scores), **scalars))
 
 
 def fourier(emit: Emitter, layer: layers.Fourier, x: Tensor, lengths: Tensor) -> sized.Call:
-    """Return the Fourier layer for the lengths that a vector holds, with its operands."""
+    """Return a Fourier layer and its operands, with the transform lengths taken from the vector `lengths`."""
 
     def open_outputs() -> TensorInfo:
         return sized.opened(layer.infer(x), checks.items(layer.axes))

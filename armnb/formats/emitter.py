@@ -1,4 +1,4 @@
-"""The one way in which converters add layers, whatever the file's format."""
+"""This module defines Emitter, through which the converters of every file format add layers."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -13,13 +13,14 @@ from armnb.optimizer.values import Values
 
 
 class Emitter(ABC):
-    """Adds the layers that one operator becomes. Each format's subclass has `add`, which decides how they are named.
+    """An Emitter adds the layers that one operator is converted to.
 
-    The other methods are short ways to call `add`. Where one takes a plain number, that gets the other operand's type.
+    Each format has a subclass whose `add` decides how the layers are named. The other methods are shortcuts for `add`.
+    If one of them is given a plain number as an operand, the number takes the other operand's type.
     """
 
     values: Values
-    """What is known of the small tensors that follow from constants and shapes."""
+    """The known values of small tensors that depend only on constants and shapes."""
 
     @abstractmethod
     def add(self, layer: Layer, *inputs: Tensor) -> Any:
@@ -28,7 +29,7 @@ class Emitter(ABC):
     def constant(
         self, value: ArrayLike, dtype: Any = None, quantization: Quantization | None = None, name: str = ""
     ) -> Tensor:
-        """Return a tensor of these values. It gets a layer when another layer first reads it."""
+        """Return a constant tensor with these values. Its Constant layer is added when another layer first reads it."""
         array = np.require(np.asarray(value, dtype), requirements=["C", "A"])
         if quantization:
             quantization.check(array.shape, array.dtype)
@@ -51,15 +52,15 @@ class Emitter(ABC):
         return self.add(layers.ElementwiseUnary(operation), x)
 
     def cast(self, x: Tensor, dtype: Any) -> Tensor:
-        """Return x in this type. A layer is added only if the type differs."""
+        """Return x converted to `dtype`. A layer is added only if the type differs."""
         return x if x.dtype == dtype else self.add(layers.Cast(dtype), x)
 
     def plain(self, x: Tensor) -> Tensor:
-        """Return the stored integers of a quantized tensor, and any other tensor as it is."""
+        """Return a quantized tensor as its stored integers, without quantization. Other tensors are returned as is."""
         return self.add(layers.Reinterpret(), x) if x.quantization else x
 
     def scalar(self, x: Tensor) -> Tensor:
-        """Return a tensor of one element without its axes."""
+        """Reshape a tensor of one element to a scalar."""
         return self.add(layers.Reshape(()), x) if x.rank else x
 
     def sizes(self, x: Tensor, start: int = 0, stop: int | None = None) -> Tensor:
@@ -68,16 +69,16 @@ class Emitter(ABC):
         return shape if x.shape[start:stop] == x.shape else self.add(layers.StridedSlice((start,), (stop,)), shape)
 
     def size(self, x: Tensor, axis: int) -> Tensor:
-        """Return x.shape[axis], as a vector of one."""
+        """Return x.shape[axis], as a vector of one element."""
         return self.sizes(x, axis, axis + 1 or None)
 
     def vector(self, *parts: Tensor | int) -> Tensor:
-        """Return numbers and vectors of int64, joined into one vector."""
+        """Join numbers and int64 vectors into one vector."""
         tensors = [part if isinstance(part, Tensor) else self.constant([part], "int64") for part in parts]
         return tensors[0] if len(tensors) == 1 else self.add(layers.Concat(0), *tensors)
 
     def reshape(self, x: Tensor, *parts: Tensor | int) -> Tensor:
-        """Return x in the shape of these sizes and vectors of sizes; 0 copies x's size and -1 takes the rest."""
+        """Reshape x. `parts` are sizes or vectors of sizes, where 0 copies x's size and -1 takes the rest."""
         return self.add(*sized.reshape(self.values, x, self.vector(*parts), copy_zeros=0 in parts))
 
     def positions(self, x: Tensor, axis: int) -> Tensor:

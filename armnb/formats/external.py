@@ -1,4 +1,4 @@
-"""Reads weights that a model keeps in other files."""
+"""This module reads weights that a model keeps in separate files."""
 
 from pathlib import Path
 
@@ -9,13 +9,15 @@ from armnb.graph import Array
 from armnb.graph.limits import require_memory
 
 IN_MEMORY = Path("model")
-"""This very object stands for the path of a model that was given as bytes."""
+"""The placeholder path of a model that was given as bytes. Compare with it by `is`."""
 
 
 def read_external(model: Path, location: str, offset: int, length: int) -> Array:
-    """Return `length` bytes of the file that the model at this path calls `location`."""
+    """Return `length` bytes from `offset` in the file `location`, which is named relative to the model's path."""
     if model is IN_MEMORY:
-        raise FileError(f"its data is in the file {location!r}; load the model by its path, so that this is found")
+        raise FileError(
+            f"its data is in the file {location!r}; load the model by its path, so that armnb can find that file"
+        )
     try:
         file = _find(model, location)
         if offset < 0 or offset + length > (size := file.stat().st_size):
@@ -27,10 +29,10 @@ def read_external(model: Path, location: str, offset: int, length: int) -> Array
 
 
 def _find(model: Path, location: str) -> Path:
-    """Return the data's real path, which has to be in the model's folder, or in the one that its link leads to.
+    """Return the real path of a data file, which must be inside the model's folder.
 
-    A download cache keeps both files as links into one store. Any other way out of the folder is refused, so that
-    a model cannot read a user's other files.
+    If the model is a symbolic link, the folder of its target is allowed too, because download caches store both files
+    as links. Any other path is refused, so that a model cannot read a user's other files.
     """
     file = (model.parent / location).resolve()
     folders = model.parent.resolve(), model.resolve().parent

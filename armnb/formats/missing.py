@@ -1,4 +1,4 @@
-"""The errors with which the importers refuse a model."""
+"""This module builds the errors that the importers raise when they cannot load a model."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -9,12 +9,15 @@ MOST_LISTED = 20
 
 
 def as_refusal(error: Error, place: str) -> Error:
-    """Return what went wrong with one operator, as a fault of its file unless it is armnb that falls short."""
+    """Return `error` with the operator's place in front of its message.
+
+    The result is a FileError, unless the cause is a feature that armnb lacks or one of its limits.
+    """
     return (type(error) if isinstance(error, UnsupportedError | LimitError) else FileError)(f"{place}: {error}")
 
 
 class Shortfalls:
-    """Collects all that armnb lacks for one model, so that one error can list it."""
+    """Shortfalls collects everything that armnb lacks for one model, so that a single error can list it all."""
 
     def __init__(self, runtime: str) -> None:
         self._runtime = runtime
@@ -25,15 +28,17 @@ class Shortfalls:
         return bool(self._operators or self._places)
 
     def add_operators(self, names: Iterable[str]) -> None:
-        """Note operators that armnb does not have at all."""
+        """Record operators that armnb does not have at all."""
         self._operators.update(names)
 
     def add_reason(self, place: str, error: Error) -> None:
-        """Note a type, an option or a form that armnb does not take at this place of the file."""
+        """Record a type, an option or a form of an operator that armnb does not support, and where it is in the
+        file.
+        """
         self._places[str(error)].append(place)
 
     def refuse_if_any(self) -> None:
-        """Raise the one error, if anything was noted."""
+        """Raise one UnsupportedError that lists everything recorded, if there is anything."""
         lines = []
         if self._operators:
             listed = ", ".join(f"{name} ({count}x)" for name, count in sorted(self._operators.items()))

@@ -1,4 +1,4 @@
-"""From a PyTorch module to an ONNX model, through PyTorch's own exporter."""
+"""This module converts a PyTorch module to an ONNX model, with PyTorch's own exporter."""
 
 import sys
 from collections.abc import Mapping
@@ -9,12 +9,15 @@ from armnb.errors import FileError, UnsupportedError
 
 
 def is_module(source: object) -> bool:
-    """Return whether it is a `torch.nn.Module`. Whoever has one has imported torch, so armnb never needs to."""
+    """Return whether `source` is a `torch.nn.Module`. A caller who has one has imported torch, so armnb need not."""
     return "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module)
 
 
 def export(module: Any, inputs: Any, path: Path) -> None:
-    """Write the module as it computes in evaluation mode. `inputs` are its arguments: one, several, or by name."""
+    """Export the module, in evaluation mode, to an ONNX file.
+
+    `inputs` are example arguments: a single value, a list or tuple of values, or a dict of keyword arguments.
+    """
     torch = sys.modules["torch"]
     if inputs is None:
         raise FileError("a torch module needs example inputs: armnb.load(module, inputs=torch.zeros(1, 3, 224, 224))")

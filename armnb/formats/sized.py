@@ -1,4 +1,7 @@
-"""Layers whose parameters a file gives as tensors: plain if their values are known, and Deferred if not yet."""
+"""This module builds layers whose parameters a file gives as tensors, such as the shape of a Reshape.
+
+If the tensors' values are known while loading, the result is an ordinary layer. Otherwise it is a Deferred layer.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -13,22 +16,22 @@ from armnb.layers.reshaping import remaining_size
 from armnb.optimizer.values import Values
 
 Call = tuple[Any, ...]
-"""A layer, and then its operands."""
+"""A layer followed by its operands, ready for `emit.add(*call)`."""
 
 
 def settle(
     values: Values, layer: Layer, operands: Sequence[Tensor], open_outputs: Callable[[], Any], **fields: Tensor
 ) -> Call:
-    """Return `layer` with the values of `fields` as its parameters, and then its operands.
+    """Return a Call of `layer`, with its parameters set to the values of the tensors in `fields`.
 
-    If a value is not known yet, the layer is Deferred, and `open_outputs()` describes its output or outputs.
+    If a value is not known yet, the layer is wrapped in Deferred, and `open_outputs()` must describe its outputs.
     """
     given = {name: values.value(tensor) for name, tensor in fields.items()}
     if all(value is not None for value in given.values()):
         return replace(layer, **{name: listed(value) for name, value in given.items() if value is not None}), *operands
     for name, tensor in fields.items():
         if not shapes.is_fixed(tensor.shape):
-            raise UnsupportedError(f"the number of values in its {name.replace('_', ' ')} is free, as in {tensor}")
+            raise UnsupportedError(f"its {name.replace('_', ' ')} must have a fixed number of values, but is {tensor}")
     outputs = open_outputs()
     infos = tuple(
         TensorInfo(t.shape, t.dtype, t.quantization) for t in (outputs if isinstance(outputs, tuple) else [outputs])
@@ -38,7 +41,7 @@ def settle(
 
 def dims(values: Values, vector: Tensor) -> shapes.Shape:
     if vector.rank != 1 or vector.dtype.kind not in "iu":
-        raise FileError(f"a shape is a vector of integers, not {vector}")
+        raise FileError(f"a shape must be a vector of integers, not {vector}")
     return tuple(values.entries(vector).tolist())
 
 
@@ -78,7 +81,7 @@ def fill(values: Values, shape: Tensor, value: Any, dtype: dtypes.DType) -> Call
 
 
 def count(values: Values, start: Tensor, limit: Tensor, step: Tensor) -> Call:
-    """Return a Range between scalars."""
+    """Return a Call of a Range, whose start, limit and step are scalar tensors."""
 
     def open_outputs() -> TensorInfo:
         first, last, by = (values.entries(tensor).item() for tensor in (start, limit, step))
@@ -90,7 +93,7 @@ def count(values: Values, start: Tensor, limit: Tensor, step: Tensor) -> Call:
 
 
 def pad(values: Values, layer: layers.Pad, x: Tensor, widths: Tensor) -> Call:
-    """Return a Pad by `widths` of the shape [rank, 2]."""
+    """Return a Call of a Pad, whose `widths` tensor has the shape [rank, 2]."""
 
     def size(dim: Any, pair: list[Any]) -> shapes.Dim:
         return dim if pair == [0, 0] else sum([dim, *pair]) if shapes.is_fixed((dim, *pair)) else None
@@ -112,7 +115,7 @@ def split(values: Values, x: Tensor, sizes: Tensor, axis: int) -> Call:
 
 
 def top_k(values: Values, layer: layers.TopK, x: Tensor, k: Tensor) -> Call:
-    """Return a TopK for a scalar `k`."""
+    """Return a Call of a TopK, whose `k` is a scalar tensor."""
 
     def open_outputs() -> tuple[TensorInfo, ...]:
         shape = shapes.with_dim(x.shape, shapes.resolve_axis(layer.axis, x.rank), None)
@@ -122,6 +125,6 @@ def top_k(values: Values, layer: layers.TopK, x: Tensor, k: Tensor) -> Call:
 
 
 def opened(x: TensorInfo, axes: Sequence[int]) -> TensorInfo:
-    """Describe x with these axes free."""
+    """Return a TensorInfo like x, but with these axes free."""
     unknown = {shapes.resolve_axis(axis, x.rank) for axis in axes}
     return x.reshaped(tuple(None if axis in unknown else dim for axis, dim in enumerate(x.shape)))

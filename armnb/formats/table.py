@@ -1,4 +1,4 @@
-"""A format's converters, by the code of the operator."""
+"""This module defines the table that maps an operator's code to its converter. Each format has one such table."""
 
 from collections.abc import Callable
 from typing import Any

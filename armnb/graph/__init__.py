@@ -1,4 +1,4 @@
-"""This package has networks, tensors, data types and quantization: plain data that computes nothing."""
+"""This package describes networks, tensors, data types and quantization. It holds data and runs nothing."""
 
 from armnb.graph.layer import Assign, Constant, Input, Layer, Output, Variable
 from armnb.graph.network import Network

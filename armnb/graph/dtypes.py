@@ -1,4 +1,4 @@
-"""This module has the element types a tensor can have. They are numpy dtypes everywhere."""
+"""This module lists the element types that a tensor can have. armnb represents them as numpy dtypes."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ def as_dtype(spec: Any) -> DType:
     if isinstance(spec, np.dtype) and spec in _KNOWN:  # reading a dtype's name is slow
         return spec
     if isinstance(spec, str) and spec == "bfloat16":
-        import ml_dtypes  # takes over a second, so only those who need it pay
+        import ml_dtypes  # importing takes over a second, so it waits until bfloat16 is used
 
         return np.dtype(ml_dtypes.bfloat16)
     try:

@@ -1,4 +1,7 @@
-"""A guard is something that a program assumes about sizes that it does not know yet. Every plan checks them."""
+"""This module records guards: assumptions that a program makes about sizes that are not known yet.
+
+Each plan checks the guards once the input shapes are known.
+"""
 
 import operator
 from collections.abc import Iterator
@@ -11,7 +14,7 @@ RELATIONS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
 
 
 class NeedsSizes(TypeError):
-    """This error means that code met a symbolic size where only a number will do.
+    """This error means that code needed a plain number, but was given a symbolic size.
 
     The caller tries again when the number is known.
     """
@@ -29,13 +32,13 @@ class Guard:
 
 
 Guards = dict[Guard, None]
-"""A set that keeps its order."""
+"""A set of guards. It is stored as a dict so that it keeps its order."""
 
 _recorded: ContextVar[Guards | None] = ContextVar("guards", default=None)
 
 
 def assume(value: Any, relation: str) -> None:
-    """Go on as if `value` stood in this relation to 0, and have that checked once the sizes are known."""
+    """Record the assumption `value <relation> 0` as a guard, to be checked once the sizes are known."""
     recorded = _recorded.get()
     if recorded is None:
         raise NeedsSizes(f"whether {Guard(value, relation)} depends on the sizes of a call")

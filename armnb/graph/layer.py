@@ -1,4 +1,4 @@
-"""This module defines the base class of all layers, and the layers at the ends of a graph."""
+"""This module defines the base class of all layers, and the layers for inputs, constants, outputs and state."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,17 +13,19 @@ class Layer:
     """A Layer holds an operation's parameters, shape rule and work count. Backends do the computing."""
 
     per_channel_operands: ClassVar[tuple[int, ...]] = ()
-    """Positions of the operands that may be quantized per channel."""
+    """The positions of the operands that may be quantized per channel."""
     takes_complex: ClassVar[bool] = False
-    """Whether a built-in layer takes complex64 operands. Most that only move elements do."""
+    """Whether a built-in layer accepts complex64 operands. Most layers that only move elements accept them."""
     runs_every_time: ClassVar[bool] = False
-    """Whether passes must neither compute it in advance nor merge it with an equal one, as for a random layer."""
+    """Whether the optimizer must neither compute this layer in advance nor merge it with an equal layer."""
 
     def infer(self, *operands: Any, **unused: Any) -> TensorInfo | tuple[TensorInfo, ...]:
-        """Describe the outputs, or raise GraphError. An override's parameters name the layer's operands.
+        """Return a TensorInfo for each output, or raise a GraphError if the operands are not valid.
 
-        A dimension that depends on the operands' values is None.
-        A quantized output whose range cannot be derived has no quantization here: `Network.add` asks for it.
+        This method is the layer's shape rule. In a subclass, its parameters name the layer's operands.
+
+        A dimension that depends on the operands' values is None. If the range of a quantized output cannot be derived,
+        the output has no quantization here, and the caller of `Network.add` must give one.
         """
         raise GraphError(f"{self.type} has no shape rule; give it a method infer(self, x) that describes its output")
 
@@ -37,24 +39,27 @@ class Layer:
 
     @property
     def type(self) -> str:
-        """Return its class's name, such as "Convolution2d"."""
+        """Return the name of the layer's class, such as "Convolution2d"."""
         return self.__class__.__name__
 
     @property
     def variant(self) -> str:
-        """Return which member of a family this is ("Abs" of ElementwiseUnary), if the type is a family."""
+        """Return the function that the layer was set to compute, such as "Abs" for an ElementwiseUnary.
+
+        The result is "" if the layer's type has no such choice.
+        """
         return ""
 
     @property
     def is_built_in(self) -> bool:
         """Return whether the layer's class is one of armnb's own.
 
-        A user's subclass may compute something else, so passes and kernels leave it alone.
+        A user's subclass may compute something else, so the built-in passes and kernels do not handle it.
         """
         return self.__class__.__module__.startswith("armnb.")
 
     def _set(self, **fields: Any) -> None:
-        """Replace fields by their checked, canonical form, from `__post_init__`."""
+        """Set fields of this frozen dataclass. `__post_init__` uses this to store checked values in a standard form."""
         self.__dict__.update(fields)
 
 
@@ -65,9 +70,9 @@ class Input(Layer):
     info: TensorInfo
     alias: str | None = None
     usual_shape: tuple[int, ...] = ()
-    """The sizes that a model file suggests for the free dimensions."""
+    """The input shape that the model file suggests. It gives example sizes for the free dimensions."""
     more_aliases: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
-    """The other names, where a signature has several for this one tensor."""
+    """Further names for this input, if the model's signature gives it several."""
 
     def infer(self) -> TensorInfo:
         if len(self.usual_shape) not in (0, self.info.rank):
@@ -101,7 +106,7 @@ class Output(Layer):
 
     alias: str | None = None
     more_aliases: tuple[str, ...] = field(default=(), kw_only=True, repr=False)
-    """The other names, where a signature has several for this one tensor."""
+    """Further names for this output, if the model's signature gives it several."""
 
     def needs_quantization(self, inputs: Sequence[TensorInfo]) -> bool:
         """Return False. The output keeps its operand's quantization, because the two may share their memory."""
@@ -113,9 +118,9 @@ class Output(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Variable(Input):
-    """This layer holds state: the value that the previous run assigned to it, or at first `initial`.
+    """This layer holds state: the value that the previous run assigned to it, or `initial` in the first run.
 
-    Made by `Network.variable`.
+    It is made by `Network.variable`.
     """
 
     initial: Array = field(repr=False, kw_only=True)
@@ -131,7 +136,7 @@ class Variable(Input):
 
 @dataclass(frozen=True)
 class Assign(Output):
-    """This layer keeps its operand as the value of `variable` for the next run. Made by `Network.assign`."""
+    """This layer stores its operand in `variable` for the next run. It is made by `Network.assign`."""
 
     variable: str = field(kw_only=True)
 
@@ -139,6 +144,6 @@ class Assign(Output):
 def _stored(value: Array, info: TensorInfo, method: str) -> Array:
     if (value.shape, value.dtype) != (info.shape, info.dtype):
         raise GraphError(f"the value is {value.dtype} {list(value.shape)} and not {info}; use net.{method}(value)")
-    if value.dtype.kind == "b" and value.view("uint8").max(initial=0) > 1:  # a file's true can be any byte but 0
+    if value.dtype.kind == "b" and value.view("uint8").max(initial=0) > 1:  # a file may store True as any nonzero byte
         return frozen(value.view("uint8").astype(bool))
     return frozen(value)

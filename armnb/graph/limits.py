@@ -1,6 +1,6 @@
-"""This module refuses work that can never fit in memory.
+"""This module refuses models that are too large, before any memory is allocated for them.
 
-The system would grant the memory, and then end the process when it is used.
+Without these checks the operating system would grant the memory, and then kill the process when it is used.
 """
 
 from collections.abc import Iterator
@@ -21,28 +21,28 @@ SHARE_OF_MEMORY = 0.75
 
 
 class Limits:
-    """Limits holds the sizes that armnb refuses before it tries.
+    """Limits holds the largest sizes that armnb accepts. Anything larger raises a LimitError.
 
-    Assign to change one, for all threads: `armnb.limits.layers = 10**6`.
+    To change a limit for all threads, assign to it: `armnb.limits.layers = 10**6`.
     """
 
     __slots__ = ("layers", "operations", "rank", "tensor_bytes", "total_bytes")
 
     tensor_bytes: int
-    """Of one tensor."""
+    """The largest size of one tensor, in bytes."""
     total_bytes: int
-    """Of all that one load allocates, or one model for one set of input shapes."""
+    """The most bytes that may be allocated by loading one file, or by one model for one set of input shapes."""
     rank: int
     layers: int
-    """Of a network. It also bounds a layer's outputs, and the length of a list that is a parameter."""
+    """The most layers in a network. It also limits a layer's outputs, and the length of a list parameter."""
     operations: int
-    """Of one layer, which no Ctrl-C can stop halfway."""
+    """The most arithmetic operations in one layer. It is limited because Ctrl-C cannot interrupt a running layer."""
 
     def __init__(self) -> None:
         self.reset()
 
     def reset(self) -> None:
-        """Go back to the defaults."""
+        """Set all limits back to their defaults."""
         for name in self.__slots__:
             object.__setattr__(self, name, DEFAULTS.get(name))
         del self.total_bytes
@@ -50,7 +50,7 @@ class Limits:
     def __getattr__(self, name: str) -> int:
         """Work out the default of `total_bytes` at its first use.
 
-        That reads files, which importing armnb should not wait for.
+        Finding the machine's memory means reading files, which would slow down `import armnb`.
         """
         if name != "total_bytes":
             raise AttributeError(f"there is no limit {name!r}; the limits are {', '.join(self.__slots__)}")
@@ -76,11 +76,11 @@ limits = Limits()
 _spent: ContextVar[list[int] | None] = ContextVar("spent", default=None)
 
 
-def _beyond(name: str, need: str) -> LimitError:
+def _limit_error(name: str, need: str) -> LimitError:
     limit = getattr(limits, name)
     return LimitError(
         f"{need}, and armnb.limits.{name} is {_bytes(limit) if name.endswith('bytes') else f'{limit:,}'}; "
-        "if the model and its input shapes are right, raise that"
+        "if the model and its input shapes are right, raise that limit"
     )
 
 
@@ -97,43 +97,44 @@ def require_tensor(tensor: TensorInfo) -> None:
     A free or empty axis counts as 1, because kernels still compute the strides of the other axes.
     """
     if len(tensor.shape) > limits.rank:
-        raise _beyond("rank", f"a tensor has rank {tensor.rank}")
+        raise _limit_error("rank", f"a tensor has rank {tensor.rank}")
     size = tensor.dtype.itemsize
     for dim in tensor.shape:
         if isinstance(dim, int) and dim:
             size *= dim
     if size > limits.tensor_bytes:
-        raise _beyond("tensor_bytes", f"the tensor {tensor} needs {_bytes(size)}")
+        raise _limit_error("tensor_bytes", f"the tensor {tensor} needs {_bytes(size)}")
 
 
 def require_count(count: int, what: str) -> None:
     if count > limits.layers:
-        raise _beyond("layers", f"it has at least {count:,} {what}")
+        raise _limit_error("layers", f"it has at least {count:,} {what}")
 
 
 def require_operations(count: int) -> None:
     if count > limits.operations:
-        raise _beyond("operations", f"it takes {count:,} operations")
+        raise _limit_error("operations", f"it takes {count:,} operations")
 
 
 def spent_bytes() -> int:
-    """Return what was spent inside the present `budget`, or 0 outside one."""
+    """Return the bytes counted so far by the enclosing `budget`, or 0 if there is none."""
     return (_spent.get() or [0])[0]
 
 
 def require_memory(size: int, user: str, beside: int = 0) -> None:
     """Raise a LimitError if a temporary allocation does not fit.
 
-    The allocation has to fit `beside` other memory, and what a `budget` has spent.
+    The allocation must fit on top of the memory in use: `beside` bytes or the bytes that the enclosing `budget` has
+    counted, whichever is more.
     """
     before = max(beside, spent_bytes())
     if before + size > limits.total_bytes:
         other = f" beside {_bytes(before)}" if before else ""
-        raise _beyond("total_bytes", f"{user} needs {_bytes(size)}{other}")
+        raise _limit_error("total_bytes", f"{user} needs {_bytes(size)}{other}")
 
 
 def spend(size: int, user: str) -> None:
-    """Count memory that will be kept against the budget, and raise a LimitError if it does not fit.
+    """Add `size` bytes that will stay allocated to the enclosing `budget`, or raise a LimitError if they do not fit.
 
     Call this before allocating.
     """
@@ -148,7 +149,8 @@ def budget() -> Iterator[None]:
 
     A budget inside another budget counts as part of the outer one.
 
-    A file's numbers may be anything, and a run would not warn of them, so numpy does not here either.
+    numpy's floating-point warnings are turned off inside the context. A file may hold any numbers, and running the
+    model would not warn about them either.
     """
     outer = _spent.set(_spent.get() or [0])
     try:

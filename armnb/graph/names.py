@@ -1,4 +1,4 @@
-"""This module has unique names for layers and tensors."""
+"""This module makes unique names for layers and tensors."""
 
 from collections.abc import Iterable
 

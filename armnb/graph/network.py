@@ -1,4 +1,4 @@
-"""This module has the Network: a graph of layers that is valid after every step of building it."""
+"""This module defines Network, a graph of layers that is checked at every step of building it."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ EXAMPLE_SIZE = 128
 
 
 class Network:
-    """A Network is a graph of layers. Shapes are inferred, and mistakes raised, as each layer is added."""
+    """A Network is a graph of layers. Adding a layer infers its output shapes, and raises an error if it is invalid."""
 
     _source_file: SourceFile | None = None
 
@@ -42,12 +42,12 @@ class Network:
 
     @property
     def nodes(self) -> tuple[Node, ...]:
-        """Return every layer, each after the layers it reads."""
+        """Return the nodes in running order: each layer comes after the layers whose outputs it reads."""
         return tuple(self._nodes.values())
 
     @property
     def inputs(self) -> list[Tensor]:
-        """Return the tensors that a caller feeds, in the order in which they were added or stand in the file."""
+        """Return the tensors that a caller feeds, in the order in which they were added or listed in the file."""
         return [node.output for node in self._nodes.values() if _is_fed(node.layer)]
 
     @property
@@ -58,18 +58,21 @@ class Network:
 
     @property
     def sizes(self) -> list[str]:
-        """Return the names of the inputs' free dimensions. One without a name of its own is called "input[axis]"."""
+        """Return the names of the inputs' free dimensions. An unnamed dimension is called "<input name>[<axis>]"."""
         names = (name for tensor in self.inputs for name in tensor.size_names if name is not None)
         return list(dict.fromkeys(names))
 
     @property
     def variables(self) -> list[Tensor]:
-        """Return the state that a model of this network keeps between runs."""
+        """Return the tensors that hold state, which a model of this network keeps between runs."""
         return list(self._variables.values())
 
     @property
     def source_file(self) -> SourceFile | None:
-        """Return the ONNX or TFLite model that it was loaded from, for as long as neither of the two has changed."""
+        """Return the ONNX or TFLite file that the network was loaded from.
+
+        The result is None if there is no such file, or if the file or the network has changed since loading.
+        """
         file = self._source_file
         return file if file and file.layers == len(self._nodes) and file.is_intact else None
 
@@ -92,7 +95,10 @@ class Network:
     def constant(
         self, value: ArrayLike, name: str | None = None, dtype: Any = None, quantization: QuantizationLike = None
     ) -> Tensor:
-        """Add a copy of `value`. float64 becomes float32; floats given with a `quantization` are quantized."""
+        """Add a constant that holds a copy of `value`, and return its tensor.
+
+        float64 becomes float32. If `quantization` is given, float values are quantized with it.
+        """
         with blaming("constant" if name is None else f"constant {name!r}"):
             layer = _make_constant(value, dtype, as_quantization(quantization))
         return self.attach(layer, (), name).output
@@ -100,13 +106,16 @@ class Network:
     def variable(
         self, initial: ArrayLike, name: str | None = None, dtype: Any = None, quantization: QuantizationLike = None
     ) -> Tensor:
-        """Add state. It holds `initial`, read as by `constant`, until `assign` gives it a value for the next run."""
+        """Add a variable, which keeps its value between runs, and return its tensor.
+
+        It holds `initial` until `assign` gives it a new value. The arguments are converted as in `constant`.
+        """
         with blaming("variable" if name is None else f"variable {name!r}"):
             start = _make_constant(initial, dtype, as_quantization(quantization))
         return self.attach(Variable(start.info, initial=start.value), (), name).output
 
     def assign(self, variable: Tensor, value: Tensor) -> None:
-        """Make `value` what `variable` holds in the next run."""
+        """Store `value` in `variable`, so that the next run reads it there."""
         if not isinstance(variable, Tensor) or self._variables.get(variable.name) is not variable:
             raise GraphError(f"assign takes a tensor from this network's variable(), not {variable!r}")
         self.attach(Assign(variable=variable.name), (value,))
@@ -121,13 +130,16 @@ class Network:
     ) -> Any:
         """Add a layer and return its output Tensor, or a tuple of them if it has several.
 
-        `quantization` describes a quantized output, and `dtype` its integer type if that is not the input's.
+        If the output is quantized, `quantization` gives its scale and zero point. `dtype` gives its integer type, which
+        by default is the input's.
         """
         outputs = self.attach(layer, inputs, name, quantization=quantization, dtype=dtype).outputs
         return outputs[0] if len(outputs) == 1 else outputs
 
     def output(self, tensor: Tensor, name: str | None = None) -> Tensor:
-        """Make `tensor` a result of the network, under `name` or else its own."""
+        """Make `tensor` an output of the network. The output is called `name`, or by default what the tensor is
+        called.
+        """
         name = getattr(tensor, "name", None) if name is None else name
         layer_name = self._free_name("output") if isinstance(name, str) and name in self._nodes else name
         return self.attach(Output(), (tensor,), layer_name, tensor_names=None if name is None else (name,)).output
@@ -148,7 +160,7 @@ class Network:
     ) -> Node:
         """Add a layer with all options, and return its Node.
 
-        This is for importers and passes. If it raises, the network is as it was.
+        Importers and optimizer passes use this method. If it raises an error, the network is left unchanged.
         """
         if not isinstance(layer, Layer):
             raise GraphError(f"expected a layer such as Activation('ReLu'), not {layer!r}")
@@ -176,7 +188,10 @@ class Network:
         return self.attach_node(Node(name, layer, tuple(inputs), outputs, origin, layout, merged))
 
     def attach_like(self, node: Node, layer: Layer, inputs: Sequence[Tensor]) -> Node:
-        """Add a layer with the names, encodings and history of `node`, which belongs to another network."""
+        """Add a layer that takes the place of `node`, which belongs to another network.
+
+        The new node keeps the old node's names, output types, quantization and origin.
+        """
         if layer is node.layer and tuple(inputs) == node.inputs:
             return self.attach_node(node)
         names = [tensor.name for tensor in node.outputs]
@@ -186,14 +201,14 @@ class Network:
 
     @classmethod
     def of_nodes(cls, name: str, nodes: Iterable[Node]) -> "Network":
-        """Return a network of nodes that are known to be valid, in running order."""
+        """Return a network made of `nodes`, without checking them. They must be valid and in running order."""
         net = cls(name)
         for node in nodes:
             net.attach_node(node)
         return net
 
     def attach_node(self, node: Node) -> Node:
-        """Add a node that is known to be valid here."""
+        """Add a node without checking it. The caller must know that it is valid in this network."""
         namespace = self._outputs if isinstance(node.layer, Output) else self._tensors
         for tensor in node.outputs:
             namespace[tensor.name] = tensor
@@ -205,9 +220,10 @@ class Network:
         return node
 
     def extract(self, first: str, last: str | None = None) -> "Network":
-        """Return the layers from `first` to `last`, both included, as a Network of their own; by default `first` alone.
+        """Return the layers from `first` to `last`, both included, as a new Network. By default `last` is `first`.
 
-        Their constants come along. What else they read becomes an input, and what `last` writes the outputs.
+        The constants that these layers read are included. Any other tensor that they read becomes an input. The outputs
+        of `last` become the network's outputs.
         """
         from armnb.optimizer.extract import extract
 
@@ -220,9 +236,12 @@ class Network:
         return specialize(self, input_shapes or {})
 
     def example_shapes(self) -> dict[str, tuple[int, ...]]:
-        """Return input shapes for when no data is at hand: a free first dimension is 1 and any other 128.
+        """Return a shape for each input, for use when there is no data.
 
-        A model file's own size counts instead if it is above 1, which is what exporters write for "any".
+        A free first dimension is 1, and any other free dimension is 128.
+
+        If the model file suggests a size above 1, that size is used instead. A suggested 1 is ignored, because
+        exporters write 1 to mean "any size".
         """
         named: dict[str, int] = {}
 
@@ -244,9 +263,11 @@ class Network:
         return summarize(self, input_shapes)
 
     def save(self, path: "PathLike") -> None:
-        """Write the network as ONNX or TFLite if the name ends in `.onnx` or `.tflite`, and else in armnb's own format.
+        """Write the network to a file.
 
-        An old file at `path` stays whole until the new one is.
+        The format is ONNX if the name ends in `.onnx`, TFLite if it ends in `.tflite`, and otherwise armnb's own.
+
+        An existing file at `path` is replaced only after the new file has been written completely.
         """
         from armnb import writers
         from armnb.formats.saved import save
@@ -283,7 +304,9 @@ class Network:
         if (variable := self._variables.get(name)) is None:
             raise GraphError(f"there is no variable {name!r}")
         if name in self._assigned:
-            raise GraphError(f"variable {name!r} is already assigned; a run assigns it once")
+            raise GraphError(
+                f"variable {name!r} is already assigned; a variable can be assigned only once in a network"
+            )
         if not (value.same_encoding(variable) and shapes.fits(value.shape, variable.sizes)):
             raise GraphError(f"{value!r} does not have the shape, type and quantization of {variable!r}")
 
@@ -294,7 +317,7 @@ class Network:
 
     def _check_place(self, name: str, inputs: Sequence[Tensor]) -> None:
         if not isinstance(name, str) or not name:
-            raise GraphError("a name is a string that is not empty")
+            raise GraphError("a layer's name must be a string that is not empty")
         if name in self._nodes:
             raise GraphError("there is already a layer of that name; choose another")
         for position, tensor in enumerate(inputs):
@@ -304,7 +327,7 @@ class Network:
             if self._tensors.get(tensor.name) is not tensor:
                 raise GraphError(
                     f"operand {tensor.name!r} did not come from this network's input(), constant() or add(); "
-                    "if you made the Network anew, add its earlier layers again too"
+                    "if you created the Network again, add its earlier layers again too"
                 )
 
 

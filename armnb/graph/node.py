@@ -1,4 +1,4 @@
-"""This module has a layer in its place in a network, and the rules that its outputs follow."""
+"""This module defines Node, which is a layer connected to its tensors, and infers and checks a node's outputs."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -15,22 +15,24 @@ from armnb.graph.tensor import Tensor, TensorInfo
 
 @dataclass(frozen=True)
 class Origin:
-    """An Origin says where a layer stands in its model file: the file's names for its outputs, and the operator's
-    index.
+    """An Origin says where a layer came from in its model file.
+
+    It holds the file's names for the layer's outputs, and the index of the operator.
     """
 
     tensors: tuple[str, ...]
     operator: int | None = None
     part_of: str | None = None
-    """For a layer that an importer added to serve another, such as a layout Transpose: that layer's name."""
+    """If an importer added this layer to help another layer, as with a layout Transpose, the other layer's name."""
     module: str = ""
-    """The path of the source model's module, such as "encoder.layer.0", if the file tells that apart from its names."""
+    """The path of the module in the source model, such as "encoder.layer.0", if the file records it separately."""
 
 
 @dataclass(frozen=True)
 class Layout:
-    """This class says that a layer's outputs, transposed by `permutation`, are the tensors that the user knows as
-    `names`.
+    """A Layout records that a layer's outputs have their axes in another order than the user expects.
+
+    Transposing the outputs by `permutation` gives the tensors that the user knows as `names`.
     """
 
     names: tuple[str, ...]
@@ -48,7 +50,7 @@ class Node:
     origin: Origin | None = None
     layout: Layout | None = None
     merged: tuple[str, ...] = ()
-    """If the optimizer made this one layer of several: their names, in running order."""
+    """The names of the layers that the optimizer merged into this layer, in running order. Usually it is empty."""
 
     def __str__(self) -> str:
         return describe(self.name, self.layer)
@@ -60,7 +62,7 @@ class Node:
 
     @property
     def members(self) -> tuple[str, ...]:
-        """Return the layers, as they were built or loaded, whose work this one does."""
+        """Return the names of the original layers, before optimization, whose work this node does."""
         return self.merged or (self.name,)
 
     @property
@@ -79,9 +81,9 @@ def infer_outputs(
     dtype: dtypes.DType | None = None,
     like: Sequence[TensorInfo] = (),
 ) -> list[TensorInfo]:
-    """Apply the layer's shape rule, then the quantization and type that the caller asked for.
+    """Return a TensorInfo for each output, from the layer's shape rule and the caller's `quantization` and `dtype`.
 
-    `like` gives those for each output by itself.
+    If `like` is given, each output takes its quantization and type from the matching entry of `like` instead.
     """
     _check_operands(layer, inputs)
     inferred = layer.infer(*inputs)
@@ -91,7 +93,7 @@ def infer_outputs(
             info = _checked_info(info)
         if position < len(like):
             output = like[position].reshaped(info.shape)
-        elif position and info.dtype.itemsize > 2:  # indices, beside values that are quantized
+        elif position and info.dtype.itemsize > 2:  # an output of indices is not quantized like the values
             output = info
         else:
             output = TensorInfo(info.shape, info.dtype if dtype is None else dtype, quantization or info.quantization)
@@ -105,8 +107,9 @@ def infer_outputs(
 
 
 def _checked_info(info: object) -> TensorInfo:
-    """Check the result of a user's shape rule as `Network.input` checks its arguments, because that result decides how
-    much memory is used.
+    """Check the result of a user's shape rule, as `Network.input` checks its arguments.
+
+    The result decides how much memory is allocated, so it cannot be taken on trust.
     """
     if not isinstance(info, TensorInfo):
         raise GraphError(f"its infer must return a TensorInfo, such as x.reshaped(shape), or a tuple, not {info!r}")
@@ -114,8 +117,8 @@ def _checked_info(info: object) -> TensorInfo:
 
 
 @cache
-def _operands_unless_taken(infer: Callable[..., object], count: int) -> str | None:
-    """Return the names of a shape rule's operands, if it does not take `count` of them."""
+def _expected_operands(infer: Callable[..., object], count: int) -> str | None:
+    """Return None if a shape rule accepts `count` operands, and otherwise its operands' names for an error message."""
     signature = inspect.signature(infer)
     try:
         signature.bind(*range(1 + count))
@@ -126,14 +129,14 @@ def _operands_unless_taken(infer: Callable[..., object], count: int) -> str | No
 
 
 def _check_operands(layer: Layer, inputs: Sequence[TensorInfo]) -> None:
-    if (names := _operands_unless_taken(type(layer).infer, len(inputs))) is not None:
+    if (names := _expected_operands(type(layer).infer, len(inputs))) is not None:
         raise GraphError(f"takes the operands ({names}), but was given {len(inputs)}")
     for position, tensor in enumerate(inputs):
         if tensor.dtype.kind == "c" and layer.is_built_in and not layer.takes_complex:
             raise GraphError(f"operand {position} is complex; take its parts with ComplexPart first")
         if tensor.quantization and tensor.quantization.axis is not None and position not in layer.per_channel_operands:
             raise GraphError(
-                f"operand {position} is quantized per channel, as only weights can be; Dequantize it first"
+                f"operand {position} is quantized per channel, which only weights can be; Dequantize it first"
             )
 
 

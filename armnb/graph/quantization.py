@@ -1,4 +1,4 @@
-"""This module has the affine map between stored integers and the real values they stand for."""
+"""This module defines Quantization, which maps stored integers to the real values that they stand for."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -25,7 +25,7 @@ class Quantization:
     def __init__(self, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int | None = None) -> None:
         scales, zero_points = np.ravel(scale), np.ravel(zero_point)
         if scales.dtype.kind not in "fiu" or zero_points.dtype.kind not in "iu":
-            raise GraphError(f"a scale is a number and a zero point an integer, not {scale!r} and {zero_point!r}")
+            raise GraphError(f"a scale must be a number and a zero point an integer, not {scale!r} and {zero_point!r}")
         with np.errstate(over="ignore"):
             scales = scales.astype(np.float32)
         if not scales.size or not np.all(np.isfinite(scales) & (scales > 0)):
@@ -55,14 +55,14 @@ class Quantization:
 
     @cached_property
     def _arrays(self) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
-        """Return the two fields as arrays. Making them from a thousand numbers takes too long to do each time."""
+        """Return the scales and zero points as arrays. They are cached because converting long tuples is slow."""
         return np.array(self.scale, np.float32), np.array(self.zero_point, np.int64)
 
     def _along_axis(self, values: NDArray[Any], rank: int) -> NDArray[Any]:
         return values if self.axis is None else values.reshape(-1, *[1] * (rank - 1 - self.axis))
 
     def check(self, shape: shapes.Shape, dtype: dtypes.DType) -> None:
-        """Raise unless a tensor of this shape and type can carry this quantization."""
+        """Raise a GraphError unless a tensor of this shape and type can have this quantization."""
         if dtype.kind not in "iu":
             raise GraphError(f"a {dtype} tensor cannot be quantized; use one of {', '.join(dtypes.QUANTIZABLE)}")
         limits, zero_points = np.iinfo(dtype), self.zero_points()
@@ -80,4 +80,4 @@ def as_quantization(spec: QuantizationLike) -> Quantization | None:
         return spec
     if isinstance(spec, tuple | list) and 1 <= len(spec) <= 3:
         return Quantization(*spec)
-    raise GraphError(f"quantization is a Quantization or a (scale, zero_point) pair, not {spec!r}")
+    raise GraphError(f"quantization must be a Quantization or a (scale, zero_point) pair, not {spec!r}")

@@ -1,7 +1,7 @@
-"""This module works with shapes. A dimension is a size, or free: `None`, or a name such as "batch".
+"""This module checks and combines shapes. A dimension is either a size or free: `None`, or a name such as "batch".
 
-While a model is compiled, its free dimensions become symbolic sizes, which count as known. They are typed as `int`,
-since shape rules compute with both alike.
+While a model is compiled, its free dimensions become symbolic sizes, which count as known. Symbolic sizes are annotated
+as `int`, because shape rules compute with them exactly as with integers.
 """
 
 import math
@@ -17,7 +17,7 @@ Dim = int | str | None
 Shape = tuple[Dim, ...]
 
 MAX_RANK = 8
-"""Of the native kernels."""
+"""The highest rank that the native kernels support."""
 
 
 def as_shape(spec: Any) -> Shape:
@@ -31,7 +31,7 @@ def _as_dim(dim: Any) -> Dim:
     if dim is None or isinstance(dim, str):
         return dim
     if not isinstance(dim, Integral) or int(dim) < -1:
-        raise GraphError(f"a dimension is a size, or None or a name if it is free, not {dim!r}")
+        raise GraphError(f"a dimension must be a size, or None or a name if it is free, not {dim!r}")
     return None if dim == -1 else int(dim)
 
 
@@ -69,19 +69,19 @@ def show(shape: Shape) -> str:
 
 
 def conflict(a: Dim, b: Dim) -> bool:
-    """Return whether the two can never be equal. A free dimension is checked again once it has a size."""
+    """Return whether two dimensions can never be equal. A free dimension is checked again once it has a size."""
     return a != b and is_known(a) and is_known(b) and differ(a, b)
 
 
 def common(a: Dim, b: Dim) -> Dim:
-    """Return what is known of a dimension that must equal both."""
+    """Return the more informative of two dimensions that must be equal. For example, a number is preferred to None."""
     if isinstance(a, Size) and isinstance(b, Size):
         return b if len(b.key) < len(a.key) else a
     return b if isinstance(b, int) or (is_known(b) and not is_known(a)) or a is None else a
 
 
 def scaled(dim: Dim, times: int = 1, over: int = 1) -> Dim:
-    """Return `dim * times / over`, which has to be whole."""
+    """Return `dim * times / over`, or raise a GraphError if that is not a whole number."""
     if not is_known(dim):
         return dim if times == over else None
     if conflict(dim * times % over, 0):
@@ -138,7 +138,10 @@ def with_dim(shape: Shape, axis: int, *dims: Dim) -> Shape:
 
 
 def check_inputs(declared: Mapping[str, Shape], given: Mapping[str, tuple[int, ...]]) -> None:
-    """Raise unless the given shapes fit the declared ones, and dimensions of one name have one size."""
+    """Raise an InputError unless the given shapes fit the declared shapes.
+
+    Dimensions that have the same name must be given the same size.
+    """
     named: dict[str, int] = {}
     for name, expected in declared.items():
         shape = given[name]

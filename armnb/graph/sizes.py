@@ -1,14 +1,14 @@
-"""Symbolic sizes are whole numbers that are written in the names of a model's free dimensions.
+"""This module defines symbolic sizes: integers written as formulas in a model's free dimensions.
 
-A `Size` is a polynomial, such as `384*batch*sequence`. Its factors are symbols, or one of the three functions that
-polynomials lack: `//`, `min` and `max`. Each is kept in one standard form, so that two ways to compute the same size
-nearly always give equal objects. A result without a symbol is a plain `int`.
+A `Size` is a polynomial, such as `384*batch*sequence`. Each factor is a symbol, or a call of `//`, `min` or `max`. A
+Size is kept in a standard form, so that two ways to compute the same size nearly always give equal objects. A result
+that has no symbol in it is a plain `int`.
 
-Shape rules and kernel builders compute with a Size as they do with an int. Only questions are different:
+Shape rules and kernel builders do arithmetic on a Size as they do on an int. Only comparisons are different:
 
-- `==` is true if the two are equal for all sizes.
-- `<` and `>` are false unless they hold for all sizes, and a Size counts as true. That suits checks of the form
-  `if size < 3: raise`. Each such answer is recorded as a guard.
+- `==` is true only if the two sides are equal for all values of the symbols.
+- `<` and `>` are false unless they hold for all values, and `bool(size)` is true. This suits checks of the form
+  `if size < 3: raise`. Each answer that could not be proved is recorded as a guard.
 - To choose between two values without a guard, use `minimum`, `maximum`, `at_least` and `choose`.
 """
 
@@ -22,18 +22,18 @@ from typing import Any, NoReturn
 from armnb.graph.guards import NeedsSizes, assume
 
 LARGEST = 2**31
-"""No symbol is larger. A plan checks that."""
+"""The largest value that a symbol may have. Each plan checks this."""
 PROOF_DEPTH = 4
 
-# A model's blocks repeat, and so does the arithmetic on their sizes.
-_remembered: Callable[[Callable[..., Any]], Callable[..., Any]] = lru_cache(maxsize=8192)
+# Results are cached, because a model's blocks repeat and so does the arithmetic on their sizes.
+_cached: Callable[[Callable[..., Any]], Callable[..., Any]] = lru_cache(maxsize=8192)
 _serial_numbers = count()
 
 
 class Factor:
-    """A Factor is part of a polynomial's term.
+    """A Factor is one of the things that are multiplied in a term of a polynomial: a Symbol or a Call.
 
-    Its value lies from `low` to `high`, and `key` tells it from all others.
+    Its value lies between `low` and `high`, inclusive. `key` identifies it.
     """
 
     key: str
@@ -87,7 +87,7 @@ def _on_whole_numbers(method: Callable[["Size", Any], Any]) -> Callable[["Size",
 
 
 class Size:
-    """A Size is a whole number that depends on the sizes of a call."""
+    """A Size is an integer that depends on the input shapes with which the model is called."""
 
     __slots__ = ("high", "key", "low", "terms")
     __array_ufunc__ = None  # so that numpy's integers leave the arithmetic to this class
@@ -100,12 +100,12 @@ class Size:
 
     @property
     def factor(self) -> Factor | None:
-        """Return the symbol or call that this size is, if it is nothing more."""
+        """Return the Symbol or Call if the size consists of just that one factor, and otherwise None."""
         (term, times), *others = self.terms.items()
         return term[0] if len(term) == 1 and times == 1 and not others else None
 
     def symbols(self) -> Iterator[Symbol]:
-        """Yield the symbols that the size depends on. One may come several times."""
+        """Yield the symbols that the size depends on. A symbol may be yielded several times."""
         for term in self.terms:
             for factor in term:
                 if isinstance(factor, Symbol):
@@ -204,7 +204,7 @@ def _factor_at(factor: Factor, values: Mapping[Symbol, Any]) -> Any:
 
 
 def bounds(size: Any) -> tuple[int, int]:
-    """Return a number that the size is never below, and one that it is never above."""
+    """Return a lower bound and an upper bound of the size."""
     return (size.low, size.high) if isinstance(size, Size) else (size, size)
 
 
@@ -219,7 +219,7 @@ def _range_of_term(term: tuple[Factor, ...], times: int) -> tuple[int, int]:
 # ---- Arithmetic ----
 
 
-@_remembered
+@_cached
 def _add(a: Any, b: Any) -> Any:
     total = dict(_terms(a))
     for term, times in _terms(b).items():
@@ -227,7 +227,7 @@ def _add(a: Any, b: Any) -> Any:
     return _of_terms(total)
 
 
-@_remembered
+@_cached
 def _multiply(a: Any, b: Any) -> Any:
     product: Terms = {}
     for left, left_times in _terms(a).items():
@@ -237,7 +237,7 @@ def _multiply(a: Any, b: Any) -> Any:
     return _of_terms(product)
 
 
-@_remembered
+@_cached
 def _divide(a: Any, b: Any) -> Any:
     if not isinstance(b, Size):
         return _divide_by_number(a, b) if b >= 0 else _divide_by_number(-a, -b)
@@ -249,7 +249,7 @@ def _divide(a: Any, b: Any) -> Any:
 
 
 def _divide_by_number(size: Size, divisor: int) -> Any:
-    """Take out the whole multiples of the divisor. Only what remains needs a call."""
+    """Return `size // divisor`. Multiples of the divisor are divided exactly, and only the rest needs a `//` Call."""
     whole = _of_terms({term: times // divisor for term, times in size.terms.items()})
     rest = size - whole * divisor
     if not isinstance(rest, Size):
@@ -283,12 +283,15 @@ def _exact_quotient(rest: Any, divisor: Size) -> Any:
 
 
 def divide(a: Any, b: Any) -> Any:
-    """Return `a // b`, or 0 for a divisor of 0. Only a size that no step uses, or that fails a guard, has one."""
+    """Return `a // b`, or 0 if `b` is 0.
+
+    A divisor of 0 occurs only in a size that no step uses, or for input shapes that fail a guard.
+    """
     return 0 if b == 0 else a // b
 
 
 def divide_up(a: Any, b: Any) -> Any:
-    """Return how many parts of size `b` it takes to hold `a`."""
+    """Return `a / b` rounded up: the number of parts of size `b` that are needed to hold `a`."""
     return divide(a + b - 1, b)
 
 
@@ -306,7 +309,7 @@ def maximum(a: Any, b: Any) -> Any:
     return b if never_negative(b - a) else _extreme(max, a, b)
 
 
-@_remembered
+@_cached
 def _extreme(pick: Any, a: Any, b: Any) -> Any:
     low, high = map(pick, bounds(a), bounds(b))
     left, right = sorted((a, b), key=_key)
@@ -314,12 +317,15 @@ def _extreme(pick: Any, a: Any, b: Any) -> Any:
 
 
 def at_least(a: Any, b: Any) -> Any:
-    """Return 1 where `a >= b` and 0 elsewhere. Multiply two such answers for "and", and subtract from 1 for "not"."""
+    """Return 1 if `a >= b` and otherwise 0, without a guard.
+
+    Multiply two such results for "and", and subtract a result from 1 for "not".
+    """
     return minimum(maximum(a - b + 1, 0), 1)
 
 
 def choose(condition: Any, if_one: Any, if_zero: Any) -> Any:
-    """Return one of two sizes, by a condition that is 1 or 0."""
+    """Return `if_one` if the condition is 1 and `if_zero` if it is 0, without a guard."""
     return if_zero + condition * (if_one - if_zero)
 
 
@@ -328,7 +334,7 @@ def typical(size: Any) -> Any:
     return _typical(size) if isinstance(size, Size) else size
 
 
-@_remembered
+@_cached
 def _typical(size: Size) -> Any:
     return size.at({symbol: symbol.typical for symbol in size.symbols()})
 
@@ -336,7 +342,7 @@ def _typical(size: Size) -> Any:
 FUNCTIONS = {"//": divide, "min": minimum, "max": maximum}
 
 
-# ---- Questions ----
+# ---- Comparisons ----
 
 
 def never_negative(size: Any) -> bool:
@@ -349,9 +355,9 @@ def never_zero(size: Any) -> bool:
     return never_negative(size - 1) or never_negative(-size - 1)
 
 
-@_remembered
+@_cached
 def _proves_not_negative(size: Any, depth: int) -> bool:
-    """Put a bound in the place of one call after another, until the range of the terms settles the question."""
+    """Try to prove that `size >= 0`, by replacing up to `depth` Calls with bounds on their values."""
     low, high = bounds(size)
     if low >= 0 or high < 0 or not depth:
         return low >= 0
@@ -360,7 +366,8 @@ def _proves_not_negative(size: Any, depth: int) -> bool:
             continue
         rest = size - times * _of_factor(call)
         if call.function != "//":
-            # A subtracted minimum is at most either side. An added minimum is one side or the other.
+            # To subtract a minimum or add a maximum, a proof for either argument is enough. Otherwise the proof must
+            # hold for both arguments.
             enough = any if (call.function == "min") == (times < 0) else all
             if enough(_proves_not_negative(rest + times * side, depth - 1) for side in (call.left, call.right)):
                 return True
@@ -380,7 +387,7 @@ def _is_negative(size: Any) -> bool:
 
 
 def differ(a: Any, b: Any) -> bool:
-    """Return whether two sizes can never be equal. If they may be, a guard says that they are."""
+    """Return whether two sizes can never be equal. If they might be equal, record a guard that they are."""
     if a == b:
         return False
     if never_zero(a - b):

@@ -1,4 +1,4 @@
-"""This module has the model file that a network was read from."""
+"""This module remembers the model file that a network was read from."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -6,32 +6,35 @@ from pathlib import Path
 
 @dataclass(frozen=True)
 class SourceFile:
-    """A SourceFile is an ONNX or TFLite model.
+    """A SourceFile is the ONNX or TFLite model from which a network was loaded.
 
-    Another runtime can run it for as long as the network is as it was loaded.
+    Another runtime can run this file in place of the network, as long as the network has not changed.
     """
 
     format: str
     """Either "onnx" or "tflite"."""
     layers: int
-    """How many layers it became. Layers are only ever added to a Network, so the count tells if that has changed."""
+    """The number of layers that the network had when loaded. Layers can only be added, so a change alters the count."""
     path: Path | None = None
     stamp: tuple[int, int] | None = None
     content: bytes | None = field(default=None, repr=False)
-    """The model itself, if it has no path."""
+    """The model's bytes, if it has no path."""
     has_external_data: bool = False
 
     @property
     def is_intact(self) -> bool:
-        """Return whether the model can still be read here, as it was."""
+        """Return whether the model can still be read, and has not changed since it was loaded."""
         return self.path is None or stamp_of(self.path) == self.stamp
 
     def read(self) -> bytes:
-        """Return the model."""
+        """Return the model's bytes."""
         return self.path.read_bytes() if self.path else self.content or b""
 
     def portable(self) -> "SourceFile":
-        """Return a form that another machine can use too, if the model is a single file."""
+        """Return a SourceFile that holds the model's bytes, for use on another machine.
+
+        A model whose weights are in external files is returned unchanged.
+        """
         return self if self.has_external_data else replace(self, path=None, stamp=None, content=self.read())
 
 

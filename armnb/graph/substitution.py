@@ -29,20 +29,20 @@ def symbols_of(node: Node) -> list[Symbol]:
 
 
 def substitute(value: Any, values: SymbolValues) -> Any:
-    """Return `value` with numbers in the place of symbols. What holds no symbol comes back as the same object."""
+    """Return `value` with its symbols replaced by numbers. A value without symbols is returned as the same object."""
     if isinstance(value, Size):
         return value.at(values)
     if next(sizes_in(value), None) is None:
         return value
     if isinstance(value, tuple):
         return tuple(substitute(part, values) for part in value)
-    changed = copy.copy(value)  # not made anew, since guards have taken the place of its checks
+    changed = copy.copy(value)  # this skips the constructor's checks, which the guards now cover
     vars(changed).update({name: substitute(part, values) for name, part in vars(value).items()})
     return changed
 
 
 class Substitution:
-    """This class gives nodes their sizes. Nodes that shared a tensor before share one afterwards too."""
+    """A Substitution replaces symbols by numbers in nodes. Nodes that shared a tensor still share one afterwards."""
 
     def __init__(self, values: SymbolValues) -> None:
         self.values = values
@@ -50,7 +50,7 @@ class Substitution:
         self._shapes: dict[Any, Any] = {}
 
     def tensor(self, tensor: Tensor) -> Tensor:
-        """Return the tensor with its sizes."""
+        """Return the tensor with the symbols in its shape replaced by numbers."""
         if tensor not in self._tensors:
             if tensor.shape not in self._shapes:
                 self._shapes[tensor.shape] = substitute(tensor.shape, self.values)
@@ -59,6 +59,6 @@ class Substitution:
         return self._tensors[tensor]
 
     def node(self, node: Node) -> Node:
-        """Return the node with the sizes of its parameters and tensors."""
+        """Return the node with the symbols in its parameters and tensors replaced by numbers."""
         inputs, outputs = (tuple(map(self.tensor, side)) for side in (node.inputs, node.outputs))
         return replace(node, layer=substitute(node.layer, self.values), inputs=inputs, outputs=outputs)

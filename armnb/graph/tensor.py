@@ -1,4 +1,4 @@
-"""This module defines tensors, which flow along a network's edges."""
+"""This module defines tensors, which are the values that layers read and write."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ Array = NDArray[Any]
 
 
 def frozen(array: Array) -> Array:
-    """Return the array in the form in which kernels read it in place, and read-only, since plans rely on its values."""
+    """Return the array as contiguous, aligned and read-only.
+
+    Kernels can read such an array in place. It is read-only because plans rely on its values.
+    """
     array = np.require(array, requirements=["C", "A"])
     array.flags.writeable = False
     return array
@@ -42,7 +45,7 @@ class TensorInfo:
 
     @property
     def rank(self) -> int:
-        """Return the number of its axes."""
+        """Return the number of axes."""
         return len(self.shape)
 
     @property
@@ -52,12 +55,12 @@ class TensorInfo:
 
     @property
     def size(self) -> int:
-        """Return the number of its elements."""
+        """Return the number of elements."""
         return math.prod(self.sizes)
 
     @property
     def nbytes(self) -> int:
-        """Return the memory that its elements take."""
+        """Return the number of bytes that the elements take."""
         return self.size * self.dtype.itemsize
 
     def reshaped(self, shape: shapes.Shape) -> "TensorInfo":
@@ -65,11 +68,14 @@ class TensorInfo:
         return TensorInfo(shape, self.dtype, self.quantization)
 
     def same_encoding(self, other: "TensorInfo") -> bool:
-        """Return whether the same bytes mean the same values in both."""
+        """Return whether both tensors have the same element type and quantization."""
         return self.dtype == other.dtype and self.quantization == other.quantization
 
     def quantize(self, values: ArrayLike) -> Array:
-        """Return real values as this tensor stores them: rounded to even and saturated, NaN as zero."""
+        """Convert real values to this tensor's stored form.
+
+        For a quantized tensor, halves round to even, values out of range saturate, and NaN is stored as a real 0.
+        """
         if self.quantization is None:
             return np.asarray(values).astype(self.dtype)
         with np.errstate(over="ignore"):

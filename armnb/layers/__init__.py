@@ -1,4 +1,4 @@
-"""This package has the layers, with Arm NN's families and spellings. Each is a frozen dataclass of its parameters."""
+"""This package defines the layers, named as in Arm NN. Each layer is a frozen dataclass of its parameters."""
 
 from armnb.graph import Assign, Constant, Input, Layer, Output, Variable
 from armnb.layers.assembling import Col2Im, ConcatSequence, UpdateSlice

@@ -14,7 +14,8 @@ from armnb.layers.window import Extents, Padding, Window, as_padding
 class UpdateSlice(Layer):
     """This layer gives a copy of x in which `update` replaces one block.
 
-    The third operand holds the block's first index on each axis. A block that would stick out is moved inside.
+    The third operand holds the block's first index on each axis. If the block would reach outside x, it is shifted
+    until it fits.
     """
 
     def infer(self, x: TensorInfo, update: TensorInfo, starts: TensorInfo) -> TensorInfo:
@@ -29,9 +30,9 @@ class UpdateSlice(Layer):
 
 @dataclass(frozen=True)
 class Col2Im(Layer):
-    """This layer adds blocks into an image of `size`, each where a sliding window would have read it.
+    """This layer sums blocks into an image of `size`, placing each block where a sliding window would have read it.
 
-    PyTorch calls that fold.
+    PyTorch calls this operation `fold`.
 
     Its operand is [batch, blocks, channels * cells of a block], and it gives [batch, *size, channels].
     """
@@ -53,7 +54,7 @@ class Col2Im(Layer):
 
     @property
     def window(self) -> Window:
-        """Return the window whose positions the blocks belong to."""
+        """Return the sliding window that gives the blocks' positions."""
         return Window(checks.items(self.block), self.stride, self.dilation, self.padding)
 
     def infer(self, x: TensorInfo) -> TensorInfo:
@@ -69,7 +70,7 @@ class Col2Im(Layer):
 
 @dataclass(frozen=True)
 class ConcatSequence(Layer):
-    """This layer joins a list of tensors along `axis`, where only a run tells how many there are and how large.
+    """This layer joins a list of tensors along `axis`, when their number and shapes are known only at run time.
 
     Operands: a vector of all their elements, one tensor after another, and their shapes as integers [count, rank].
     """

@@ -1,4 +1,4 @@
-"""This module has the layer with which an importer states what it has assumed."""
+"""This module defines the layer that checks an importer's assumptions."""
 
 from dataclasses import dataclass
 
@@ -12,7 +12,8 @@ from armnb.layers.reshaping import ShapeChange
 class Assert(ShapeChange):
     """This layer passes its operand on if `holds` is 1, and else raises an error with `message`.
 
-    An importer defers `holds` to a tensor. If that follows from the input shapes, the check costs a run nothing.
+    Importers wrap it in a Deferred layer, so that a tensor supplies `holds`. If that tensor depends only on the input
+    shapes, the check adds no work to a run.
     """
 
     message: str = "a condition that the model counts on does not hold"

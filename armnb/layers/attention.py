@@ -21,7 +21,7 @@ def _require_heads(what: str, tensor: TensorInfo) -> None:
         raise GraphError(f"{what} must be floats, not {tensor}")
 
 
-def _require_spreads(what: str, tensor: TensorInfo, shape: shapes.Shape) -> None:
+def _require_broadcasts(what: str, tensor: TensorInfo, shape: shapes.Shape) -> None:
     if tensor.rank != len(shape) or any(
         a != 1 and shapes.conflict(a, b) for a, b in zip(tensor.shape, shape, strict=True)
     ):
@@ -40,11 +40,12 @@ class Attention(Layer):
 
     `scale` defaults to 1 / sqrt(channels).
 
-    Keys and values may have fewer heads: each then serves a group of neighbouring query heads. These options add an
-    operand each, in this order:
+    Keys and values may have fewer heads than the queries. Each of their heads then serves a group of neighbouring query
+    heads. Each of these options adds an operand, in this order:
 
     - `masked`: floats [batch, heads, queries, keys] to add to the scores. Any axis may be 1.
-    - `has_starts`: int32 [batch], the position of each first query among the keys. Without it the queries are the last.
+    - `has_starts`: int32 [batch], the position of the first query among the keys. Without this operand, the queries
+      are at the last positions.
 
     If `causal`, a query sees no key after its own position. A `window` hides the keys that lie that many positions or
     more before it. A `softcap` c makes each score c * tanh(score / c), before the mask. A query that sees no key gives
@@ -68,7 +69,7 @@ class Attention(Layer):
         )
 
     def scale_for(self, channels: int) -> float:
-        """Return the factor of the scores, for queries of this many channels."""
+        """Return the number by which the scores are multiplied, for queries with this many channels."""
         return 1 / math.sqrt(max(channels, 1)) if self.scale is None else self.scale
 
     def infer(self, queries: TensorInfo, keys: TensorInfo, values: TensorInfo, *others: TensorInfo) -> TensorInfo:
@@ -85,7 +86,7 @@ class Attention(Layer):
             raise GraphError(f"{heads} heads of queries do not divide among {shared_heads} heads of keys")
         if self.masked:
             checks.require_alike(queries, others[0])
-            _require_spreads("the mask", others[0], (batch, heads, count, length))
+            _require_broadcasts("the mask", others[0], (batch, heads, count, length))
         if self.has_starts:
             _require_starts(others[-1], batch)
         return TensorInfo((batch, heads, count, values.shape[3]), queries.dtype)
@@ -102,10 +103,11 @@ class Attention(Layer):
 
 @dataclass(frozen=True)
 class RotaryEmbedding(Layer):
-    """This layer turns each pair (a, b) of the first `width` channels, or of all, into (a cos - b sin, b cos + a sin).
+    """This layer rotates pairs of channels: each pair (a, b) becomes (a cos - b sin, b cos + a sin).
 
-    A pair is a channel of the first half and one of the second, or two neighbours if `interleaved`. The cosines and
-    sines have a value for each of those channels, or one for each pair. Any of their other axes may be 1.
+    It rotates the first `width` channels, or by default all of them. A pair is a channel from the first half and the
+    matching channel from the second half, or two neighbours if `interleaved`. The cosines and sines have a value for
+    each rotated channel, or for each pair. Any of their other axes may be 1.
     """
 
     interleaved: bool = False
@@ -117,14 +119,17 @@ class RotaryEmbedding(Layer):
     def infer(self, x: TensorInfo, cosines: TensorInfo, sines: TensorInfo) -> TensorInfo:
         _require_heads("the input", x)
         checks.require_alike(x, cosines, sines)
-        _require_spreads("the cosines", cosines, (*x.shape[:3], None))
+        _require_broadcasts("the cosines", cosines, (*x.shape[:3], None))
         if sines.shape != cosines.shape:
             checks.require_shape("the sines", sines, cosines.shape)
         depth, angles = x.shape[3], cosines.shape[3]
         if shapes.is_known(depth) and shapes.is_known(angles):
             width = self.width or depth
             if width > depth or shapes.conflict(width % 2, 0) or angles not in (width, width // 2):
-                raise GraphError(f"{x} and the cosines {cosines} do not have an even {width} channels to turn")
+                raise GraphError(
+                    f"cannot rotate {width} channels of {x} with the cosines {cosines}: the number must be even and "
+                    "at most the input's, with a cosine for each channel or each pair"
+                )
         return x
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
@@ -133,10 +138,12 @@ class RotaryEmbedding(Layer):
 
 @dataclass(frozen=True)
 class CacheUpdate(Layer):
-    """This layer gives a cache of at least `length` positions: the past up to each batch's start, then the new
-    positions, then zeros.
+    """This layer writes new keys or values into a language model's cache.
 
-    Operands: the past, the new positions, and the starts as int32 [batch]. A longer past keeps its own length.
+    For each batch entry, the output holds the past up to that entry's start, then the new positions, then zeros.
+
+    Operands: the past, the new positions, and the starts as int32 [batch]. The output has `length` positions, or as
+    many as the past if that is longer.
     """
 
     length: int

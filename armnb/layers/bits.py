@@ -13,7 +13,7 @@ BitwiseOperation = Literal["And", "Or", "Xor", "ShiftLeft", "ShiftRight"]
 
 @dataclass(frozen=True)
 class Bitwise(Layer):
-    """This layer does an operation on the bits of two plain integer tensors that broadcast.
+    """This layer does a bitwise operation on two integer tensors, which broadcast and are not quantized.
 
     ShiftRight keeps the sign. A shift that is negative, or at least the type's width, moves all bits out.
     """
@@ -39,10 +39,10 @@ class Bitwise(Layer):
 
 @dataclass(frozen=True)
 class Bitcast(Layer):
-    """This layer gives the same bytes, read as `dtype`.
+    """This layer reads the bytes of its operand as another type, `dtype`.
 
-    A narrower type adds a last axis for the parts of each element, and a wider one takes such an axis away. So
-    float32 [n, 2] and complex64 [n] turn into each other.
+    A narrower type adds a last axis for the parts of each element, and a wider type removes such an axis. For example,
+    float32 [n, 2] becomes complex64 [n], and the other way round.
     """
 
     takes_complex = True

@@ -13,7 +13,7 @@ from armnb.graph.limits import require_count
 from armnb.graph.sizes import Size
 
 LARGEST_EXTENT = 2**24
-"""Of a window, stride or padding. It keeps the kernels' index arithmetic far from overflowing."""
+"""The largest window size, stride or padding. It keeps the kernels' index arithmetic from overflowing."""
 
 
 def choice(what: str, value: Any, options: Any) -> str:
@@ -26,7 +26,7 @@ def choice(what: str, value: Any, options: Any) -> str:
 
 
 def integer(what: str, value: Any, least: int | None = None) -> int:
-    if isinstance(value, Size):  # a size is never the -1 that some layers take for "the rest"
+    if isinstance(value, Size):  # a symbolic size cannot be the -1 that means "the rest" to some layers
         if least is not None and value < max(least, 0):
             raise GraphError(f"{what} must be at least {max(least, 0)}, not {value}")
         return cast(int, value)
@@ -53,7 +53,7 @@ def integers(what: str, value: Any, least: int | None = None) -> tuple[int, ...]
 
 
 def extents(what: str, value: Any, count: int, least: int = 1) -> tuple[int, ...]:
-    """Return `count` integers, given as such or as one for all."""
+    """Return `count` integers. `value` is either that many integers, or one integer to repeat."""
     values = integers(what, value, least)
     if len(values) not in (1, count):
         raise GraphError(f"{what} is one integer{['', ' or two', ' or three'][min(count, 3) - 1]}, not {value!r}")
@@ -73,9 +73,9 @@ def pairs(what: str, value: Any) -> tuple[tuple[int, int], ...]:
 
 
 def listed(values: Array) -> Any:
-    """Return a tensor's values, to be a layer's parameter.
+    """Return a tensor's values as a list, for use as a layer's parameter.
 
-    A few layers can compute far more than a list should hold.
+    The length is limited, because a small network can compute a tensor that is far too large for a Python list.
     """
     require_count(values.size, "values in one parameter")
     return values.tolist()
@@ -85,7 +85,7 @@ def distinct_axes(axes: Any, rank: int) -> tuple[int, ...]:
     """Return the axes, counted from 0 and in the order given."""
     resolved = tuple(shapes.resolve_axis(axis, rank) for axis in items(axes))
     if len(set(resolved)) != len(resolved):
-        raise GraphError(f"the axes {list(items(axes))} name one twice")
+        raise GraphError(f"the axes {list(items(axes))} name the same axis twice")
     return resolved
 
 

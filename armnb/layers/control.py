@@ -13,7 +13,7 @@ from armnb.layers.placeholders import ANY_OPERAND
 class ControlLayer(Layer):
     """This is the base class for a layer that runs child networks.
 
-    A child sees nothing but its own inputs, and has no state.
+    A child network can read only its own inputs, and cannot have variables.
     """
 
     takes_complex = True
@@ -28,10 +28,10 @@ class ControlLayer(Layer):
     def __post_init__(self) -> None:
         for name, child in self.children.items():
             if not isinstance(child, Network) or not child.outputs:
-                raise GraphError(f"{name} is a Network with one output or more, not {child!r}")
+                raise GraphError(f"{name} must be a Network with one output or more, not {child!r}")
             if child.variables:
                 raise GraphError(f"{name} cannot have variables; pass the state in and out as values")
-            self._set(**{name: Network.of_nodes(child.name, child.nodes)})  # the caller may go on building theirs
+            self._set(**{name: Network.of_nodes(child.name, child.nodes)})  # a copy, as the caller may add more layers
 
     def needs_quantization(self, inputs: Sequence[TensorInfo]) -> bool:
         return False
@@ -67,12 +67,15 @@ class If(ControlLayer):
 
 @dataclass(frozen=True)
 class Loop(ControlLayer):
-    """This layer runs `body` again and again, at most `trip_count` times, while the condition is true.
+    """This layer runs `body` repeatedly while the condition is true, at most `trip_count` times.
 
-    Operands: trip_count (one integer), condition (one bool), the `carried` values, and any that stay the same.
-    The body takes the iteration's number, from 0, in the place of trip_count. It gives the next condition, the next
-    carried values, and any scanned values. The loop gives the last carried values, and then each scanned value of
-    all iterations, stacked along a new first axis.
+    Operands: trip_count (one integer), the condition (one bool), `carried` values that each iteration updates, and any
+    further values, which stay the same in all iterations.
+
+    The body has the same inputs, except that the iteration's number, from 0, replaces trip_count. Its outputs are the
+    next condition, the next carried values, and any scanned values, which are results to collect from every iteration.
+
+    The loop's outputs are the last carried values, and then each scanned value stacked along a new first axis.
     """
 
     body: Network
@@ -130,6 +133,9 @@ def _require_fit(what: str, declared: Sequence[TensorInfo], given: Sequence[Tens
 
 
 def _either(a: TensorInfo, b: TensorInfo) -> TensorInfo:
-    """Describe a tensor that is one of the two. A name inside a child network means nothing outside it."""
+    """Return a TensorInfo that describes both `a` and `b`.
+
+    Named dimensions become None, because a name inside a child network means nothing outside it.
+    """
     pairs = zip(a.shape, b.shape, strict=True)
     return a.reshaped(tuple(left if left == right and isinstance(left, int) else None for left, right in pairs))

@@ -47,7 +47,7 @@ class Dequantize(ElementwiseLayer):
 class Cast(ElementwiseLayer):
     """This layer converts a tensor that is not quantized to `dtype`, as numpy's `astype` does.
 
-    On its way to an integer a float is truncated and held to the range of int32 or int64; NaN becomes 0.
+    A float that is cast to an integer is truncated and clamped to the range of int32 or int64. NaN becomes 0.
     """
 
     dtype: str

@@ -34,7 +34,7 @@ class SlidingLayer(WeightedLayer):
         )
 
     def window(self, weights: tuple[int, ...]) -> Window:
-        """Return its window, for weights of this shape."""
+        """Return the layer's sliding window, for weights of this shape."""
         return Window(weights[1:-1], self.stride, self.dilation, self.padding)
 
     def _output(self, x: TensorInfo, weights: TensorInfo, bias: TensorInfo | None) -> TensorInfo:
@@ -46,7 +46,8 @@ class SlidingLayer(WeightedLayer):
 class GroupedConvolution(SlidingLayer):
     """This is the base of the convolutions that can have groups.
 
-    Each of `groups` equal parts of the output channels reads its own part of the input channels.
+    The input and output channels are each split into `groups` equal parts. Each output part reads only the matching
+    input part.
     """
 
     groups: int = 1
@@ -57,7 +58,7 @@ class GroupedConvolution(SlidingLayer):
 
     @property
     def weight_axes(self) -> tuple[str, ...]:
-        """Return what each axis of the weights runs over."""
+        """Return a name for each axis of the weights."""
         return "out", *AXES[-self.dimensions :], "in"
 
     @property
@@ -137,9 +138,9 @@ class DepthwiseConvolution2d(SlidingLayer):
 class TransposeConvolution2d(GroupedConvolution):
     """This layer adds each input pixel, times the weights [out, height, width, in / groups], to a window of the output.
 
-    The windows lie `stride` apart, and `padding` is cut off the result's edges: "same" leaves input times stride.
-    `output_padding` adds rows and columns at the far edges. `output_size`, (height, width), overrides the size,
-    and then "same" cuts what is too much.
+    The windows lie `stride` apart, and `padding` is cut off the result's edges. With "same", the output's size is the
+    input's size times the stride. `output_padding` adds rows at the bottom and columns at the right. `output_size`,
+    (height, width), sets the size directly, and "same" then cuts off the excess.
     """
 
     output_padding: Extents = 0
@@ -153,7 +154,7 @@ class TransposeConvolution2d(GroupedConvolution):
         )
 
     def crop(self, axis: int, size: int, kernel: int) -> tuple[int, int]:
-        """Return where the output starts among all that the windows cover, and its size."""
+        """Return how many cells are cut off the start of this axis, and the output's size on it."""
         stride, dilation, extra = (checks.items(p)[axis] for p in (self.stride, self.dilation, self.output_padding))
         covered = (size - 1) * stride + (kernel - 1) * dilation + 1 + extra
         given = self.output_size and checks.items(self.output_size)[axis]
@@ -168,7 +169,9 @@ class TransposeConvolution2d(GroupedConvolution):
         return before, count
 
     def sweeps(self, image: tuple[int, ...], weights: tuple[int, ...]) -> list[Sweep]:
-        """Return the sweeps of the ordinary convolution that leads from this layer's output to its input."""
+        """Return a Sweep for each axis of the ordinary convolution that maps this layer's output shape to its
+        input's.
+        """
         sweeps = []
         for axis, (count, kernel) in enumerate(zip(image[1:3], weights[1:3], strict=True)):
             before, size = self.crop(axis, count, kernel)

@@ -12,14 +12,15 @@ from armnb.layers import checks
 
 @dataclass(frozen=True)
 class DetectionPostProcess(Layer):
-    """This layer decodes an SSD's boxes, and keeps the best of those that overlap.
+    """This layer decodes the boxes of an SSD object detector, and keeps the best box among those that overlap.
 
-    Operands: encodings [1, anchors, 4 or more] and anchors [anchors, 4] as (y, x, height, width), with scores
-    [1, anchors, classes] between them. An extra first class is the background. It gives float32 boxes
-    (top, left, bottom, right), classes, scores and their count; unused places are 0.
+    Operands: encodings [1, anchors, 4 or more], scores [1, anchors, classes] and anchors [anchors, 4]. Encodings and
+    anchors are (y, x, height, width). If the scores have an extra class, the first class is the background. The outputs
+    are float32: boxes (top, left, bottom, right), classes, scores, and the number of detections. Unused entries are 0.
 
-    A box is dropped if its overlap (intersection over union) with a better one is above `iou_threshold`: within
-    each class if `use_regular_nms`, and else among all, each box then giving its `max_classes_per_detection` best.
+    A box is dropped if its overlap (intersection over union) with a better box is above `iou_threshold`. With
+    `use_regular_nms`, boxes are compared within each class. Otherwise all boxes are compared with each other, and each
+    kept box reports its `max_classes_per_detection` best classes.
     """
 
     num_classes: int
@@ -37,9 +38,11 @@ class DetectionPostProcess(Layer):
         self._set(scales=tuple(checks.number("a scale", scale) for scale in checks.items(self.scales)))
         checks.number("score_threshold", self.score_threshold)
         if len(self.scales) != 4 or 0 in self.scales:
-            raise GraphError(f"scales are four divisors, for (y, x, height, width), not {list(self.scales)}")
+            raise GraphError(
+                f"scales must be four nonzero divisors, for (y, x, height, width), not {list(self.scales)}"
+            )
         if not 0 < checks.number("iou_threshold", self.iou_threshold) <= 1:
-            raise GraphError(f"iou_threshold is above 0 and at most 1, not {self.iou_threshold}")
+            raise GraphError(f"iou_threshold must be above 0 and at most 1, not {self.iou_threshold}")
 
     def infer(self, encodings: TensorInfo, scores: TensorInfo, anchors: TensorInfo) -> tuple[TensorInfo, ...]:
         for operand in encodings, scores, anchors:
@@ -48,7 +51,7 @@ class DetectionPostProcess(Layer):
         checks.require_shape("the encodings", encodings, (1, anchors.shape[0], None))
         checks.require_shape("the scores", scores, (1, anchors.shape[0], None))
         if shapes.is_known(encodings.shape[2]) and encodings.shape[2] < 4:
-            raise GraphError(f"a box is encoded in 4 values, which {encodings} lacks")
+            raise GraphError(f"the encodings need at least 4 values for each box, but are {encodings}")
         if shapes.is_known(scores.shape[2]) and scores.shape[2] - self.num_classes not in (0, 1):
             raise GraphError(f"the scores {scores} are not for {self.num_classes} classes, with or without background")
         places = self.max_detections * self.max_classes_per_detection

@@ -69,7 +69,7 @@ class Activation(ElementwiseLayer):
 
     @property
     def bounds(self) -> tuple[float, float] | None:
-        """Return the lowest and highest value, if the function does nothing but clamp."""
+        """Return the lowest and highest output if the function only clamps its input, and otherwise None."""
         a, b = self.coefficients
         return {"ReLu": (0.0, math.inf), "BoundedReLu": (b, a)}.get(self.function)
 
@@ -85,7 +85,7 @@ class Activation(ElementwiseLayer):
 class ElementwiseUnary(ElementwiseLayer):
     """This layer applies a function to each element. Abs, Neg and Sign also take plain integers; LogicalNot takes bool.
 
-    Round takes a half to the even neighbour.
+    Round takes a value that is halfway between two integers to the even integer.
     """
 
     operation: UnaryOperation
@@ -120,9 +120,10 @@ class Floor(ElementwiseLayer):
 class ElementwiseBinary(ElementwiseLayer):
     """This layer does arithmetic on two tensors that broadcast as in numpy.
 
-    Integer Div truncates, and refuses a zero divisor.
+    For integers, Div truncates, and dividing by zero is an error.
 
-    FloorMod is the remainder with the divisor's sign, as Python's %, and TruncMod that with the dividend's, as C's.
+    FloorMod gives the remainder with the divisor's sign, like Python's %. TruncMod gives the remainder with the
+    dividend's sign, like C's %.
     """
 
     operation: BinaryOperation

@@ -22,7 +22,7 @@ def _require_batch(x: TensorInfo, indices: TensorInfo, count: int) -> None:
 
 @dataclass(frozen=True)
 class Gather(Layer):
-    """This layer picks along `axis`, as `numpy.take`.
+    """This layer picks slices along `axis` by their indices, like `numpy.take`.
 
     A negative index counts from the end; one out of range is an error.
 
@@ -46,9 +46,9 @@ class Gather(Layer):
 
 @dataclass(frozen=True)
 class GatherNd(Layer):
-    """This layer picks by coordinates, which the last axis of `indices` holds.
+    """This layer picks elements or slices by their coordinates, which are in the last axis of `indices`.
 
-    Each follows Gather's rule on its own axis.
+    A negative coordinate counts from the end of its axis, and a coordinate out of range is an error.
 
     The coordinates start after the first `batch_dims` axes, along which each slice has indices of its own.
     """
@@ -70,7 +70,8 @@ class GatherNd(Layer):
 class GatherElements(Layer):
     """This layer picks an element for each index.
 
-    The element has the index's own coordinates, except on `axis`, where the index's value is the coordinate.
+    Each element is read at the same position as its index, except on `axis`, where the index's value gives the
+    position. This is like `numpy.take_along_axis`.
     """
 
     axis: int = 0
@@ -91,7 +92,7 @@ class GatherElements(Layer):
 class ScatterLayer(Layer):
     """This is the base class for a layer that applies updates to a copy of its operand.
 
-    "Mean" counts the operand's own value once.
+    With the function "Mean", the operand's original value is averaged together with the updates.
     """
 
     function: ScatterFunction = "Update"
@@ -107,7 +108,7 @@ class ScatterLayer(Layer):
         return 0 if self.function == "Update" else inputs[2].size
 
     def _gather(self) -> GatherNd | GatherElements:
-        """Return the layer that reads the places which this one writes."""
+        """Return the gather layer that reads the same positions that this layer writes."""
         raise NotImplementedError
 
     def infer(self, x: TensorInfo, indices: TensorInfo, updates: TensorInfo) -> TensorInfo:

@@ -1,4 +1,4 @@
-"""This module has resampling in the general forms that ONNX has. Resize is the common case."""
+"""This module has layers that resample a tensor with all of ONNX's options. The Resize layer is the common case."""
 
 import math
 from collections.abc import Sequence
@@ -23,11 +23,11 @@ Border = Literal["Zeros", "Border", "Reflection"]
 
 RADIUS = {"Linear": 1, "Cubic": 2}
 LARGEST_EXACT_NUMERATOR = 256
-TAP_BYTES = 64  # while its place and weight are worked out
+TAP_BYTES = 64  # the temporary memory for computing one tap's index and weight
 
 
 def filter_weight(method: str, distance: Array, a: float = -0.75) -> Array:
-    """Return how much a cell counts at this distance from the sampled position. Cubic is Keys's filter."""
+    """Return the weight of an input cell at this distance from the sampled position. Cubic is Keys's filter."""
     d = np.abs(distance)
     if method == "Linear":
         return np.maximum(1 - d, 0)
@@ -38,7 +38,7 @@ def filter_weight(method: str, distance: Array, a: float = -0.75) -> Array:
 class Interpolate(Layer):
     """This layer resamples `axes` to `sizes`, or else by `scales`. The other parameters are those of ONNX's Resize.
 
-    The `nearest_mode` "ceil_if_shrinking" is the rule of opset 10: it rounds down where an axis grows.
+    The `nearest_mode` "ceil_if_shrinking" is the rule of opset 10: round up if an axis shrinks, and otherwise down.
     """
 
     axes: tuple[int, ...]
@@ -86,12 +86,12 @@ class Interpolate(Layer):
         return math.floor(np.float32(size) * np.float32(self.scales[position]))
 
     def changed_axes(self, shape: tuple[int, ...]) -> dict[int, int]:
-        """Return the position in `axes` of each axis that it does not leave exactly as it is, by axis."""
+        """Return a dict that maps each axis that is really resampled to its position in `axes`."""
         axes = enumerate(checks.distinct_axes(self.axes, len(shape)))
         return {axis: position for position, axis in axes if self.changes(position, shape[axis])}
 
     def changes(self, position: int, size: int) -> bool:
-        """Return whether it does anything to `axes[position]`, if that has this size."""
+        """Return whether the layer changes the axis `axes[position]`, if that axis has this size."""
         keeps_scale = self.scales is None or self.scales[position] == 1
         return not keeps_scale or self.count(position, size) != size
 
@@ -120,7 +120,8 @@ class Interpolate(Layer):
         require_memory(TAP_BYTES * max(count, 1) * max(2 * reach, 1), "its table of taps")
         places = self._places(size, count, scale)[:, None]
         if self.method == "Nearest":
-            places = places.round(6)  # a place that should be whole, or a half, must not fall on the wrong side
+            # so that float error cannot push a whole or half position across a rounding boundary
+            places = places.round(6)
             rounded = {
                 "floor": np.floor(places),
                 "ceil": np.ceil(places),
@@ -136,7 +137,7 @@ class Interpolate(Layer):
         return cells.clip(0, size - 1), (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
     def _places(self, size: int, count: int, scale: float) -> Array:
-        """Return where each output index lies along the input."""
+        """Return the position in the input that each output index samples."""
         index = np.arange(count, dtype=np.float64)
         match self.coordinates:
             case "asymmetric":
@@ -154,7 +155,8 @@ class Interpolate(Layer):
 
 @dataclass(frozen=True)
 class GridSample(Layer):
-    """This layer samples an NHWC input at the places of a grid [batch, height, width, 2], each an (x, y) from -1 to 1.
+    """This layer samples an NHWC input at the positions in a grid [batch, height, width, 2]. Each position is an (x, y)
+    pair from -1 to 1.
 
     A volume has a grid [batch, depth, height, width, 3] of (x, y, z).
     `border` says what lies outside the image: "Zeros", its nearest edge ("Border"), or its "Reflection".

@@ -15,7 +15,7 @@ PaddingMode = Literal["Constant", "Reflect", "Symmetric", "Edge", "Wrap"]
 
 @dataclass(frozen=True)
 class Concat(Layer):
-    """This layer joins tensors along `axis`. A quantized output has the first operand's scale unless told otherwise."""
+    """This layer joins tensors along `axis`. By default, a quantized output has the first operand's quantization."""
 
     takes_complex = True
 
@@ -59,7 +59,10 @@ class Stack(Layer):
 
 @dataclass(frozen=True)
 class Splitter(Layer):
-    """This layer cuts `axis` into `parts`: a number of equal ones, or their sizes, of which one may be -1."""
+    """This layer splits a tensor along `axis`.
+
+    `parts` is either the number of equal parts, or their sizes. One size may be -1, which takes the rest.
+    """
 
     takes_complex = True
 
@@ -88,10 +91,11 @@ class Splitter(Layer):
 
 @dataclass(frozen=True)
 class Pad(Layer):
-    """This layer adds (before, after) elements on each axis: `value`, or copies of the tensor's own.
+    """This layer pads each axis by the (before, after) numbers of elements in `widths`.
 
-    `value` is a real value, also for a quantized tensor. "Symmetric" mirrors with the edge and "Reflect" without
-    it, "Edge" repeats the edge, and "Wrap" continues from the other side.
+    The mode "Constant" pads with `value`, which is a real value even for a quantized tensor. "Symmetric" mirrors the
+    tensor including its edge, and "Reflect" mirrors it without the edge. "Edge" repeats the edge, and "Wrap" continues
+    from the other side.
     """
 
     widths: tuple[Pair, ...]
@@ -147,7 +151,7 @@ class Tile(Layer):
 
 @dataclass(frozen=True)
 class BroadcastTo(Layer):
-    """This layer gives the tensor as numpy's broadcasting would pair it with one of `shape`."""
+    """This layer broadcasts its operand against `shape`, by numpy's rules."""
 
     takes_complex = True
 

@@ -1,4 +1,4 @@
-"""This module has random numbers."""
+"""This module defines the layer that makes random numbers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ class Random(Layer):
     """This layer gives random floats of `shape`: "Uniform" from 0 up to 1, or "Normal" with mean 0 and standard
     deviation 1.
 
-    The numbers follow from `seed` and from the one operand, a key of int32 or int64, so equal keys give equal numbers.
-    For new numbers in each run, take a variable that counts the runs as the key.
+    The numbers depend only on `seed` and on the operand, which is an int32 or int64 key. Equal keys give equal numbers.
+    For new numbers in each run, use a variable that counts the runs as the key.
     """
 
     shape: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""This module has layers that rescale values by statistics: stored ones, or those of the values themselves."""
+"""This module has layers that rescale values by statistics, which are either stored or computed from the input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ NormalizationChannel = Literal["Across", "Within"]
 class NormalizingLayer(Layer):
     """This is the base of the normalizing layers.
 
-    Its parameter operands may be float or quantized, whatever the input is.
+    Operands such as gamma and beta may be float or quantized, whatever the input's type is.
     """
 
     operations_per_element: ClassVar[int]
@@ -37,8 +37,9 @@ class NormalizingLayer(Layer):
 
 @dataclass(frozen=True)
 class BatchNormalization(NormalizingLayer):
-    """This layer computes (x - mean) / sqrt(variance + epsilon) * gamma + beta, with a value of each for every channel
-    on `axis`.
+    """This layer computes (x - mean) / sqrt(variance + epsilon) * gamma + beta.
+
+    The mean, variance, gamma and beta each have one value for every channel on `axis`.
     """
 
     operations_per_element = 2
@@ -57,7 +58,7 @@ class BatchNormalization(NormalizingLayer):
 
 
 def scale_and_shift(layer: BatchNormalization, statistics: Sequence[Tensor]) -> tuple[Array, Array]:
-    """Return what the layer multiplies each channel by, and then adds, for constant statistics."""
+    """Return the factor and the offset that the layer applies to each channel. The statistics must be constants."""
     with np.errstate(all="ignore"):
         reals = (t.dequantize(np.asarray(t.value)) if t.quantization else t.value for t in statistics)
         mean, variance, beta, gamma = (np.asarray(values, np.float64) for values in reals)
@@ -69,7 +70,8 @@ def scale_and_shift(layer: BatchNormalization, statistics: Sequence[Tensor]) -> 
 class LayerNormalization(NormalizingLayer):
     """This layer brings the values of `axis` and all later axes to mean 0 and variance 1, then applies gamma and beta.
 
-    Those are optional, and have the shape of these axes. Without `center` the mean stays: RMS normalization.
+    gamma and beta are optional, and have the shape of the normalized axes. If `center` is False the mean is not
+    subtracted, which is RMS normalization.
     """
 
     operations_per_element = 7

@@ -1,4 +1,4 @@
-"""This module has layers that importers put where a plain one cannot stand. No backend runs them."""
+"""This module has placeholder layers, for operators that cannot yet be ordinary layers. No backend runs them."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ ANY_OPERAND = tuple(range(64))
 class StandIn(Layer):
     """This layer stands for an operator that armnb lacks.
 
-    The network can still be drawn, counted and cut, but this layer cannot run.
+    The network can still be drawn, summarized and cut with `extract`, but this layer cannot run.
     """
 
     takes_complex = True
@@ -38,10 +38,11 @@ class StandIn(Layer):
 
 @dataclass(frozen=True)
 class Deferred(Layer):
-    """This layer wraps a `layer` that waits for parameters that other layers compute, such as the shape of a Reshape.
+    """This layer wraps a `layer` whose parameters are computed by other layers, such as the shape of a Reshape.
 
-    Its last operands are those `fields`. If they follow from the input shapes, compiling puts the plain layer in its
-    place. If they follow from the inputs' values, that happens during each run.
+    `fields` names those parameters, and the last operands supply their values. If the values depend only on the input
+    shapes, compiling replaces the wrapper with the plain layer. If they depend on the inputs' values, it is replaced
+    during each run.
     """
 
     takes_complex = True
@@ -50,7 +51,7 @@ class Deferred(Layer):
     layer: Layer
     fields: tuple[str, ...]
     outputs: tuple[TensorInfo, ...]
-    """What is known of the outputs until then."""
+    """What is known about the outputs before the parameters have been computed."""
 
     def __post_init__(self) -> None:
         given = {field.name: getattr(self.layer, field.name) for field in dataclasses.fields(self.layer) if field.init}
@@ -68,7 +69,9 @@ class Deferred(Layer):
 
     def infer(self, *operands: TensorInfo) -> tuple[TensorInfo, ...]:
         if not 0 < len(self.fields) <= len(operands):
-            raise GraphError(f"it needs an operand for each of its fields {list(self.fields)}, and one at least")
+            raise GraphError(
+                f"it needs at least one deferred field, and an operand for each of its fields {list(self.fields)}"
+            )
         return self.outputs
 
     def settled(self, values: Sequence[Array]) -> Layer:
@@ -78,9 +81,9 @@ class Deferred(Layer):
 
 @dataclass(frozen=True, eq=False)
 class Dynamic(Layer):
-    """Compiling wraps this layer around a `layer` whose outputs can be sized only by running it.
+    """This layer wraps a `layer` whose output shapes are known only after it has run. Compiling adds the wrapper.
 
-    The `outputs` have a new symbol for each size that is open until then. No pass looks inside.
+    The `outputs` have a new symbol for each unknown size. Optimizer passes do not change the wrapped layer.
     """
 
     takes_complex = True

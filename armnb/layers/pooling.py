@@ -1,4 +1,4 @@
-"""This module has pooling: one value from each window of an image."""
+"""This module has the pooling layers, which compute one value from each window of an image."""
 
 import math
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ class PoolingLayer(Layer):
         return self.algorithm
 
     def window(self, image: tuple[int, ...]) -> Window:
-        """Return its window, for an input of this shape."""
+        """Return the layer's sliding window, for an input of this shape."""
         if self.size is None:
             return Window(image[1:-1], 1, 1, "valid")
         size = checks.items(self.size)
@@ -61,10 +61,11 @@ class PoolingLayer(Layer):
 
 @dataclass(frozen=True)
 class Pooling2d(PoolingLayer):
-    """This layer pools an NHWC input in windows of `size`, or as a whole if that is None. `stride` defaults to `size`.
+    """This layer pools an NHWC input in windows of `size`, or over the whole image if `size` is None.
 
-    Padding is never a value. An average divides by the window's real cells ("Exclude"), or counts the padded
-    ones too ("IgnoreValue"). A window wholly in the padding gives 0. "Ceiling" keeps a last window that overhangs.
+    `stride` defaults to `size`. Padded cells add no values to a window. An average divides by the number of cells
+    inside the image ("Exclude"), or by that number plus the padded cells ("IgnoreValue"). A window that lies wholly in
+    the padding gives 0. The rounding "Ceiling" keeps a last window that reaches past the edge.
     """
 
     dimensions = 2

@@ -1,4 +1,4 @@
-"""This module has products of tensors that may all be computed at run time."""
+"""This module has matrix and tensor products, whose operands need not be constants."""
 
 import math
 import re
@@ -10,14 +10,14 @@ from armnb.errors import GraphError
 from armnb.graph import Layer, TensorInfo, dtypes, shapes
 from armnb.layers import checks
 
-MOST_EINSUM_OPERANDS = 31  # as many as every version of numpy takes
+MOST_EINSUM_OPERANDS = 31  # the most that every version of numpy accepts
 
 
 @dataclass(frozen=True)
 class BatchMatMul(Layer):
     """This layer computes x @ y for the matrices in the last two axes, each transposed first if asked.
 
-    The other axes broadcast.
+    The leading axes broadcast.
     """
 
     transpose_x: bool = False
@@ -68,7 +68,10 @@ class Einsum(Layer):
         if [len(term) for term in terms] != [operand.rank for operand in operands]:
             raise GraphError(f"{self.equation!r} does not fit the ranks of {', '.join(map(str, operands))}")
         if len(set(result)) != len(result) or not set(result) <= set("".join(terms)):
-            raise GraphError(f"each letter of the result of {self.equation!r} must be an operand's, and stand once")
+            raise GraphError(
+                f"each letter in the result of {self.equation!r} must appear there only once, and must also appear in "
+                "an operand"
+            )
         return terms, result
 
     def _sizes(self, operands: Sequence[TensorInfo]) -> dict[str, shapes.Dim]:

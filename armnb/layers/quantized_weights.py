@@ -1,8 +1,9 @@
-"""This module has layers on floats whose weights stay in 8, 4 or 2 bits, with a scale for each block of a row.
+"""This module has layers that compute on floats, but store their weights in 8, 4 or 2 bits.
 
-The weights are a matrix of bytes. Narrower weights are unsigned, and share a byte: the first has its lowest bits.
-The operands `scales` and `zero_points` are [rows, blocks], and either axis may be 1 for "the same for all".
-A weight stands for `scale * (stored - zero_point)`.
+The weights are a matrix of bytes. 4-bit and 2-bit weights are unsigned, and several share a byte, with the first weight
+in the lowest bits. Each row is divided into blocks, and each block has a scale and a zero point. The operands `scales`
+and `zero_points` are [rows, blocks], and either axis may be 1 to use the same values for all. A weight stands for
+`scale * (stored - zero_point)`.
 """
 
 from collections.abc import Sequence
@@ -19,14 +20,14 @@ InputRounding = Literal["Float", "Tensor", "Row", "Block"]
 
 
 def pack_bits(codes: Array, bits: int) -> Array:
-    """Return rows of unsigned `bits`-bit integers as rows of bytes."""
+    """Pack rows of unsigned integers, each `bits` bits wide, into rows of bytes."""
     per_byte = 8 // bits
     padded = np.pad(codes.astype(np.uint8, copy=False), [(0, 0), (0, -codes.shape[1] % per_byte)])
     return np.bitwise_or.reduce([padded[:, place::per_byte] << place * bits for place in range(per_byte)])
 
 
 def unpack_bits(packed: Array, bits: int, width: int) -> Array:
-    """Return the first `width` integers of each row of bytes."""
+    """Unpack the first `width` integers, each `bits` bits wide, from each row of bytes."""
     if bits == 8:
         return packed[:, :width]
     codes = np.empty((len(packed), packed.shape[1] * 8 // bits), np.uint8)
@@ -39,7 +40,8 @@ def unpack_bits(packed: Array, bits: int, width: int) -> Array:
 class QuantizedWeightsLayer(Layer):
     """This is the base of the layers whose weights stay quantized.
 
-    Each row of its weights has `width` values of `bits` bits, in blocks of `block_size`, or in one block.
+    Each row of the weights has `width` values of `bits` bits. A row is divided into blocks of `block_size` values, or
+    is a single block if `block_size` is None.
     """
 
     width: int
@@ -52,7 +54,7 @@ class QuantizedWeightsLayer(Layer):
             width=checks.integer("width", self.width, 1), bits=checks.integer("bits", self.bits), block_size=block_size
         )
         if self.bits not in (2, 4, 8):
-            raise GraphError(f"bits is 2, 4 or 8, not {self.bits}")
+            raise GraphError(f"bits must be 2, 4 or 8, not {self.bits}")
 
     @property
     def block_width(self) -> int:
@@ -65,7 +67,7 @@ class QuantizedWeightsLayer(Layer):
         return -(-self.width // self.block_width)
 
     def for_each_weight(self, table: Array) -> Array:
-        """Return scales or zero points so that they broadcast against the unpacked weights."""
+        """Expand a table of scales or zero points so that it broadcasts against the unpacked weights."""
         return table if table.shape[1] == 1 else table.repeat(self.block_width, axis=1)[:, : self.width]
 
     def dequantized(self, weights: Array, scales: Array, zero_points: Array) -> Array:
@@ -102,11 +104,11 @@ class QuantizedFullyConnected(QuantizedWeightsLayer):
 
     `rounding` says whether x is first rounded to 8 bits, so that the product runs on integers:
 
-    - "Float": it is not.
-    - "Tensor" or "Row": to 256 steps that span 0 and the values of the whole tensor, or of each row.
-    - "Block": in each block of a row, to the steps from -127 to 127 that span its largest size.
+    - "Float": x is not rounded.
+    - "Tensor" or "Row": x is rounded to 256 levels that cover 0 and the values of the whole tensor, or of each row.
+    - "Block": each block of a row is rounded to the levels -127 to 127, where 127 is its largest magnitude.
 
-    What is rounded together with a NaN or an infinity becomes NaN.
+    A NaN or an infinity in x turns all values that share its scale into NaN.
     """
 
     rounding: InputRounding = "Float"

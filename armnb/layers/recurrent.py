@@ -1,7 +1,8 @@
 """This module has recurrent layers. They take their state as operands and give the new state as outputs.
 
-The gates' weights are stacked in rows. Each operand is float or quantized by itself: a step is computed in float32,
-and its new state is stored as the old one was. An LSTM with `fixed_point` computes in integers instead.
+The gates' weights are stacked in rows. Each operand may be float or quantized, independently of the others. A time step
+is computed in float32, and the new state is stored with the old state's type and quantization. An LSTM with
+`fixed_point` computes in integers instead.
 """
 
 import math
@@ -57,7 +58,7 @@ class RecurrentLayer(Layer):
         return 2 * math.prod(inputs[0].sizes[:-1]) * weights
 
     def _new_states(self, operands: dict[str, TensorInfo], batch: shapes.Dim) -> tuple[TensorInfo, ...]:
-        """Check all operands against the weights, which decide the sizes."""
+        """Check all operands against the sizes of the weights, and return a TensorInfo for each new state."""
         checks.require_rank("the recurrent weights", operands["recurrent_weights"], "gates * units", "outputs")
         rows, outputs = operands["recurrent_weights"].sizes
         if not rows or not outputs or rows % self.gates:
@@ -88,11 +89,12 @@ class RecurrentLayer(Layer):
 
 @dataclass(frozen=True, kw_only=True)
 class SequenceLayer(RecurrentLayer):
-    """This layer steps through x, [batch, time, inputs], or [time, batch, inputs] if `time_major`; from the end if
-    `reverse`.
+    """This is the base of the recurrent layers that run over a whole sequence.
 
-    It gives the hidden state after every step, laid out as x is, and then the last states. With `lengths`, a last
-    operand says how many steps each sequence has; beyond them its output is 0.
+    x is [batch, time, inputs], or [time, batch, inputs] if `time_major`. With `reverse`, the last step comes first.
+
+    The outputs are the hidden state after every step, laid out as x is, and then the final states. With `lengths`, a
+    last operand gives the number of steps in each sequence, and the output is 0 after those steps.
     """
 
     time_major: bool = False
@@ -127,11 +129,14 @@ class LstmLayer(RecurrentLayer):
         super().__post_init__()
         for name in "cell_clip", "projection_clip":
             if checks.number(name, getattr(self, name)) < 0:
-                raise GraphError(f"{name} is a positive bound, or 0 for none")
+                raise GraphError(f"{name} must be a positive bound, or 0 for no clipping")
         gate_scales = tuple(checks.number("a gate's scale", scale) for scale in checks.items(self.gate_scales))
         self._set(gate_scales=gate_scales, unprojected=as_quantization(self.unprojected))
         if len(gate_scales) != (self.gates if self.fixed_point and self.layer_norm else 0):
-            raise GraphError("gate_scales has a scale for each gate, and only with fixed_point and layer_norm")
+            raise GraphError(
+                "gate_scales must have a scale for each gate if fixed_point and layer_norm are both set, and be "
+                "empty otherwise"
+            )
         if not all(2**-100 < scale < 2**100 for scale in gate_scales):
             raise GraphError(f"gate_scales must be positive and finite, not {gate_scales}")
         if self.unprojected:
@@ -177,9 +182,9 @@ class Lstm(LstmLayer):
     recurrent_weights [gates * units, outputs] and bias [gates * units]. The gates are input, forget, cell and
     output; with `cifg` the input gate is left out, and is 1 - forget. These options add operands, in this order:
 
-    - `peephole`: [gates - 1, units], by which each gate but the cell gate sees the cell.
+    - `peephole`: [gates - 1, units], the weights with which each gate except the cell gate reads the cell.
     - `layer_norm`: [gates, units], the scale of each gate's normalized sum. The bias is added after it.
-    - `projection`: weights [outputs, units] and a bias [outputs], from which the hidden state comes.
+    - `projection`: weights [outputs, units] and a bias [outputs], which project the result to the hidden state.
 
     With `fixed_point`, the step is computed in integers exactly as LiteRT computes it: the gates' sums are 16-bit
     numbers that saturate at ±8. `gate_scales` then gives the scales of the sums before `layer_norm`, and
@@ -213,22 +218,24 @@ class QuantizedLstm(Lstm):
 
 @dataclass(frozen=True, kw_only=True)
 class UnidirectionalSequenceLstm(SequenceLayer, LstmLayer):
-    """This layer is an Lstm over x, [batch, time, inputs], or [time, batch, inputs] if `time_major`; from the end if
-    `reverse`.
+    """This layer runs an Lstm over a whole sequence.
 
-    It gives (every step's hidden state, the last hidden, the last cell). With `lengths`, a last operand says how
-    many steps each sequence has; beyond them its output is 0.
+    x is [batch, time, inputs], or [time, batch, inputs] if `time_major`. With `reverse`, the last step comes first.
+
+    The outputs are the hidden state after every step, the final hidden state and the final cell. With `lengths`, a last
+    operand gives the number of steps in each sequence, and the output is 0 after those steps.
     """
 
 
 @dataclass(frozen=True, kw_only=True)
 class Gru(SequenceLayer):
-    """This layer is a gated recurrent unit over a sequence, stepped as UnidirectionalSequenceLstm.
+    """This layer runs a gated recurrent unit over a sequence, which is laid out as for UnidirectionalSequenceLstm.
 
-    It gives (every hidden, the last).
+    The outputs are the hidden state after every step, and the final hidden state.
 
-    Operands: x, hidden, input_weights, recurrent_weights, bias and recurrent_bias, for the gates update, reset and
-    new. The reset gate scales the new gate's recurrent sum if `reset_after`, and else the state that enters it.
+    Operands: x, hidden, input_weights, recurrent_weights, bias and recurrent_bias. The gates are update, reset and new.
+    If `reset_after`, the reset gate multiplies the new gate's recurrent sum. Otherwise it multiplies the hidden state
+    before that sum is computed.
     """
 
     reset_after: bool = True
@@ -245,6 +252,7 @@ class Gru(SequenceLayer):
 
 @dataclass(frozen=True, kw_only=True)
 class Rnn(SequenceLayer):
-    """This layer computes hidden = activation(input_weights @ x + recurrent_weights @ hidden + bias), stepped as Gru
-    is.
+    """This layer computes hidden = activation(input_weights @ x + recurrent_weights @ hidden + bias) at each step.
+
+    The sequence and the outputs are laid out as for Gru.
     """

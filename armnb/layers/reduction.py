@@ -22,10 +22,10 @@ class AxisLayer(Layer):
 
 @dataclass(frozen=True)
 class Reduce(AxisLayer):
-    """This layer reduces over `axes`, or over all of them if that is None.
+    """This layer computes a sum, product, mean, minimum or maximum over `axes`, or over all axes if `axes` is None.
 
-    Over an empty axis, Max gives the type's lowest value and Min its highest. A mean gives NaN, or 0 in integers.
-    `of_nothing` puts another value in the place of those.
+    Over an empty axis, Max gives the type's lowest value, Min gives its highest, and Mean gives NaN (0 for integers).
+    If `of_nothing` is set, it replaces those results.
     """
 
     operation: ReduceOperation
@@ -44,7 +44,7 @@ class Reduce(AxisLayer):
         return self.operation
 
     def resolve_axes(self, rank: int) -> tuple[int, ...]:
-        """Return the axes that it reduces in a tensor of this rank, counted from 0."""
+        """Return the axes that the layer reduces in a tensor of this rank, counted from 0."""
         axes = range(rank) if self.axes is None else checks.items(self.axes)
         return tuple(sorted({shapes.resolve_axis(axis, rank) for axis in axes}))
 
@@ -137,8 +137,9 @@ class CumulativeLayer(AxisLayer):
 
 @dataclass(frozen=True)
 class CumSum(CumulativeLayer):
-    """This layer computes running sums along `axis`: from its end if `reverse`, and without each element itself if
-    `exclusive`.
+    """This layer computes running sums along `axis`.
+
+    With `reverse`, the sums start from the end. With `exclusive`, each sum leaves out the element at its own position.
     """
 
 
@@ -171,7 +172,7 @@ class SoftmaxLayer(Layer):
 class Softmax(SoftmaxLayer):
     """This layer computes exp(beta * x), scaled to sum to 1 along `axis`.
 
-    A quantized output spans [0, 1) unless told otherwise.
+    By default, a quantized output covers the range [0, 1).
     """
 
     def _usual_quantization(self, limits: Any) -> Quantization:
@@ -180,7 +181,7 @@ class Softmax(SoftmaxLayer):
 
 @dataclass(frozen=True)
 class LogSoftmax(SoftmaxLayer):
-    """This layer gives the logarithm of Softmax. A quantized output spans (-16, 0] unless told otherwise."""
+    """This layer gives the logarithm of Softmax. By default, a quantized output covers the range (-16, 0]."""
 
     def _usual_quantization(self, limits: Any) -> Quantization:
         return Quantization(16 * 2.0**-limits.bits, limits.max)

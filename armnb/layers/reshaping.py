@@ -1,4 +1,4 @@
-"""This module has layers that give the same elements, in the same order, another shape."""
+"""This module has layers that change a tensor's shape, and keep its elements in the same order."""
 
 import math
 from collections import Counter
@@ -20,7 +20,7 @@ class ShapeChange(Layer):
 
 @dataclass(frozen=True)
 class Reshape(ShapeChange):
-    """This layer gives the same elements in `shape`, of which one size may be -1: whatever fits.
+    """This layer gives the same elements in a new `shape`. One size may be -1, and is then worked out from the rest.
 
     With `copy_zeros`, a 0 stands for the input's size on that axis.
     """
@@ -31,7 +31,7 @@ class Reshape(ShapeChange):
     def __post_init__(self) -> None:
         self._set(shape=checks.integers("a size", [-1 if n is None else n for n in checks.items(self.shape)], -1))
         if self.shape.count(-1) > 1:
-            raise GraphError(f"Reshape can work out one size, but {list(self.shape)} leaves several open")
+            raise GraphError(f"Reshape can work out only one size, but {list(self.shape)} has several -1s")
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         copied = [axis for axis, size in enumerate(x.shape[: len(self.shape)]) if self._copies(axis, size)]
@@ -52,16 +52,17 @@ class Reshape(ShapeChange):
         )
 
     def _copies(self, axis: int, size: shapes.Dim) -> bool:
-        """Return whether the output keeps the input's `size` on this axis, by a 0 in `shape`."""
+        """Return whether the output copies the input's `size` on this axis, because `shape` has a 0 there."""
         wanted = self.shape[axis]
-        # Where the two sizes are equal, it makes no difference, and so needs no guard.
+        # If the two sizes are equal, copying makes no difference, so no guard is needed.
         return self.copy_zeros and (wanted == 0 or (wanted != size and not wanted))
 
 
 @dataclass(frozen=True)
 class Squeeze(ShapeChange):
-    """This layer drops `axes`, which have size 1; by default, every axis of size 1, and then a free one too if
-    it is.
+    """This layer removes `axes`, which must have size 1.
+
+    By default it removes every axis of size 1, including a free dimension whose size turns out to be 1.
     """
 
     axes: int | tuple[int, ...] = ()
@@ -80,7 +81,7 @@ class Squeeze(ShapeChange):
 
 @dataclass(frozen=True)
 class ExpandDims(ShapeChange):
-    """This layer inserts an axis of size 1, which is `axis` of the result."""
+    """This layer inserts an axis of size 1, at position `axis` of the result."""
 
     axis: int
 
@@ -94,7 +95,7 @@ class ExpandDims(ShapeChange):
 
 @dataclass(frozen=True)
 class Flatten(ShapeChange):
-    """This layer gives a matrix, whose rows run over the axes before `axis` and whose columns over the others."""
+    """This layer reshapes to a matrix. The axes before `axis` become its rows, and the other axes its columns."""
 
     axis: int = 1
 
@@ -108,7 +109,10 @@ class Flatten(ShapeChange):
 
 
 def remaining_size(old: shapes.Shape, others: shapes.Shape) -> shapes.Dim:
-    """Return the size that, with `others`, holds the elements of `old`; None if free dimensions leave that open."""
+    """Return the missing size in a reshape from `old` to a shape whose other sizes are `others`.
+
+    The result is None if free dimensions make the size unknown.
+    """
     have, want = math.prod(shapes.known_sizes(old)), math.prod(shapes.known_sizes(others))
     free, taken = (Counter(dim for dim in shape if not shapes.is_known(dim)) for shape in (old, others))
     if None in taken or taken - free or not want:

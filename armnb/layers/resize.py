@@ -44,8 +44,9 @@ class Resize(Layer):
         return 9 * outputs[0].size if self.method == "Bilinear" else 0  # three interpolations
 
     def samples(self, axis: int, size: int) -> tuple[Array, Array, Array]:
-        """Return, for each output row (`axis` 0) or column (1), the two input indices it reads, and the
-        second's share.
+        """Return the two input indices that each output row (`axis` 0) or column (`axis` 1) reads.
+
+        A third array holds the weight of the second index.
         """
         count = checks.items(self.size)[axis]
         corners = self.align_corners and count > 1

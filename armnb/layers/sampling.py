@@ -1,4 +1,4 @@
-"""This module has layers that read an image between its pixels, at places that are data."""
+"""This module has layers that sample an image between its pixels, at positions given by another operand."""
 
 import math
 from collections.abc import Sequence
@@ -17,10 +17,10 @@ RoiPooling = Literal["Average", "Max"]
 class RoiAlign(Layer):
     """This layer cuts regions out of NHWC images, and pools each to `size` (height, width).
 
-    Operands: the images, regions [count, 4] as (left, top, right, bottom), and the number of each region's image.
-    `scale` turns the regions' units into pixels, and `half_pixel` puts a pixel's centre at 0.5. Each output cell pools
-    `samples` by `samples` bilinear samples; 0 takes about one for each pixel. As in ONNX, "Max" is the largest of
-    the weighted pixels that the samples read.
+    Operands: the images, the regions [count, 4] as (left, top, right, bottom), and the index of each region's image.
+    `scale` converts the regions' units to pixels, and `half_pixel` puts a pixel's centre at 0.5. Each output cell pools
+    `samples` by `samples` bilinear samples. If `samples` is 0, about one sample is taken for each pixel. As in ONNX,
+    "Max" is the largest of the weighted pixels that the samples read.
     """
 
     size: Pair = 7
@@ -60,9 +60,10 @@ class RoiAlign(Layer):
 class DeformableConvolution2d(Layer):
     """This layer is a float convolution in which each tap is moved by an offset of its own, and read bilinearly.
 
-    Operands: an NHWC input, weights [outputs, height, width, inputs / groups], offsets and optionally a mask. The
-    last two have the output's batch, height and width. For each of the `offset_groups` of input channels and each tap,
-    the offsets' channels hold a (down, across) in pixels, and the mask's a factor. All outside the image is 0.
+    Operands: an NHWC input, weights [outputs, height, width, inputs / groups], offsets, and optionally a mask. The
+    offsets and the mask have the output's batch, height and width. The input channels are split into `offset_groups`
+    groups. For each group and each tap, the offsets hold a (down, across) shift in pixels, and the mask holds a factor.
+    Values outside the image are 0.
     """
 
     stride: Pair = 1
@@ -81,7 +82,7 @@ class DeformableConvolution2d(Layer):
         )
 
     def window(self, kernel: tuple[int, ...]) -> Window:
-        """Return the window that the taps are moved from."""
+        """Return the sliding window that gives the taps' positions before the offsets are added."""
         return Window(kernel, self.stride, self.dilation, self.padding)
 
     def infer(

@@ -1,4 +1,4 @@
-"""This module has layers that pick elements by their values, so that only a run tells how many there are."""
+"""This module has layers that pick elements by value, so that their output shapes are known only at run time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,8 +32,8 @@ class Unique(Layer):
     """This layer gives the distinct slices along `axis`: ascending if `sorted`, and else in the order in which they
     first occur.
 
-    Three vectors of int64 follow that output: where each distinct slice first occurs, which distinct slice each
-    slice of the input is, and how often each occurs.
+    There are three more outputs, all int64 vectors: the index at which each distinct slice first occurs, the index in
+    the first output of each input slice, and the number of times that each distinct slice occurs.
     """
 
     axis: int = 0
@@ -53,11 +53,11 @@ class Unique(Layer):
 
 @dataclass(frozen=True)
 class NonMaxSuppression(Layer):
-    """This layer keeps the best of the boxes that overlap, for each image and each class by itself.
+    """This layer keeps the best box among those that overlap, separately for each image and each class.
 
-    Operands: boxes [images, count, 4] and scores [images, classes, count]. A box is two opposite corners, or with
-    `center_boxes` its centre and its sides. It gives int64 rows of (image, class, box), best first within each
-    class, and their scores.
+    Operands: boxes [images, count, 4] and scores [images, classes, count]. A box is given by two opposite corners, or
+    with `center_boxes` by its centre and its side lengths. The outputs are int64 rows of (image, class, box), best
+    first within each class, and the scores of those boxes.
 
     At most `most` boxes of a class are kept, each with a score above `score_threshold`. A box is dropped if its
     overlap (intersection over union) with a better one is above `iou_threshold`, or with `drops_equal` also equal to
@@ -76,9 +76,9 @@ class NonMaxSuppression(Layer):
         if self.score_threshold is not None:
             checks.number("score_threshold", self.score_threshold)
         if not 0 <= checks.number("iou_threshold", self.iou_threshold) <= 1:
-            raise GraphError(f"iou_threshold lies from 0 to 1, and is not {self.iou_threshold}")
+            raise GraphError(f"iou_threshold must be from 0 to 1, not {self.iou_threshold}")
         if checks.number("soft_sigma", self.soft_sigma) < 0:
-            raise GraphError(f"soft_sigma is at least 0, not {self.soft_sigma}")
+            raise GraphError(f"soft_sigma must be at least 0, not {self.soft_sigma}")
 
     def needs_quantization(self, inputs: Sequence[TensorInfo]) -> bool:
         return False

@@ -72,14 +72,16 @@ def inverse(permutation: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def is_in_order(shape: shapes.Shape, permutation: tuple[int, ...]) -> bool:
-    """Return whether transposing leaves the elements where they are, because only axes of size 1 change places."""
+    """Return whether transposing leaves the elements in the same order, because only axes of size 1 move."""
     moved = [axis for axis in permutation if shape[axis] != 1]
     return moved == sorted(moved)
 
 
 @dataclass(frozen=True)
 class ChannelShuffle(ShuffleLayer):
-    """This layer cuts `axis` into `groups` equal parts, and deals from them in turn."""
+    """This layer splits `axis` into `groups` equal parts, and interleaves them by taking one element of each in
+    turn.
+    """
 
     groups: int
     axis: int = -1
@@ -135,7 +137,7 @@ class DepthToSpace(BlockLayer):
 
 @dataclass(frozen=True)
 class SpaceToDepth(BlockLayer):
-    """This layer gathers each square block of NHWC pixels into the channels of one: the inverse of DepthToSpace."""
+    """This layer moves each square block of NHWC pixels into the channels of one pixel. It undoes DepthToSpace."""
 
     def pattern(self, shape: tuple[int, ...]) -> Pattern:
         (batch, height, width, channels), size = shape, self.block_size
@@ -149,7 +151,9 @@ class SpaceToDepth(BlockLayer):
 def _per_block_axis(what: str, value: object, blocks: tuple[int, ...]) -> tuple[tuple[int, int], ...]:
     pairs = checks.pairs(what, value)
     if not blocks or len(pairs) not in (1, len(blocks)):
-        raise GraphError(f"{what} is a number, or a (before, after) pair for each of the {len(blocks)} block sizes")
+        raise GraphError(
+            f"{what} must be a number, or a (before, after) pair for each of the {len(blocks)} block sizes"
+        )
     return pairs * (len(blocks) // len(pairs))
 
 
@@ -161,8 +165,10 @@ def _on_all_axes(pairs: object, rank: int) -> tuple[tuple[int, int], ...]:
 
 @dataclass(frozen=True)
 class SpaceToBatchNd(Layer):
-    """This layer pads the axes after the batch with zeros, and makes a batch of each position in a block of
-    `block_shape`.
+    """This layer moves pixels into the batch axis.
+
+    It pads the axes after the batch with zeros, and divides them into blocks of `block_shape`. The pixels that have the
+    same position within their blocks form one new batch entry.
     """
 
     block_shape: tuple[int, ...]
@@ -173,7 +179,7 @@ class SpaceToBatchNd(Layer):
         self._set(block_shape=blocks, padding=_per_block_axis("padding", self.padding, blocks))
 
     def pad(self, rank: int) -> Pad:
-        """Return the Pad layer that comes first."""
+        """Return the Pad layer that is applied before the pixels are moved."""
         return Pad(_on_all_axes(self.padding, rank))
 
     def pattern(self, padded: tuple[int, ...]) -> Pattern:
@@ -214,7 +220,7 @@ class BatchToSpaceNd(Layer):
         return shapes.scaled(shape[0], over=math.prod(blocks)), *map(shapes.scaled, shape[1:], blocks)
 
     def slices(self, rank: int) -> tuple[slice, ...]:
-        """Return what the crops leave of each axis."""
+        """Return a slice for each axis, which selects what remains after cropping."""
         return tuple(slice(before, -after or None) for before, after in _on_all_axes(self.crops, rank))
 
     def infer(self, x: TensorInfo) -> TensorInfo:

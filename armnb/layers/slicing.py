@@ -28,8 +28,9 @@ class SlicingLayer(Layer):
 
 @dataclass(frozen=True)
 class StridedSlice(SlicingLayer):
-    """This layer gives x[begin:end:stride] on `axes`, by default the leading ones, by Python's rules; None leaves a
-    bound open.
+    """This layer gives x[begin:end:stride] on each of `axes`, by Python's slicing rules.
+
+    By default, `axes` are the leading axes. A bound of None is open.
     """
 
     begin: tuple[int | None, ...]
@@ -60,7 +61,7 @@ class StridedSlice(SlicingLayer):
 class Slice(SlicingLayer):
     """This layer takes `size[i]` elements from `begin[i]` on each axis i; a size of -1 takes the rest.
 
-    The block must lie inside.
+    The block must lie inside the tensor.
     """
 
     begin: tuple[int, ...]

@@ -29,7 +29,7 @@ class Fill(Layer):
 
 @dataclass(frozen=True)
 class Range(Layer):
-    """This layer gives start, start + step, and so on, up to but without `limit`. It has no operands."""
+    """This layer gives start, start + step, and so on, up to but not including `limit`. It has no operands."""
 
     start: float
     limit: float
@@ -41,18 +41,20 @@ class Range(Layer):
         if self.is_symbolic:
             checks.integers("a bound", (self.start, self.limit))
             if type(self.step) is not int or not self.step or self.dtype not in ("int32", "int64"):
-                raise GraphError("a Range between symbolic sizes counts in int32 or int64, by a whole step")
+                raise GraphError("a Range with symbolic bounds must be int32 or int64, and have a nonzero integer step")
             return
         for name in "start", "limit", "step":
             if not math.isfinite(checks.number(name, getattr(self, name))) or self.step == 0:
                 raise GraphError("Range needs finite bounds, and a step other than 0")
         checks.require_holds(dtypes.as_dtype(self.dtype), self.start)
         if not abs((self.limit - self.start) / self.step) < 2**63:
-            raise GraphError(f"no tensor holds the steps of {self.step} from {self.start} to {self.limit}")
+            raise GraphError(
+                f"a Range from {self.start} to {self.limit} in steps of {self.step} is too long for a tensor"
+            )
 
     @property
     def is_symbolic(self) -> bool:
-        """Return whether a bound depends on the sizes of a call."""
+        """Return whether the start or the limit depends on the input shapes."""
         return isinstance(self.start, Size) or isinstance(self.limit, Size)
 
     def infer(self) -> TensorInfo:
@@ -66,7 +68,7 @@ class Range(Layer):
 class Sizes(Layer):
     """This layer gives a small tensor of symbolic sizes.
 
-    The optimizer puts it in the place of the layers that compute the tensor.
+    The optimizer uses it to replace layers that only do arithmetic on shapes.
     """
 
     values: tuple[int, ...]
@@ -90,7 +92,7 @@ class MeasuringLayer(Layer):
 
 @dataclass(frozen=True)
 class Shape(MeasuringLayer):
-    """This layer gives its operand's sizes, as a vector of int32 or int64."""
+    """This layer gives its operand's shape, as a vector of int32 or int64."""
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         return TensorInfo((x.rank,), np.dtype(self.dtype))

@@ -1,4 +1,4 @@
-"""This module has the Fourier transform, and the parts of the complex numbers that it gives."""
+"""This module has the Fourier transform, and the layer that takes its complex results apart."""
 
 import math
 from collections.abc import Sequence
@@ -20,10 +20,10 @@ COMPLEX, FLOAT = np.dtype("complex64"), np.dtype("float32")
 class Fourier(Layer):
     """This layer gives the discrete Fourier transform of float32 or complex64 along `axes`, as in `numpy.fft`.
 
-    It gives complex64.
+    The output is complex64.
 
-    The signal is first cut, or padded with zeros, to `lengths`. With `onesided` the signal is real, and the last of
-    the axes has only the first length // 2 + 1 frequencies; then the `inverse` gives float32.
+    The signal is first cut, or padded with zeros, to `lengths`. With `onesided` the signal is real, and only the first
+    length // 2 + 1 frequencies are kept on the last of the axes. A `onesided` transform with `inverse` gives float32.
     """
 
     takes_complex = True

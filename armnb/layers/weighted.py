@@ -15,7 +15,7 @@ from armnb.layers.reshaping import Reshape
 class WeightedLayer(Layer):
     """This is the base of the layers whose operands are an input, weights and an optional bias.
 
-    With a quantized input the bias is int32 or int64, in steps of the input's scale times the weights'.
+    With a quantized input the bias is int32 or int64, and its scale is the input's scale times the weights' scale.
     """
 
     per_channel_operands = (1, 2)
@@ -57,7 +57,7 @@ class WeightedLayer(Layer):
 
 
 def sum_scales(x: TensorInfo, weights: TensorInfo) -> Array:
-    """Return the real value of one step of a quantized layer's sums: one scale, or one for each channel."""
+    """Return the scale of a quantized layer's integer sums: one scale, or one for each output channel."""
     assert x.quantization
     assert weights.quantization
     return x.quantization.scales() * weights.quantization.scales()
@@ -67,8 +67,8 @@ def sum_scales(x: TensorInfo, weights: TensorInfo) -> Array:
 class FullyConnected(WeightedLayer):
     """This layer computes x @ weights + bias, with weights [in, out], or [out, in] if `transpose_weights`.
 
-    The input's last axes are flattened to rows of `in` values, and the result is [rows, out]. With `keep_dims`,
-    its last axis is `in` and the others stay.
+    The input's last axes are flattened to rows of `in` values, and the result is [rows, out]. With `keep_dims`, the
+    input's last axis must have size `in`, and its other axes are kept in the result.
     """
 
     transpose_weights: bool = False

@@ -20,28 +20,30 @@ def image_axes(dimensions: int) -> tuple[str, ...]:
 
 
 def as_padding(padding: Any, dimensions: int = 2) -> Padding:
-    """Return a word, or (before, after) for each axis, where one number can stand for a pair and one pair for all.
+    """Return the padding in a standard form: a word such as "same", or a (before, after) pair for each axis.
 
-    "same" puts an odd cell of padding last, and "same_lower" first.
+    In the argument, one number can stand for a pair, and one pair for all axes.
+
+    If the total padding is odd, "same" puts the extra cell at the end, and "same_lower" puts it at the start.
     """
     if isinstance(padding, str):
         return checks.choice("padding", padding, Literal["same", "valid", "same_lower"])
     axes = checks.pairs("padding", padding)
     if len(axes) not in (1, dimensions):
         pairs = ", ".join(["(front, back)", "(top, bottom)", "(left, right)"][-dimensions:])
-        raise GraphError(f"padding is 'same', 'valid', a number or ({pairs}), not {padding!r}")
+        raise GraphError(f"padding must be 'same', 'valid', a number or ({pairs}), not {padding!r}")
     return axes * (dimensions // len(axes))
 
 
 def halves(total: int, padding: Padding) -> tuple[int, int]:
-    """Return the padding before and after, for "same" and "same_lower"."""
+    """Split the total padding into (before, after), for "same" and "same_lower"."""
     before = total - total // 2 if padding == "same_lower" else total // 2
     return before, total - before
 
 
 @dataclass(frozen=True)
 class Sweep:
-    """A Sweep is a window's path along one axis of known size."""
+    """A Sweep describes how a window slides along one axis of known size."""
 
     size: int
     kernel: int
@@ -54,12 +56,12 @@ class Sweep:
 
     @property
     def span(self) -> int:
-        """Return how far one position reaches, gaps included."""
+        """Return the number of cells that the window covers at one position, including the gaps from dilation."""
         return (self.kernel - 1) * self.dilation + 1
 
     @property
     def reach(self) -> int:
-        """Return how far all positions reach, from the start of the padding."""
+        """Return the number of cells from the start of the padding to the end of the window's last position."""
         return (self.count - 1) * self.stride + self.span
 
 
@@ -72,7 +74,7 @@ class Window:
     round_up: bool = False
 
     def sweep(self, axis: int, size: int) -> Sweep:
-        """Return the path along one of the window's axes: in an image, down (`axis` 0) or across (1)."""
+        """Return the Sweep along one of the window's axes. In an image, `axis` 0 is vertical and 1 is horizontal."""
         dimensions = len(self.kernel)
         if not size:
             raise GraphError(f"the input is empty: its {AXES[axis - dimensions]} is 0")
@@ -94,7 +96,7 @@ class Window:
                 "with its padding; use a smaller window, a larger input or padding='same'"
             )
         count = room // stride + 1
-        if self.round_up:  # one more window, if some cells are left over and that window starts before the padding
+        if self.round_up:  # add a window for any cells left over, unless it would start in the end padding
             count += at_least(room % stride, 1) * at_least(before + size - 1, count * stride)
         return Sweep(size, kernel, stride, dilation, before, after, count)
 

@@ -90,7 +90,7 @@ CONVOLUTION = "layers", 3
         ((*CONVOLUTION, "layer", "fields", "stride"), 0, "'Conv2d': stride must be an integer of at least 1"),
         ((*CONVOLUTION, "layer", "fields", "groups"), "two", "Convolution2d's groups cannot be 'two'"),
         ((*CONVOLUTION, "layer", "fields", "colour"), 1, "no field 'colour'.*upgrade"),
-        ((*CONVOLUTION, "layer", "fields", "stride"), {"eval": "1"}, "no kind of value"),
+        ((*CONVOLUTION, "layer", "fields", "stride"), {"eval": "1"}, "not a kind of value"),
         ((*CONVOLUTION, "outputs", 0, "dtype"), "object", "'object' is not a data type"),
         ((*CONVOLUTION, "outputs", 0, "quantization"), 4, "no quantization 4; the file has 0"),
         ((*CONVOLUTION, "outputs", 0, "name"), "Input", "already a tensor named 'Input'"),

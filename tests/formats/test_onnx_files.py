@@ -106,7 +106,11 @@ def test_one_error_names_all_that_is_refused(f):
 @pytest.mark.parametrize(
     ("write", "kind", "message"),
     [
-        (lambda f, x: f.Reshape(x, f.input("n", dtype="int64"), name="r"), "Unsupported", "'r'.*shape is free"),
+        (
+            lambda f, x: f.Reshape(x, f.input("n", dtype="int64"), name="r"),
+            "Unsupported",
+            "'r'.*shape must have a fixed number of values",
+        ),
         (lambda f, x: f.Relu(x, slope=2), "Unsupported", "its attribute 'slope'"),
         (lambda f, x: f.Dropout(x, 0.5, True), "Unsupported", "training mode"),
         (lambda f, x: f.Cast(x, to=onnx.TensorProto.STRING), "Unsupported", "it is string"),

@@ -212,7 +212,7 @@ def test_what_a_file_cannot_hold_is_refused_and_nothing_is_written(path):
         def infer(self, x):
             return x
 
-    for layer, message in [(define_shift()(len), "field extra: it holds a builtin_f"), (Plain(), "amount is none")]:
+    for layer, message in [(define_shift()(len), "field extra: it holds a builtin_f"), (Plain(), "amount is not one")]:
         with pytest.raises(armnb.UnsupportedError, match=f"cannot save layer 'layer'.*{message}"):
             single(layer, [1.0])[0].save(path)
     assert not list(path.parent.iterdir())

@@ -38,7 +38,7 @@ def test_bytes_never_reach_for_files_in_the_working_folder(tmp_path, monkeypatch
 def test_mistakes():
     with pytest.raises(armnb.FileError, match="the data is not a model: it is empty"):
         armnb.load(b"")
-    with pytest.raises(armnb.FileError, match="inputs= is for a torch module"):
+    with pytest.raises(armnb.FileError, match="inputs= is only for a torch module"):
         armnb.load("model.onnx", inputs=IMAGES)
 
 

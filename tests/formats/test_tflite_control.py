@@ -98,7 +98,7 @@ def test_a_composite_is_spelt_out_each_time(file, check, tmp_path):
 
 def test_a_subgraph_that_calls_itself_is_refused(file, tmp_path):
     composite(file, file.input((3,)), 0)
-    with pytest.raises(armnb.FileError, match="without end"):
+    with pytest.raises(armnb.FileError, match="call each other forever"):
         armnb.load(file.save(tmp_path))
 
 

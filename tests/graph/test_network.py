@@ -57,7 +57,7 @@ def test_names(net):
     [
         (lambda net, x: net.input("x", (1,)), "already a layer of that name"),
         (lambda net, x: net.input("y", 5), "input 'y': a shape is a sequence"),
-        (lambda net, x: net.input("y", (2.5,)), "a dimension is a size"),
+        (lambda net, x: net.input("y", (2.5,)), "a dimension must be a size"),
         (lambda net, x: net.input("y", (1,), "complex128"), "cannot be complex128"),
         (lambda net, x: net.constant([1j], dtype="float32"), "cannot hold complex"),
         (lambda net, x: net.input("y", (1,), "int8", (0.0, 0)), "positive and finite"),

@@ -14,7 +14,7 @@ ONE = np.ones(1, np.float32)
     ("attempt", "message"),
     [
         (lambda: compute(layers.Einsum(",".join("a" * 70)), *[ONE] * 70), "at most 31 operands, not 70"),
-        (lambda: layers.Range(-1e308, 1e308, 1e-300, "float64"), "no tensor holds the steps"),
+        (lambda: layers.Range(-1e308, 1e308, 1e-300, "float64"), "is too long for a tensor"),
         (lambda: layers.Interpolate((0,), (4,), cubic_a=[1, 2]), "cubic_a must be a number"),
         (lambda: layers.Variable(armnb.TensorInfo((1,), ONE.dtype), "alias", initial=ONE), "has no alias"),
         (lambda: layers.Deferred(layers.Reshape(()), ("copy_zeros",), ()), "only numbers can be deferred"),

@@ -1,4 +1,4 @@
-"""Elementwise operators and casts."""
+"""This module converts ONNX's elementwise operators and casts."""
 
 import math
 from functools import reduce
@@ -161,7 +161,7 @@ def is_infinite(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 @converts("Cast", "CastLike")
 def cast(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    op.ignore("saturate", "round_mode")  # they are for 8-bit floats
+    op.ignore("saturate", "round_mode")  # these apply only to 8-bit floats
     return emit.cast(op.operand(0), op.stored(1).dtype if op.has(1) else as_dtype(op.attribute("to")))
 
 

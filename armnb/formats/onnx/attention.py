@@ -1,4 +1,4 @@
-"""ONNX Runtime's own operators for transformers: attention, rotary positions and embeddings."""
+"""This module converts ONNX Runtime's own operators for transformers: attention, rotary positions and embeddings."""
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from armnb.graph import Tensor, shapes
 from armnb.layers import Attention, ExpandDims, Gather, RotaryEmbedding, Splitter
 
 HEADS_FIRST = 0, 2, 1, 3
-"""It turns [batch, positions, heads, channels] into [batch, heads, positions, channels], and back."""
+"""The permutation between [batch, positions, heads, channels] and [batch, heads, positions, channels]."""
 
 
 def _as_heads(emit: OnnxEmitter, x: Tensor, heads: int) -> Tensor:
@@ -29,11 +29,11 @@ def _without_heads(emit: OnnxEmitter, x: Tensor) -> Tensor:
 def _refuse_operands(op: OperatorContext, **positions: int) -> None:
     for name, position in positions.items():
         if op.has(position):
-            raise UnsupportedError(f"armnb does not take its operand {name}")
+            raise UnsupportedError(f"armnb does not support its operand {name}")
 
 
 def _counting_from(emit: OnnxEmitter, starts: Tensor, x: Tensor) -> Tensor:
-    """Return [batch, positions]: each batch's start, and then counting on for the positions of x."""
+    """Return the position of each token in x, as [batch, positions], counting up from each batch entry's start."""
     steps = emit.reshape(emit.positions(x, 2), 1, -1)
     return emit.binary("Add", emit.reshape(emit.cast(starts, "int64"), -1, 1), steps)
 
@@ -56,7 +56,7 @@ def rotary_embedding(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     if width:
         tables = [emit.add(layers.StridedSlice((0,), (width // 2,), axes=(1,)), table) for table in tables]
     x = given if given.rank == 4 else _as_heads(emit, given, heads or given.sizes[2] // (2 * tables[0].sizes[1]))
-    if positions.rank < 2:  # the first position, from which the others count on
+    if positions.rank < 2:  # only the first position is given, and the others follow it
         positions = _counting_from(emit, positions, x)
     turned = _rotated(emit, x, positions, tables, bool(op.attribute("interleaved", 0)))
     return turned if given.rank == 4 else _without_heads(emit, turned)
@@ -79,7 +79,7 @@ def group_query_attention(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor
     queries, keys, values = (_as_heads(emit, x, count) for x, count in zip(parts, (heads, shared, shared), strict=True))
     queries, keys = (_normalized(op, emit, x, name, place) for x, name, place in [(queries, "q", 14), (keys, "k", 15)])
 
-    # A prompt may be padded at its end, and then starts at 0 although it is shorter than the batch's longest.
+    # A prompt that is padded at its end has a total length below the number of queries. It still starts at 0.
     totals = emit.binary("Add", emit.reshape(op.operand(5), -1), 1)
     starts = emit.binary("Maximum", emit.binary("Sub", totals, emit.cast(emit.size(queries, 2), "int32")), 0)
     is_interleaved = bool(op.attribute("rotary_interleaved", 0))
@@ -115,7 +115,9 @@ def _cached(emit: OnnxEmitter, past: Tensor, new: Tensor, starts: Tensor, length
 
 
 def _padding_mask(emit: OnnxEmitter, mask: Tensor, keys: Tensor, hidden: float) -> Tensor:
-    """Return what to add to the scores, for a mask of lengths [batch], or of 0 and 1 for each key."""
+    """Return what to add to the scores, from a mask that holds either each sequence's length or a 0 or 1 for
+    each key.
+    """
     if mask.rank == 1:
         if shapes.conflict(mask.shape[0], keys.shape[0]):
             raise UnsupportedError(f"armnb takes a mask with one axis only as each sequence's length, not as {mask}")
@@ -136,7 +138,7 @@ def _attend(
 ) -> Tensor:
     """Add the Attention layer, and return its result.
 
-    The part that Attention and MultiHeadAttention share. `heads` are the queries, the keys and the values.
+    ONNX Runtime's Attention and MultiHeadAttention share this code. `heads` are the queries, keys and values.
     """
     hidden, terms = op.attribute("mask_filter_value", -10000.0), []
     if op.has(mask_position):
@@ -157,7 +159,7 @@ def multi_head_attention(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]
     if op.has(3):
         width = shapes.sizes(parts[0].shape[2:])[0]
         biases = emit.add(Splitter((width, width, -1)), op.operand(3))
-        # Keys and values that come with their heads apart were projected before, with their bias.
+        # Keys and values that are already split into heads have already had their bias added.
         parts = [x if x.rank == 4 else emit.binary("Add", x, bias) for x, bias in zip(parts, biases, strict=True)]
     queries, keys, values = (x if x.rank == 4 else _as_heads(emit, x, count) for x in parts)
     if op.has(6):
@@ -171,9 +173,9 @@ def attention(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
         op.require(name, 0)
     widths = op.attribute("qkv_hidden_sizes", None)
     if widths and len(widths) != 3:
-        raise FileError(f"its qkv_hidden_sizes are three numbers, not {widths}")
+        raise FileError(f"its qkv_hidden_sizes must be three numbers, not {widths}")
     split = Splitter(tuple(widths) if widths else 3)
-    # Three products write the queries, keys and values where they are read, with no copy to part them.
+    # Use three separate products, so that the queries, keys and values need no copy to split them apart.
     parts = [product(emit, op.operand(0), weights) for weights in emit.add(split, op.operand(1))]
     if op.has(2):
         parts = [emit.binary("Add", x, bias) for x, bias in zip(parts, emit.add(split, op.operand(2)), strict=True)]

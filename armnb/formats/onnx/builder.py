@@ -1,4 +1,4 @@
-"""Names the layers of each operator, and collects them into a Network."""
+"""This module names the layers of each ONNX operator, and collects them into a Network."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -40,9 +40,9 @@ LONGEST_NAME = 100
 
 
 class Builder:
-    """Collects the layers of the main graph, or of a subgraph inside the scope `outer`.
+    """A Builder collects the layers of the main graph, or of a subgraph inside the scope `outer`.
 
-    A layer has its node's name. Those that serve it add their kind to that, as in "conv1:transpose".
+    An operator's main layer gets the ONNX node's name. Helper layers add their kind to it, as in "conv1:transpose".
     """
 
     def __init__(
@@ -50,16 +50,16 @@ class Builder:
     ) -> None:
         self.values, self._path, self._outer = Values(), path, outer
         self.captured: dict[Tensor, Tensor] = {}
-        """For each tensor that a subgraph reads from outside: the input through which it comes in."""
+        """Maps each outer tensor that a subgraph reads to the subgraph input that passes it in."""
         self.iteration: Tensor | None = None
-        """In the body of a loop: the input that counts the iterations."""
+        """The input that counts the iterations, if this is the body of a loop."""
         self._initializers: dict[str, Any] = {text(tensor.name): tensor for tensor in graph.initializer}
         self._initializers |= {text(tensor.values.name): tensor for tensor in graph.sparse_initializer}
         self._named: dict[str, Value] = {}
         self._from_outside: dict[str, Value] = {}
         self._producers: dict[Tensor, Node] = {}
         self._placed: dict[Tensor, Tensor] = {}
-        """For each constant that a layer reads: the output of its own layer."""
+        """Maps each constant that has been read to the output of its Constant layer."""
         self._nodes: list[Node] = []
         self._random_key: Tensor | None = None
         self._layer_names, self._output_names = Names(), Names()
@@ -76,7 +76,7 @@ class Builder:
         return OnnxEmitter(self.values, self._producers)
 
     def value(self, name: str, widen: bool = False) -> Value:
-        """Return what a name stands for. `widen` takes 4-bit integers as 8-bit ones."""
+        """Return the tensor or sequence of this name. With `widen`, 4-bit integers are converted to 8 bits."""
         if not self.has(name):
             return self._value_from_outside(name, widen)
         if name not in self._named:
@@ -90,15 +90,17 @@ class Builder:
     def tensor(self, name: str) -> Tensor:
         """Return the tensor of this name."""
         if not isinstance(value := self.value(name), Tensor):
-            raise UnsupportedError("it is a sequence, and armnb gives out only tensors")
+            raise UnsupportedError("it is a sequence, and armnb can only return tensors")
         return value
 
     def bind(self, name: str, value: Value) -> None:
-        """Let a name stand for this value."""
+        """Give a value this name in the graph."""
         self._named[name] = value
 
     def capture(self, outside: Tensor) -> Tensor:
-        """Return the tensor through which a subgraph reads one from outside. A constant is read as it is."""
+        """Return the subgraph input that passes in an outer tensor. A constant needs no input, and is returned
+        as is.
+        """
         if outside.value is not None:
             return outside
         if outside not in self.captured:
@@ -108,17 +110,17 @@ class Builder:
     def add_input(self, name: str, info: TensorInfo) -> None:
         """Add an input of the main graph."""
         if not name or name in self._named:
-            raise FileError("its name is empty or taken")
+            raise FileError("its name is empty or already in use")
         self._named[name] = self._add_source(name, Input(info), Origin((name,)))
 
     def add_variable(self, name: str) -> None:
-        """Make an initializer of the main graph the first value of a variable."""
+        """Turn an initializer of the main graph into a variable, with the initializer as its initial value."""
         initial = self.tensor(name)
         layer = Variable(initial.reshaped(initial.shape), initial=np.asarray(initial.value))
         self._named[name] = self._add_source(name, layer, Origin((name,)))
 
     def add_assignment(self, variable: Tensor, value: Tensor) -> None:
-        """Make `value` what a variable holds in the next run."""
+        """Store `value` in a variable for the next run."""
         if value.dtype != variable.dtype or not shapes.fits(value.shape, variable.sizes):
             raise FileError(f"its state {variable.name!r} is {variable}, but its next value is {value}")
         if value.quantization:
@@ -129,7 +131,7 @@ class Builder:
         self._nodes.append(Node(name, Assign(variable=variable.name), (self._place(value, name),), (output,)))
 
     def add_child_input(self, wish: str, info: TensorInfo) -> Tensor:
-        """Add an input of a subgraph, with a name like `wish`."""
+        """Add an input of a subgraph. It is called `wish`, with a number added if that name is in use."""
         return self._add_source(self._tensor_names.claim(wish), Input(info))
 
     def add_output(self, x: Tensor, name: str, layer_name: str) -> None:
@@ -139,7 +141,7 @@ class Builder:
         self._nodes.append(Node(self._layer_names.claim(layer_name), Output(), (x,), (output,), Origin((name,))))
 
     def random_key(self) -> Tensor:
-        """Return the key of the random layers: the number of the run, and of the iteration of each loop around them."""
+        """Return the key for the random layers, which holds the run's number and each enclosing loop's iteration."""
         if self._random_key is None:
             self._random_key = self.capture(self._outer.random_key()) if self._outer else self._add_run_counter()
             if self.iteration:
@@ -149,7 +151,7 @@ class Builder:
         return self._random_key
 
     def add_operator(self, index: int, operator: Operator, emit: OnnxEmitter, results: Sequence[Value]) -> None:
-        """Name and keep the layers that an operator has become. `results` are its outputs."""
+        """Name an operator's layers and add them to the graph. `results` are the operator's outputs."""
         named = [(name, value) for name, value in zip(operator.outputs, results, strict=False) if name]
         if taken := [name for name, _ in named if self.has(name)]:
             raise FileError(f"tensor {taken[0]!r} is written twice")
@@ -163,12 +165,12 @@ class Builder:
                 self._named[name] = mapped(value, lambda tensor: renamed.get(tensor, tensor))
 
     def add_layers(self, wish: str, emit: OnnxEmitter, results: Sequence[Tensor]) -> list[Tensor]:
-        """Name and keep layers that belong to no operator. Return `results` as the network now has them."""
+        """Name and add layers that belong to no operator. Return `results` under their new names."""
         renamed = self._add_nodes(self._layer_names.claim(wish), emit, Origin(()), {})
         return [renamed.get(tensor, tensor) for tensor in results]
 
     def network(self, name: str, inputs: Sequence[Tensor] = ()) -> Network:
-        """Return the network, without unneeded constants and shape arithmetic. `inputs` gives a subgraph's order."""
+        """Return the network, without unused constants and shape arithmetic. `inputs` orders a subgraph's inputs."""
         needed: set[Tensor] = set()
         first, kept = [self._producers[tensor] for tensor in inputs], []
         for node in reversed(self._nodes):
@@ -203,7 +205,7 @@ class Builder:
     def _add_nodes(
         self, own: str, emit: OnnxEmitter, origin: Origin, file_names: dict[Tensor, str]
     ) -> dict[Tensor, Tensor]:
-        """Keep an emitter's layers, of which the main one is called `own`. Return their outputs' named forms."""
+        """Name and add an emitter's layers, calling the main layer `own`. Return a map from old to renamed outputs."""
         main, layouts = emit.main or next(reversed(emit.nodes), None), _layouts(emit.nodes, file_names)
         renamed: dict[Tensor, Tensor] = {}
         for node in emit.nodes:
@@ -226,7 +228,7 @@ class Builder:
         self.values.note(node)
 
     def _place(self, tensor: Tensor, reader: str) -> Tensor:
-        """Return the tensor as the network has it. A constant gets its layer when it is first read."""
+        """Return the tensor that a layer should read. For a constant, this adds its Constant layer on first use."""
         if tensor.value is None:
             return tensor
         if tensor not in self._placed:
@@ -245,7 +247,7 @@ def _layer_name(operator: Operator, index: int) -> str:
 
 
 def _layouts(nodes: list[Node], file_names: dict[Tensor, str]) -> dict[Node, Layout]:
-    """Return which of the operator's inner tensors are tensors of the file, only transposed."""
+    """Return a Layout for each node whose output is a transposed form of one of the file's tensors."""
     writers = {node.output: node for node in nodes if len(node.outputs) == 1}
     layouts = {}
     for node in nodes:

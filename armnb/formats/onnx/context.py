@@ -1,4 +1,4 @@
-"""One operator being converted: its operands and attributes, and the table of converters."""
+"""This module defines OperatorContext, which describes the ONNX operator being converted, and the converter table."""
 
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,7 @@ def operands_of(operator: Operator, scope: Scope) -> list[Value | None]:
 
 
 class OperatorContext:
-    """One operator's operands and attributes, as its converter reads them."""
+    """An OperatorContext gives a converter access to one operator's operands and attributes."""
 
     def __init__(
         self, operator: Operator, scope: Scope, emit: OnnxEmitter, path: Path, convert: Convert, serial_number: int
@@ -41,7 +41,9 @@ class OperatorContext:
         self._operands = operands_of(operator, scope)
         self._scope, self._emit, self._path, self._convert = scope, emit, path, convert
         self.unread = set(operator.attributes)
-        """An attribute that its converter never asks for would be ignored, and the result perhaps wrong."""
+        """The attributes that the converter has not read. Any left over are refused, as they might change the
+        result.
+        """
 
     @property
     def count(self) -> int:
@@ -51,7 +53,7 @@ class OperatorContext:
         return position < self.count and self._operands[position] is not None
 
     def has_4_bit_integers(self, position: int) -> bool:
-        """Return whether the file has this operand in 4 bits. The converter gets it in 8."""
+        """Return whether the file stores this operand in 4 bits. The converter receives it in 8 bits."""
         try:
             self._scope.value(self.operator.inputs[position], False)
         except Error:
@@ -62,7 +64,7 @@ class OperatorContext:
         return position < len(self.operator.outputs) and bool(self.operator.outputs[position])
 
     def tensor_or_sequence(self, position: int) -> Value:
-        """Return an operand as it is."""
+        """Return an operand, which may be a tensor or a sequence."""
         if position >= self.count or (value := self._operands[position]) is None:
             raise FileError(f"operand {position} is missing")
         return value
@@ -78,7 +80,7 @@ class OperatorContext:
         return Subgraph(self.attribute(name), self._scope, self._path, self._convert)
 
     def stored(self, position: int) -> Tensor:
-        """Return an operand with the quantization that it came with, for operators that only move its elements."""
+        """Return an operand with its quantization kept, for operators that only move its elements."""
         if not isinstance(tensor := self.tensor_or_sequence(position), Tensor):
             raise FileError(f"operand {position} is a sequence, and not a tensor")
         return self._emit.plain(tensor) if tensor.quantization and tensor.quantization.axis is not None else tensor
@@ -90,7 +92,9 @@ class OperatorContext:
         return [self.operand(position) for position in range(self.count)]
 
     def value(self, position: int, what: str) -> Array:
-        """Return an operand that is one of the layer's parameters here, and so has to be constant."""
+        """Return the values of an operand that armnb treats as a layer parameter, and that must therefore be
+        constant.
+        """
         if (value := self.stored(position).value) is None:
             raise UnsupportedError(f"its {what} is computed at run time, and armnb needs a constant there")
         return value
@@ -113,7 +117,9 @@ class OperatorContext:
         return listed(self.value(position, name).ravel()) if self.has(position) else self.attribute(name, default)
 
     def tensor_setting(self, name: str, position: int, dtype: str = "int64") -> Tensor:
-        """Return such a list as a tensor, which need not be constant."""
+        """Return a list that is either an attribute or an operand, as a tensor. Unlike in `setting`, it need not be
+        constant.
+        """
         tensor = self.operand(position) if self.has(position) else self._emit.constant(self.attribute(name), dtype)
         require_count(shapes.element_count(tensor.shape) or 0, "values in one parameter")
         return tensor
@@ -122,7 +128,9 @@ class OperatorContext:
         self.unread.difference_update(names)
 
     def require(self, name: str, *accepted: Any) -> Any:
-        """Return an attribute of which armnb takes only some values. The first is its default."""
+        """Return an attribute, or raise if its value is not among `accepted`. The first accepted value is the
+        default.
+        """
         if (value := self.attribute(name, accepted[0])) not in accepted:
             raise UnsupportedError(f"armnb takes its {name} only as {' or '.join(map(repr, accepted))}, not {value!r}")
         return value

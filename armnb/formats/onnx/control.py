@@ -1,4 +1,7 @@
-"""If, Loop and Scan. Each of their graphs becomes a child network, whose inputs include all it reads from outside."""
+"""This module converts ONNX's If, Loop and Scan.
+
+Each subgraph becomes a child network. Every outer tensor that the subgraph reads becomes an extra input.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,11 +24,11 @@ BRANCHES = ("then_branch", "else_branch")
 
 @dataclass
 class _Child:
-    """A child network whose layers have been added."""
+    """A _Child is a child network that has all its layers, but no outputs yet."""
 
     builder: Builder
     inputs: list[Tensor]
-    """Its own inputs. The tensors that it captured from outside follow them."""
+    """The subgraph's declared inputs. The outer tensors that it reads are passed in after them."""
     results: list[Value]
 
     def network(self, name: str, captured: Sequence[Tensor]) -> Network:
@@ -59,14 +62,20 @@ def branch(op: OperatorContext, emit: OnnxEmitter) -> list[Value]:
         raise misfits[0]
     if misfits:
         return _only_branch(
-            emit, condition, next(iter(children)), graphs, f"it does not fit its operands: {misfits[0]}"
+            emit, condition, next(iter(children)), graphs, f"that branch does not fit its operands: {misfits[0]}"
         )
 
     types = {name: list(map(type_of, child.results)) for name, child in children.items()}
     if len(types["then_branch"]) != len(types["else_branch"]):
-        raise FileError("its branches do not give equally many outputs")
+        raise FileError("its branches have different numbers of outputs")
     if not all(map(ValueType.agrees_with, *types.values())) and (squeezing := _squeezing_branch(graphs, types)):
-        return _only_branch(emit, condition, squeezing, graphs, "it gives another rank, and armnb needs one")
+        return _only_branch(
+            emit,
+            condition,
+            squeezing,
+            graphs,
+            "that branch gives a tensor of another rank, and armnb needs each tensor's rank to be fixed",
+        )
 
     merged = list(map(ValueType.either, *types.values()))
     captured = list(dict.fromkeys(tensor for child in children.values() for tensor in child.builder.captured))
@@ -75,9 +84,9 @@ def branch(op: OperatorContext, emit: OnnxEmitter) -> list[Value]:
 
 
 def _squeezing_branch(graphs: dict[str, Subgraph], types: dict[str, list[ValueType]]) -> str | None:
-    """Find the branch of an If that only squeezes an axis.
+    """Return the name of the branch that squeezes an axis, if an If's branches differ in rank for that reason.
 
-    PyTorch's `squeeze(axis)` tests whether the size is 1. A model that then goes on has counted on that.
+    PyTorch exports `squeeze(axis)` as an If that tests whether the size is 1. The rest of the model assumes that it is.
     """
     lower = min(types, key=lambda name: sum(len(kind.shape or ()) for kind in types[name]))
     return lower if any(operator.code == "Squeeze" for operator in graphs[lower].operators) else None
@@ -86,7 +95,7 @@ def _squeezing_branch(graphs: dict[str, Subgraph], types: dict[str, list[ValueTy
 def _only_branch(emit: OnnxEmitter, condition: Tensor, name: str, graphs: dict[str, Subgraph], why: str) -> list[Value]:
     """Return one branch's outputs, with a check that the condition chooses that branch."""
     is_chosen = condition if name == "then_branch" else emit.unary("LogicalNot", condition)
-    message = f"these inputs choose the other branch than the {name} of its If, but {why}"
+    message = f"armnb loaded only the {name} of this If, but these inputs choose the other branch; {why}"
 
     def checked(tensor: Tensor) -> Tensor:
         return composed.asserted(emit, tensor, is_chosen, message)
@@ -98,22 +107,23 @@ def _only_branch(emit: OnnxEmitter, condition: Tensor, name: str, graphs: dict[s
 
 
 class _LoopConversion:
-    """Converts the body of a Loop or a Scan, and adds the Loop layer."""
+    """A _LoopConversion converts the body of an ONNX Loop or Scan, and adds the Loop layer."""
 
     def __init__(self, graph: Subgraph, initial: Sequence[Value]) -> None:
         self.graph, self.initial = graph, initial
 
     def results(self, builder: Builder, iteration: Tensor, condition: Tensor, carried: list[Value]) -> list[Value]:
-        """Add the body's layers. Return the next condition, the next carried values, and the scanned ones."""
+        """Add the body's layers. Return the next condition, the next carried values, and the scanned values."""
         raise NotImplementedError
 
     def add(self, emit: OnnxEmitter, trip_count: Tensor, condition: Tensor) -> tuple[list[Value], list[Tensor]]:
-        """Return the last carried values, and the stacks of the scanned ones."""
+        """Add the Loop layer. Return the last carried values, and the stacked scanned values."""
         with blaming("body"):
             types = list(map(type_of, self.initial))
             try:
                 body, types = self._stable_body(types)
-            except GraphError:  # a layer may not run in the first iteration, and so need not fit its sizes
+            # a layer that the first iteration skips need not fit its sizes, so retry with free sizes
+            except GraphError:
                 free = [replace(kind, shape=kind.shape and (None,) * len(kind.shape)) for kind in types]
                 body, types = self._stable_body(free)
         if not all(isinstance(value, Tensor) for value in body.results[1 + len(types) :]):
@@ -126,7 +136,8 @@ class _LoopConversion:
     def _stable_body(self, types: list[ValueType]) -> tuple[_Child, list[ValueType]]:
         """Build a loop's body.
 
-        A carried value may change its sizes. Free each size that does, until the body gives what it takes.
+        A carried value may change size between iterations. Each dimension that changes is made free, and the body is
+        rebuilt until its outputs have the same shapes as its inputs.
         """
         while True:
             body = self._body(types)
@@ -174,7 +185,7 @@ class _Scan(_LoopConversion):
     def __init__(self, graph: Subgraph, initial: Sequence[Value], scanned: list[tuple[Tensor, int]]) -> None:
         super().__init__(graph, initial)
         self.scanned = scanned
-        """Each input that the body takes one slice of, with its axis."""
+        """The inputs that are sliced for each iteration, each with the axis to slice."""
 
     def results(self, builder: Builder, iteration: Tensor, condition: Tensor, carried: list[Value]) -> list[Value]:
         emit = builder.emitter()
@@ -202,7 +213,7 @@ def scan(op: OperatorContext, emit: OnnxEmitter) -> list[Value]:
     conversion = _Scan(op.subgraph("body"), operands[:-count], inputs)
     outputs, stacks = conversion.add(emit, emit.scalar(length), emit.constant(True))
     for y, axis, is_backwards in settings("output", stacks):
-        y = emit.reshape(y, length, *[0] * (y.rank - 1))  # the Loop cannot tell in advance how often it runs
+        y = emit.reshape(y, length, *[0] * (y.rank - 1))  # restore the length, which the Loop layer leaves free
         y, axis = emit.add(layers.ReverseV2(0), y) if is_backwards else y, shapes.resolve_axis(axis, y.rank)
         outputs.append(emit.transpose(y, (*range(1, axis + 1), 0, *range(axis + 1, y.rank))) if axis else y)
     return outputs

@@ -1,4 +1,4 @@
-"""Converts an operator by its converter, or else by its definition as a function of other operators."""
+"""This module converts an ONNX operator with its converter, or else by expanding its definition as a function."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -48,7 +48,7 @@ KINDS = {code: kind for kind, codes in REFUSED.items() for code in codes}
 
 
 class Conversion:
-    """Converts the operators of one model."""
+    """A Conversion converts the operators of one model."""
 
     def __init__(self, model: onnx.ModelProto, path: Path) -> None:
         self._path = path
@@ -57,10 +57,10 @@ class Conversion:
         self._converted = 0
 
     def missing(self, operator: Operator, opsets: dict[str, int], depth: int = 0) -> Iterator[str]:
-        """Yield the names of the operators that armnb lacks for this one, with those in its graphs or its function."""
+        """Yield the names of unsupported operators: this operator, or any in its subgraphs or its function."""
         if function := self._own_function(operator):
             if id(function) not in self._lacking and depth < DEEPEST_CALL:
-                self._lacking[id(function)] = []  # it may call itself
+                self._lacking[id(function)] = []  # stops the recursion if the function calls itself
                 self._lacking[id(function)] = sorted(set(self._missing_in(function.node, opsets_of(function), depth)))
             yield from self._lacking.get(id(function), ())
         elif name := _name_if_lacking(operator):
@@ -75,8 +75,10 @@ class Conversion:
     def convert(self, operator: Operator, scope: Scope, emit: OnnxEmitter) -> list[Value]:
         """Add an operator's layers, and return its outputs."""
         if scope.depth > DEEPEST_CALL:
-            raise FileError(f"its functions and graphs are nested more than {DEEPEST_CALL} deep, or without end")
-        self._converted += 1  # functions that each call the next one twice make a short file endless
+            raise FileError(
+                f"its functions and graphs are nested more than {DEEPEST_CALL} deep, or call each other forever"
+            )
+        self._converted += 1  # a short file can expand exponentially, if each function calls the next one twice
         require_count(self._converted, "operators, with those of its functions")
         if not self._own_function(operator) and (lacking := _name_if_lacking(operator)):
             raise UnsupportedError(f"armnb lacks the operator {lacking}")
@@ -137,7 +139,7 @@ def _defined_by_function(operator: Operator) -> Any:
 def _standard_function(operator: Operator, operands: Sequence[Value | None]) -> onnx.FunctionProto:
     """Find the function that defines an operator.
 
-    The standard defines many operators by others. Some definitions depend on attributes and types.
+    The ONNX standard defines many operators in terms of others. Some definitions depend on attributes and types.
     """
     if (schema := _defined_by_function(operator)) is None:
         raise UnsupportedError(f"armnb lacks the operator {operator.code}")
@@ -155,6 +157,8 @@ def _standard_function(operator: Operator, operands: Sequence[Value | None]) -> 
         except (RuntimeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
             raise FileError(f"its attributes and operands do not fit the operator ({error})") from None
     if not (function := onnx.FunctionProto.FromString(body)).node:
-        raise UnsupportedError("the standard does not define it by other operators for these attributes and types")
+        raise UnsupportedError(
+            "the ONNX standard does not define it in terms of other operators for these attributes and types"
+        )
     function.attribute_proto.extend(a.default_value for a in schema.attributes.values() if a.default_value.name)
     return function

@@ -1,4 +1,4 @@
-"""Adds the layers of an ONNX operator. A layer whose operands are all constant is computed on the spot."""
+"""This module adds the layers of an ONNX operator. A layer whose operands are all constant is computed at once."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,20 +14,23 @@ from armnb.layers.shuffling import inverse
 from armnb.optimizer.values import Values, can_compute
 
 LARGEST_GROWTH = 2**24
-"""A constant that would grow by more bytes than this stays a layer, which `compile` computes if an output needs it."""
+"""The most bytes by which computing a layer while loading may enlarge its constants.
+
+A layer that would add more is kept, and `compile` computes it if an output needs it.
+"""
 
 
 class OnnxEmitter(Emitter):
-    """Collects one operator's layers without names, which the Builder gives them once all are known."""
+    """An OnnxEmitter collects one operator's layers. The Builder names them once they have all been added."""
 
     def __init__(self, values: Values, producers: dict[Tensor, Node]) -> None:
         self.values, self.producers = values, producers
         self.nodes: list[Node] = []
         self.main: Node | None = None
-        """The layer that gets the operator's name, if that is not the last."""
+        """The node that gets the operator's name. If this is None, the last node gets it."""
 
     def add(self, layer: Layer, *inputs: Tensor, like: TensorInfo | None = None, is_main: bool = False) -> Any:
-        """Return the layer's output, or a tuple of them. `like` gives the encoding of a quantized one."""
+        """Add a layer and return its output, or a tuple of them. `like` gives a quantized output's type and scale."""
         infos = infer_outputs(layer, inputs, like=[like] if like else [])
         node = Node(layer.type, layer, inputs, tuple(Tensor(i.shape, i.dtype, i.quantization, name="") for i in infos))
         results: Sequence[Array | None]
@@ -56,7 +59,7 @@ class OnnxEmitter(Emitter):
     def transpose(self, x: Tensor, order: Sequence[int]) -> Tensor:
         """Add a Transpose.
 
-        Quantized weights are transposed in front of their Dequantize, where the optimizer looks for them.
+        Quantized weights are transposed before their Dequantize layer, where the optimizer expects to find them.
         """
         stored = x if x.value is not None and x.quantization else self.quantized_constant(x)
         if stored is None:
@@ -76,7 +79,7 @@ class OnnxEmitter(Emitter):
         return self.transpose(x, inverse((0, *range(2, x.rank), 1)))
 
     def on_image(self, layer: Layer, x: Tensor, *others: Tensor, like: TensorInfo | None = None) -> Tensor:
-        """Add a layer that wants its channels last, for an operand and a result that have them first."""
+        """Add a channels-last layer to a channels-first tensor, with a Transpose before it and after it."""
         return self.channels_first(self.add(layer, self.channels_last(x), *others, like=like, is_main=True))
 
     def quantized_constant(self, x: Tensor) -> Tensor | None:
@@ -89,5 +92,5 @@ def _can_fold(node: Node) -> bool:
     if any(tensor.value is None for tensor in node.inputs) or not can_compute(node):
         return False
     if isinstance(node.layer, Dequantize) and node.inputs[0].quantization:
-        return False  # the layer that reads it may yet run on the integers
+        return False  # keep the integers, as the layer that reads them may be able to use them directly
     return sum(t.nbytes for t in node.outputs) <= 4 * sum(t.nbytes for t in node.inputs) + LARGEST_GROWTH

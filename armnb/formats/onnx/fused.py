@@ -1,4 +1,7 @@
-"""The operators that ONNX Runtime writes into a model that it has optimized. The optimizer fuses them again."""
+"""This module converts the fused operators that ONNX Runtime writes into a model that it has optimized.
+
+They become separate layers, which armnb's optimizer fuses again.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -59,7 +62,7 @@ def fused_matmul(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     def operand(position: int, side: str) -> Tensor:
         x = op.operand(position)
         order = list(range(x.rank))
-        if op.attribute(f"transBatch{side}", 0):  # the first axis is that of the matrix's rows
+        if op.attribute(f"transBatch{side}", 0):  # the first axis holds the matrix's rows
             order = [*order[1:-1], 0, order[-1]]
         if op.attribute(f"trans{side}", 0):
             order[-2:] = reversed(order[-2:])

@@ -1,4 +1,4 @@
-"""Operators that read or write at positions given as data."""
+"""This module converts the ONNX operators that read or write at positions given by an operand."""
 
 from armnb import layers
 from armnb.formats import composed, sized
@@ -38,7 +38,7 @@ def one_hot(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 @converts("TensorScatter")
 def tensor_scatter(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    """Write each image's update into its cache, from a position of its own on one axis."""
+    """Convert TensorScatter, which writes each batch entry's update into a cache, starting at that entry's position."""
     cache, update, axis = op.operand(0), op.operand(1), op.attribute("axis", -2)
     places = emit.positions(update, axis)
     if op.has(2):

@@ -1,4 +1,4 @@
-"""Operators that make, reshape, join or cut tensors."""
+"""This module converts the ONNX operators that make, reshape, join or cut tensors."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ CONSTANT_TYPES = {"value_float": "float32", "value_floats": "float32", "value_in
 def constant(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     name = next(iter(op.operator.attributes), "value")
     if "string" in name:
-        raise UnsupportedError("it holds strings, and armnb has only numbers")
+        raise UnsupportedError("it holds strings, and armnb supports only numbers")
     return emit.constant(op.attribute(name), CONSTANT_TYPES.get(name))
 
 
@@ -105,7 +105,7 @@ def split(op: OperatorContext, emit: OnnxEmitter) -> Any:
         return emit.add(*sized.split(emit.values, x, op.tensor_setting("split", 1), axis))
     if not op.attribute("num_outputs", None):
         return emit.add(layers.Splitter(parts, axis), x)
-    each = emit.binary("Div", emit.binary("Add", emit.size(x, axis), parts - 1), parts)  # the last may be smaller
+    each = emit.binary("Div", emit.binary("Add", emit.size(x, axis), parts - 1), parts)  # the last part may be smaller
     return emit.add(*sized.split(emit.values, x, emit.vector(*[each] * (parts - 1), -1), axis))
 
 
@@ -114,7 +114,7 @@ def cut(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     x, begin, end = op.stored(0), op.tensor_setting("starts", 1), op.tensor_setting("ends", 2)
     axes = op.setting("axes", 3, list(range(begin.size)))
     stride = op.operand(4) if op.has(4) else emit.constant([1] * begin.size, "int64")
-    begin = _not_before_the_axis(emit, x, begin, axes, stride)
+    begin = _clamped_start(emit, x, begin, axes, stride)
     if begin.value is not None and end.value is not None and stride.value is not None:
         steps = checks.listed(stride.value)
         ends = [
@@ -130,10 +130,10 @@ def cut(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     return emit.add(*sized.settle(emit.values, layer, [x], lambda: sized.opened(x, axes), **fields))
 
 
-def _not_before_the_axis(emit: OnnxEmitter, x: Tensor, begin: Tensor, axes: list[int], stride: Tensor) -> Tensor:
-    """Hold a slice's start to its axis.
+def _clamped_start(emit: OnnxEmitter, x: Tensor, begin: Tensor, axes: list[int], stride: Tensor) -> Tensor:
+    """Clamp a slice's start, so that it does not lie before the first element of its axis.
 
-    Going backwards from before an axis, ONNX starts at the first element, where Python would take nothing.
+    For a backward slice that starts before the axis, ONNX takes the first element, whereas Python takes nothing.
     """
     if stride.value is not None:
         is_backwards = stride.value < 0
@@ -161,7 +161,8 @@ def pad(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     axes = checks.distinct_axes(op.setting("axes", 3, range(x.rank)), x.rank)
     if pads.shape != (2 * len(axes),):
         raise FileError(f"it needs {2 * len(axes)} pads, not {pads}")
-    # All the befores come first in the file, then all the afters. The appended zero is for the other axes.
+    # The file lists the padding before every axis, and then the padding after every axis. A zero is appended, for the
+    # axes that are not padded.
     places = [
         [axes.index(axis) + side * len(axes) if axis in axes else -1 for side in (0, 1)] for axis in range(x.rank)
     ]
@@ -172,12 +173,13 @@ def pad(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     def grown(x: Tensor) -> Tensor:
         return emit.add(*sized.pad(emit.values, layer, x, emit.binary("Maximum", widths, 0)))
 
-    # A crop may reach into constant padding. The other modes repeat only what the crop leaves.
+    # Negative padding crops. Constant padding is added before cropping, because a crop may reach into it. The other
+    # modes are applied after cropping, so that they repeat only the remaining elements.
     return _cropped(emit, grown(x), widths) if layer.mode == "Constant" else grown(_cropped(emit, x, widths))
 
 
 def _cropped(emit: OnnxEmitter, x: Tensor, widths: Tensor) -> Tensor:
-    """Return x without the elements that the negative ones of the widths [rank, 2] take away."""
+    """Return x cropped by the negative entries of `widths`, which has the shape [rank, 2]."""
     before, after = (emit.add(layers.Gather(1), widths, emit.constant(side, "int64")) for side in (0, 1))
     begin = emit.binary("Maximum", emit.unary("Neg", before), 0)
     end = emit.select(emit.compare("Less", after, 0), after, FAR)

@@ -1,7 +1,7 @@
-"""Keeps float32 between the layers of a float16 or bfloat16 model.
+"""This module makes the layers of a float16 or bfloat16 model compute in float32.
 
-Exporters count on that, because ONNX Runtime does it: the squares inside a normalization overflow 16 bits long before
-its result does. Values are rounded to 16 bits only where the model gives them out, or where it has a Cast.
+Exporters rely on this, because ONNX Runtime does the same. For example, the squares inside a normalization overflow 16
+bits long before its result does. Values are rounded to 16 bits only at the model's outputs and at its Casts.
 """
 
 from dataclasses import replace
@@ -45,7 +45,7 @@ class _Widening:
         self._wide: dict[Tensor, Tensor] = {}
         self._narrow: dict[Tensor, Tensor] = {}
         self._unrounded: set[Tensor] = set()
-        """The file's tensors that are computed in float32."""
+        """The file's 16-bit tensors that are now computed in float32."""
 
     def add(self, node: Node) -> None:
         layer = node.layer.layer if isinstance(node.layer, Deferred) else node.layer

@@ -1,4 +1,6 @@
-"""The random operators. They follow their distributions, but do not give the same numbers as another runtime."""
+"""This module converts ONNX's random operators. They have the right distributions, but other runtimes' numbers
+differ.
+"""
 
 import numpy as np
 
@@ -15,7 +17,7 @@ FLOAT32 = np.dtype("float32")
 def _seed(op: OperatorContext) -> int:
     """Return the operator's seed as an integer.
 
-    The file's seed is a float, whose bits serve here. An operator without one gets a seed that no float has.
+    The file's seed is a float, and its bits are used. An operator without a seed gets one that no float can give.
     """
     seed = op.attribute("seed", None)
     return 2**32 + op.serial_number if seed is None else int(np.float32(seed).view(np.uint32))

@@ -1,4 +1,4 @@
-"""Normalizations."""
+"""This module converts ONNX's normalization operators."""
 
 from armnb import layers
 from armnb.errors import UnsupportedError
@@ -8,7 +8,7 @@ from armnb.graph import Tensor, shapes
 from armnb.layers import InstanceNormalization, LayerNormalization, Mean
 
 SMALLEST_SQUARE = 2.0**-298
-"""That of the smallest float32. As an epsilon it changes only a row of zeros, which stays zero."""
+"""The square of the smallest float32. As an epsilon it affects only a row of zeros, which then stays zero."""
 
 
 @converts("BatchNormalization")
@@ -41,7 +41,7 @@ def group_normalization(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     x, gamma, beta = op.operands()
     groups = emit.reshape(x, 0, op.attribute("num_groups"), -1)
     y = emit.add(LayerNormalization(-1, op.attribute("epsilon", 1e-5)), groups, is_main=True)
-    if op.opset < 21:  # a gamma for each group, and not for each channel
+    if op.opset < 21:  # older opsets have a gamma for each group, not for each channel
         return emit.reshape(_per_channel(emit, y, gamma, beta), emit.sizes(x))
     return _per_channel(emit, emit.reshape(y, emit.sizes(x)), gamma, beta)
 
@@ -66,7 +66,9 @@ def layer_normalization(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
 
 
 def _statistics(emit: OnnxEmitter, layer: LayerNormalization, x: Tensor) -> list[Tensor]:
-    """Return what the layer subtracts from x, and what it then multiplies by."""
+    """Return the mean that the layer subtracts from x, and the inverse standard deviation that it then
+    multiplies by.
+    """
     mean, x = Mean(tuple(range(layer.axis % x.rank, x.rank)), keep_dims=True), emit.cast(x, "float32")
     centre = emit.add(mean, x) if layer.center else emit.binary("Mul", emit.add(mean, x), 0)
     variance = emit.add(mean, emit.binary("SqDiff", x, centre))

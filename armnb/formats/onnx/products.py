@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""This module converts ONNX's matrix products."""
 
 from armnb import layers
 from armnb.formats.onnx.context import OperatorContext, converts

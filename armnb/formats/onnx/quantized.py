@@ -1,4 +1,6 @@
-"""Quantized operators. To ONNX a scale is an operand; here it belongs to the tensor."""
+"""This module converts ONNX's quantized operators. In ONNX a scale is an operand, but in armnb it is part of a
+tensor.
+"""
 
 from typing import Any
 
@@ -18,8 +20,9 @@ EXACT_IN_FLOAT32 = 2**24
 
 
 def quantization_of(scale: Tensor, zero_point: Tensor | None, axis: int) -> Quantization | None:
-    """Return the Quantization of a scale and a zero point, or None if they are computed at run time or are for
-    blocks.
+    """Return the Quantization for a scale and a zero point.
+
+    Return None if they are computed at run time, if they are for blocks, or if a scale is not positive and finite.
     """
     if scale.value is None or (zero_point and zero_point.value is None) or (scale.rank > 1 and scale.size > 1):
         return None
@@ -33,7 +36,7 @@ def _parameters(op: OperatorContext, position: int) -> tuple[Tensor, Tensor | No
     return op.operand(position), op.operand(position + 1) if op.has(position + 1) else None
 
 
-def _labelled(emit: OnnxEmitter, x: Tensor, quantization: Quantization) -> Tensor:
+def _with_quantization(emit: OnnxEmitter, x: Tensor, quantization: Quantization) -> Tensor:
     return x if x.quantization == quantization else emit.add(Reinterpret(quantization), x)
 
 
@@ -79,7 +82,7 @@ def dequantize(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     x, (scale, zero_point), wanted = op.stored(0), _parameters(op, 1), op.attribute("output_dtype", 0)
     quantization = _own_quantization(op, x)
     if quantization and (x.value is not None or (quantization.axis is None and x.dtype.itemsize <= 2)):
-        y = emit.add(Dequantize(), _labelled(emit, x, quantization), is_main=True)
+        y = emit.add(Dequantize(), _with_quantization(emit, x, quantization), is_main=True)
     else:
         y = emit.cast(emit.plain(x), "float32")
         y = emit.binary("Sub", y, _spread(op, emit, zero_point, x)) if zero_point else y
@@ -99,9 +102,10 @@ def dynamic_quantize(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
 
 @converts("MatMulInteger", "ConvInteger")
 def integer_product(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    """Compute an integer product in floats.
+    """Convert MatMulInteger or ConvInteger, by computing the integer product in floats.
 
-    Zero points may come at run time, which the integer kernels cannot take. Floats add integers exactly too.
+    The integer kernels cannot take zero points that are computed at run time. The float type is chosen to be wide
+    enough that the sums are exact.
     """
     x, weights, is_matrix = op.operand(0), op.operand(1), op.code == "MatMulInteger"
 
@@ -131,10 +135,10 @@ def _encoding(op: OperatorContext, position: int, dtype: dtypes.DType, axis: int
 
 
 def _operand(op: OperatorContext, emit: OnnxEmitter, position: int, axis: int = 0) -> Tensor:
-    """Return an operand that is followed by its scale and zero point."""
+    """Return an operand, quantized with the scale and zero point that are the next two operands."""
     x = op.stored(position)
     quantization: Any = _encoding(op, position + 1, x.dtype, axis % max(1, x.rank)).quantization
-    return _labelled(emit, x, quantization)
+    return _with_quantization(emit, x, quantization)
 
 
 @converts("QLinearConv")
@@ -154,7 +158,7 @@ def gemm(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     op.require("alpha", 1.0)
     op.require("transA", 0)
     if not op.has(7):
-        raise UnsupportedError("armnb takes it only with a quantized output")
+        raise UnsupportedError("armnb supports this operator only with a quantized output")
     x, layer = _operand(op, emit, 0), layers.FullyConnected(bool(op.attribute("transB", 0)), keep_dims=True)
     weights, bias = (
         _operand(op, emit, 3, layer.output_axis),

@@ -1,4 +1,4 @@
-"""Operators on floats whose weights stay in 8 bits or fewer."""
+"""This module converts the ONNX operators that compute on floats, but store their weights in 8 bits or fewer."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -22,7 +22,7 @@ INT8_ACCURACY = 4
 
 
 def _tables(op: OperatorContext, layer: QuantizedWeightsLayer, rows: int, scales_at: int) -> tuple[Array, Array]:
-    """Return the scales, and the zero points that follow them among the operands, as [rows, blocks]."""
+    """Return the scales at operand `scales_at` and the zero points at the next operand, each as [rows, blocks]."""
     scales = op.value(scales_at, "scale").astype(np.float32, copy=False).reshape(rows, layer.blocks)
     if not op.has(scales_at + 1):
         return scales, np.full((1, 1), 2 ** (layer.bits - 1), np.uint8)
@@ -36,7 +36,7 @@ def matmul_n_bits(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     if op.has(4):
         raise UnsupportedError("its blocks are reordered by g_idx; quantize the model again without act-order")
     x, channels, bits = op.operand(0), op.attribute("N"), op.attribute("bits", 4)
-    # A level is the least accuracy that the file accepts, so floats are always allowed.
+    # accuracy_level is the lowest accuracy that the file accepts, so computing in floats is always allowed.
     may_round = op.attribute("accuracy_level", 0) == INT8_ACCURACY and bits < 8
     layer = QuantizedFullyConnected(
         op.attribute("K"), bits, op.attribute("block_size"), "Block" if may_round else "Float"
@@ -44,7 +44,7 @@ def matmul_n_bits(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     weights = op.value(1, "weights").reshape(channels, -1)[:, : -(-layer.width * bits // 8)]
     scales, zero_points = _tables(op, layer, channels, 2)
     bias = [op.operand(5)] if op.has(5) else []
-    if zero_points.dtype != np.uint8:  # zero points between the steps, which only float weights can express
+    if zero_points.dtype != np.uint8:  # the zero points may be fractions, so the weights must become floats
         spend(4 * channels * layer.width, "its weights as floats")
         real = emit.constant(layer.dequantized(weights, scales, zero_points.astype(np.float32)), x.dtype)
         return emit.add(layers.FullyConnected(transpose_weights=True, keep_dims=True), x, real, *bias)
@@ -56,7 +56,7 @@ def matmul_n_bits(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 def gather_block_quantized(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     bits, block_size, table = op.attribute("bits", 4), op.attribute("block_size", 128), op.value(0, "table")
     if table.ndim != 2 or (op.attribute("gather_axis", 0) % 2, op.attribute("quantize_axis", 1) % 2) != (0, 1):
-        raise UnsupportedError("armnb takes only a matrix, whose rows are picked and are quantized in blocks")
+        raise UnsupportedError("armnb supports it only for a matrix, with gather_axis 0 and quantize_axis 1")
     if op.has_4_bit_integers(0):
         layer, shift = QuantizedGather(table.shape[1], 4, block_size), 8 if table.dtype == np.int8 else 0
         scales, table = op.value(2, "scale").astype(np.float32), pack_bits(table + shift, 4)
@@ -83,7 +83,10 @@ def dynamic_quantize_matmul(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 @converts("com.microsoft.MatMulIntegerToFloat")
 def matmul_integer_to_float(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    """Compute the product in floats, for an input that something other than a DynamicQuantizeLinear has rounded."""
+    """Convert MatMulIntegerToFloat by computing in floats.
+
+    This handles only an input that was not quantized by a DynamicQuantizeLinear. The usual case is joined earlier.
+    """
 
     def real(position: int) -> Tensor:
         steps = emit.cast(op.operand(position), "float32")
@@ -100,10 +103,11 @@ def matmul_integer_to_float(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 def with_dynamic_products_joined(
     operators: list[Operator], outputs: list[str], constant_shape: Callable[[str], tuple[int, ...] | None]
 ) -> dict[int, Operator | None]:
-    """Find the products that ONNX Runtime's `quantize_dynamic` spells out, and return what replaces each operator.
+    """Find the quantized products written by ONNX Runtime's `quantize_dynamic`, and join each into one operator.
 
-    Such a product is a DynamicQuantizeLinear, a MatMulInteger, a Cast, and a Mul by the product of both scales. It
-    becomes one DynamicQuantizeMatMul, in the place of the MatMulInteger. None stands for an operator that goes.
+    Such a product is a DynamicQuantizeLinear, a MatMulInteger, a Cast, and a Mul by the product of both scales. One
+    DynamicQuantizeMatMul replaces the MatMulInteger. The result maps an operator's index to its replacement, or to None
+    if the operator is removed.
     """
     writers = {name: index for index, operator in enumerate(operators) for name in operator.outputs}
     reads = Counter([*outputs, *(name for operator in operators for name in operator.reads())])

@@ -1,4 +1,4 @@
-"""Builds a Network from a file, an operator at a time."""
+"""This module builds a Network from an ONNX file, one operator at a time."""
 
 import json
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ from armnb.graph.limits import require_count
 from armnb.layers import StandIn
 
 STATE_KEY = "armnb.state"
-"""In a file that armnb wrote, this metadata names the inputs that are state, each with the output of its next value."""
+"""The metadata key under which armnb lists variables. It maps each state input to the output with its next value."""
 
 READING_QUANTIZED = ("DequantizeLinear", "QLinearConv", "QLinearMatMul")
 
@@ -33,7 +33,10 @@ def read_onnx(model: onnx.ModelProto, file: Path, strict: bool) -> Network:
 
 
 class _Reader:
-    """Goes on with StandIn layers even if it is strict, so that its refusal can list all that is missing."""
+    """A _Reader builds the Network of one ONNX model.
+
+    Even in strict mode it adds StandIn layers and continues, so that the final error can list everything unsupported.
+    """
 
     def __init__(self, model: onnx.ModelProto, file: Path, strict: bool) -> None:
         require_count(len(model.graph.node), "operators")
@@ -121,7 +124,7 @@ def _state_pairs(model: onnx.ModelProto) -> dict[str, str]:
 def _converting() -> Iterator[None]:
     """Turn the errors of a malformed operator into armnb's own.
 
-    An attribute can hold any type, and a list any length.
+    In a malformed file an attribute can have any type and a list any length, so converters can fail in many ways.
     """
     try:
         yield
@@ -132,7 +135,7 @@ def _converting() -> Iterator[None]:
 def _with_quantization(name: str, info: TensorInfo, operators: list[Operator], builder: Builder) -> TensorInfo:
     """Return an input's type with its quantization.
 
-    An integer input gets the scale with which the model reads it, so that `quantize` works on it.
+    An integer input gets the scale and zero point that the model reads it with, so that `Tensor.quantize` works on it.
     """
     readers = [operator for operator in operators if name in operator.inputs] if info.dtype.itemsize == 1 else []
     if readers and all(reader.code in READING_QUANTIZED and reader.inputs[0] == name for reader in readers):
@@ -145,12 +148,15 @@ def _with_quantization(name: str, info: TensorInfo, operators: list[Operator], b
 
 
 class _StandIns:
-    """What follows a StandIn may not fit the shapes that were guessed for it, and then becomes one too."""
+    """_StandIns adds StandIn layers, and guesses the types and shapes of their outputs.
+
+    A later operator that does not fit a guessed shape becomes a StandIn too.
+    """
 
     def __init__(self, model: onnx.ModelProto) -> None:
         self._model, self._has_inferred = model, False
         self.guessed: set[str] = set()
-        """The tensors whose type is a guess, and all that follow from one."""
+        """The names of the tensors whose type is a guess, and of all tensors computed from them."""
         self._types = {text(value.name): value.type for value in model.graph.input}
 
     def info(self, name: str, operand: Tensor | None) -> TensorInfo:

@@ -1,4 +1,4 @@
-"""LSTM, GRU and RNN: a layer for each direction."""
+"""This module converts ONNX's LSTM, GRU and RNN. Each direction becomes one layer."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from armnb.formats.onnx.context import OperatorContext, converts
 from armnb.formats.onnx.emitter import OnnxEmitter
 from armnb.graph import Tensor
 
-GATE_ORDER = {"LSTM": (0, 2, 3, 1), "GRU": (0, 1, 2), "RNN": (0,)}  # ONNX has input, output, forget, cell
+GATE_ORDER = {"LSTM": (0, 2, 3, 1), "GRU": (0, 1, 2), "RNN": (0,)}  # ONNX's order is input, output, forget, cell
 PEEPHOLE_ORDER = (0, 2, 1)
 
 
@@ -20,7 +20,7 @@ def recurrent(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
 
 @converts("com.microsoft.DynamicQuantizeLSTM")
 def with_quantized_weights(op: OperatorContext, emit: OnnxEmitter) -> list[Tensor]:
-    """Convert an LSTM whose weights are 8-bit and transposed. They are decoded, and the layer computes in float."""
+    """Convert an LSTM whose weights are 8-bit and transposed. The weights are dequantized, and it computes in float."""
 
     def decoded(position: int, parameters: int) -> Tensor:
         scale, zero = (emit.reshape(emit.cast(op.operand(parameters + i), "float32"), 0, 1, -1) for i in (0, 1))
@@ -85,7 +85,9 @@ def _directions(
 
 
 def _activation(op: OperatorContext, kind: str, direction: int) -> Any:
-    """Return the cell's activation function. The gates' function has to be the sigmoid, and the others all one."""
+    """Return the cell's activation function. The gates must use the sigmoid, and all other activations must be
+    equal.
+    """
     count = {"LSTM": 3, "GRU": 2, "RNN": 1}[kind]
     names = [name.lower() for name in op.attribute("activations", [])[direction * count :][:count]]
     *gates, last = names or ["sigmoid", "tanh", "tanh"][-1 if kind == "RNN" else 0 :][:count]

@@ -1,4 +1,4 @@
-"""Operators that work along whole axes."""
+"""This module converts the ONNX operators that work along whole axes."""
 
 import math
 from typing import Any
@@ -76,7 +76,7 @@ def cumulative(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 @converts("Softmax", "LogSoftmax", "Hardmax")
 def softmax(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    """Convert a Softmax or one of its kin. Before opset 13 those work on `axis` and all later axes at once."""
+    """Convert Softmax, LogSoftmax or Hardmax. Before opset 13 they work on `axis` and all later axes at once."""
     x = rows = op.operand(0)
     axis = op.attribute("axis", -1 if op.opset >= 13 else 1)
     if op.opset < 13 and axis not in (-1, x.rank - 1):

@@ -1,4 +1,4 @@
-"""Resize, Upsample and GridSample."""
+"""This module converts ONNX's Resize, Upsample and GridSample."""
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from armnb.layers import checks
 def resize(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     is_old, method = op.code == "Upsample" or op.opset < 11, op.attribute("mode", "nearest")
     x = op.stored(0) if method == "nearest" else op.operand(0)
-    if method != "nearest" and x.dtype.kind in "iu":  # the result is truncated, as ONNX Runtime does it
+    if method != "nearest" and x.dtype.kind in "iu":  # truncate the result, as ONNX Runtime does
         return emit.cast(_resize(op, emit, emit.cast(x, "float32"), is_old, method), x.dtype)
     return _resize(op, emit, x, is_old, method)
 
@@ -42,7 +42,7 @@ def _resize(op: OperatorContext, emit: OnnxEmitter, x: Tensor, is_old: bool, met
             "scales": emit.constant([scale] * len(axes)),
         }
 
-    # Batch and channels mostly stay as they are. They are left out only where that is certain.
+    # The batch and channel axes are rarely resized. Leave them out of the layer when they are certain not to change.
     entries = emit.values.entries(next(iter(fields.values()))).tolist()
     kept = [
         position

@@ -1,4 +1,4 @@
-"""The file's messages as plain Python values."""
+"""This module turns an ONNX file's protobuf messages into plain Python values."""
 
 import re
 import warnings
@@ -20,14 +20,14 @@ from armnb.graph.limits import require_tensor, spend
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
-"""The newest whose changes the converters were checked against."""
+"""The newest opset that the converters were checked against."""
 TYPE_NAMES = {number: name.lower() for name, number in onnx.TensorProto.DataType.items()}
 NUMPY_NAMES = {"float": "float32", "double": "float64"}
 
 
 @dataclass(frozen=True)
 class Operator:
-    """A node of the graph, or of a function's body. `code` has the domain in front, unless that is the default."""
+    """An Operator is a node of an ONNX graph or function. `code` starts with the domain, unless that is the default."""
 
     code: str
     opset: int
@@ -46,16 +46,19 @@ class Operator:
         )
 
     def bound(self, arguments: dict[str, onnx.AttributeProto]) -> "Operator":
-        """Return the operator with a function's arguments in the place of the attributes that refer to them."""
+        """Return the operator with each attribute that refers to a function's argument replaced by that argument."""
         given = {key: arguments.get(a.ref_attr_name) if a.ref_attr_name else a for key, a in self.attributes.items()}
         return replace(self, attributes={key: value for key, value in given.items() if value is not None})
 
     def place(self, index: int) -> str:
-        """Return how an error names the operator, which is number `index` of its graph."""
+        """Return the operator's description for an error message. `index` is its position in its graph."""
         return f"node {text(self.proto.name) or index!r} ({self.code})"
 
     def module(self) -> str:
-        """Return the path of the node's PyTorch module. The exporter lists the modules around it, and then the node."""
+        """Return the path of the PyTorch module that the node came from.
+
+        The exporter lists the enclosing modules, and then the node itself.
+        """
         scopes = [text(entry.value) for entry in self.proto.metadata_props if entry.key == "pkg.torch.onnx.name_scopes"]
         names = re.findall(r"'([^']*)'", "".join(scopes))
         is_inside = len(names) > 1 and names[0] == ""  # the outermost module has no name
@@ -65,7 +68,7 @@ class Operator:
         return [attribute.g for attribute in self.attributes.values() if attribute.HasField("g")]
 
     def reads(self) -> Iterator[str]:
-        """Yield its operands, and the names that its subgraphs take from outside."""
+        """Yield the names of the operator's operands, and of the outer values that its subgraphs read."""
         yield from self.inputs
         for graph in self.subgraphs():
             inner = [Operator.of(node, {}) for node in graph.node]
@@ -101,8 +104,8 @@ def parse(content: Any) -> onnx.ModelProto:
         )
     if version > NEWEST_OPSET:
         warnings.warn(
-            f"the model's opset is {version}, and armnb knows those up to {NEWEST_OPSET}. An operator whose meaning "
-            "has changed since would give a wrong result; upgrade armnb, or export the model for an older opset",
+            f"the model's opset is {version}, and armnb knows opsets up to {NEWEST_OPSET}. An operator whose meaning "
+            "has changed since then would give a wrong result; upgrade armnb, or export the model for an older opset",
             stacklevel=5,
         )
     if not model.opset_import:
@@ -125,7 +128,8 @@ def declared(kind: onnx.TypeProto) -> TensorInfo:
     if not kind.tensor_type.HasField("shape"):
         raise UnsupportedError("the file does not give its rank, which armnb needs")
     dims = kind.tensor_type.shape.dim
-    # A name binds dimensions to one size. Exporters also write "?" or "None" on several that are meant to differ.
+    # Dimensions with the same name must be equal. But exporters also write names such as "?" or "None" on dimensions
+    # that are meant to differ, so those names are dropped.
     names = Counter(dim.dim_param for dim in dims)
 
     def size(dim: Any) -> shapes.Dim:
@@ -138,7 +142,7 @@ def declared(kind: onnx.TypeProto) -> TensorInfo:
 
 
 def array_of(tensor: onnx.TensorProto | onnx.SparseTensorProto, model: Path) -> Array:
-    """Return a tensor's values. `model` is the file that it stands in, beside which any external data lies."""
+    """Return a tensor's values. `model` is the path of the ONNX file, which is used to find external data."""
     if isinstance(tensor, onnx.SparseTensorProto):
         raise UnsupportedError("it is sparse, and armnb reads only dense weights")
     is_packed = tensor.data_type in (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
@@ -168,9 +172,9 @@ def _external_bytes(tensor: onnx.TensorProto, model: Path, size: int) -> Array:
 
 
 def in_running_order(operators: list[Operator]) -> Iterable[tuple[int, Operator]]:
-    """Sort the operators so that each comes after what it reads.
+    """Yield the operators with their indices, ordered so that each comes after the operators whose outputs it reads.
 
-    The format asks for this order, but tools that edit graphs do not all keep it.
+    ONNX requires this order, but not all tools that edit graphs keep it.
     """
     writers = {name: index for index, operator in enumerate(operators) for name in operator.outputs if name}
     waits = [{writers[name] for name in operator.reads() if name in writers} for operator in operators]

@@ -1,4 +1,4 @@
-"""What an operator can see from its place in the file."""
+"""This module defines Scope, which holds the names and settings that are visible to an ONNX operator."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -11,12 +11,12 @@ from armnb.graph import Tensor
 
 @dataclass(frozen=True)
 class Scope:
-    """The surroundings of an operator: the main graph, a subgraph, or the body of a function."""
+    """A Scope is the context that an operator is in: the main graph, a subgraph, or the body of a function."""
 
     value: Callable[[str, bool], Value | None]
-    """Looks up a name. Its second argument says whether 4-bit integers may be taken as 8-bit ones."""
+    """A function that looks up a name. Its second argument says whether to convert 4-bit integers to 8 bits."""
     random_key: Callable[[], Tensor]
-    """Gives the key for a random layer, which differs in each run and each iteration."""
+    """A function that returns the key for a random layer. The key differs in each run and each iteration."""
     opsets: dict[str, int]
     arguments: dict[str, onnx.AttributeProto] = field(default_factory=dict)
     """The attributes with which the surrounding function was called."""

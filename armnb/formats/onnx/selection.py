@@ -1,4 +1,4 @@
-"""Operators whose outputs' sizes depend on values, and the one that pools the regions which they select."""
+"""This module converts the ONNX operators whose output shapes depend on their operands' values, and RoiAlign."""
 
 from typing import Any
 

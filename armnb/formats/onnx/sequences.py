@@ -1,4 +1,4 @@
-"""Operators on sequences of tensors, which exporters write for a Python list."""
+"""This module converts ONNX's operators on sequences of tensors, which exporters write for Python lists."""
 
 from dataclasses import replace
 
@@ -23,7 +23,10 @@ from armnb.graph.limits import require_count
 
 ONNX_FLOAT = 1
 MOST_LISTED = 16
-"""A tensor with more rows stays whole when it is split into rows, since a loop probably reads those."""
+"""The most rows for which splitting a tensor into rows makes a separate tensor for each.
+
+A tensor with more rows is kept whole, because a loop probably reads them.
+"""
 
 
 @converts("SequenceEmpty")
@@ -42,7 +45,7 @@ def length(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 
 def _fixed_position(sequence: ListedSequence, position: Tensor, may_be_end: bool = False) -> int | None:
-    """Return a constant position, counted from the front, or None if only a run tells it."""
+    """Return a constant position, counted from the front, or None if the position is computed at run time."""
     if position.value is None:
         return None
     count, index = len(sequence.items), position.value.item()
@@ -52,7 +55,7 @@ def _fixed_position(sequence: ListedSequence, position: Tensor, may_be_end: bool
 
 
 def _checked_position(emit: OnnxEmitter, sequence: PackedSequence, position: Tensor, may_be_end: bool) -> Tensor:
-    """Return a position as a vector of one, counted from the front."""
+    """Return a position, counted from the front, as a vector of one element. A run checks that it is in range."""
     count, index = emit.size(sequence.table, 0), emit.reshape(emit.cast(position, "int64"), 1)
     index = emit.select(emit.compare("Less", index, 0), emit.binary("Add", index, count), index)
     bounds = (
@@ -71,7 +74,7 @@ def _cut(emit: OnnxEmitter, x: Tensor, begin: Tensor | None, end: Tensor | None,
 
 
 def _offset(emit: OnnxEmitter, sequence: PackedSequence, index: Tensor) -> Tensor:
-    """Return how many elements come before an item, as a vector of one."""
+    """Return how many elements come before an item, as a vector of one element."""
     counts = emit.add(layers.Reduce("Prod", 1), sequence.table)
     return emit.add(layers.Gather(), emit.add(layers.CumSum(), emit.vector(0, counts)), index)
 
@@ -91,14 +94,14 @@ def item(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 
 def _with_fixed_sizes(emit: OnnxEmitter, x: Tensor, shape: shapes.Shape) -> Tensor:
-    """Return a tensor whose sizes only a run tells, as one that is known to have the numbers in `shape`."""
+    """Return x, reshaped so that the fixed sizes in `shape` are known before the run. Its other sizes stay free."""
     return emit.add(layers.Reshape(tuple(dim if isinstance(dim, int) else 0 for dim in shape), copy_zeros=True), x)
 
 
 def _packed_item(emit: OnnxEmitter, sequence: PackedSequence, position: Tensor) -> Tensor:
     if (shape := sequence.type.shape) is None:
         raise UnsupportedError("it reads a sequence before anything is put into it, so the item's rank is unknown")
-    if shapes.is_fixed(shape):  # all items are alike, and so the rows of one tensor
+    if shapes.is_fixed(shape):  # all items have one shape, so they are the rows of one tensor
         rows = emit.vector(emit.size(sequence.table, 0), *shapes.sizes(shape))
         return emit.add(layers.Gather(), emit.add(*sized.reshape(emit.values, sequence.elements, rows)), position)
     counts, place = emit.add(layers.Reduce("Prod", 1), sequence.table), emit.reshape(position, 1)
@@ -167,7 +170,8 @@ def split(op: OperatorContext, emit: OnnxEmitter) -> Value:
     axis, each = shapes.resolve_axis(op.attribute("axis", 0), x.rank), None
     if not parts.rank and parts.value is not None and (each := parts.value.item()) < 1:
         raise FileError(f"it cannot split into parts of size {each}")
-    # The standard ignores keepdims beside any `split`. PyTorch's `unbind` gives a 1, and counts on keepdims.
+    # The standard ignores keepdims if `split` is given. But PyTorch's `unbind` gives a split of 1 and relies on
+    # keepdims.
     keeps_axis = bool(op.attribute("keepdims", 1)) or each != 1
 
     if each and isinstance(size := x.shape[axis], int):
@@ -189,7 +193,7 @@ def split(op: OperatorContext, emit: OnnxEmitter) -> Value:
 def _is_filled_with_ones(emit: OnnxEmitter, parts: Tensor) -> bool:
     """Return whether every size of a split is 1.
 
-    PyTorch's `repeat_interleave` splits so, and counts on knowing that each part has size 1.
+    PyTorch's `repeat_interleave` splits in this way, and its later operators rely on each part having size 1.
     """
     layer = emit.producers[parts].layer if parts in emit.producers else None
     return isinstance(layer, layers.Deferred) and isinstance(layer.layer, layers.Fill) and layer.layer.value == 1

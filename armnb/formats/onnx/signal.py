@@ -1,7 +1,7 @@
-"""Fourier transforms and the mel scale.
+"""This module converts ONNX's Fourier transforms and its mel scale.
 
-A short transform of a fixed length is a product with a matrix of sines and cosines, which the native kernels run. Any
-other is a Fourier layer.
+A short transform of a fixed length becomes a product with a matrix of sines and cosines, which the native kernels can
+run. Any other transform becomes a Fourier layer.
 """
 
 import numpy as np
@@ -17,11 +17,14 @@ from armnb.graph.limits import require_tensor, spend
 from armnb.layers.shuffling import inverse
 
 LONGEST_MATRIX = 1024
-"""Samples. Beyond this, a fast transform in numpy takes less time and memory than the product does."""
+"""The longest transform, in samples, that uses a matrix. Beyond it, numpy's FFT takes less time and memory."""
 
 
 def _basis(length: int, parts: int, onesided: bool, sign: int = -1) -> Array:
-    """Return [bins * 2, length, parts]: what the real and imaginary part of each sample add to those of each bin."""
+    """Return the transform's matrix, [bins * 2, length, parts].
+
+    It holds the weight of each sample's real and imaginary part in each bin's real and imaginary part.
+    """
     if length < 1:
         raise FileError(f"it cannot transform {length} samples")
     spend(64 * length * length * parts // (2 if onesided else 1), "its matrix of sines and cosines")
@@ -33,12 +36,12 @@ def _basis(length: int, parts: int, onesided: bool, sign: int = -1) -> Array:
 def _parts(x: Tensor) -> int:
     """Return 1 for a real signal and 2 for a complex one."""
     if x.shape[-1] not in (1, 2):
-        raise UnsupportedError(f"the last axis of its signal must have the fixed size 1 or 2, unlike in {x}")
+        raise UnsupportedError(f"the last axis of its signal must have the fixed size 1 or 2, but the signal is {x}")
     return shapes.sizes(x.shape[-1:])[0]
 
 
 def _fast_transform(emit: OnnxEmitter, x: Tensor, layer: layers.Fourier, length: Tensor | None = None) -> Tensor:
-    """Add a Fourier layer. In the operand and the result, the last axis holds the real part and any imaginary one."""
+    """Add a Fourier layer. The last axis of x and of the result holds the real part, and the imaginary part if any."""
     if x.dtype == "float64":
         raise UnsupportedError(f"armnb transforms float64 only at a fixed length of up to {LONGEST_MATRIX} samples")
     signal = emit.add(layers.Bitcast("complex64") if _parts(x) == 2 else layers.Squeeze(-1), emit.cast(x, "float32"))
@@ -95,7 +98,7 @@ def short_time_transform(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 @converts("MelWeightMatrix")
 def mel_weights(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    """Compute a triangle for each band. As the standard has it, the corners are rounded down to whole bins."""
+    """Compute a triangular filter for each mel band. As in the standard, its corners are rounded down to whole bins."""
     names = "num_mel_bins", "dft_length", "sample_rate", "lower_edge_hertz", "upper_edge_hertz"
     bands, length, rate, lowest, highest = (op.value(position, name).item() for position, name in enumerate(names))
     spend(64 * max(length, 1) * max(bands, 1), "its matrix")

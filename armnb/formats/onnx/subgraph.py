@@ -1,4 +1,4 @@
-"""The graphs that an If, a Loop or a Scan holds as attributes."""
+"""This module converts the subgraphs that an ONNX If, Loop or Scan holds as attributes."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,7 +17,7 @@ Convert = Callable[[Operator, Scope, OnnxEmitter], list[Value]]
 
 
 class Subgraph:
-    """A graph inside an operator. It can read every name that the operator could."""
+    """A Subgraph is a graph inside an operator. It can read every value that is visible to that operator."""
 
     def __init__(self, proto: onnx.GraphProto, outer: Scope, path: Path, convert: Convert) -> None:
         self.proto, self._outer, self._path, self._convert = proto, outer, path, convert
@@ -41,7 +41,7 @@ class Subgraph:
         return [builder.value(text(output.name)) for output in self.proto.output]
 
     def inlined(self, emit: OnnxEmitter) -> list[Value]:
-        """Add the layers of a graph without inputs as the operator's own, and return its outputs."""
+        """Add the layers of a subgraph that has no inputs directly to the outer graph, and return its outputs."""
         local: dict[str, Value] = {t.name: emit.constant(array_of(t, self._path)) for t in self.proto.initializer}
 
         def look_up(name: str, widen: bool) -> Value:

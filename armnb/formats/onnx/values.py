@@ -1,8 +1,8 @@
-"""What a name in an ONNX graph stands for: a tensor, or a sequence of tensors.
+"""This module represents the values of an ONNX graph: tensors, and sequences of tensors.
 
-A Network has only tensors. A sequence whose items are known while loading is a plain list of them, and one that cuts a
-tensor is that tensor. Any other is packed into two tensors, which an If or a Loop can pass on: all the elements, and a
-table of the items' shapes.
+A Network has only tensors, so a sequence takes one of three forms. If its items are known while loading, it is a plain
+list of them. If it comes from splitting a tensor, it is kept as that tensor. Any other sequence is packed into two
+tensors that an If or a Loop can pass on: a vector of all the elements, and a table of the items' shapes.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -18,12 +18,14 @@ from armnb.formats.emitter import Emitter
 from armnb.graph import Tensor, TensorInfo, dtypes, shapes
 
 TABLE_WIDTH = shapes.MAX_RANK
-"""Each shape in the table is filled up with ones, since the rank is unknown while a sequence is empty."""
+"""The width of the table of shapes. Shapes are padded to it with ones, since an empty sequence has no known rank."""
 
 
 @dataclass(frozen=True)
 class ValueType:
-    """The element type and the shape of a tensor, or of each item of a sequence. An empty sequence has no shape."""
+    """A ValueType is the element type and shape of a tensor, or of a sequence's items. An empty sequence has no
+    shape.
+    """
 
     dtype: dtypes.DType
     shape: shapes.Shape | None
@@ -34,12 +36,12 @@ class ValueType:
         return f"a sequence of {described}" if self.is_sequence else described
 
     def agrees_with(self, other: "ValueType") -> bool:
-        """Return whether the two differ in nothing but sizes."""
+        """Return whether the two types are the same, apart from the sizes of their dimensions."""
         ranks = {len(shape) for shape in (self.shape, other.shape) if shape is not None}
         return (self.dtype, self.is_sequence) == (other.dtype, other.is_sequence) and len(ranks) <= 1
 
     def either(self, other: "ValueType") -> "ValueType":
-        """Return the type that covers both. A size in which they differ becomes free."""
+        """Return a type that describes both types. A dimension in which they differ becomes free."""
         if not self.agrees_with(other):
             raise UnsupportedError(f"one value can be {self} or {other}, and armnb needs one type and one rank for it")
         if self.shape is None or other.shape is None:
@@ -47,7 +49,7 @@ class ValueType:
         return replace(self, shape=tuple(a if a == b else None for a, b in zip(self.shape, other.shape, strict=True)))
 
     def infos(self) -> list[TensorInfo]:
-        """Describe the tensors in which a value of this type enters a child network."""
+        """Return a TensorInfo for each tensor that is needed to pass a value of this type into a child network."""
         if self.is_sequence:
             return [TensorInfo((None,), self.dtype), TensorInfo((None, TABLE_WIDTH), np.dtype("int64"))]
         return [TensorInfo(self.shape or (), self.dtype)]
@@ -55,7 +57,7 @@ class ValueType:
 
 @dataclass(frozen=True)
 class ListedSequence:
-    """A sequence whose items are known tensors."""
+    """A ListedSequence is a sequence whose items are known tensors."""
 
     items: tuple[Tensor, ...]
     dtype: dtypes.DType
@@ -63,7 +65,7 @@ class ListedSequence:
 
 @dataclass(frozen=True)
 class PackedSequence:
-    """A sequence as a vector of `elements`, and a `table` with a row for each item's shape."""
+    """A PackedSequence is a sequence stored as one vector of `elements`, and a `table` with each item's shape."""
 
     elements: Tensor
     table: Tensor
@@ -72,12 +74,12 @@ class PackedSequence:
 
 @dataclass(frozen=True)
 class SplitSequence:
-    """A sequence of the parts of `whole` along an axis, of which only a run tells the number."""
+    """A SplitSequence is the parts of `whole` along an axis, when the number of parts is known only at run time."""
 
     whole: Tensor
     axis: int
     bounds: tuple[Tensor, ...] = ()
-    """A vector of the parts' begins, and one of their ends. Without those, each part has size 1."""
+    """A vector of the parts' starts and a vector of their ends. If this is empty, each part has size 1."""
     keeps_axis: bool = True
 
 
@@ -99,7 +101,7 @@ def type_of(value: Value) -> ValueType:
 
 
 def mapped(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
-    """Return the value with each of its tensors changed."""
+    """Return the value with the function `change` applied to each of its tensors."""
     if isinstance(value, Tensor):
         return change(value)
     if isinstance(value, ListedSequence):
@@ -110,7 +112,7 @@ def mapped(value: Value, change: Callable[[Tensor], Tensor]) -> Value:
 
 
 def count_of(emit: Emitter, sequence: AnySequence) -> Tensor:
-    """Return the number of a sequence's items, as a vector of one."""
+    """Return the number of a sequence's items, as a vector of one element."""
     if isinstance(sequence, ListedSequence):
         return emit.vector(len(sequence.items))
     if isinstance(sequence, PackedSequence):
@@ -135,7 +137,10 @@ def packed(emit: Emitter, sequence: AnySequence) -> PackedSequence:
 def _packed_parts(emit: Emitter, sequence: SplitSequence) -> PackedSequence:
     x, axis = sequence.whole, sequence.axis
     if sequence.bounds and axis:
-        raise UnsupportedError("armnb can only index and count a free number of wide parts along a later axis")
+        raise UnsupportedError(
+            "a tensor is split into an unknown number of parts that are larger than 1, along an axis other than the "
+            "first; armnb can only index and count such a sequence"
+        )
     sizes = [1 if i == axis else emit.size(x, i) for i in range(x.rank) if sequence.keeps_axis or i != axis]
     row = emit.vector(*sizes, *[1] * (TABLE_WIDTH - len(sizes)))
     table = emit.add(*sized.broadcast(emit.values, row, emit.vector(count_of(emit, sequence), TABLE_WIDTH)))

@@ -1,4 +1,8 @@
-"""Convolutions and pooling. Each gets a Transpose on either side, which the optimizer then removes."""
+"""This module converts ONNX's convolutions and pooling.
+
+ONNX has channels first and armnb has channels last, so each layer gets a Transpose on both sides. The optimizer removes
+those that cancel out.
+"""
 
 import math
 from dataclasses import replace
@@ -55,7 +59,7 @@ def transpose_convolution(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     window["output_padding"] = op.attribute("output_padding", None) or [0] * count
     if size := op.attribute("output_shape", [])[-count:]:
         window |= {"output_size": size, "padding": "same" if window["padding"] == "same" else "same_lower"}
-    if count == 1:  # an image of one row
+    if count == 1:  # treat a 1-d input as an image of one row
         for name, value in window.items():
             window[name] = value if isinstance(value, str) else [0 if "padding" in name else 1, *value]
         x, weights = emit.add(ExpandDims(2), x), emit.add(ExpandDims(2), weights)
@@ -76,7 +80,7 @@ def transpose_convolution(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 def deformable_convolution(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
     op.ignore("kernel_shape")
     if (x := op.operand(0)).rank != 4:
-        raise UnsupportedError(f"armnb takes it only for images, not for {x}")
+        raise UnsupportedError(f"armnb supports this operator only for images, not for {x}")
     groups = {"groups": op.attribute("group", 1), "offset_groups": op.attribute("offset_group", 1)}
     operands = [emit.channels_last(op.operand(position)) for position in ((0, 1, 2, 4) if op.has(4) else (0, 1, 2))]
     y = emit.add(layers.DeformableConvolution2d(**_window(op, x), **groups), *operands, is_main=True)
@@ -104,8 +108,11 @@ def pooling_layer(op: OperatorContext, x: Tensor, algorithm: str) -> Any:
     rounding = "Ceiling" if op.attribute("ceil_mode", 0) and not isinstance(window["padding"], str) else "Floor"
     method = "IgnoreValue" if op.attribute("count_include_pad", 0) else "Exclude"
     if (rounding, method) == ("Ceiling", "IgnoreValue") and max(window["dilation"]) > 1:
-        # The standard's cases count a dilated window's overhang, and its runtimes and its other cases do not.
-        raise UnsupportedError("its result is in dispute for ceil_mode with count_include_pad and dilations")
+        # Some of the standard's test cases count the cells by which a dilated window overhangs. Its other test cases
+        # and the runtimes do not.
+        raise UnsupportedError(
+            "ONNX does not define its result clearly for ceil_mode with count_include_pad and dilations"
+        )
     return kind(algorithm, op.attribute("kernel_shape"), **window, rounding=rounding, padding_method=method)
 
 
@@ -116,7 +123,7 @@ def average_pool(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
 
 @converts("MaxPool", "GlobalMaxPool")
 def max_pool(op: OperatorContext, emit: OnnxEmitter) -> Tensor:
-    op.ignore("storage_order")  # of the indices, which armnb does not give
+    op.ignore("storage_order")  # it applies only to the indices output, which armnb does not give
     x = op.stored(0)
     layer = pooling_layer(op, x, "Max")
     if x.quantization or dtypes.is_float(x.dtype):

@@ -1,4 +1,7 @@
-"""armnb's own format. A file holds only data: reading it imports nothing, and runs no code that it names."""
+"""This package reads and writes armnb's own file format.
+
+A file holds only data. Reading one never imports a module or runs code from the file.
+"""
 
 from armnb.formats.saved.reader import read_saved
 from armnb.formats.saved.writer import save

@@ -1,4 +1,4 @@
-"""Layer classes by name. Only those that the process has already defined are found."""
+"""This module finds layer classes by name. It finds only classes that are already defined in this process."""
 
 import sys
 from collections.abc import Iterator
@@ -11,13 +11,14 @@ BUILT_IN: dict[str, type[Layer]] = {name: getattr(layers, name) for name in laye
 
 
 class UnknownLayer(Exception):
-    """The class is not defined. Its argument is the class's name."""
+    """This error means that a saved layer's class is not defined. Its argument is the class's name."""
 
 
 def find_class(name: str, module: str | None) -> type[Layer]:
     """Return the class of a saved layer.
 
-    A user's class may have moved since it was saved, from a notebook to a module, so the name alone can do.
+    A user's class may have moved since it was saved, such as from a notebook to a module. So if the saved module has no
+    such class, a class of the same name in another module is used.
     """
     if module is None:
         found = [BUILT_IN[name]] if name in BUILT_IN else []
@@ -28,7 +29,7 @@ def find_class(name: str, module: str | None) -> type[Layer]:
         raise UnknownLayer(name)
     if len(modules := sorted({kind.__module__ for kind in found})) > 1:
         raise FileError(f"its class was {module}.{name}, which could now be the one in {' or in '.join(modules)}")
-    # A cell that is run again leaves its earlier classes behind.
+    # Running a notebook cell again leaves its earlier classes behind, so prefer the class that the module has now.
     current = getattr(sys.modules.get(modules[0]), "__dict__", {}).get(name)
     return next((kind for kind in found if kind is current), found[-1])
 

@@ -1,4 +1,4 @@
-"""The bytes of a file: a header, a description in JSON, and the arrays' elements."""
+"""This module reads and writes the bytes of a saved file: a header, a description in JSON, and the arrays' elements."""
 
 import json
 import struct
@@ -15,7 +15,7 @@ from armnb.graph.limits import require_memory
 
 VERSION = 1
 HEADER = struct.Struct("<8sIIQQ")
-"""The magic, the version, the CRC-32 of all that follows the header, and the sizes of the description and the data."""
+"""The header: magic bytes, version, CRC-32 of everything after the header, description size and data size."""
 ALIGNMENT = 64
 PARSED_SIZE = 32  # the most bytes of Python objects that a byte of JSON becomes
 

@@ -1,4 +1,4 @@
-"""From a file to a Network. Each layer is added as a user would add it, so it meets the same checks."""
+"""This module builds a Network from a saved file. Each layer goes through the same checks as a user's layer."""
 
 import math
 import reprlib
@@ -35,7 +35,8 @@ def read_saved(content: Array, strict: bool) -> Network:
     if strict and reader.unknown:
         raise UnsupportedError(
             f"it has layers of classes that are not defined here: {', '.join(sorted(reader.unknown))}. Define or "
-            "import your own first, upgrade armnb for its own, or load the file with strict=False"
+            "import them first if they are yours, upgrade armnb if they are armnb's, or load the file with "
+            "strict=False"
         )
     return net
 
@@ -63,7 +64,7 @@ def _dtype(name: Any) -> dtypes.DType:
 
 
 def _arrays(entries: list[Any], data: Array) -> list[Array]:
-    """Return the file's arrays. They follow one another, so no two share a byte."""
+    """Return the file's arrays. They are stored one after another, so they cannot overlap."""
     arrays, start = [], 0
     for number, entry in enumerate(entries):
         with blaming(f"array {number}"):
@@ -183,7 +184,7 @@ class _Reader:
             case {"network": entry}:
                 return self.network(entry, depth)
             case dict():
-                raise FileError(f"{reprlib.repr(value)} is no kind of value that armnb saves")
+                raise FileError(f"{reprlib.repr(value)} is not a kind of value that armnb saves")
         return value
 
     def _info(self, entry: Any) -> TensorInfo:

@@ -1,4 +1,4 @@
-"""Holds what a file gives to the type annotations of the class that it is for."""
+"""This module checks the values in a saved file against the type annotations of the class that they are for."""
 
 import reprlib
 from dataclasses import fields
@@ -45,7 +45,7 @@ def _fits(value: Any, hint: Any) -> bool:
     if origin in (Union, UnionType):
         return any(_fits(value, option) for option in options)
     if origin is Literal:
-        return type(value) is str  # the layer lists the choices itself
+        return type(value) is str  # the layer's constructor checks the choices
     if origin is tuple and type(value) is tuple:
         if options[-1] is ...:
             return all(_fits(item, options[0]) for item in value)

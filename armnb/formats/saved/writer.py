@@ -1,4 +1,4 @@
-"""From a Network to a file."""
+"""This module writes a Network in armnb's own format."""
 
 import math
 from dataclasses import asdict, fields
@@ -33,7 +33,7 @@ def save(net: Network, path: PathLike) -> None:
 
 
 class _Writer:
-    """Turns values into JSON's. Arrays and quantizations go into tables, each once, and are given by position."""
+    """A _Writer converts values to JSON. Each array and quantization is stored once in a table, and cited by index."""
 
     def __init__(self) -> None:
         self.arrays: list[Array] = []
@@ -62,7 +62,9 @@ class _Writer:
             hints = parameters(kind)
             values = {name: bool(value) if hints[name] is bool else _plain(value) for name, value in values.items()}
         elif "__dataclass_fields__" not in vars(kind) and (lost := vars(layer).keys() - {f.name for f in fields(kind)}):
-            raise UnsupportedError(f"only fields are saved, and {min(lost)} is none; make the class a frozen dataclass")
+            raise UnsupportedError(
+                f"only dataclass fields are saved, and {min(lost)} is not one; make the class a frozen dataclass"
+            )
         entry: dict[str, Any] = {"type": kind.__name__, "fields": {}}
         for name, value in values.items():
             with blaming(f"its field {name}"):
@@ -113,7 +115,7 @@ class _Writer:
 def _plain(value: Any) -> Any:
     """Return a layer's parameter in Python's own types.
 
-    Our own layers take numpy's numbers too, and mean the same by them as by Python's.
+    The built-in layers also accept numpy numbers, and treat them like Python numbers.
     """
     if isinstance(value, tuple | list):
         return tuple(map(_plain, value))

@@ -1,4 +1,4 @@
-"""TFLite files, read through the flatbuffer classes that the `tflite` package generates from the schema."""
+"""This package reads TFLite files, with the flatbuffer classes that the `tflite` package provides."""
 
 from armnb.formats.tflite.reader import read_tflite
 

@@ -1,4 +1,4 @@
-"""Elementwise operators, conversions and reductions."""
+"""This module converts TFLite's elementwise operators, type conversions and reductions."""
 
 from dataclasses import replace
 
@@ -77,7 +77,7 @@ def plain(op: OperatorContext) -> None:
 
 @converts(*WITH_ACTIVATION)
 def binary(op: OperatorContext) -> None:
-    # pot_scale_int16 only picks a shortcut for scales that are powers of two; the real values are the same.
+    # pot_scale_int16 is ignored. It only selects a shortcut for power-of-two scales, and the real values are the same.
     operation = WITH_ACTIVATION[op.code]
     fused = op.options(f"{operation}Options").FusedActivationFunction()
     if op.code == "MUL" and op.declared.dtype.kind == "c":
@@ -105,7 +105,7 @@ def select(op: OperatorContext) -> None:
 
 @converts("ATAN2")
 def angle(op: OperatorContext) -> None:
-    """Compute the angle of the point (x, y). Left of the y axis it lies half a turn from atan(y / x)."""
+    """Convert ATAN2, the angle of the point (x, y). For x < 0 it differs from atan(y / x) by pi."""
     y, x = op.operands()
     slope = op.select(op.compare("Equal", y, 0), y, op.binary("Div", y, x))
     half_turn = op.select(op.compare("Less", y, 0), op.constant(-np.pi, y.dtype), np.pi)
@@ -156,7 +156,7 @@ def quantize(op: OperatorContext) -> None:
 
 @converts("DEQUANTIZE")
 def dequantize(op: OperatorContext) -> None:
-    """Convert DEQUANTIZE. On a constant this only unpacks weights that were stored small, so it is done now."""
+    """Convert DEQUANTIZE. If its operand is a constant, the weights are decoded now and no layer is added."""
     info, value = op.stored(0)
     if value is None:
         op.add_result(Dequantize(), op.operand(0))
@@ -169,7 +169,7 @@ def dequantize(op: OperatorContext) -> None:
 
 @converts("CAST")
 def cast(op: OperatorContext) -> None:
-    """Convert CAST. A float that the integer type cannot hold becomes the nearest that it can, and NaN the highest."""
+    """Convert CAST. A float outside the integer type's range is clamped, and NaN becomes the highest value."""
     dtype = op.declared.dtype
     x = op.builder.labelled(op.operand(0), TensorInfo((), dtype))
     if x.dtype.kind == "c":
@@ -183,14 +183,14 @@ def cast(op: OperatorContext) -> None:
     x, limits = x if x.dtype == "float64" else op.cast(x, "float32"), np.iinfo(dtype)
     is_number = op.add(Comparison("Equal"), x, x, role="is_number")
     x = op.add(layers.Select(), is_number, x, op.number(np.inf, x), role="numbers")
-    if dtype.itemsize <= 2:  # a Cast saturates by itself for the wider types
+    if dtype.itemsize <= 2:  # the Cast layer already saturates for the wider types
         x = op.add(Activation("BoundedReLu", limits.max, limits.min), x, role="clamp")
     op.add_result(Cast(dtype.name), x)
 
 
 @converts("RIGHT_SHIFT")
 def right_shift(op: OperatorContext) -> None:
-    """Convert RIGHT_SHIFT. A shift is held to the range from 0 to one less than the type's width."""
+    """Convert RIGHT_SHIFT. The shift is clamped to the range from 0 to the type's width minus 1."""
     x, count = op.operands()
     op.add_result(layers.Bitwise("ShiftRight"), x, op.add(Activation("BoundedReLu", 8 * x.dtype.itemsize - 1), count))
 

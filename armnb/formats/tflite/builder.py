@@ -1,4 +1,4 @@
-"""The growing Network, and which of its tensors stand for the file's."""
+"""This module builds the Network for a TFLite file, and maps the file's tensors to the network's tensors."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,7 +19,7 @@ LONGEST_NAME = 32
 
 
 class Target:
-    """A growing Network. Several subgraphs can add their layers to one."""
+    """A Target is a Network under construction. Several subgraphs can add their layers to the same Target."""
 
     def __init__(self, name: str) -> None:
         self.net, self.values = Network(name), Values()
@@ -27,7 +27,7 @@ class Target:
         self.writers: dict[Tensor, Node] = {}
 
     def add_input(self, wish: str, info: TensorInfo) -> Tensor:
-        """Add an input of a child network, with a name like `wish`."""
+        """Add an input of a child network. It is called `wish`, with a number added if that name is in use."""
         layer, names = Input(info.reshaped(info.shape)), [self.tensor_names.claim(wish)]
         node = self.net.attach(layer, [], self.layer_names.claim("input"), tensor_names=names)
         self.writers[node.output] = node
@@ -47,21 +47,24 @@ class Target:
 
 
 class Builder:
-    """Adds one subgraph's layers to `target`. A subgraph that another calls has a `depth`, and a `prefix` for names."""
+    """A Builder adds one subgraph's layers to `target`.
+
+    For a subgraph that another subgraph calls, `depth` is the nesting level and `prefix` goes before its names.
+    """
 
     def __init__(self, file: File, target: Target, prefix: str = "", depth: int = 0) -> None:
         self.file, self.target, self.prefix, self.depth = file, target, prefix, depth
         self.net, self.values = target.net, target.values
         self.tensors: dict[int, Tensor] = {}
         self.decoded: dict[int, Array] = {}
-        """Constants that the file stores in a smaller type and converts when it runs."""
+        """The constants that were dequantized or densified while loading, by tensor index."""
         self.handles: dict[int, str] = {}
-        """The resource variable that each handle stands for."""
+        """The name of the resource variable that each handle tensor refers to."""
         self.variables: dict[int | str, Tensor] = {}
-        """By tensor index or resource name: the state at the start of a run."""
+        """Each variable's value at the start of a run, by tensor index or resource name."""
         self.assigned: dict[int | str, Tensor] = {}
         self.layer_names, self._tensor_names = target.layer_names, target.tensor_names
-        # Files may repeat or omit names. Inputs and outputs get the first claim on theirs.
+        # Files may repeat or omit names. Inputs and outputs are named first, so that they keep their own names.
         self.names = {
             index: self._tensor_names.claim(prefix + (file.tensor_names[index] or f"tensor_{index}"))
             for index in dict.fromkeys([*file.inputs, *file.outputs, *range(len(file.tensor_names))])
@@ -88,7 +91,7 @@ class Builder:
                 self.net.assign(variable, self.labelled(value, variable))
 
     def variable(self, key: int | str, info: TensorInfo, initial: Array | None = None) -> Tensor:
-        """Return what a variable holds at this point of the run. Unless told otherwise, it starts as real zeros."""
+        """Return the tensor that a variable holds at this point of the run. By default it starts as real zeros."""
         if key not in self.variables:
             self.require_main_graph()
             require_tensor(info)
@@ -103,7 +106,7 @@ class Builder:
         return self.assigned.get(key, self.variables[key])
 
     def require_main_graph(self) -> None:
-        """Raise in a subgraph that another calls, where armnb keeps no state."""
+        """Raise an UnsupportedError in a called subgraph, because armnb keeps state only in the main graph."""
         if self.depth:
             raise UnsupportedError("it has state or draws random numbers, which armnb does only in the main graph")
 
@@ -116,7 +119,7 @@ class Builder:
         return self.variables[RUN_COUNTER]
 
     def labelled(self, x: Tensor, like: TensorInfo) -> Tensor:
-        """Return the same stored values, with `like`'s quantization."""
+        """Return x with the same stored values, but with `like`'s quantization."""
         return (
             x
             if x.quantization == like.quantization
@@ -159,14 +162,17 @@ class Builder:
         has_more: bool = False,
         **encoding: Any,
     ) -> tuple[Tensor, ...]:
-        """Add a layer whose outputs are the file's tensors `indices`. If it `has_more`, those are named after it."""
+        """Add a layer whose outputs are the file's tensors `indices`.
+
+        With `has_more`, the layer has further outputs that the file lacks, and they are named after the layer.
+        """
         name, tensor_names = self.layer_names.claim(name), [self.names[index] for index in indices]
         if has_more or not indices:
             with blaming(describe(name, layer)):
                 inferred = layer.infer(*inputs)
             count = len(inferred) if isinstance(inferred, tuple) else 1
             tensor_names += [self._tensor_names.claim(name) for _ in range(count - len(indices))]
-        # An operator's index means one of the main graph, to all that read it.
+        # Profiles take an operator's index to refer to the main graph, so it is left out in a subgraph.
         origin = Origin(tuple(self.file.tensor_names[index] for index in indices), None if self.depth else operator)
         node = self.net.attach(layer, inputs, name, tensor_names=tensor_names, origin=origin, **encoding)
         self.tensors.update(zip(indices, node.outputs, strict=False))
@@ -175,7 +181,7 @@ class Builder:
         return node.outputs
 
     def rename_written(self, indices: tuple[int, ...]) -> None:
-        """Free the file's tensors that a converter wrote before it gave up, so that a StandIn can write them."""
+        """Give new names to the tensors that a failed converter has written, so that a StandIn can write them again."""
         for index in indices:
             if self.tensors.pop(index, None):
                 self.names[index] = self._tensor_names.claim(self.names[index])

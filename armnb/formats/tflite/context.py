@@ -1,4 +1,4 @@
-"""One operator being converted, and the table of converters."""
+"""This module defines OperatorContext, which describes the TFLite operator being converted, and the converter table."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,8 @@ ACTIVATIONS = {
     "TANH": Activation("TanH"),
 }
 
-# These work on stored integers and ignore the scales, which TFLite's specification wants equal on both sides.
+# LiteRT runs these operators on the stored integers and ignores the scales. TFLite's specification requires their
+# inputs and outputs to have equal scales.
 IGNORING_SCALES = {
     "AVERAGE_POOL_2D", "EXPAND_DIMS", "GATHER", "GATHER_ND", "MAXIMUM", "MAX_POOL_2D", "MINIMUM", "MIRROR_PAD",
     "PAD", "PADV2", "RESHAPE", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR", "SLICE", "SPLIT", "SPLIT_V",
@@ -42,7 +43,10 @@ converts = CONVERTERS.register
 
 
 class OperatorContext(Emitter):
-    """One operator being converted. Its layers are named after it: conv_2d_7, conv_2d_7_weights, relu6_7."""
+    """An OperatorContext gives a converter access to one operator, and adds its layers.
+
+    The layers are named after the operator, as in conv_2d_7, conv_2d_7_weights and relu6_7.
+    """
 
     def __init__(self, builder: Builder, operator: Operator) -> None:
         self.builder, self.operator, self.values = builder, operator, builder.values
@@ -52,7 +56,7 @@ class OperatorContext(Emitter):
 
     @property
     def declared(self) -> TensorInfo:
-        """The first output, as the file describes it."""
+        """Return the first output's TensorInfo, as the file declares it."""
         if not self.operator.outputs:
             raise FileError("it has no output")
         return self.builder.file.info(self.operator.outputs[0])
@@ -72,14 +76,14 @@ class OperatorContext(Emitter):
         return [self.operand(position) for position in range(len(self.operator.inputs))]
 
     def stored(self, position: int) -> tuple[TensorInfo, Array | None]:
-        """Return an operand as the file has it, with its data if it is constant, without adding it to the network."""
+        """Return an operand's TensorInfo and its data, which is None unless it is constant. No layer is added."""
         return self.builder.file.info(self.index(position)), self.builder.value(self.index(position))
 
     def weights(self, position: int) -> tuple[TensorInfo, Array | None]:
-        """Return an operand as `stored` does, for weights that the operator decodes by itself.
+        """Return an operand as `stored` does, for weights that the operator dequantizes itself.
 
-        Under a float result, bytes that are marked uint8 with zero point 0 are signed. TensorFlow 1 wrote its
-        symmetric weights so, and LiteRT still reads them so.
+        If the operator's result is float, uint8 weights with zero point 0 are really int8. TensorFlow 1 wrote symmetric
+        weights in that way, and LiteRT still reads them as signed.
         """
         info, value = self.stored(position)
         is_symmetric = info.quantization is not None and not info.quantization.zero_points().any()
@@ -88,12 +92,14 @@ class OperatorContext(Emitter):
         return info, value
 
     def constant_weights(self, position: int) -> tuple[TensorInfo, Array]:
-        """Return `weights` that have to be constant."""
+        """Return an operand as `weights` does, but raise an error unless it is constant."""
         info = self.weights(position)[0]
         return info, self.parameter(position, f"operand {position}").view(info.dtype)
 
     def parameter(self, position: int, what: str) -> Array:
-        """Return an operand that is one of the layer's parameters here, and so has to be constant."""
+        """Return the values of an operand that armnb treats as a layer parameter, and that must therefore be
+        constant.
+        """
         if (value := self.stored(position)[1]) is None:
             raise UnsupportedError(f"its {what} is computed at run time, and armnb needs a constant there")
         return value
@@ -107,13 +113,15 @@ class OperatorContext(Emitter):
         return values[0]
 
     def add(self, layer: Layer, *inputs: Tensor, role: str = "", **encoding: Any) -> Any:
-        """Add a layer whose outputs the file does not have. Its `role` ends its name, and is by default its kind."""
+        """Add a helper layer, whose outputs are not tensors of the file. Its name ends in `role`, by default
+        its kind.
+        """
         name = f"{self.name}_{role or (layer.variant or layer.type).lower()}"
         outputs = self.builder.attach_all(layer, self._placed(inputs), name, (), self.operator.index, **encoding)
         return outputs if len(outputs) > 1 or isinstance(layer, Splitter) else outputs[0]
 
     def set_output(self, position: int, x: Tensor) -> None:
-        """Make `x` one of the operator's outputs, with the file's name and quantization. That copies nothing."""
+        """Make `x` one of the operator's outputs, with the file's name and quantization. No data is copied."""
         index = self.operator.outputs[position]
         layer = Reinterpret(self.builder.file.info(index).quantization)
         self.builder.attach(layer, self._placed([x]), f"{self.name}_result", (index,), self.operator.index)
@@ -123,17 +131,19 @@ class OperatorContext(Emitter):
         return [x if x.name or x.value is None else self.add(constant(x, x.value), role="constant") for x in inputs]
 
     def number(self, value: Any, like: TensorInfo, role: str = "constant") -> Tensor:
-        """Add a constant of these real values, stored as `like` is."""
+        """Add a constant with these real values, in the type and quantization of `like`."""
         return self.add(constant(like, like.quantize(value)), role=role)
 
     def settings(self, *positions: int) -> list[Tensor]:
-        """Return operands that are the layer's parameters. They get layers only if one of them is not constant."""
+        """Return operands that are layer parameters. They are added to the network only if one of them is not
+        constant.
+        """
         values = [self.stored(position)[1] for position in positions]
         known = [Tensor(value.shape, value.dtype, name="", value=value) for value in values if value is not None]
         return known if len(known) == len(values) else [self.operand(position) for position in positions]
 
     def scalar_setting(self, position: int) -> Tensor:
-        """Return an operand of one element as `settings` does, and without axes."""
+        """Return an operand of one element as `settings` does, but as a scalar."""
         (x,) = self.settings(position)
         if x.value is not None:
             return replace(x, shape=(), value=x.value.reshape(()))
@@ -157,7 +167,8 @@ class OperatorContext(Emitter):
         attach, position = self.builder.attach, self.operator.index
         if fused:
             function = FUSED_FUNCTIONS.get(fused, str(fused))
-            # The file has no scale for the values before the activation; only a clamp can do with the one after.
+            # The file has no scale for the values before the activation. Only a clamp can use the output's scale for
+            # them.
             if function not in ACTIVATIONS or (encoding and not ACTIVATIONS[function].bounds):
                 raise UnsupportedError(f"its fused activation {function} is not defined for {declared.dtype}")
             before = attach(layer, list(inputs), self.name, (), position, **encoding)
@@ -172,9 +183,12 @@ class OperatorContext(Emitter):
             attach(layer, list(inputs), self.name, indices, position, **encoding)
 
     def _add_narrow_result(self, layer: Layer, inputs: tuple[Tensor, ...], fused: int, limits: tuple[int, int]) -> None:
-        """Add a layer that writes 4-bit or 2-bit integers. They are kept in bytes, and held to their own range."""
+        """Add a layer that writes 4-bit or 2-bit integers. They are stored in bytes, and clamped to their own range."""
         if fused or len(self.operator.outputs) > 1:
-            raise UnsupportedError("armnb writes integers of fewer than 8 bits only as a single, plain result")
+            raise UnsupportedError(
+                "armnb writes integers of fewer than 8 bits only for an operator with one output and no fused "
+                "activation"
+            )
         like = [self.declared] if layer.needs_quantization(inputs) else []
         result = self.builder.labelled(
             self.add(layer, *inputs, role="wide", like=like), TensorInfo((), np.dtype("int8"))
@@ -191,8 +205,9 @@ class OperatorContext(Emitter):
                 raise UnsupportedError(f"armnb gives {written.dtype} for it, but the file declares {declared}")
 
     def _relabelled(self, x: Tensor) -> Tensor:
-        """Return the same stored integers under the output's quantization, as LiteRT reads a file whose scales
-        differ.
+        """Return x with the same stored integers, but the output's quantization.
+
+        LiteRT does this when a file's input and output scales differ.
         """
         old, new = x.quantization, self.declared.quantization
         if old is None or new is None or old == new or old.axis is not None or new.axis is not None:

@@ -1,4 +1,4 @@
-"""IF, WHILE and the composite operators, which call other subgraphs of the file."""
+"""This module converts TFLite's IF, WHILE and composite operators, which call other subgraphs of the file."""
 
 from collections.abc import Callable, Sequence
 
@@ -13,7 +13,7 @@ from armnb.formats.tflite.schema import File
 from armnb.graph import Array, Network, Tensor, TensorInfo
 
 Argument = Tensor | Array
-"""A constant is passed as its values, so that a subgraph sees weights as the main graph does."""
+"""An argument of a subgraph. A constant is passed as an array, so that it is still a constant inside the subgraph."""
 
 DEEPEST_CALL = 16
 
@@ -28,7 +28,7 @@ def _arguments(op: OperatorContext, first: int = 0) -> list[Argument]:
 def _call(op: OperatorContext, file: File, target: Target, arguments: Sequence[Argument], prefix: str) -> list[Tensor]:
     """Add a subgraph's layers to `target`, with `prefix` before their names, and return its outputs."""
     if op.builder.depth >= DEEPEST_CALL:
-        raise FileError(f"its subgraphs are nested more than {DEEPEST_CALL} deep, or without end")
+        raise FileError(f"its subgraphs are nested more than {DEEPEST_CALL} deep, or call each other forever")
     if len(arguments) != len(file.inputs):
         raise FileError(f"its subgraph takes {len(file.inputs)} inputs, but is given {len(arguments)}")
     builder = Builder(file, target, prefix, op.builder.depth + 1)
@@ -59,7 +59,7 @@ def _add_inline(op: OperatorContext, file: File, arguments: Sequence[Argument]) 
 def composite(op: OperatorContext) -> None:
     """Convert a composite operator.
 
-    A composite has a name for runtimes that know it, and a subgraph that spells it out for all others.
+    A composite has a name for runtimes that know it, and a subgraph that defines it for all other runtimes.
     """
     number = op.options("StableHLOCompositeOptions").DecompositionSubgraphIndex()
     _add_inline(op, op.builder.file.subgraph(number), _arguments(op))
@@ -91,14 +91,15 @@ def branch(op: OperatorContext) -> None:
 def loop(op: OperatorContext) -> None:
     """Convert WHILE to a Loop.
 
-    WHILE tests before each iteration, and a Loop's body tests at its end. So the test also stands in front.
+    WHILE tests its condition before each iteration, but a Loop's body tests it at the end. So the test is also added
+    once before the Loop.
     """
     options, builder, arguments = op.options("WhileOptions"), op.builder, _arguments(op)
     test, body = (builder.file.subgraph(n) for n in (options.CondSubgraphIndex(), options.BodySubgraphIndex()))
     _require_outputs(op, len(body.outputs))
     if len(test.outputs) != 1 or not len(arguments) == len(body.inputs) == len(body.outputs):
         raise FileError("its condition must give one value, and its body must take and give all of its operands")
-    # The file passes weights through every iteration too. They are told by the body giving them back untouched.
+    # The file also passes weights through every iteration. They are the values that the body returns unchanged.
     carried = [i for i, (before, after) in enumerate(zip(body.inputs, body.outputs, strict=True)) if before != after]
     captured = {i: x for i, x in enumerate(arguments) if i not in carried and isinstance(x, Tensor)}
     initial = [op.operand(i, "initial") for i in carried]
@@ -116,7 +117,7 @@ def loop(op: OperatorContext) -> None:
 
     try:
         network = _stable_body(child, initial)
-    except GraphError:  # a layer may not run in the first iteration, and so need not fit its sizes
+    except GraphError:  # a layer that the first iteration skips need not fit its sizes, so retry with free sizes
         network = _stable_body(child, [x.reshaped((None,) * x.rank) for x in initial])
     (condition,) = _call(op, test, builder.target, arguments, f"{op.name}/test/")
     operands = [op.number(ENDLESS, network.inputs[0], "trip_count"), condition, *initial, *captured.values()]
@@ -133,7 +134,8 @@ def loop(op: OperatorContext) -> None:
 def _stable_body(build: Callable[[Sequence[TensorInfo]], Network], infos: Sequence[TensorInfo]) -> Network:
     """Build a loop's body.
 
-    A carried value may change its sizes. Free each size that does, until the body gives what it takes.
+    A carried value may change size between iterations. Each dimension that changes is made free, and the body is
+    rebuilt until its outputs have the same shapes as its inputs.
     """
     while True:
         body = build(infos)

@@ -1,4 +1,4 @@
-"""The operator that ends an SSD detector."""
+"""This module converts the TFLite operator that post-processes the outputs of an SSD object detector."""
 
 from flatbuffers import flexbuffers
 

@@ -1,4 +1,4 @@
-"""Operators that rearrange or pick elements."""
+"""This module converts the TFLite operators that rearrange or pick elements."""
 
 from typing import Any
 
@@ -33,7 +33,8 @@ from armnb.layers.movement import PaddingMode
 def reshape(op: OperatorContext) -> None:
     """Convert RESHAPE.
 
-    The shape is the second operand if that is a vector, and else an option, where [0] once meant a scalar.
+    The shape is the second operand if that is a vector. Otherwise it is an option, in which old files write [0] for a
+    scalar.
     """
     if op.has(1) and op.settings(1)[0].rank == 1:
         op.add_result(*sized.reshape(op.values, op.operand(0), op.settings(1)[0]))
@@ -157,7 +158,8 @@ def slice_by_size(op: OperatorContext) -> None:
 def strided_slice(op: OperatorContext) -> None:
     """Convert STRIDED_SLICE.
 
-    Each entry is a part of a numpy index. Its bits in the masks make it `...`, None, a number or a slice.
+    Each entry of begin, end and strides is one part of a numpy index. The entry's bits in the masks say whether it is
+    `...`, None, a number or a slice.
     """
     options, x = op.options("StridedSliceOptions"), op.operand(0)
     if any(bounds.value is None for bounds in op.settings(1, 2)):
@@ -194,7 +196,7 @@ def strided_slice(op: OperatorContext) -> None:
 
 
 def _with_length(op: OperatorContext, x: Tensor, axis: int, cut: slice) -> tuple[Tensor, slice]:
-    """With the option `offset`, a slice's end counts from where it starts. Return the tensor and its plain slice."""
+    """Convert a slice with the option `offset`, whose end counts from its start. Return a tensor and a plain slice."""
     if isinstance(size := x.shape[axis], int):
         start = cut.indices(size)[0]
         return x, slice(cut.start, start + cut.stop, cut.step)
@@ -222,7 +224,7 @@ def _slice_at_run_time(op: OperatorContext, options: Any, x: Tensor) -> None:
             picked = op.add(Gather(), given, op.constant(positions, "int32"))
             return op.select(is_masked, op.constant(beyond, given.dtype), picked)
 
-        far = np.sign(steps) * composed.FAR  # for the bounds that are masked
+        far = np.sign(steps) * composed.FAR  # a masked bound is open, so it is put beyond the axis
         fields = {"begin": bounds(begin, options.BeginMask(), -far), "end": bounds(end, options.EndMask(), far)}
         layer, outputs = StridedSlice(axes, axes, tuple(steps.tolist()), axes), sized.opened(x, axes)
         x = op.add(*sized.settle(op.values, layer, [x], lambda: outputs, **fields))
@@ -237,7 +239,7 @@ def _slice_at_run_time(op: OperatorContext, options: Any, x: Tensor) -> None:
 
 
 def _slice_entries(options: Any, count: int, rank: int) -> list[tuple[int, str, int]]:
-    """Return (position, kind, axis of the input) for each entry but `...`. A kind is "cut", "index" or "new"."""
+    """Return (position, kind, axis of the input) for each entry except `...`. The kind is "cut", "index" or "new"."""
     ellipsis = options.EllipsisMask() & ((1 << count) - 1)
     new_axes = options.NewAxisMask() & ((1 << count) - 1) & ~ellipsis
     if ellipsis.bit_count() > 1:
@@ -291,7 +293,7 @@ def embedding(op: OperatorContext) -> None:
 
 @converts("SCATTER_ND")
 def scatter(op: OperatorContext) -> None:
-    """Convert SCATTER_ND, which starts from zeros and adds up the updates of each place."""
+    """Convert SCATTER_ND, which starts from zeros and sums the updates at each position."""
     updates = op.builder.labelled(op.operand(1), TensorInfo((), op.declared.dtype))
     layer, *operands = sized.fill(op.values, op.settings(2)[0], 0, updates.dtype)
     op.add_result(layers.ScatterNd("Add"), op.add(layer, *operands, role="zeros"), op.operand(0), updates)

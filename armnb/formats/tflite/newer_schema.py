@@ -1,4 +1,4 @@
-"""What LiteRT's schema has gained since the `tflite` package generated its classes."""
+"""This module reads the fields that were added to LiteRT's schema after the `tflite` package was generated."""
 
 from functools import cache
 from importlib import import_module
@@ -11,15 +11,15 @@ from flatbuffers.table import Table
 from armnb.errors import FileError, UnsupportedError
 
 TENSOR_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
-# The numbers of fields in their tables.
+# The number of each field within its flatbuffer table.
 TENSOR_EXTERNAL_BUFFER = 10
 MODEL_BUFFER_GROUPS, MODEL_EXTERNAL_BUFFERS = 8, 9
 BUFFER_ID, BUFFER_GROUP, BUFFER_OFFSET, BUFFER_LENGTH, BUFFER_PACKING = range(5)
 GROUP_NAME = 0
-BLOCKWISE = 2  # among the kinds of a quantization's details
+BLOCKWISE = 2  # the DetailsType of a blockwise quantization
 BLOCK_SCALES, BLOCK_ZERO_POINTS, BLOCK_SIZE, BLOCK_SHAPE = range(4)
 MOST_FIELDS = 32
-"""No options table of the schema is near this many."""
+"""How many fields are checked in an options table. No table in the schema has nearly this many."""
 
 
 def raw(generated: Any) -> Table:
@@ -42,7 +42,7 @@ def external_place(model: Any, tensor: Any) -> tuple[str, int, int] | None:
 
 
 def block_details(quantization: Any) -> tuple[int, int, int] | None:
-    """Return the tensors of blockwise weights' scales and zero points, and their block size.
+    """Return the tensor indices of blockwise weights' scales and zero points, and the block size.
 
     Return None for other weights.
     """
@@ -57,7 +57,7 @@ def block_details(quantization: Any) -> tuple[int, int, int] | None:
 
 
 def refuse_unknown_fields(options: Table, kind: str) -> None:
-    """Raise if an operator's options set a field that is newer than armnb. It could change the result."""
+    """Raise if an operator sets an option that is newer than armnb, because ignoring it could change the result."""
     for field in range(_field_count(kind), MOST_FIELDS):
         if options.Offset(_slot(field)):
             name = "quant_spec" if (kind, field) == ("FullyConnectedOptions", 5) else f"number {field}"
@@ -72,7 +72,7 @@ def _field_count(kind: str) -> int:
 
 
 def _slot(field: int) -> int:
-    """Return where a field stands in its vtable, behind the two sizes with which that begins."""
+    """Return a field's offset in its vtable. A vtable starts with two 16-bit sizes."""
     return 4 + 2 * field
 
 

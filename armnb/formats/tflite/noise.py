@@ -1,11 +1,11 @@
-"""The random operators. They follow their distributions, but do not give the same numbers as LiteRT."""
+"""This module converts TFLite's random operators. They have the right distributions, but LiteRT's numbers differ."""
 
 from armnb.formats import composed
 from armnb.formats.tflite.context import OperatorContext, converts
 
 
 def _seed(op: OperatorContext) -> int:
-    """Return the operator's seed. Two seeds of 0 mean none. Such an operator gets a seed that no other has."""
+    """Return the operator's seed. If both seeds in the file are 0 it has none, and gets a unique one."""
     options = op.options("RandomOptions")
     if options.Seed() or options.Seed2():
         return (options.Seed() * 2**32 + options.Seed2()) % 2**63

@@ -1,4 +1,6 @@
-"""Quantized matrices under float data: dynamic-range and blockwise weights. They stay narrow."""
+"""This module reads the quantized weights of float operators (dynamic-range and blockwise), and keeps them
+quantized.
+"""
 
 from typing import Any
 
@@ -12,7 +14,7 @@ from armnb.layers.quantized_weights import pack_bits
 
 
 def narrow_matrix(op: OperatorContext, position: int) -> tuple[dict[str, Any], list[Tensor]] | None:
-    """Return a constant quantized matrix as a layer's parameters, and as its weights, scales and zero points.
+    """Return the layer parameters for a constant quantized matrix, and its weights, scales and zero points as tensors.
 
     Return None if the operand is anything else, or if the operator's result is not float32.
     """

@@ -1,4 +1,4 @@
-"""A flatbuffer table that reads its fields several times faster than the library's, which checks each number's type."""
+"""This module has a flatbuffer table that is several times faster than the library's, because it skips type checks."""
 
 from struct import Struct
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ signed, unsigned, short = (Struct(code).unpack_from for code in ("<i", "<I", "<H
 
 
 class QuickTable(Table):  # type: ignore[misc]  # the library has no type annotations
-    """It replaces the methods that the generated classes call for every field. Their names are the library's."""
+    """A QuickTable overrides the methods that the generated classes call for every field, under the library's names."""
 
     def __init__(self, content: bytes, position: int) -> None:
         self.Bytes, self.Pos = content, position
@@ -36,7 +36,7 @@ class QuickTable(Table):  # type: ignore[misc]  # the library has no type annota
 
 
 def quick(generated: Generated) -> Generated:
-    """Give an object of a generated class a QuickTable, and return the object. None stays None."""
+    """Give an object of a generated class a QuickTable, and return the object. None is returned unchanged."""
     table: Any = generated
     if table is not None:
         table._tab = QuickTable(table._tab.Bytes, table._tab.Pos)

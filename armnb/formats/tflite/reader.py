@@ -1,4 +1,4 @@
-"""Builds a Network from a file, an operator at a time."""
+"""This module builds a Network from a TFLite file, one operator at a time."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -30,7 +30,7 @@ from armnb.layers import StandIn
 def read_tflite(content: bytes, path: Path, strict: bool = True, signature: str | None = None) -> Network:
     """Return a file's Network. Unless `strict`, an operator that cannot be converted becomes a StandIn.
 
-    A strict reading goes on with StandIn layers too, so that its refusal can list all that is missing.
+    Even in strict mode it adds StandIn layers and continues, so that the final error can list everything unsupported.
     """
     with reading():
         file = File(content, path, 0 if signature is None else str(signature))
@@ -52,7 +52,7 @@ def read_tflite(content: bytes, path: Path, strict: bool = True, signature: str 
             except Error as error:
                 place = f"operator {operator.index} ({operator.code}){file.zero_scale_hint(operator)}"
                 is_lacking = isinstance(error, UnsupportedError)
-                # What follows a StandIn may not fit the shapes that the file declares for it.
+                # After a StandIn, an operator may fail only because the StandIn's declared shapes do not fit it.
                 if not (is_lacking or has_stand_in or (isinstance(error, GraphError) and not strict)):
                     raise as_refusal(error, place) from None
                 if is_lacking and not str(error).endswith(LACKING):
@@ -67,7 +67,7 @@ def read_tflite(content: bytes, path: Path, strict: bool = True, signature: str 
 
 
 def _guessed_info(file: File, index: int) -> TensorInfo:
-    """Describe a tensor as well as possible. A tensor of a type that armnb lacks shows as float32."""
+    """Return a tensor's TensorInfo, or a float32 one if armnb lacks the tensor's type."""
     with suppress(UnsupportedError):
         return file.info(index)
     return TensorInfo(file.saved_shape(index), np.dtype("float32"))

@@ -1,4 +1,4 @@
-"""LSTMs. The file has a tensor for each gate, which are stacked here."""
+"""This module converts TFLite's LSTMs. The file has separate tensors for each gate, and they are stacked here."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -69,7 +69,7 @@ def lstm(op: OperatorContext) -> None:
 def _fixed_point_settings(op: OperatorContext, normalized_gates: Iterable[int]) -> dict[str, Any]:
     """Return the parameters of an LSTM in fixed point.
 
-    The operator's intermediate tensors have the scales of each gate's sum, and then of what is projected.
+    The operator's intermediate tensors hold the scale of each gate's sum, and then the scale of the projection's input.
     """
     *of_gates, unprojected = (op.builder.file.info(index).quantization for index in op.operator.intermediates)
     gate_scales = [quantization.scale for gate in normalized_gates if (quantization := of_gates[gate])]
@@ -100,7 +100,7 @@ def _scale(op: OperatorContext, position: int) -> Array:
 
 
 def _real(op: OperatorContext, position: int, step: Any = 1) -> Array:
-    """Return a constant's real values. An integer bias has no scale of its own: it counts in `step`s."""
+    """Return a constant's real values. An integer bias has no scale of its own, so `step` gives its scale."""
     info, value = op.constant_weights(position)
     return value * step if value.dtype == "int32" else info.dequantize(value)
 
@@ -108,7 +108,7 @@ def _real(op: OperatorContext, position: int, step: Any = 1) -> Array:
 def _projection_bias(op: OperatorContext, outputs: int) -> Array:
     if not op.has(PROJECTION_BIAS):
         return np.zeros(outputs)
-    # The last intermediate tensor has the scale of what is projected.
+    # The last intermediate tensor holds the scale of the projection's input.
     projected = next((op.builder.file.info(index).quantization for index in op.operator.intermediates[4:5]), None)
     return _real(op, PROJECTION_BIAS, _scale(op, PROJECTION) * (projected.scales() if projected else 1))
 
@@ -132,7 +132,9 @@ def _stacked(op: OperatorContext, positions: Iterable[int], role: str) -> Tensor
 
 
 def _basic(op: OperatorContext) -> None:
-    """Convert the oldest form: one matrix for input and state, with the gates input, cell, forget and output."""
+    """Convert the oldest form of LSTM. It has one matrix for input and state, in the order input, cell, forget,
+    output.
+    """
     x, hidden, cell, info = op.operand(0), op.operand(1), op.operand(4), op.stored(2)[0]
 
     def reordered(values: Array) -> Array:

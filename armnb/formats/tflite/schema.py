@@ -1,4 +1,4 @@
-"""The file's tables as plain Python values."""
+"""This module turns a TFLite file's flatbuffer tables into plain Python values."""
 
 import math
 import struct
@@ -22,8 +22,11 @@ from armnb.graph.limits import require_count, require_tensor, spend
 OPTIONAL = -1
 """The tensor index of an operand that is left out."""
 LONG = 256
-"""Any number of tables can point to one list or name, so what long ones take is counted."""
-PYTHON_NUMBER = 40  # bytes
+"""The length above which a list or a name counts against the memory limit.
+
+Any number of tables can point to the same long list, so a small file could otherwise fill the memory.
+"""
+PYTHON_NUMBER = 40  # the bytes that one number takes in a Python tuple
 
 
 def enum_names(enum: type) -> dict[int, str]:
@@ -32,7 +35,7 @@ def enum_names(enum: type) -> dict[int, str]:
 
 TENSOR_TYPES = enum_names(tflite.TensorType) | newer_schema.TENSOR_TYPES
 NARROW_TYPES = {"int4": ("int8", 4), "uint4": ("uint8", 4), "int2": ("int8", 2)}
-"""For each integer type of fewer than 8 bits: the type that holds it here, and its bits."""
+"""Maps each integer type of fewer than 8 bits to the type that armnb stores it in, and its number of bits."""
 OPERATORS = enum_names(tflite.BuiltinOperator)
 OPTIONS, MORE_OPTIONS = enum_names(tflite.BuiltinOptions), enum_names(tflite.BuiltinOptions2)
 CALLING = {
@@ -41,14 +44,14 @@ CALLING = {
     "CALL_ONCE": ("CallOnceOptions", ("Init",)),
     "STABLEHLO_COMPOSITE": ("StableHLOCompositeOptions", ("Decomposition",)),
 }
-"""For each operator that calls subgraphs: its table of options, and the fields that hold their numbers."""
+"""Maps each operator that calls subgraphs to its options table, and the fields that hold the subgraphs' numbers."""
 
 
 @contextmanager
 def reading() -> Iterator[None]:
     """Turn the errors of a damaged file into a FileError.
 
-    Flatbuffers follows offsets without checking them, and fails in these ways when they lead nowhere.
+    Flatbuffers follows offsets without checking them, and raises these errors when an offset is invalid.
     """
     try:
         yield
@@ -84,7 +87,7 @@ class Operator:
     table: Any
 
     def custom_options(self) -> bytes:
-        if (start := self.table.LargeCustomOptionsOffset()) > 1:  # large models keep them behind the flatbuffer
+        if (start := self.table.LargeCustomOptionsOffset()) > 1:  # large models store the options after the flatbuffer
             return bytes(newer_schema.raw(self.table).Bytes[start : start + self.table.LargeCustomOptionsSize()])
         return self.table.CustomOptionsAsNumpy().tobytes() if self.table.CustomOptionsLength() else b""
 
@@ -93,14 +96,15 @@ class Operator:
         return _integers(self.table, "Intermediates")
 
     def subgraphs(self) -> list[int]:
-        """Return the numbers of the subgraphs that it calls."""
+        """Return the numbers of the subgraphs that the operator calls."""
         kind, fields = CALLING.get(self.code, ("", ()))
         return [getattr(self.options(kind), f"{name}SubgraphIndex")() for name in fields]
 
     def options(self, kind: str) -> Any:
-        """Return the operator's options table of this kind; one of defaults if the file has none."""
+        """Return the operator's options table of this kind, or a table of defaults if the file has none."""
         options = getattr(tflite, kind)()
-        if MORE_OPTIONS.get(self.table.BuiltinOptions2Type()) == kind:  # the first union has no numbers left
+        # newer kinds are in a second union, as the first one is full
+        if MORE_OPTIONS.get(self.table.BuiltinOptions2Type()) == kind:
             table = self.table.BuiltinOptions2()
         else:
             table = self.table.BuiltinOptions() if OPTIONS.get(self.table.BuiltinOptionsType()) == kind else None
@@ -114,14 +118,14 @@ class Operator:
 
 @dataclass
 class _Shared:
-    """What the subgraphs of one file have in common."""
+    """_Shared holds the state that all subgraphs of one file share."""
 
     subgraphs: dict[int, "File"] = field(default_factory=dict)
     conversions: int = 0
 
 
 class File:
-    """One subgraph of a model: that of a signature's name, or of a number. The main one is 0."""
+    """A File is one subgraph of a TFLite model, chosen by signature name or by number. The main subgraph is 0."""
 
     def __init__(self, content: bytes, path: Path, subgraph: str | int = 0, shared: _Shared | None = None) -> None:
         self._content, self._path, self._shared = content, path, shared or _Shared()
@@ -153,12 +157,15 @@ class File:
         return self._shared.subgraphs[number]
 
     def count_conversion(self) -> None:
-        """Count one more operator. Subgraphs that each call the next one twice would make a short file endless."""
+        """Count one more converted operator, and raise a LimitError if there are too many.
+
+        A short file can expand exponentially, if each subgraph calls the next one twice.
+        """
         self._shared.conversions += 1
         require_count(self._shared.conversions, "operators, with those of its subgraphs")
 
     def other_signatures(self) -> dict[str, "File"]:
-        """Return the subgraphs of the file's other signatures, by name. A subgraph that is no signature has none."""
+        """Return the subgraphs of the file's other signatures, by name. It is empty if this one is not a signature."""
         signatures = map(self._model.SignatureDefs, range(self._model.SignatureDefsLength()))
         numbers = {_text(signature.SignatureKey()): signature.SubgraphIndex() for signature in signatures}
         if self.number not in numbers.values():
@@ -224,9 +231,10 @@ class File:
         return table.Scale(0), table.ZeroPoint(0) if table.ZeroPointLength() else 0
 
     def zero_scale_hint(self, operator: Operator) -> str:
-        """Return words that name a tensor whose scale is 0, if there is one.
+        """Return text for an error message that names the operator's tensor with a scale of 0, or "" if there is none.
 
-        A scale of 0 is how some converters write that there is none, so it shows only when one is missed.
+        Some converters write a scale of 0 to mean "not quantized". That is only a problem if the operator needs a
+        scale.
         """
         for index in (index for index in (*operator.inputs, *operator.outputs) if index != OPTIONAL):
             tensor = self._tensor(index)
@@ -244,7 +252,7 @@ class File:
         return lowest, lowest + 2**bits - 1
 
     def block_details(self, index: int) -> tuple[int, int, int] | None:
-        """For a blockwise tensor, return the tensors of its scales and of its zero points, and its block size."""
+        """For a blockwise tensor, return the tensor indices of its scales and zero points, and its block size."""
         return newer_schema.block_details(self._tensor(index).Quantization())
 
     def is_variable(self, index: int) -> bool:
@@ -268,7 +276,7 @@ class File:
             bits = NARROW_TYPES.get(_type_name(tensor), (dtype, 8 * dtype.itemsize))[1]
             if min(shape, default=0) < 0 or 8 * data.size < count * bits:
                 raise FileError(f"{data.size} bytes do not fill {dtype} {shapes.show(shape)}")
-        if bits < 8:  # several to a byte, the lowest bits first
+        if bits < 8:  # several values share a byte, with the first in the lowest bits
             at_the_top = np.stack([data << shift for shift in range(8 - bits, -1, -bits)], axis=1)
             data = at_the_top.view(dtype) >> (8 - bits)
         return np.frombuffer(data, dtype, count).reshape(shape)
@@ -279,7 +287,7 @@ class File:
         if tensor.Buffer() >= max(1, self._model.BuffersLength()):
             raise FileError(f"it refers to buffer {tensor.Buffer()}, but has {self._model.BuffersLength()}")
         buffer = quick(self._model.Buffers(tensor.Buffer())) if self._model.BuffersLength() else None
-        if buffer and buffer.Offset() > 1:  # large models keep their data behind the flatbuffer
+        if buffer and buffer.Offset() > 1:  # large models store their data after the flatbuffer
             return np.frombuffer(self._content, np.uint8, buffer.Size(), buffer.Offset())
         return buffer.DataAsNumpy() if buffer and buffer.DataLength() else np.empty(0, np.uint8)
 
@@ -293,7 +301,7 @@ class File:
     @staticmethod
     def _quantization(tensor: Any, dtype: dtypes.DType, rank: int) -> Quantization | None:
         table = quick(tensor.Quantization())
-        # A bias's scale follows from its layer's other operands, whatever the file says.
+        # A bias's scale is derived from its layer's other operands, so the file's value for it is ignored.
         if table is None or dtype.name not in dtypes.QUANTIZABLE:
             return None
         if table.DetailsType():

@@ -1,4 +1,4 @@
-"""Operators whose outputs' sizes depend on values."""
+"""This module converts the TFLite operators whose output shapes depend on their operands' values."""
 
 from armnb import layers
 from armnb.errors import UnsupportedError
@@ -10,7 +10,7 @@ from armnb.graph import Tensor, TensorInfo
 @converts("WHERE")
 def where(op: OperatorContext) -> None:
     if not (x := op.operand(0)).rank:
-        raise UnsupportedError("armnb takes it only for a tensor with axes")
+        raise UnsupportedError("armnb does not support this operator on a scalar")
     op.add_result(layers.NonZero(), op.plain(x))
 
 
@@ -23,9 +23,9 @@ def unique(op: OperatorContext) -> None:
 
 @converts("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
 def non_max_suppression(op: OperatorContext) -> None:
-    """Convert the suppression operators.
+    """Convert NON_MAX_SUPPRESSION_V4 or V5.
 
-    Its outputs have room for the most boxes, and are filled up with zeros. The last output counts the real ones.
+    The outputs are padded with zeros to the maximum number of boxes. The last output is the number of real boxes.
     """
     is_soft = op.code.endswith("V5")
     names = ["most", "iou_threshold", "score_threshold", *(["soft_sigma"] if is_soft else [])]

@@ -1,4 +1,4 @@
-"""The Fourier transform, complex numbers, and the filter bank SVDF."""
+"""This module converts TFLite's Fourier transform, its operators on complex numbers, and the filter bank SVDF."""
 
 from typing import Any
 
@@ -37,7 +37,8 @@ def add_complex_product(op: OperatorContext) -> None:
 def svdf(op: OperatorContext) -> None:
     """Convert SVDF.
 
-    Each filter weighs the input's features, and then its own last results. `rank` filters add up to an output.
+    Each filter takes a weighted sum of the input's features, and then a weighted sum of its own recent results. Each
+    output is the sum of `rank` filters.
     """
     options, x, state = op.options("SVDFOptions"), op.operand(0), op.operand(4)
     time_info, time_weights = op.constant_weights(2)
@@ -60,7 +61,7 @@ def svdf(op: OperatorContext) -> None:
         y = op.binary("Add", y, op.operand(3, "bias"))
 
     function = FUSED_FUNCTIONS.get(options.FusedActivationFunction(), "unknown")
-    if x.quantization:  # LiteRT applies no activation here. A converter lets the output's range start at 0 instead.
+    if x.quantization:  # LiteRT applies no activation here; converters start the output's range at 0 instead
         op.add_result(layers.Quantize(op.declared.dtype.name), y)
     elif function == "NONE":
         op.set_output(0, y)

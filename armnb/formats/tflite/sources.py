@@ -1,4 +1,4 @@
-"""Operators that measure tensors, or make them from sizes."""
+"""This module converts the TFLite operators that return a tensor's shape, or make a tensor from a shape."""
 
 from armnb import layers
 from armnb.formats import sized

@@ -1,4 +1,7 @@
-"""Sparse weights, spread out. Each level of the storage is an axis: dense, or compressed as in CSR."""
+"""This module converts sparse weights to dense arrays.
+
+Each level of the sparse storage is one axis, which is either dense or compressed as in the CSR format.
+"""
 
 import math
 from typing import Any
@@ -16,15 +19,16 @@ VECTORS = {number: name for name, number in vars(tflite.SparseIndexVector).items
 def densify(values: Array, shape: tuple[int, ...], sparsity: Any) -> Array:
     """Return a sparse tensor as a dense array.
 
-    Axes beyond the tensor's own are those within a block; `BlockMap` says which axis each belongs to.
+    The storage may have more axes than the tensor. The extra axes lie within a block, and `BlockMap` says which of the
+    tensor's axes each belongs to.
     """
     order = [sparsity.TraversalOrder(level) for level in range(sparsity.TraversalOrderLength())]
     levels = [sparsity.DimMetadata(level) for level in range(sparsity.DimMetadataLength())]
     require_tensor(info := TensorInfo(shapes.as_shape(shape), values.dtype))
-    require_memory(24 * len(levels) * info.size, "spreading it out")
-    spend(info.nbytes, "spreading it out")
+    require_memory(24 * len(levels) * info.size, "making it dense")
+    spend(info.nbytes, "making it dense")
 
-    coordinates = np.zeros((1, 0), np.int64)  # of each entry of the level so far
+    coordinates = np.zeros((1, 0), np.int64)  # the coordinates of each entry in the levels read so far
     for level in levels:
         if level.Format() == tflite.DimensionType.DENSE:
             if len(coordinates) * level.DenseSize() > math.prod(shape):

@@ -1,7 +1,7 @@
-"""Recognizes how TensorFlow's converter writes `rows[i] = row`, as in each step of a Keras recurrent layer.
+"""This module recognizes how TensorFlow's converter writes `rows[i] = row`, as in a Keras recurrent layer's steps.
 
-The file joins rows[:i], the new row and rows[i + 1:]. The sizes of those two slices follow the loop's counter, so each
-step would be planned anew. A Select gives the same result, and all of its sizes stay fixed.
+The file concatenates rows[:i], the new row and rows[i + 1:]. The sizes of the two slices depend on the loop's counter,
+so each step would need a new plan. A Select gives the same result with fixed sizes.
 """
 
 from armnb import layers
@@ -11,7 +11,10 @@ from armnb.layers.reshaping import ShapeChange
 
 
 def with_row_replaced(op: OperatorContext, parts: list[Tensor]) -> Tensor | None:
-    """Return what joining `parts` along axis 0 gives, if they have that form. Else add nothing, and return None."""
+    """If `parts` are rows[:i], a new row and rows[i + 1:], add a Select that replaces the row, and return its output.
+
+    Otherwise add nothing, and return None.
+    """
     if len(parts) != 3 or parts[1].shape[:1] != (1,) or not all(part.same_encoding(op.declared) for part in parts):
         return None
     writers, row = op.builder.target.writers, parts[1]
@@ -25,7 +28,7 @@ def with_row_replaced(op: OperatorContext, parts: list[Tensor]) -> Tensor | None
     if index is None or next_index is None or not _is_one_more(writers, next_index, index):
         return None
     positions = op.positions(rows, 0)
-    wanted = op.add(layers.Gather(), positions, op.scalar(index))  # this refuses an index that is out of range
+    wanted = op.add(layers.Gather(), positions, op.scalar(index))  # Gather raises an error if the index is out of range
     return op.select(op.compare("Equal", positions, wanted), row, rows)
 
 

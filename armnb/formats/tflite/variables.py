@@ -1,4 +1,4 @@
-"""Resource variables: state that operators read and write through a handle."""
+"""This module converts TFLite's resource variables: state that operators read and write through a handle."""
 
 import warnings
 from typing import Any
@@ -24,7 +24,7 @@ def _resource_name(options: Any) -> str:
 
 
 def warn_if_shared(builder: Builder) -> None:
-    """Warn where another signature of the file uses a variable of this one, since each model has its own state."""
+    """Warn if another signature of the file uses the same variable, because each compiled model has its own state."""
     own = set(builder.handles.values())
     for signature, file in builder.file.other_signatures().items() if own else ():
         handles = (operator for operator in file.operators if operator.code == "VAR_HANDLE")
@@ -63,7 +63,7 @@ def assign(op: OperatorContext) -> None:
 def initialize(op: OperatorContext) -> None:
     """Convert CALL_ONCE.
 
-    Another subgraph gives the variables their first values. It has no inputs, so it is computed now.
+    The called subgraph gives the variables their initial values. It has no inputs, so it is computed while loading.
     """
     start = Builder(op.builder.file.subgraph(op.options("CallOnceOptions").InitSubgraphIndex()), Target("start"))
     for operator in start.file.operators:

@@ -1,4 +1,4 @@
-"""Convolutions, matrix products, pooling and resizing."""
+"""This module converts TFLite's convolutions, matrix products, pooling and resizing."""
 
 import struct
 from dataclasses import replace
@@ -20,7 +20,7 @@ from armnb.layers.pooling import PoolingAlgorithm
 
 POOLS: dict[str, PoolingAlgorithm] = {"MAX_POOL_2D": "Max", "AVERAGE_POOL_2D": "Average", "L2_POOL_2D": "L2"}
 
-LEAST_ROUNDED_ROW = 48  # channels
+LEAST_ROUNDED_ROW = 48  # the fewest input channels for which rounding the input to 8 bits pays off
 
 
 def _window(options: Any) -> dict[str, Any]:
@@ -33,7 +33,9 @@ def _dilation(options: Any) -> tuple[int, int]:
 
 
 def layer_weights(op: OperatorContext, x: Tensor) -> Tensor:
-    """Return operand 1. Quantized weights under a float input ("dynamic range") are decoded to floats."""
+    """Return the weights, operand 1. If they are quantized and the input is float ("dynamic range"), dequantize
+    them.
+    """
     info, value = op.weights(1)
     if not (info.quantization and dtypes.is_float(x.dtype)):
         return op.operand(1, "weights")
@@ -44,7 +46,7 @@ def layer_weights(op: OperatorContext, x: Tensor) -> Tensor:
 
 
 def decoded(op: OperatorContext, weights: Tensor, info: TensorInfo) -> Tensor:
-    """Add the layers that turn weights which arrive at run time into floats. `info` says how to read their bytes."""
+    """Add layers that dequantize weights which are computed at run time. `info` gives their type and quantization."""
     if weights.dtype != info.dtype:
         plain = op.builder.labelled(weights, TensorInfo((), weights.dtype))
         weights = op.builder.labelled(op.add(layers.Cast(info.dtype.name), plain, role="signed"), info)
@@ -57,13 +59,11 @@ def _bias(op: OperatorContext, position: int = 2) -> list[Tensor]:
     info, value = op.stored(position)
     if value is None or value.ndim == 1:
         return [op.operand(position, "bias")]
-    return [op.add(constant(info, value.ravel()), role="bias")]  # only its number of elements counts
+    return [op.add(constant(info, value.ravel()), role="bias")]  # a bias may have any shape, so flatten it
 
 
 def _is_dense(op: OperatorContext, x: Tensor) -> bool:
-    """Return whether a float convolution is a dense layer on each pixel, with rows long enough to repay
-    rounding them.
-    """
+    """Return whether a float convolution is 1x1 with stride 1, and has enough channels to gain from rounding."""
     options, shape = op.options("Conv2DOptions"), op.weights(1)[0].shape
     is_pointwise = x.rank == 4 and shape[1:] == (1, 1, x.shape[3]) and (options.StrideH(), options.StrideW()) == (1, 1)
     return is_pointwise and x.dtype == "float32" and isinstance(depth := shape[3], int) and depth >= LEAST_ROUNDED_ROW
@@ -78,7 +78,7 @@ def convolution(op: OperatorContext) -> None:
         op.add_result(layer, x, *constants, *_bias(op), fused=options.FusedActivationFunction())
         return
     weights = layer_weights(op, x)
-    # Groups are not an option: the weights simply have fewer input channels than the input.
+    # The file has no option for groups. In a grouped convolution the weights have fewer input channels than the input.
     channels, per_group = x.shape[-1] if x.rank else None, weights.sizes[-1] if weights.rank else 0
     groups = max(1, channels // per_group) if isinstance(channels, int) and per_group else 1
     convolving = Convolution2d(**_window(options), dilation=_dilation(options), groups=groups)
@@ -87,7 +87,7 @@ def convolution(op: OperatorContext) -> None:
 
 @converts("DEPTHWISE_CONV_2D")
 def depthwise(op: OperatorContext) -> None:
-    # The schema calls the depth_multiplier option redundant: the shapes decide.
+    # The depth_multiplier option is ignored. The schema calls it redundant, as the shapes determine it.
     options, x = op.options("DepthwiseConv2DOptions"), op.operand(0)
     layer = DepthwiseConvolution2d(**_window(options), dilation=_dilation(options))
     op.add_result(layer, x, layer_weights(op, x), *_bias(op), fused=options.FusedActivationFunction())
@@ -155,14 +155,14 @@ def fully_connected(op: OperatorContext) -> None:
     depth = weights.sizes[-1] if weights.rank else 1
     if not layer.keep_dims and not (shapes.is_fixed(x.shape[1:]) and layer.takes(x.shape[1:], depth)):
         x = op.add(Reshape((-1, depth)), x, role="rows")  # in TFLite a row may end in the middle of an axis
-    # A second output is only the shuffled kernel's workspace.
+    # Any second output is only scratch memory for LiteRT's shuffled kernel.
     op.add_result(layer, x, weights, *_bias(op), fused=options.FusedActivationFunction(), outputs=1)
 
 
 def _with_narrow_weights(op: OperatorContext, x: Tensor, parameters: dict[str, Any], constants: list[Tensor]) -> None:
-    """Add a dense layer whose weights stay narrow.
+    """Add a fully connected layer whose weights stay quantized.
 
-    As in LiteRT, each row of the input is rounded to 8 bits. Only 8-bit weights in blocks leave it in float.
+    As in LiteRT, each row of the input is rounded to 8 bits, unless the weights are 8-bit and blockwise.
     """
     options, is_rounded = op.options("FullyConnectedOptions"), parameters["bits"] < 8 or not parameters["block_size"]
     layer = layers.QuantizedFullyConnected(**parameters, rounding="Row" if is_rounded else "Float")
@@ -193,7 +193,7 @@ def pooling(op: OperatorContext) -> None:
 def pooling_3d(op: OperatorContext) -> None:
     options = flexbuffers.Loads(op.operator.custom_options())
     if options.get("data_format", "NDHWC") != "NDHWC":
-        raise UnsupportedError(f"armnb takes it only in the layout NDHWC, not {options['data_format']}")
+        raise UnsupportedError(f"armnb supports this operator only in the layout NDHWC, not {options['data_format']}")
     size, stride = options["ksize"][1:4], options["strides"][1:4]
     op.add_result(
         layers.Pooling3d("Max" if "Max" in op.code else "Average", size, stride, options["padding"]), op.operand(0)
