@@ -6,7 +6,7 @@ MODELS ?= ../shared/models
 FUZZ_CASES ?= 20000
 RANDOM_FILES ?= 5000
 
-.PHONY: lab docs test test-course test-firefox test-arm test-arm-all test-avx512 test-sanitizers test-ends compile-macos
+.PHONY: lab docs test test-course test-wheel test-firefox test-arm test-arm-all test-avx512 test-sanitizers test-ends compile-macos
 .PHONY: fuzz fuzz-damaged fuzz-random lint clean
 .PHONY: engines race race-sizes cliffs limits profiler roofline widgets screenshots neon-model
 
@@ -18,6 +18,9 @@ test: .venv/dev.installed
 
 test-course: .venv/dev.installed
 	$(BIN)/pytest tests/course/whole_course.py -k "$(COURSE_TESTS)"
+
+test-wheel:
+	PYTHON=$(PYTHON) scripts/test-wheel
 
 docs: .venv/dev.installed
 	$(BIN)/mkdocs build

@@ -21,6 +21,7 @@ nav:
       - networks.md
       - running.md
       - profiling.md
+      - profile-files.md
       - comparing.md
       - widgets.md
       - quantizing.md
