@@ -1,4 +1,4 @@
-"""This package has kernels written in a notebook cell, and the source of the built-in ones."""
+"""This package runs C kernels from a notebook cell, and shows the built-in kernels' source."""
 
 from armnb.cells.backend import CellKernel
 from armnb.cells.sources import kernel_source

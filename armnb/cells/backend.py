@@ -21,15 +21,20 @@ from armnb.graph import Array, Layer, Node, Tensor, dtypes
 from armnb.layertests import Case, Outcome, catalog
 
 Target = Layer | type[Layer] | str
-"""One layer with just these parameters; any layer of a class; or a family's member, such as "Abs"."""
+"""A Target says which layers a kernel is for.
+
+It is a layer with exactly these parameters, a class of layer with any parameters, or a name such as "Abs".
+"""
 
 
 class CellKernel(Backend):
     """A CellKernel is a backend with one kernel, written in C, for one kind of layer.
 
-    `%%kernel` makes one, and so can a script.
+    The cell magic `%%kernel` makes a CellKernel. In a script, pass the backend's `name`, the `target` layer, the C
+    `source` and any compiler `flags`. The target is a layer, a class of layer, or a name such as "Abs".
 
-    Before it runs for a new shape, it is tried in a child process. It runs on one thread.
+    The kernel runs on one thread. For each new shape it is first tried in a child process, so that a crash cannot end
+    the notebook's Python process.
     """
 
     def __init__(self, name: str, target: Target, source: str, flags: Sequence[str] = ()) -> None:
@@ -46,14 +51,14 @@ class CellKernel(Backend):
 
     @property
     def isa(self) -> str:
-        """Return the instruction set that it was compiled for."""
+        """Return the instruction set that the kernel was compiled for."""
         return self._compiled.isa
 
     @property
     def is_translated(self) -> bool:
-        """Return whether its NEON runs through SIMDe.
+        """Return whether the library SIMDe translates the kernel's NEON intrinsics for a CPU without NEON.
 
-        Its results are then right, but its times say nothing about Arm.
+        The results are then right, but the times say nothing about Arm.
         """
         return self._compiled.is_translated
 
@@ -92,7 +97,8 @@ class CellKernel(Backend):
         (node,), isa = nodes, self._compiled.isa
         with blaming(f"{self.name} on {node}"):
             unwritten = self._trials.get(self._key(node)) or self._try(node, list(map(_sample, node.inputs)))
-        # What a kernel forgets would hold what was there before, which can well be the right answer of an earlier run.
+        # An element that the kernel does not write could still hold the right answer from an earlier run. So each
+        # output that the trial found incomplete is filled with wrong values before every run.
         marked = [tensor.nbytes * is_unwritten for tensor, is_unwritten in zip(node.outputs, unwritten, strict=True)]
         params = Struct("double[]", [*[*marked, 0, 0][:3], *self._signature.values(node)])
         label = f"{node.output.dtype}_{self.name}_{f'{TRANSLATED}-{isa}' if self.is_translated else isa}"
@@ -110,9 +116,9 @@ class CellKernel(Backend):
         return Workload((node,), label, node.inputs, (step,))
 
     def _may_be(self, test: str, layer: str) -> bool:
-        """Return whether a test may be for this kernel, going by its name.
+        """Return whether a test may be for this kernel, going only by the test's name and its type of layer.
 
-        Making all of the thousands of cases would take seconds.
+        This avoids building thousands of tests, which would take seconds.
         """
         if isinstance(self.target, str):
             return self.target.lower() in f"{test} {layer}".lower()
@@ -126,7 +132,7 @@ class CellKernel(Backend):
     def _check(self, case: Case) -> Outcome:
         """Run one layer test, first in a child process.
 
-        The trial gets the case's own values, on which the kernel may fail where it would not on noise.
+        The child process gets the test's own inputs, because a kernel may crash on those and not on random values.
         """
         known = {tensor: case.inputs[tensor.name] for tensor in case.network.inputs}
         try:
@@ -139,7 +145,7 @@ class CellKernel(Backend):
         return layertests.check(case, self)
 
     def _check_every_length(self, case: Case) -> Outcome:
-        """Return the first failure among the resized forms of a case, or else a pass."""
+        """Run a test at many lengths. Return the first failure, or a pass if there is none."""
         largest_error = 0.0
         for resized in resized_cases(case):
             outcome = self._check(resized)
@@ -152,7 +158,7 @@ class CellKernel(Backend):
         return repr((self._signature.values(node), [str(tensor) for tensor in (*node.inputs, *node.outputs)]))
 
     def _try(self, node: Node, operands: list[Array]) -> list[bool]:
-        """Try the kernel in a child process.
+        """Try the kernel in a child process. Return, for each output, whether some elements were left unwritten.
 
         A kernel that has hung, or has crashed in a layer test, is not run again.
         """
@@ -177,7 +183,7 @@ class CellKernel(Backend):
 def _sample(tensor: Tensor) -> Array:
     """Return values on which to try a kernel.
 
-    Plain integers may be indices or divisors, for which 1 is the safest guess.
+    Plain integers may be indices or divisors, so they get the value 1, which is the least likely to cause a crash.
     """
     if tensor.value is not None:
         return tensor.value

@@ -24,7 +24,8 @@ COMPILE_SECONDS = 120
 ASSEMBLY_NOISE = (
     r"\s+\.|\s*(#|//|;)|\.LF[BE]|\.?L(func_|tmp|loh)|$"  # directives, comments, and labels that no jump uses
 )
-# What is written is what runs: the compiler neither vectorizes a plain loop nor drops a store through NULL.
+# These flags make the code run as the student wrote it. The compiler does not vectorize a plain loop, and does not
+# remove a store through a null pointer.
 FLAGS = (
     "-O2",
     "-fno-tree-vectorize",
@@ -50,7 +51,11 @@ void armnb_run(armnb_work *armnb_w, size_t armnb_begin, size_t armnb_end) {{
     kernel({arguments});
 }}
 """
-"""Its parameters are doubles: for each output the bytes to mark as unwritten first, and then the kernel's numbers."""
+"""This C function connects armnb's executor to the cell's `kernel`.
+
+Its parameters are an array of doubles. The first three say how many bytes of each output to fill with 0xFF before the
+kernel runs. The others are the kernel's number arguments.
+"""
 NEEDS_SIMDE = (
     "this CPU has no NEON, so its intrinsics need the SIMDe headers, which are missing. Get them with `make lab`, "
     "`conda install -c conda-forge simde`, `sudo apt install libsimde-dev` or `brew install simde`"
@@ -98,7 +103,8 @@ class Compiled:
     def _compile(self, folder: Path, entry: str, *arguments: str | Path, compiler: str | None = None) -> str:
         """Run the compiler, and return its messages.
 
-        The cell is a file of its own, with an empty line for the `%%kernel`, so that messages can quote it.
+        The cell's source goes into a file of its own, so that the messages can quote it. An empty first line stands
+        for the `%%kernel` line, which keeps the line numbers right.
         """
         (folder / "cell").write_text(f"\n{self._source}\n", encoding="utf-8")
         (folder / "main.c").write_text(f'{PRELUDE}#include "cell"\n{entry}')
@@ -106,11 +112,11 @@ class Compiled:
         if compiler is None and platform.system() == "Darwin":
             command += ["-arch", platform.machine()]  # an Intel build of Python runs on Apple silicon too
         probe = _run([*command, "-dM", "-E", "-x", "c", os.devnull], folder)
-        if probe.returncode:  # a Mac has a `cc` even without a compiler, which only says so
+        if probe.returncode:  # a Mac without a compiler still has a `cc`, which prints an error
             raise _no_compiler(command, probe.stderr.strip())
         macros = probe.stdout
         flags = [*FLAGS, *(() if compiler else compiler_flags(self.isa)), f"-I{shipped('native')}"]
-        # clang has a second vectorizer, for straight code. gcc would point its messages into SIMDe's macros.
+        # clang has a second vectorizer to turn off. gcc's messages would point into SIMDe's macros, not into the cell.
         flags += ["-fno-slp-vectorize" if "__clang__" in macros else "-ftrack-macro-expansion=0"]
         if translates := "__aarch64__" not in macros:
             flags += ["-isystem", str(HERE / "include"), "-idirafter", str(Path(sys.prefix, "include")), "-Wno-psabi"]

@@ -20,12 +20,14 @@ MOST_FAILURES = 3
 
 
 def register(shell: Any) -> None:
+    """Add the cell magic `%%kernel` to an IPython shell."""
+
     def kernel(line: str, cell: str) -> None:
         """%%kernel NAME LAYER [compiler flags]: compile the cell's C as a backend for a layer, and test it.
 
-        LAYER is a family's member (Abs), a type (FullyConnected), or a layer with its parameters (Softmax(beta=2)).
-        The cell defines, for example, `void kernel(const float *x, float *y, size_t count)`. The backend is then the
-        variable NAME, and can be given by that name too: `armnb.compile(net, ["NAME", "CpuAcc"])`.
+        LAYER is a variant such as Abs, a type such as FullyConnected, or a layer such as Softmax(beta=2). The cell
+        must define a function such as `void kernel(const float *x, float *y, size_t count)`. The backend is stored in
+        the variable NAME. You can also choose it by name: `armnb.compile(net, ["NAME", "CpuAcc"])`.
         """
         try:
             print(report(define(line, cell, shell.user_ns)))
@@ -36,10 +38,11 @@ def register(shell: Any) -> None:
 
 
 def define(line: str, cell: str, variables: dict[str, Any]) -> CellKernel:
+    """Compile a `%%kernel` cell, register its backend, and store the backend in the notebook's variables."""
     if not (found := LINE.fullmatch(line)) or not found[1].isidentifier() or keyword.iskeyword(found[1]):
         raise Error(USAGE)
     name, target = found[1], _target(found[2], variables)
-    # If this version does not compile, the one before must not pass for it.
+    # Remove the old kernel first. If the new source does not compile, the old kernel must not run in its place.
     backends.unregister(name)
     if isinstance(variables.get(name), CellKernel):
         del variables[name]
@@ -52,19 +55,21 @@ def define(line: str, cell: str, variables: dict[str, Any]) -> CellKernel:
 
 
 def _target(text: str, variables: dict[str, Any]) -> Target:
+    """Return the layers that LAYER stands for, in the first line of a `%%kernel` cell."""
     known = {word.lower(): word for kind, variant, _ in palette() for word in (kind, variant) if word}
     if text.lower() in known:
         return known[text.lower()]
     try:
         target = eval(text, {"layers": layers} | kinds() | variables)
     except Exception as error:
-        raise Error(f"{text} is no layer; {did_you_mean(text, known.values(), str(error))}") from None
+        raise Error(f"{text} is not a layer; {did_you_mean(text, known.values(), str(error))}") from None
     if not (isinstance(target, Layer) or (isinstance(target, type) and issubclass(target, Layer))):
-        raise Error(f"{text} is no layer; {USAGE}")
+        raise Error(f"{text} is not a layer; {USAGE}")
     return target
 
 
 def report(kernel: CellKernel) -> str:
+    """Run a kernel's layer tests, and return the text that its cell prints."""
     outcomes = kernel.test()
     counts = Counter(outcome.status for outcome in outcomes.values())
     others = f"{counts['failed']} failed, {counts['unsupported']} unsupported"
@@ -72,7 +77,7 @@ def report(kernel: CellKernel) -> str:
     telling = "failed" if counts["failed"] else None if counts["passed"] else "unsupported"
     tests: dict[str, str] = {}
     for test, outcome in outcomes.items():
-        if outcome.status == telling and not outcome.reason.startswith("in "):  # that repeats an earlier crash
+        if outcome.status == telling and not outcome.reason.startswith("in "):  # "in ..." repeats an earlier crash
             tests.setdefault(outcome.reason, test)
     lines += [f"  {test}: {reason}" for reason, test in tests.items()][:MOST_FAILURES]
     if not outcomes:

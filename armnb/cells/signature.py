@@ -1,14 +1,18 @@
-"""This module reads what a cell's `kernel` function takes: pointers by position, and numbers by name."""
+"""This module reads the parameters of a cell's `kernel` function, and matches them to a layer.
+
+Pointers are matched to the layer's tensors by their position, and numbers are matched by their name.
+"""
 
 import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from armnb.display.text import counted
 from armnb.errors import Error
 from armnb.graph import Node, Tensor
 
-MOST_INPUTS = 3  # as many as the trial's program has
+MOST_INPUTS = 3  # a step of the executor has room for this many
 MOST_OUTPUTS = 3
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 FUNCTION = re.compile(r"\bvoid\s+kernel\s*\(([^()]*)\)\s*\{")
@@ -22,21 +26,23 @@ ELEMENTS = {
 
 
 class Unsuited(Error):
-    """This error means that a layer is not one that the kernel's signature can take."""
+    """This error means that the kernel's parameters do not fit a layer."""
 
 
 @dataclass(frozen=True)
 class Parameter:
+    """A Parameter is one parameter of a cell's function. It is either a pointer or a number."""
+
     name: str
     dtype: str | None
-    """That of a pointer's elements; None for a number."""
+    """The type of a pointer's elements, or None for a number."""
     is_const: bool
 
 
 class Signature:
     """A Signature holds the parameters of a cell's function.
 
-    `const` pointers are the layer's operands, in order, and the other pointers its outputs.
+    `const` pointers are the layer's operands, in order, and the other pointers are its outputs.
     """
 
     def __init__(self, source: str) -> None:
@@ -55,11 +61,10 @@ class Signature:
         Raise Unsuited if the kernel would misread the layer's tensors.
         """
         if (len(node.inputs), len(node.outputs)) != (len(self.inputs), len(self.outputs)):
-            has, takes = (
-                f"{len(node.inputs)} and {len(node.outputs)}",
-                f"{len(self.inputs)} const and {len(self.outputs)}",
+            raise Unsuited(
+                f"the layer has {counted(len(node.inputs), 'operand')} and {counted(len(node.outputs), 'output')}, but "
+                f"the kernel takes {len(self.inputs)} const and {len(self.outputs)} other pointers"
             )
-            raise Unsuited(f"the layer's operands and outputs are {has}, but the kernel takes {takes} other pointers")
         pairs = list(zip((*self.inputs, *self.outputs), (*node.inputs, *node.outputs), strict=True))
         for parameter, tensor in pairs:
             if tensor.dtype.name != parameter.dtype and (tensor.dtype.name, parameter.dtype) != ("bool", "uint8"):
@@ -101,6 +106,7 @@ OF_LAYER: dict[str, Callable[[Node], int]] = {
 
 
 def _number(name: str, node: Node, tensors: dict[str, Tensor]) -> float:
+    """Return the value that the kernel's number parameter of this name gets for a layer."""
     if name in OF_LAYER:
         return OF_LAYER[name](node)
     if (found := OF_TENSOR.fullmatch(name)) and found[1] in tensors:

@@ -32,7 +32,7 @@ def resized_cases(case: Case) -> Iterator[Case]:
     for length in _lengths(VECTOR_BYTES // first.dtype.itemsize):
         positions = np.arange(length)
         for parity in 0, 1:
-            yield _case_of(case, np.where(positions % 2 == parity, low[positions % third], high[positions % third]))
+            yield case_of(case, np.where(positions % 2 == parity, low[positions % third], high[positions % third]))
 
 
 def _lengths(lanes: int) -> list[int]:
@@ -40,7 +40,7 @@ def _lengths(lanes: int) -> list[int]:
     return [*range(2 * lanes + 2), *(vectors * lanes + extra for vectors in (4, 8) for extra in (-1, 0, 1))]
 
 
-def _case_of(case: Case, picks: Array) -> Case:
+def case_of(case: Case, picks: Array) -> Case:
     """Return a case with one axis, which holds the elements of `case` at the flat indices `picks`."""
     (node,), net = case.nodes, Network(case.name)
     operands = [net.input(tensor.name, picks.shape, tensor.dtype, tensor.quantization) for tensor in node.inputs]

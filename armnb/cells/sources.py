@@ -1,4 +1,4 @@
-"""This module has the source of the kernels that a profile names."""
+"""This module finds the source code of the kernels that a profile names."""
 
 import inspect
 import re
@@ -19,7 +19,7 @@ TILE_USERS = {
     "dequantized": ["gemm.h", "dequantized.c"],
     "scaled": ["scaled.h", "rounding.h"],
 }
-"""For each method that runs on an instruction set's tiles: the files around the tile's loop."""
+"""For each method that computes in tiles, these are the files that call the tile's innermost loop."""
 WITHOUT_CODE = "// Nothing runs: the result is empty, or is the operand's own memory under another shape."
 
 
@@ -31,9 +31,10 @@ class Listing(str):
 
 
 def kernel_source(kernel: str) -> Listing:
-    """Return the C files of a name in a profile's `kernel` column, the most specific first. It may be another CPU's.
+    """Return the C source of a kernel, given its name from a profile's `kernel` column.
 
-    For a type of layer, such as "Softmax", it is the numpy function that CpuRef runs.
+    The profile may come from another CPU. The file with the innermost loop comes first. For a type of layer, such as
+    "Softmax", the result is the numpy function that CpuRef runs.
     """
     if kind := kinds().get(kernel):
         function = next((FUNCTIONS[base] for base in kind.__mro__ if base in FUNCTIONS), None)
@@ -46,14 +47,13 @@ def kernel_source(kernel: str) -> Listing:
         return Listing(source)
     files = [_files(*part.groups()) if part else [] for part in parts]
     if not all(files):
-        raise Error(
-            f"there is no kernel {kernel!r}; give a name from model.workloads.kernel, or for CpuRef a type of layer"
-        )
+        raise Error(f"there is no kernel {kernel!r}; give a name from model.workloads.kernel, or a type of layer")
     home, paths = shipped("native").parent, dict.fromkeys(path for each in files for path in each)
     return Listing("\n".join(f"// ==== {path.relative_to(home)} ====\n{path.read_text('utf-8')}" for path in paths))
 
 
 def _files(dtype: str, name: str, isa: str) -> list[Path]:
+    """Return the source files of a kernel, given the three parts of its name. The list is empty if there are none."""
     native = shipped("native")
     ops, (method, _, tile) = native / "ops", name.partition("_")
     if tile[:1].isdigit() and (users := TILE_USERS.get(method.rstrip("0123456789"))):

@@ -5,7 +5,7 @@
 
 #include "armnb.h"
 
-// In memory that the parent shares: whether the kernel returned, the address at which it failed, and the signal.
+// The parent reads these three numbers: whether the kernel returned, the address at which it failed, and the signal.
 static volatile uintptr_t *report;
 
 // The child exits by itself. If the signal ended it, macOS would tell the user that Python has crashed.
@@ -16,7 +16,7 @@ static void on_fault(int number, siginfo_t *fault, void *context) {
     _exit(1);
 }
 
-// Returns the child's process id. The child has no other thread and no Python, so it calls only the system.
+// Starts the child, and returns its process id. A forked child cannot safely use Python, so it makes only system calls.
 int armnb_try(armnb_function run, armnb_work *work, unsigned seconds, uintptr_t *shared) {
     const pid_t child = fork();
     if (child) return child;

@@ -1,4 +1,4 @@
-"""This module runs a kernel once in a child process, on memory that shows its mistakes. trial.c makes the child."""
+"""This module tries a kernel in a child process, where a crash does no harm. trial.c starts that process."""
 
 import ctypes
 import mmap
@@ -15,10 +15,10 @@ from armnb.errors import Error
 from armnb.graph import Array, Node
 
 PAGE = mmap.PAGESIZE
-MOAT = 64 * PAGE  # on either side, where every access is a fault
-CANARY = 0xA5
+MOAT = 64 * PAGE  # the bytes on either side of a tensor, in which any access causes a fault
+CANARY = 0xA5  # memory is filled with this byte, to show later whether the kernel wrote to it
 LEAST_SECONDS = 3
-SLOWEST_RATE = 5e7  # operations a second: far below a plain loop's
+SLOWEST_RATE = 5e7  # operations a second; even a plain loop is much faster
 OTHER_ENDS = {
     signal.SIGFPE: "it divided an integer by zero",
     signal.SIGILL: "it reached an instruction that this CPU lacks",
@@ -32,9 +32,9 @@ class Endless(Error):
 
 
 class Fenced:
-    """This class holds bytes that the child process shares.
+    """This class holds a copy of one tensor, in memory that is shared with the child process.
 
-    Protected pages follow them, and a known pattern lies before them, so that an access outside them is noticed.
+    Protected pages follow the tensor, and a known pattern lies before it. So an access outside the tensor is noticed.
     """
 
     def __init__(self, name: str, content: Array, is_read_only: bool) -> None:
@@ -50,6 +50,7 @@ class Fenced:
         _protect(first + MOAT, room * is_read_only, mmap.PROT_READ)
 
     def explain(self, address: int) -> str | None:
+        """Describe the mistake behind a fault at this address, or return None if it is not near this tensor."""
         if self.end <= address < self.end + MOAT:
             index, count = (address - self.start) // self.itemsize, len(self.bytes) // self.itemsize
             return (
@@ -68,9 +69,9 @@ def _protect(address: int, size: int, access: int) -> None:
 def unwritten_outputs(
     compiled: compiler.Compiled, node: Node, names: Sequence[str], operands: Sequence[Array], numbers: Sequence[float]
 ) -> list[bool]:
-    """Return, for each output, whether the kernel left part of it as it was.
+    """Try the kernel in a child process. Return, for each output, whether some of its elements were not written.
 
-    Raises if the kernel is not safe to run.
+    Raise an Error if the kernel crashes, does not end, or writes outside its tensors.
     """
     blanks = [np.full(tensor.nbytes, CANARY, np.uint8).view(tensor.dtype) for tensor in node.outputs]
     fences = [
@@ -114,6 +115,7 @@ def unwritten_outputs(
 
 
 def _cause(ending: int, address: int, fences: Sequence[Fenced]) -> str:
+    """Describe why the child process ended, given the signal that ended it and the address of the fault."""
     if ending not in (signal.SIGSEGV, signal.SIGBUS):
         return OTHER_ENDS.get(ending, f"it was ended by signal {ending}" if ending > 0 else "it called exit")  # type: ignore[call-overload]
     explained = next(filter(None, (fence.explain(address) for fence in fences)), None)
@@ -121,4 +123,4 @@ def _cause(ending: int, address: int, fences: Sequence[Fenced]) -> str:
         return "it used a null pointer" + (
             ", or a misaligned or wild one, or overflowed its stack" if not address else ""
         )
-    return explained or "it touched memory that is none of its operands"
+    return explained or "it touched memory outside its operands and outputs"

@@ -10,6 +10,7 @@ from armnb.course.networks import check_cut, check_kept, check_residual_block, c
 from armnb.course.profiles import check_batch, check_duration_of, check_layers_of, check_share
 from armnb.course.project import check_stage
 from armnb.course.questions import check_answer
+from armnb.course.waiting import progress
 
 __all__ = [
     "Im2colBackend",
@@ -32,4 +33,5 @@ __all__ = [
     "measure",
     "packed_weights",
     "plot_ladder",
+    "progress",
 ]

@@ -1,7 +1,7 @@
 """This module checks the exercises in which a student writes a small function.
 
-Each exercise here calls the student's function, and compares the result with the right one and with the results of
-common mistakes.
+Each check calls the student's function. It compares the result with the right result, and with the results of common
+mistakes.
 """
 
 from collections.abc import Callable, Mapping
@@ -24,7 +24,7 @@ def _judge(result: Any, right: Any, mistakes: Mapping[str, Any], tolerance: floa
     if np.shape(result) != np.shape(right):
         difference = f"the result has the shape {np.shape(result)}, but should have {np.shape(right)}."
     elif np.ndim(right) == 0:
-        difference = f"for the check's example it gives {result}, but should give {right}."
+        difference = f"for the check's example your function gives {result}, but should give {right}."
     else:
         at = tuple(np.argwhere(~np.isclose(result, right, tolerance, tolerance))[0].tolist())
         difference = f"the result at {list(at)} is {np.asarray(result)[at]:.4g}, but should be {right[at]:.4g}."

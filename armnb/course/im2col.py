@@ -1,4 +1,4 @@
-"""This module has the backend into which a student's C matrix product fits, in the course's project."""
+"""This module has a backend that computes convolutions with the matrix product that a student wrote in C."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from armnb.runtime import compile
 class Im2colBackend(Backend):
     """This backend runs a convolution as im2col in numpy, followed by a matrix product on another backend.
 
-    `product` is a backend for `FullyConnected(transpose_weights=True)`, such as a `%%kernel` cell makes. The
+    `product` is a backend for `FullyConnected(transpose_weights=True)`, usually made by a `%%kernel` cell. The
     convolution must have a stride of 1, "same" padding, windows of odd sizes, and constant weights and bias.
     """
 

@@ -30,7 +30,10 @@ def excerpt(path: str, start: str, count: int) -> Listing:
 
 
 def packed_weights(model: Model, layer: str) -> Array:
-    """Return a copy of the memory that a float `gemm` kernel reads a layer's weights from: [panels, depth, columns]."""
+    """Return a copy of a layer's packed weights, with the shape [panels, depth, columns].
+
+    The layer must run on a float `gemm` kernel.
+    """
     for workload in model.program.schedule.workloads:
         if workload.main.name == layer and workload.kernel.startswith("float32_gemm"):
             fields = workload.steps[0].params.fields

@@ -1,21 +1,21 @@
 """This module checks a student's backend or C kernel with the layer tests, and measures a kernel that passes."""
 
-import re
-
 import numpy as np
 
 from armnb import backends, layertests
 from armnb.backends import Backend
 from armnb.backends.reference import CpuRef
 from armnb.cells import CellKernel
-from armnb.cells.signature import COMMENT
+from armnb.cells.sizes import can_resize, case_of
 from armnb.course.verdicts import check, hint_for
+from armnb.course.waiting import progress
+from armnb.course.watching import ARITHMETIC, LOADS, watch, why_unused
 from armnb.graph import Array, Network, Node
 from armnb.layertests import Case
 from armnb.runtime import compile
 
 NO_KERNEL = "there is no such kernel. Run its %%kernel cell, and fix any errors that the compiler reports there."
-STRING_OR_DISABLED = re.compile(r'"[^"\n]*"|#\s*if\s+0\b.*?#\s*(?:else|endif)', re.DOTALL)
+WATCHED_LENGTH = 1024  # so long that even a much unrolled loop leaves only a small tail
 
 
 @check
@@ -32,7 +32,7 @@ def check_layer_tests(backend: Backend, pattern: str) -> str | None:
 
 
 def _quantization_hint(case: Case, actual: dict[str, Array]) -> str:
-    """Name the mistake in reading a comparison's quantized operands that gives the wrong result, or return ""."""
+    """Return a hint if a comparison's result shows that its quantized operands were misread, and otherwise ""."""
     node = case.nodes[0]
     if not actual or node.layer.type != "Comparison" or not all(tensor.quantization for tensor in node.inputs):
         return ""
@@ -60,7 +60,7 @@ def _in_float(node: Node, operands: list[Array]) -> Array:
 
 
 def find_kernel(kernel: Backend | str | None) -> CellKernel | None:
-    """Return the kernel itself or the kernel of that name, or None if its cell has not compiled."""
+    """Return the kernel, which may be given by its name. Return None if its cell has not compiled."""
     found = backends.registered(kernel) if isinstance(kernel, str) else kernel
     return found if isinstance(found, CellKernel) else None
 
@@ -74,26 +74,34 @@ def first_failure(kernel: CellKernel) -> str | None:
     return None if outcomes else "the kernel takes no layer test. Keep the function's parameters as they were."
 
 
-def live_code(kernel: CellKernel) -> str:
-    """Return a kernel's source without its comments, its strings, and what `#if 0` turns off."""
-    return STRING_OR_DISABLED.sub(" ", COMMENT.sub(" ", kernel.source))
-
-
 @check
 def check_neon_kernel(kernel: CellKernel | str) -> str | None:
-    """Check that a kernel passes its layer's tests, and that it loads and stores its values with NEON."""
+    """Check that a kernel passes its layer's tests, and that NEON intrinsics compute most of its results."""
     if (found := find_kernel(kernel)) is None:
         return NO_KERNEL
-    if failure := first_failure(found):
-        return failure
-    if re.search(r"\bvld\dq_\w+\s*\(", live_code(found)) and re.search(r"\bvst\dq_\w+\s*\(", live_code(found)):
+    for step in progress([first_failure, _missing_neon], "Checking"):
+        if hint := step(found):
+            return hint
+    return None
+
+
+def _missing_neon(kernel: CellKernel) -> str | None:
+    """Return a hint unless NEON intrinsics compute at least half of the results. The kernel must pass its tests."""
+    case = layertests.case(next(test for test, outcome in kernel.test().items() if outcome.status == "passed"))
+    if can_resize(case):
+        case = case_of(case, np.arange(WATCHED_LENGTH) % case.nodes[0].output.size)
+    usage = watch(kernel, ARITHMETIC, case.network, case.inputs)
+    if usage.reach >= 0.5:
         return None
-    remark = " An intrinsic in a comment does not run." * ("vst1q" in found.source and "vst1q" not in live_code(found))
-    return f"the results are right. Now do four at a time, with vld1q_f32 and vst1q_f32.{remark}"
+    advice = "the results are right. Now compute four at a time, with an intrinsic such as vmaxq_f32."
+    reason = why_unused(kernel, ARITHMETIC, usage)
+    if not reason and len((loads := watch(kernel, LOADS, case.network, case.inputs)).results) == 0:
+        reason = why_unused(kernel, LOADS, loads)
+    return f"{advice} {reason}".strip()
 
 
 def measure(backend: str, net: Network, rates: dict[str, float]) -> None:
-    """Time a network of one layer on the backend of this name. Print the rate, and keep it in `rates`.
+    """Time a network of one layer on the named backend. Print the rate, and store it in the dictionary `rates`.
 
     A kernel that fails its layer tests gets no rate, because a wrong result can be computed at any speed.
     """

@@ -36,14 +36,14 @@ MOST_RUNS = 30
 
 
 def add_rung(stage: str, backend: Backend | str, is_solution: bool) -> str | None:
-    """Run the digit classifier with its convolutions on `backend`, and keep their rate. Return a hint on failure."""
+    """Time the digit classifier's convolutions on `backend`, and save the rate. Return a hint if the backend fails."""
     net = _int8_classifier() if stage == "int8" else examples.digits()
     images = examples.digit_images()[0][:IMAGES]
     model = compile(net, [backend, "CpuAcc"], threads=1)
     for row in model.workloads.query("type == 'Convolution2d' and backend == 'CpuAcc'").itertuples():
         return f"your backend declines the classifier's layer {row.layer}. {row.reason}"
     if (model(images).argmax(axis=1) != compile(net)(images).argmax(axis=1)).any():
-        return "it passes the layer tests, but the digit classifier gives other answers than on CpuAcc."
+        return "your backend passes the layer tests, but the digit classifier gives other answers than on CpuAcc."
     first = model.profile(images, runs=1, warmup=0)
     runs = min(int(MEASURING_US / first.latency_us), MOST_RUNS)
     profile = model.profile(images, runs, warmup=0) if runs > 1 else first

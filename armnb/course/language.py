@@ -14,7 +14,7 @@ COUNT = 4
 
 
 def empty_cache(net: Network) -> dict[str, Array]:
-    """Return the cache of an example language model before it has read a token, as arrays by the inputs' names."""
+    """Return an example language model's cache before the first token: an empty array for each of its cache inputs."""
     cached = [tensor for tensor in net.inputs if "past" in tensor.size_names]
     return {
         tensor.name: np.zeros([size if isinstance(size, int) else 0 for size in tensor.shape], np.float32)
@@ -43,7 +43,7 @@ def check_generate(model: Model, generate: Callable[[Any, list[int], int], Seque
     watched = _WatchedModel(model)
     answer = generate(watched, list(PROMPT), COUNT)
     if answer is None or len(answer) != COUNT:
-        return f"return a list of the `count` new tokens, without the prompt. For {COUNT} it gave {answer}."
+        return f"return a list of the `count` new tokens, without the prompt. For {COUNT} you gave {answer}."
     for past, call in enumerate(watched.calls[1:], len(PROMPT)):
         if call["tokens"].size != 1:
             return "after the prompt, give the model only the newest token. The cache stands for the earlier ones."

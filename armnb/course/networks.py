@@ -38,7 +38,7 @@ def check_unfolded(net: Network, layer: str, skip: Iterable[str]) -> str | None:
     # The exercise is about folding. A layer that is not folded could still be fused with an elementwise chain.
     skipped = set(items(skip)) - {"fuse_elementwise"}
     if layer not in set(compile(net, skip=[*skipped, "fuse_elementwise"]).workloads.layer):
-        return f"{layer!r} is still part of another workload. Which of the changes above names it?"
+        return f"{layer!r} is still part of another workload. Look at the changes above, and see which pass folded it."
     return None if len(skipped) == 1 else "that works, but one pass is enough."
 
 
@@ -61,4 +61,4 @@ def check_cut(net: Network, part: Any) -> str | None:
         return f"the part still has {missing[0]}, which armnb cannot run. End it one layer earlier."
     found = compile(part).workloads.type.tolist().count("Convolution2d")
     wanted = net.summary().type.tolist().count("Convolution2d")
-    return None if found == wanted else f"it runs, but it has only {found} of the {wanted} convolutions."
+    return None if found == wanted else f"the part runs, but it has only {found} of the {wanted} convolutions."

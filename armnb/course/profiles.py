@@ -11,7 +11,7 @@ TWO_DECIMALS = 0.0051
 
 @check
 def check_share(profile: Profile, share: float | None) -> str | None:
-    """Check the convolutions' share of the time of all executions. It may be rounded to two decimals."""
+    """Check the convolutions' share of the time of all executions. The answer may be rounded to two decimals."""
     if share is None:
         return NO_ANSWER
     if not isinstance(share, Real):
@@ -68,10 +68,10 @@ def check_layers_of(profile: Profile, layers_of: Callable[[int], Iterable[str]])
         if found == [execution.name]:
             return f"{execution.name} is the workload. Its layers are the heads of its `child` relationships."
         if not found:
-            return "it finds no layer. A layer is the head of a `child` relationship whose tail is the workload."
+            return "you return no layer. A layer is the head of a `child` relationship whose tail is the workload."
         if set(found) < set(right):
-            return f"it gives only {found} for {execution.name}. A fused workload has several layers; return them all."
-        return f"for an execution of {execution.name} it gives {found}, but the layers are {right}."
+            return f"you return only {found} for {execution.name}. A fused workload has several layers. Return all."
+        return f"for an execution of {execution.name} you return {found}, but the layers are {right}."
     return None
 
 

@@ -1,7 +1,7 @@
 """This module checks each stage of the course's project, in which a student builds a backend for convolutions."""
 
-import re
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -10,22 +10,23 @@ from armnb.backends import Backend
 from armnb.cells import CellKernel
 from armnb.course import ladder
 from armnb.course.im2col import Im2colBackend
-from armnb.course.kernels import NO_KERNEL, find_kernel, first_failure, live_code
+from armnb.course.kernels import NO_KERNEL, find_kernel, first_failure
+from armnb.course.products import known_mistake, missing_technique
 from armnb.course.verdicts import check, hint_for
+from armnb.course.waiting import progress
 from armnb.graph import Array, Network, Quantization
 from armnb.layers import Convolution2d
 from armnb.layertests import Case
 from armnb.runtime import compile
 
 NUMPY_STAGES = "loops", "im2col"
-# Each pair is an image and its weights. Together they leave a tail in the rows, the depth and the columns.
+# Each pair has the shapes of an image and of its weights. These sizes leave a tail in every loop.
 SHAPES = [((1, 3, 5, 1), (1, 1, 1, 1)), ((1, 5, 3, 3), (7, 3, 5, 3)), ((2, 3, 3, 7), (19, 3, 3, 7))]
-LEAST_SUMS = 4
 
 
 @check
 def check_stage(stage: str, backend: Backend | str, is_solution: bool = False) -> str | None:
-    """Check a stage of the project. If it is right, time it on the digit classifier and add its rung to the ladder.
+    """Check a stage of the project. If the backend is right, time it and add its rung to the ladder.
 
     For the stages "loops" and "im2col", `backend` is a Backend. For "C", "NEON", "blocking" and "int8" it is the name
     of a `%%kernel` cell. The rung of a solution is shown only while the student has none for that stage.
@@ -33,33 +34,43 @@ def check_stage(stage: str, backend: Backend | str, is_solution: bool = False) -
     if stage not in ladder.STAGES:
         return f"there is no stage {stage!r}; the stages are {', '.join(ladder.STAGES)}."
     ladder.remove_rung(stage, is_solution)
-    if stage not in NUMPY_STAGES:
-        if (kernel := find_kernel(backend)) is None:
-            return NO_KERNEL
-        if hint := first_failure(kernel) or _missing_technique(stage, kernel):
+    dtype = "int8" if stage == "int8" else "float32"
+    if stage in NUMPY_STAGES:
+        steps = [partial(_failed_case, backend, dtype)]
+    elif (kernel := find_kernel(backend)) is None:
+        return NO_KERNEL
+    else:
+        backend, steps = Im2colBackend(kernel), [partial(_wrong_product, kernel, dtype)]
+        if stage != "C":
+            steps.append(partial(missing_technique, kernel, dtype, needs_tiles=stage == "blocking"))
+    steps.append(partial(ladder.add_rung, stage, backend, is_solution))
+    for step in progress(steps, "Checking and timing"):
+        if hint := step():
             return hint
-        backend = Im2colBackend(kernel)
-    for case in _cases(is_quantized=stage == "int8"):
+    return None
+
+
+def _wrong_product(kernel: CellKernel, dtype: str) -> str | None:
+    """Return a hint if a kernel gives a wrong result, either by itself or inside a convolution."""
+    failure = first_failure(kernel) or _failed_case(Im2colBackend(kernel), dtype)
+    mistake = known_mistake(kernel, dtype)
+    if failure:
+        return failure if mistake in failure else f"{failure.rstrip('.')}. {mistake}"
+    # The layer tests allow an error of one step, which hides a wrong way of rounding.
+    return f"some results are off by one. {mistake}" if mistake else None
+
+
+def _failed_case(backend: Backend | str, dtype: str) -> str | None:
+    """Return a hint about the first test of a convolution that the backend does not pass, or None if it passes all."""
+    for case in _cases(is_quantized=dtype == "int8"):
         outcome = layertests.check(case, backend)
         if outcome.status != "passed":
             return f"{case.name} fails: {outcome.reason}. {_convolution_hint(case, outcome.actual)}".strip()
-    return ladder.add_rung(stage, backend, is_solution)
-
-
-def _missing_technique(stage: str, kernel: CellKernel) -> str | None:
-    """Return a hint if the kernel's source does not show the technique that the stage is about."""
-    code = live_code(kernel)
-    products = re.findall(r"\bv(?:fma|mla|mul|dot)\w*\s*\(", code)
-    if stage != "C" and not products:
-        return "the results are right. Now multiply whole vectors, with NEON."
-    has_tile = len(products) >= LEAST_SUMS or re.search(r"float32x4_t\s+\w+\s*\[", code)
-    if stage == "blocking" and not has_tile:
-        return f"the results are right. Now keep at least {LEAST_SUMS} vectors of sums at a time."
     return None
 
 
 def _cases(is_quantized: bool) -> Iterator[Case]:
-    """Yield the built-in layer test of a convolution, and then cases of awkward sizes, with CpuRef's results."""
+    """Yield the built-in layer test of a convolution, and then cases of awkward sizes that CpuRef computes."""
     yield layertests.case("Convolution2dInt8Test" if is_quantized else "Convolution2dTest")
     rng = np.random.default_rng(0)
     for image, filters in SHAPES:

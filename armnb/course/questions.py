@@ -140,7 +140,7 @@ QUESTIONS = {
         6,
         {
             2: "that is the tail of a loop that takes four values, not eight.",
-            24: "those fit into the loop.",
+            24: "that is how many values the loop takes. The tail is what is left.",
         },
         "take away as many whole groups of eight as fit into 30.",
     ),

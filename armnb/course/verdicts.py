@@ -14,7 +14,7 @@ Arguments = ParamSpec("Arguments")
 
 
 def check(find_mistake: Callable[Arguments, str | None]) -> Callable[Arguments, None]:
-    """Make a check of a function that returns a hint, or None for a right answer. The check prints the verdict."""
+    """Turn a function into a check, which prints a verdict. The function returns a hint, or None for a right answer."""
 
     @wraps(find_mistake)
     def run_check(*arguments: Arguments.args, **options: Arguments.kwargs) -> None:
