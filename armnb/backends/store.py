@@ -8,6 +8,7 @@ import numpy as np
 
 from armnb.graph import Node, Tensor
 from armnb.graph.limits import spent_bytes
+from armnb.graph.mapped import release
 
 Made = TypeVar("Made")
 
@@ -37,6 +38,8 @@ class WeightStore(dict[Hashable, Any]):
             before = spent_bytes()
             data = make()
             entry = self[key] = Packed(part.name, form, constants, data, spent_bytes() - before)
+            for tensor in constants:
+                release(np.asarray(tensor.value))
         return entry.data
 
     def entries(self) -> list[Packed]:

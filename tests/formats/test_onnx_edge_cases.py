@@ -1,5 +1,8 @@
 """ONNX files at the edges of their operators' definitions: empty axes, extreme values, old opsets and odd types."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -111,6 +114,49 @@ def test_scatter_with_a_mean_counts_the_old_value_once(f):
 def test_an_operator_that_does_not_fit_its_layer_becomes_a_stand_in(f):
     path = f.save(f.Softmax(f.input(2, dtype="int32")))
     assert [node.layer.type for node in armnb.load(path, strict=False).nodes] == ["Input", "StandIn", "Output"]
+
+
+@pytest.fixture
+def large_model(f):
+    """A model with 32 MB of weights in a file of their own, and those weights."""
+    weights = np.random.default_rng(0).normal(size=(2048, 4096)).astype(np.float32)
+    y = f.MatMul(f.input(1, 2048), weights)
+    return f.save(y, save_as_external_data=True, location="large.data", size_threshold=0), weights
+
+
+def test_a_network_keeps_its_weights_when_their_large_file_is_overwritten(large_model, tmp_path):
+    path, weights = large_model
+    net = armnb.load(path)
+    armnb.compile(net)
+    (tmp_path / "large.data").write_bytes(b"")
+    net.save(tmp_path / "kept.armnb")
+    result = armnb.compile(armnb.load(tmp_path / "kept.armnb"))(np.eye(1, 2048, 5, np.float32))
+    np.testing.assert_array_equal(result[0], weights[5])
+
+
+def test_a_large_file_that_was_exported_again_is_read_again(large_model, tmp_path):
+    path, weights = large_model
+    first = armnb.load(path)
+    (tmp_path / "large.data").unlink()
+    (-weights).tofile(tmp_path / "large.data")
+    x = np.eye(1, 2048, 5, np.float32)
+    np.testing.assert_array_equal(armnb.compile(armnb.load(path))(x)[0], -weights[5])
+    np.testing.assert_array_equal(armnb.compile(first)(x)[0], weights[5])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_original_weights_of_a_large_file_leave_memory_once_they_are_packed(large_model):
+    path, weights = large_model
+    model = armnb.compile(armnb.load(path))
+    (start,) = (node.output.value.ctypes.data for node in model.source.nodes if node.output.size == weights.size)
+    mapping = Path("/proc/self/smaps").read_text().split(f"\n{start:x}-")[1]
+    assert int(mapping.split("Rss:")[1].split()[0]) == 0
+
+
+def test_a_large_file_without_room_for_its_copy_says_what_to_do(large_model, tmp_path, monkeypatch):
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    with pytest.raises(armnb.FileError, match=r"large\.data.*TMPDIR"):
+        armnb.load(large_model[0])
 
 
 def test_external_data_in_a_download_cache(f, tmp_path):
