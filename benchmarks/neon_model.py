@@ -110,7 +110,7 @@ def main() -> int:
             # A tile of one row, and a depthwise filter, load an operand for every multiply-add or two.
             is_tile = name.startswith("gemm") and not name.startswith("gemm_1x")
             is_slow = is_tile and min(filter(None, shares[1:])) < LEAST_SHARE  # an A55 cannot hide its loads
-            if is_slow or (spills and name.startswith(("gemm", "scaled")) and not name.endswith("for_one_row")):
+            if is_slow or (spills and name.startswith(("gemm", "scaled"))):
                 failed.append(name)
     if failed:
         print(f"These spill, or are below {LEAST_SHARE:.0%}: {', '.join(failed)}", file=sys.stderr)

@@ -204,19 +204,27 @@ typedef struct {
 } armnb_matmul;
 
 // How a product with quantized weights rounds its float inputs to 8 bits: with one range for all, or for each row, or
-// symmetrically in each block of a row.
-typedef enum { ARMNB_BY_TENSOR, ARMNB_BY_ROW, ARMNB_BY_BLOCK } armnb_rounding;
+// symmetrically in each block of a row, or with one range for each image of a convolution.
+typedef enum { ARMNB_BY_TENSOR, ARMNB_BY_ROW, ARMNB_BY_BLOCK, ARMNB_BY_IMAGE } armnb_rounding;
 
 // QuantizedFullyConnected: float rows times narrow weights, to float. Items, and a second input, are as for a
 // convolution. scaled.h and dequantized.c each say how their weights are packed.
+// For a QuantizedConvolution2d the first input has the rounded images, and a third their scales and zero points.
 typedef struct {
     armnb_convolution product;  // its kernel, rows (`batch`), channels, blocking, clamp, weights, bias and scales
     armnb_rounding rounding;
+    size_t depth;  // the terms of each sum
     size_t bits, block_size, blocks;
     int has_zero_points;  // whether the packed weights hold zero points; if not, `zero_point` is that of all
     int32_t zero_point;
+    int has_half_scales;      // whether the scales among 4-bit weights are float16
     const void *column_sums;  // of each channel's weights, to take the inputs' zero point out of a sum
 } armnb_scaled_product;
+
+// Rounds each float image to unsigned bytes, in one item. A second output gets each image's scale and zero point.
+typedef struct {
+    size_t images, image_size;
+} armnb_rounded_images;
 
 // QuantizedGather. Items: the indices. Each stride is 0 if that table has one entry for all.
 typedef struct {
@@ -256,7 +264,8 @@ typedef struct {
 // An LSTM or GRU over a sequence. Inputs: the gates' sums from the input at every step, then the states. Outputs: every
 // step's hidden state, then the last states. Items: the sequences of the batch.
 typedef struct {
-    armnb_convolution product;  // hidden state times recurrent weights; each gate is filled up to whole vectors
+    armnb_convolution product;     // hidden state times recurrent weights; each gate is filled up to whole vectors
+    armnb_scaled_product rounded;  // if this has a kernel, it computes that product on 8-bit integers
     armnb_format hidden, cell;
     size_t units, steps;
     size_t step_stride, batch_stride;  // in rows of the input and of the first output
@@ -343,9 +352,10 @@ typedef struct {
     int is_float;
 } armnb_non_zero;
 
-// CumSum of int32 or int64 along the middle axis of [outer, length, inner]. Items: the outer indices.
+// CumSum of float32, int32 or int64 along the middle axis of [outer, length, inner]. Items: the outer indices.
 typedef struct {
-    size_t length, inner, element_size;
+    size_t length, inner;
+    armnb_type type;
     int exclusive, reverse;
 } armnb_cumulative;
 

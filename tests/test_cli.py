@@ -22,9 +22,9 @@ def test_profile_prints_the_summary_and_saves_the_plot(tmp_path, capsys):
 
 def test_profile_says_why_a_layer_fell_back(tmp_path, capsys):
     file = small_model()
-    file.result("CUMSUM", [file.graph.outputs[0], file.constant(1)])
+    file.result("BITCAST", [file.graph.outputs[0]], "int32")
     main(["profile", str(file.save(tmp_path)), "--by", "backend"])
-    assert capsys.readouterr().out.endswith("cumsum_3 ran on CpuRef. CpuAcc: it has no kernel for CumSum in float32\n")
+    assert capsys.readouterr().out.endswith("bitcast_3 ran on CpuRef. CpuAcc: it has no kernel for Bitcast\n")
 
 
 @pytest.mark.parametrize(

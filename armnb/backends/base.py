@@ -54,13 +54,15 @@ class Workload:
     temporaries: tuple[Tensor, ...] = ()
     """What the steps pass among themselves."""
     saved_operations: int = 0
-    """How many fewer than its layers count it needs, by a fast algorithm."""
+    """The operations that a fast algorithm saves, out of those that the layers count."""
     backend: str = ""
     reason: str = ""
     choices: tuple[Choice, ...] = ()
     """The kernels that were considered, if there were several."""
     main_position: int = 0
     """Which of `nodes` the others were fused with."""
+    saved_bytes: int = 0
+    """The bytes of constants that a run does not read, because their packed form is smaller."""
 
     @property
     def name(self) -> str:

@@ -39,7 +39,7 @@ from armnb.layers.normalization import (
 from armnb.layers.placeholders import Deferred, StandIn
 from armnb.layers.pooling import Pooling1d, Pooling2d, Pooling3d
 from armnb.layers.products import BatchMatMul, Einsum
-from armnb.layers.quantized_weights import QuantizedFullyConnected, QuantizedGather
+from armnb.layers.quantized_weights import QuantizedConvolution2d, QuantizedFullyConnected, QuantizedGather
 from armnb.layers.recurrent import Gru, Lstm, QLstm, QuantizedLstm, Rnn, UnidirectionalSequenceLstm
 from armnb.layers.reduction import ArgMinMax, CumProd, CumSum, LogSoftmax, Mean, Reduce, Softmax, TopK
 from armnb.layers.reshaping import ExpandDims, Flatten, Reshape, Squeeze
@@ -132,6 +132,7 @@ __all__ = [
     "Prelu",
     "QLstm",
     "Quantize",
+    "QuantizedConvolution2d",
     "QuantizedFullyConnected",
     "QuantizedGather",
     "QuantizedLstm",

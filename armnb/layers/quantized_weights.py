@@ -6,6 +6,7 @@ and `zero_points` are [rows, blocks], and either axis may be 1 to use the same v
 `scale * (stored - zero_point)`.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -15,6 +16,7 @@ import numpy as np
 from armnb.errors import GraphError
 from armnb.graph import Array, Layer, TensorInfo, dtypes, shapes
 from armnb.layers import checks
+from armnb.layers.window import Extents, Padding, Window, as_padding, image_axes
 
 InputRounding = Literal["Float", "Tensor", "Row", "Block"]
 
@@ -152,3 +154,44 @@ class QuantizedGather(QuantizedWeightsLayer):
 
     def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
         return outputs[0].size
+
+
+@dataclass(frozen=True)
+class QuantizedConvolution2d(Layer):
+    """This layer convolves float NHWC images with int8 weights [out, height, width, in], on integers.
+
+    The weights stand for `scales[out] * weights`. Each image of the batch is first rounded to 256 steps that span 0 and
+    the image's values, and an image that holds a NaN or an infinity gives NaN. TFLite calls this dynamic-range
+    quantization. The parameters are those of Convolution2d.
+    """
+
+    stride: Extents = 1
+    padding: Padding = "valid"
+    dilation: Extents = 1
+
+    def __post_init__(self) -> None:
+        stride, dilation = checks.pair("stride", self.stride), checks.pair("dilation", self.dilation)
+        self._set(stride=stride, padding=as_padding(self.padding), dilation=dilation)
+
+    def window(self, weights: tuple[int, ...]) -> Window:
+        """Return the layer's window, for weights of this shape."""
+        return Window(weights[1:3], self.stride, self.dilation, self.padding)
+
+    def infer(
+        self, x: TensorInfo, weights: TensorInfo, scales: TensorInfo, bias: TensorInfo | None = None
+    ) -> TensorInfo:
+        checks.require_rank("the input", x, *image_axes(2))
+        checks.require_rank("the weights", weights, "out", "height", "width", "in")
+        channels, *_, depth = weights.sizes
+        if weights.dtype != "int8" or weights.quantization or not weights.size:
+            raise GraphError(f"the weights must be plain int8, and not empty, but they are {weights}")
+        if not dtypes.is_float(x.dtype) or shapes.conflict(x.shape[-1], depth):
+            raise GraphError(f"the input must be floats with {depth} channels, not {x}")
+        if scales.dtype != "float32" or scales.shape != (channels,):
+            raise GraphError(f"the scales must be {channels} float32 values, one for each output channel, not {scales}")
+        if bias is not None and (not dtypes.is_float(bias.dtype) or bias.shape != (channels,)):
+            raise GraphError(f"the bias must be {channels} floats, one for each output channel, not {bias}")
+        return TensorInfo(self.window(weights.sizes).output_shape(x.shape, channels), x.dtype)
+
+    def operations(self, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> int:
+        return 2 * outputs[0].size * math.prod(inputs[1].sizes[1:])

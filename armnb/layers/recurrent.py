@@ -25,6 +25,19 @@ FIXED_POINT_TYPES = {
     "peephole": "int16", "layer_norm": "int16", "projection_weights": "int8",
 }  # fmt: skip
 FIXED_POINT_CELL_SCALES = [2.0**power for power in range(-15, -8)]
+ROUNDING_OPERANDS = "x", "hidden", "input_weights", "recurrent_weights"
+
+
+def can_round_inputs(x: TensorInfo, hidden: TensorInfo, *matrices: TensorInfo) -> bool:
+    """Return whether an LSTM with these operands may have `rounds_inputs`."""
+
+    def is_symmetric(weights: TensorInfo) -> bool:
+        steps = weights.quantization
+        return (
+            weights.dtype == "int8" and steps is not None and steps.axis in (None, 0) and not steps.zero_points().any()
+        )
+
+    return x.dtype == hidden.dtype == "float32" and all(map(is_symmetric, matrices))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +137,7 @@ class LstmLayer(RecurrentLayer):
     fixed_point: bool = False
     gate_scales: tuple[float, ...] = ()
     unprojected: Quantization | None = None
+    rounds_inputs: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -146,6 +160,11 @@ class LstmLayer(RecurrentLayer):
         states = super()._new_states(operands, batch)
         if self.fixed_point:
             self._check_fixed_point(operands)
+        if self.rounds_inputs and not can_round_inputs(*(operands[name] for name in ROUNDING_OPERANDS)):
+            raise GraphError(
+                "rounds_inputs needs x and hidden in float32, and input and recurrent weights in quantized int8, "
+                "with zero points of 0 and a scale for the whole matrix or for each row"
+            )
         return states
 
     def _check_fixed_point(self, operands: dict[str, TensorInfo]) -> None:
@@ -189,6 +208,9 @@ class Lstm(LstmLayer):
     With `fixed_point`, the step is computed in integers exactly as LiteRT computes it: the gates' sums are 16-bit
     numbers that saturate at ±8. `gate_scales` then gives the scales of the sums before `layer_norm`, and
     `unprojected` the quantization of the int8 values that enter the projection.
+
+    With `rounds_inputs`, each row of x and of the hidden state is rounded to 256 steps that span 0 and the row's
+    values. The two products with int8 weights then run on integers, as in a dynamic-range TFLite model.
     """
 
     encodings: ClassVar[dict[str, Any]] = {}

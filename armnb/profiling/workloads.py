@@ -8,7 +8,14 @@ from armnb.backends import Workload
 from armnb.graph import Constant, Input, Network, Node, Output, Tensor, shapes
 from armnb.graph.sizes import Size, minimum
 from armnb.graph.substitution import Substitution
-from armnb.layers import Gather, GatherElements, GatherNd, QuantizedFullyConnected, QuantizedGather
+from armnb.layers import (
+    Gather,
+    GatherElements,
+    GatherNd,
+    QuantizedConvolution2d,
+    QuantizedFullyConnected,
+    QuantizedGather,
+)
 from armnb.layers.control import ControlLayer
 from armnb.layers.slicing import SlicingLayer
 from armnb.layers.sources import MeasuringLayer
@@ -46,8 +53,8 @@ class Work:
             }
         return cls(
             workload.executed_operations if len(sized) == len(workload.outputs) else 0,
-            sum(read.values()) + sum(tensor.nbytes for tensor in sized),
-            sum(size for tensor, size in read.items() if tensor.value is not None),
+            sum(read.values()) + sum(tensor.nbytes for tensor in sized) - workload.saved_bytes,
+            sum(size for tensor, size in read.items() if tensor.value is not None) - workload.saved_bytes,
             sum(tensor.size for tensor in read if tensor.value is not None),
         )
 
@@ -78,6 +85,8 @@ def workload_row(
 
 def _arithmetic(node: Node) -> str:
     """Return the type in which a layer computes. That decides which of the CPU's limits it is held against."""
+    if isinstance(node.layer, QuantizedConvolution2d) or getattr(node.layer, "rounds_inputs", False):
+        return "int8"
     if isinstance(node.layer, QuantizedFullyConnected) and node.layer.rounding != "Float":
         return "int8" if node.layer.bits == 8 else "int4"
     return (node.inputs or node.outputs)[0].dtype.name

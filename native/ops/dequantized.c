@@ -4,6 +4,7 @@
 // block of rows by that. For each block of terms, a packed panel holds its columns' scales, then their zero points as
 // floats if they differ, then a row of bytes for each term, or with 4 bits for each pair of terms.
 #include "gemm.h"
+#include "rounding.h"
 
 static size_t packed_block_size(const armnb_scaled_product *layer) {
     const size_t rows = divide_up(layer->block_size * layer->bits, 8);
@@ -150,7 +151,20 @@ static void dequantized_gather(armnb_work *work, size_t begin, size_t end) {
     }
 }
 
+// The first step of a QuantizedConvolution2d. The output has room for the bytes that rounding overruns.
+static void round_images(armnb_work *work, size_t begin, size_t end) {
+    const armnb_rounded_images *layer = work->params;
+    encoding *codes = work->more_outputs[0];
+    for (size_t image = 0; begin < end && image < layer->images; image++) {
+        const size_t first = image * layer->image_size;
+        const float *pixels = (const float *)work->inputs[0] + first;
+        codes[image] = covering(find_extremes(pixels, layer->image_size));
+        round_in_range((uint8_t *)work->output + first, pixels, layer->image_size, codes[image], 0);
+    }
+}
+
 KERNEL_TABLE(dequantized) = {
+    KERNEL("round_images", "round_images", .run = round_images),
     KERNEL("dequantized_product", "dequantized_product", .run = dequantized_product, .scratch_size = scratch_size),
     KERNEL("dequantized_gather", "dequantized_gather", .run = dequantized_gather),
     END_OF_TABLE,

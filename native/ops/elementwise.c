@@ -204,10 +204,10 @@ static float floor_modulo(float x, float y) {
 OPERATIONS(DEFINE)
 
 // Quantized values are never NaN, which makes the largest and the smallest cheaper.
-#define BYTE_OPERATIONS(X)                                                                    \
-    X(add, x + y)                                                                             \
-    X(sub, x - y) X(mul, x *y) X(maximum, vf32_at_least(x, y)) X(minimum, vf32_at_most(x, y)) \
-        X(sqdiff, (x - y) * (x - y))
+#define BYTE_OPERATIONS(X) \
+    X(add, x + y)          \
+    X(sub, x - y)          \
+    X(mul, x *y) X(maximum, vf32_at_least(x, y)) X(minimum, vf32_at_most(x, y)) X(sqdiff, (x - y) * (x - y))
 #define DEFINE_ON_BYTES(name, expression)                                                            \
     INLINE vf32 name##_finite(vf32 x, vf32 y) { return expression; }                                 \
     static void name##_on_bytes(armnb_work *work, size_t begin, size_t end) {                        \

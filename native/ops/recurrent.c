@@ -14,9 +14,23 @@ static size_t gate_width(const armnb_recurrent *layer) { return round_up(layer->
 // A state in float, with room for the vectors that decode and encode overrun.
 static size_t state_length(const armnb_recurrent *layer) { return gate_width(layer) + ENCODE_SLACK; }
 
+// The scratch memory holds the states and the sums, and then whatever a product on integers needs.
+static size_t states_and_sums_size(const armnb_recurrent *layer) {
+    return round_up(MOST_ROWS * 2 * (state_length(layer) + layer->product.out_channels) * sizeof(float), 64);
+}
+
+// The product on integers, for this many states.
+static armnb_scaled_product rounded_product(const armnb_recurrent *layer, size_t rows) {
+    armnb_scaled_product rounded = layer->rounded;
+    rounded.product.batch = rounded.product.block_rows = rows;
+    rounded.product.in_stride = state_length(layer);
+    return rounded;
+}
+
 static size_t scratch_size(const void *params) {
     const armnb_recurrent *layer = params;
-    return MOST_ROWS * 2 * (state_length(layer) + layer->product.out_channels) * sizeof(float);
+    const armnb_scaled_product rounded = rounded_product(layer, MOST_ROWS);
+    return states_and_sums_size(layer) + (rounded.product.gemm ? rounded.product.gemm->scratch_size(&rounded) : 0);
 }
 
 // The gates are input, forget, cell and output.
@@ -71,6 +85,17 @@ static void multiply_states(const armnb_recurrent *layer, const float *states, s
     }
 }
 
+// Rounds each of `rows` states to 8 bits, and multiplies them by all the recurrent weights.
+static void multiply_rounded_states(const armnb_work *work, const float *states, size_t rows, float *sums) {
+    const armnb_recurrent *layer = work->params;
+    const armnb_scaled_product rounded = rounded_product(layer, rows);
+    armnb_work part = {.params = &rounded,
+                       .inputs = {states},
+                       .output = sums,
+                       .scratch = (char *)work->scratch + states_and_sums_size(layer)};
+    rounded.product.gemm->run(&part, 0, divide_up(rows, rounded.product.gemm->rows));
+}
+
 INLINE void load_state(float *state, const void *tensor, size_t row, size_t units, const armnb_format *format) {
     decode(state, (const char *)tensor + row * units * element_size(format), units, format);
 }
@@ -100,7 +125,11 @@ INLINE void run_sequences(armnb_work *work, size_t first, size_t rows, const boo
         const size_t time = layer->reverse ? layer->steps - 1 - step : step;
         const size_t first_row = time * layer->step_stride + first * layer->batch_stride;
         const float *inputs = (const float *)work->inputs[0] + first_row * channels;
-        multiply_states(layer, hidden, rows, (range){0, resets_before ? 2 * width : channels}, sums);
+        if (layer->rounded.product.gemm) {
+            multiply_rounded_states(work, hidden, rows, sums);
+        } else {
+            multiply_states(layer, hidden, rows, (range){0, resets_before ? 2 * width : channels}, sums);
+        }
         for (size_t r = 0; resets_before && r < rows; r++) {
             for (size_t i = 0; i < width; i += LANES) {
                 const vf32 reset =

@@ -5,118 +5,29 @@
 // a decoder, each weight is used once, and the time is that of reading the weights from memory.
 //
 // 8-bit weights have one scale for each channel, and are packed as a convolution's are, filled up to whole chunks.
+// They can also be those of a convolution, whose rows are the windows of an image that is rounded as a whole.
 //
 // 4-bit weights have a scale for each block, and each block is filled up to whole chunks of 32 terms. For each chunk a
 // panel holds its columns' scales, then any zero points, then [32 / (2 * group)][columns][group] bytes. The low halves
-// of those bytes are one group of terms, and the high halves are the next.
+// of those bytes are one group of terms, and the high halves are the next. The scales are float16 if that holds them
+// exactly, as it does for most published language models. A token then has a tenth less to read.
 //
 // An instruction set's gemm.c writes the loop that adds up one tile, and makes kernels of it with SCALED.
 #pragma once
 #include "gemm.h"
-#include "rounding.h"
+#include "scaled_rows.h"
 
-enum { CHUNK_TERMS = 32, CACHE_LINE = 64 };
+enum { CACHE_LINE = 64 };
 
 // A core reads several streams from memory faster than one. So a single row goes down this many panels side by side.
 enum { STREAMS = 4 };
 
+// How many bytes of weights are fetched ahead of a single row, in each stream, and ahead of a taller tile.
+enum { ROW_LEAD = 640, TILE_LEAD = 2048 };
+
 // Asks for the weights that a tile needs soon. Call it once for each cache line of weights.
 INLINE void read_ahead(const void *weights, const int rows) {
-    __builtin_prefetch((const char *)weights + (rows == 1 ? 640 : 2048));
-}
-
-// What a tile needs of one chunk of one row, beside its bytes.
-typedef struct {
-    float scale;
-    int32_t offset;  // minus the sum of its bytes, times the weights' zero point if they all have the same
-} chunk_facts;
-
-// The same for a whole row. `zero_point` is that of its stored values, and `sum` their sum.
-typedef struct {
-    float scale;
-    int32_t zero_point, sum;
-} row_facts;
-
-// A block of rounded rows, in a thread's scratch memory.
-typedef struct {
-    char *values;
-    row_facts *rows;
-    chunk_facts *chunks;
-    size_t row_size, chunk_count;  // of one row, in bytes and in chunks
-} rounded_rows;
-
-INLINE size_t chunks_in_a_block(const armnb_scaled_product *layer) { return divide_up(layer->block_size, CHUNK_TERMS); }
-
-INLINE size_t chunks_in_a_row(const armnb_scaled_product *layer) { return layer->blocks * chunks_in_a_block(layer); }
-
-// A row has room for its bytes, and before those for the wider values that some kernels take.
-INLINE size_t rounded_row_size(const armnb_scaled_product *layer) {
-    return round_up(chunks_in_a_row(layer) * CHUNK_TERMS * layer->product.gemm->input_size + ROUNDED_AT_ONCE, 64);
-}
-
-static __attribute__((unused)) size_t scaled_scratch_size(const void *params) {
-    const armnb_scaled_product *layer = params;
-    const size_t facts = sizeof(row_facts) + chunks_in_a_row(layer) * sizeof(chunk_facts);
-    return (layer->product.block_rows + 1) * (rounded_row_size(layer) + facts);
-}
-
-INLINE rounded_rows lay_out_rows(const armnb_scaled_product *layer, char *scratch) {
-    const size_t count = layer->product.block_rows + 1, row_size = rounded_row_size(layer);
-    row_facts *rows = (row_facts *)(scratch + count * row_size);
-    return (rounded_rows){scratch, rows, (chunk_facts *)(rows + count), row_size, chunks_in_a_row(layer)};
-}
-
-// ---- Rounding ----
-
-INLINE int32_t sum_of_bytes(const uint8_t *bytes, size_t count, const bool is_unsigned) {
-    int32_t sum = 0;
-    for (size_t i = 0; i < count; i++) sum += is_unsigned ? bytes[i] : (int8_t)bytes[i];
-    return sum;
-}
-
-// A kernel takes unsigned bytes, signed bytes, or 16-bit steps, from which the zero point is already taken.
-static inline void round_for_bytes(const armnb_scaled_product *layer, const rounded_rows *to, size_t row,
-                                   const float *from, encoding code) {
-    const armnb_kernel *kernel = layer->product.gemm;
-    const size_t depth = layer->product.in_channels;
-    const bool widens = kernel->input_size == sizeof(int16_t), is_unsigned = widens || kernel->unsigned_input;
-    const int32_t shift = is_unsigned ? 0 : 128;
-    uint8_t *bytes = (uint8_t *)to->values + (widens ? layer->product.block_rows : row) * to->row_size;
-    round_in_range(bytes, from, depth, code, shift);
-
-    row_facts facts = {code.scale, code.zero_point - shift, 0};
-    if (layer->has_zero_points)
-        facts.sum = is_unsigned ? sum_of_bytes(bytes, depth, true) : sum_of_bytes(bytes, depth, false);
-    if (widens) {
-        int16_t *restrict steps = (int16_t *)(to->values + row * to->row_size);
-        for (size_t k = 0; k < depth; k++) steps[k] = (int16_t)(bytes[k] - code.zero_point);
-        facts = (row_facts){code.scale, 0, facts.sum - code.zero_point * (int32_t)depth};
-    }
-    to->rows[row] = facts;
-}
-
-static inline void round_for_nibbles(const armnb_scaled_product *layer, const rounded_rows *to, size_t row,
-                                     const float *from, encoding code) {
-    const bool by_block = layer->rounding == ARMNB_BY_BLOCK;
-    const int32_t times = layer->has_zero_points ? 1 : layer->zero_point;
-    const size_t chunks = chunks_in_a_block(layer);
-    uint8_t *bytes = (uint8_t *)to->values + row * to->row_size;
-    chunk_facts *facts = to->chunks + row * to->chunk_count;
-    to->rows[row] = by_block ? (row_facts){0} : (row_facts){code.scale, code.zero_point - 128, 0};
-    for (size_t first = 0; first < layer->product.in_channels; first += layer->block_size) {
-        const size_t count = min_size(layer->block_size, layer->product.in_channels - first);
-        if (!by_block) {
-            round_in_range(bytes, from + first, count, code, 128);
-        } else if (count == CHUNK_TERMS) {  // the same call twice, so that this one has the count as a constant
-            code.scale = round_symmetrically(bytes, from + first, CHUNK_TERMS);
-        } else {
-            code.scale = round_symmetrically(bytes, from + first, count);
-        }
-        if (count < chunks * CHUNK_TERMS) memset(bytes + count, 0, chunks * CHUNK_TERMS - count);
-        for (size_t chunk = 0; chunk < chunks; chunk++, bytes += CHUNK_TERMS) {
-            *facts++ = (chunk_facts){code.scale, -times * sum_of_bytes(bytes, CHUNK_TERMS, false)};
-        }
-    }
+    __builtin_prefetch((const char *)weights + (rows == 1 ? ROW_LEAD : TILE_LEAD));
 }
 
 // ---- Tiles ----
@@ -162,13 +73,12 @@ INLINE void tile_of_bytes(const scaled_panel *panel, size_t row, integer_loop lo
     vi32 sums[MAX_TILE_VECTORS];
     UNROLL for (int r = 0; r < rows; r++) input[r] = panel->input->values + (row + r) * panel->input->row_size;
     UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = vi32_splat(0);
-    loop(sums, input, panel->weights, panel->layer->product.in_channels, rows, vectors, vectors);
+    loop(sums, input, panel->weights, panel->layer->depth, rows, vectors, vectors);
     finish_bytes(sums, panel, row, rows, vectors);
 }
 
 INLINE void row_of_bytes(const scaled_panel panels[STREAMS], integer_loop loop, const int vectors) {
-    const armnb_convolution *product = &panels->layer->product;
-    const size_t depth = product->in_channels, input_size = product->gemm->input_size;
+    const size_t depth = panels->layer->depth, input_size = panels->layer->product.gemm->input_size;
     vi32 sums[MAX_TILE_VECTORS];
     UNROLL for (int i = 0; i < STREAMS * vectors; i++) sums[i] = vi32_splat(0);
     for (size_t k = 0; k < depth; k += CHUNK_TERMS) {
@@ -179,14 +89,32 @@ INLINE void row_of_bytes(const scaled_panel panels[STREAMS], integer_loop loop, 
     UNROLL for (int s = 0; s < STREAMS; s++) finish_bytes(sums + s * vectors, panels + s, 0, 1, vectors);
 }
 
-INLINE size_t packed_chunk_size(size_t columns, bool has_zero_points) {
-    return columns * (sizeof(float) + has_zero_points + CHUNK_TERMS / 2);
+// What stands before the 4-bit weights of a chunk.
+typedef enum { FLOAT_SCALES, HALF_SCALES, SCALES_AND_ZERO_POINTS } chunk_header;
+
+INLINE chunk_header header_of(const armnb_scaled_product *layer) {
+    return layer->has_zero_points ? SCALES_AND_ZERO_POINTS : layer->has_half_scales ? HALF_SCALES : FLOAT_SCALES;
+}
+
+INLINE size_t header_size(size_t columns, chunk_header header) {
+    return columns * (header == HALF_SCALES ? sizeof(uint16_t) : sizeof(float) + (header == SCALES_AND_ZERO_POINTS));
+}
+
+INLINE size_t packed_chunk_size(size_t columns, chunk_header header) {
+    return header_size(columns, header) + columns * CHUNK_TERMS / 2;
+}
+
+INLINE vf32 load_scales(const char *chunk, size_t column, const chunk_header header) {
+    if (header != HALF_SCALES) return vf32_load((const float *)chunk + column);
+    vu16 halves;
+    memcpy(&halves, (const uint16_t *)chunk + column, sizeof halves);
+    return vf32_from_f16(halves);
 }
 
 INLINE void add_chunk(vf32 *totals, const scaled_panel *panel, size_t row, size_t chunk, integer_loop loop,
-                      const int rows, const int vectors, const bool has_zero_points) {
+                      const int rows, const int vectors, const chunk_header header) {
     const rounded_rows *rounded = panel->input;
-    const size_t columns = (size_t)vectors * LANES, chunk_size = packed_chunk_size(columns, has_zero_points);
+    const size_t columns = (size_t)vectors * LANES, chunk_size = packed_chunk_size(columns, header);
     const char *weights = panel->weights + chunk * chunk_size;
     const uint8_t *zero_points = (const uint8_t *)weights + columns * sizeof(float);
     const void *input[MAX_TILE_ROWS];
@@ -196,41 +124,50 @@ INLINE void add_chunk(vf32 *totals, const scaled_panel *panel, size_t row, size_
         rounded->values + (row + r) * rounded->row_size + chunk * CHUNK_TERMS;
     UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = vi32_splat(0);
 
-    loop(sums, input, zero_points + has_zero_points * columns, CHUNK_TERMS, rows, vectors, vectors);
+    loop(sums, input, weights + header_size(columns, header), CHUNK_TERMS, rows, vectors, vectors);
 
     UNROLL for (int i = 0; i < rows * vectors; i++) {
         const chunk_facts *own = &rounded->chunks[(row + i / vectors) * rounded->chunk_count + chunk];
         const size_t column = (size_t)(i % vectors) * LANES;
-        sums[i] += has_zero_points ? vi32_load_u8(zero_points + column) * own->offset : vi32_splat(own->offset);
-        const vf32 scale = vf32_load((const float *)weights + column) * own->scale;
-        totals[i] = vf32_fma(vf32_from_i32(sums[i]), scale, totals[i]);
+        sums[i] += header == SCALES_AND_ZERO_POINTS ? vi32_load_u8(zero_points + column) * own->offset
+                                                    : vi32_splat(own->offset);
+        totals[i] = vf32_fma(vf32_from_i32(sums[i]), load_scales(weights, column, header) * own->scale, totals[i]);
     }
 }
 
 // One tile in each of `streams` panels.
 INLINE void sum_chunks(const scaled_panel *panels, size_t row, integer_loop loop, const int streams, const int rows,
-                       const int vectors, const bool has_zero_points) {
+                       const int vectors, const chunk_header header) {
+    const armnb_scaled_product *layer = panels->layer;
     const int tile = rows * vectors;
     vf32 totals[MAX_TILE_VECTORS];
     UNROLL for (int i = 0; i < streams * tile; i++) {
         const row_facts *facts = &panels->input->rows[row + i % tile / vectors];
-        const float *real_sums =
-            (const float *)panels->layer->column_sums + panels[i / tile].column + i % vectors * LANES;
-        totals[i] = vf32_load(real_sums) * ((float)-facts->zero_point * facts->scale);
+        const size_t column = panels[i / tile].column + i % vectors * LANES;
+        totals[i] = vf32_splat(0);
+        if (layer->rounding != ARMNB_BY_BLOCK)
+            totals[i] =
+                vf32_load((const float *)layer->column_sums + column) * ((float)-facts->zero_point * facts->scale);
+        if (rows == 1) __builtin_prefetch((const float *)layer->product.bias + column);
     }
     for (size_t chunk = 0; chunk < panels->input->chunk_count; chunk++) {
         UNROLL for (int s = 0; s < streams; s++)
-            add_chunk(totals + s * tile, panels + s, row, chunk, loop, rows, vectors, has_zero_points);
+            add_chunk(totals + s * tile, panels + s, row, chunk, loop, rows, vectors, header);
     }
-    UNROLL for (int s = 0; s < streams; s++) store_tile(panels + s, row, totals + s * tile, rows, vectors);
+    // Storing a ragged vector may call memcpy. If the totals had to outlive that call, the compiler would keep them on
+    // the stack during the whole loop above. So they move to memory here, once.
+    vf32 copies[MAX_TILE_VECTORS], *results = copies;
+    UNROLL for (int i = 0; i < streams * tile; i++) copies[i] = totals[i];
+    if (streams > 1) OPAQUE(results);
+    UNROLL for (int s = 0; s < streams; s++) store_tile(panels + s, row, results + s * tile, rows, vectors);
 }
 
 INLINE void tiles_of_nibbles(const scaled_panel *panels, size_t row, integer_loop loop, const int streams,
                              const int rows, const int vectors) {
-    if (panels->layer->has_zero_points) {
-        sum_chunks(panels, row, loop, streams, rows, vectors, true);
-    } else {
-        sum_chunks(panels, row, loop, streams, rows, vectors, false);
+    switch (header_of(panels->layer)) {
+        case FLOAT_SCALES: sum_chunks(panels, row, loop, streams, rows, vectors, FLOAT_SCALES); break;
+        case HALF_SCALES: sum_chunks(panels, row, loop, streams, rows, vectors, HALF_SCALES); break;
+        default: sum_chunks(panels, row, loop, streams, rows, vectors, SCALES_AND_ZERO_POINTS); break;
     }
 }
 
@@ -257,15 +194,6 @@ INLINE void scaled_tiles(const scaled_panel *panel, integer_loop loop, const int
 
 // ---- The whole product ----
 
-static inline void round_rows(const armnb_scaled_product *layer, const rounded_rows *to, const float *from,
-                              size_t count, encoding of_tensor) {
-    const size_t depth = layer->product.in_channels;
-    for (size_t row = 0; row < count; row++, from += depth) {
-        const encoding code = layer->rounding == ARMNB_BY_ROW ? covering(find_extremes(from, depth)) : of_tensor;
-        (layer->bits == 4 ? round_for_nibbles : round_for_bytes)(layer, to, row, from, code);
-    }
-}
-
 typedef void panel_function(const scaled_panel *panels);
 
 static __attribute__((unused)) void scaled_product(armnb_work *work, size_t begin, size_t end, panel_function *multiply,
@@ -273,11 +201,19 @@ static __attribute__((unused)) void scaled_product(armnb_work *work, size_t begi
     const armnb_scaled_product *layer = work->params;
     const armnb_convolution *product = &layer->product;
     const armnb_kernel *kernel = product->gemm;
-    const size_t depth = product->in_channels, width = kernel->columns;
-    const share own = share_of(product, product->batch, begin, end);
-    const size_t panel_size = layer->bits == 4
-                                  ? chunks_in_a_row(layer) * packed_chunk_size(width, layer->has_zero_points)
-                                  : round_up(depth, CHUNK_TERMS) * width;
+    const size_t depth = layer->depth, width = kernel->columns;
+    const size_t pixels = layer->rounding == ARMNB_BY_IMAGE ? product->y.count * product->x.count : 1;
+    const share own = share_of(product, product->batch * pixels, begin, end);
+    const size_t panel_size = layer->bits == 4 ? chunks_in_a_row(layer) * packed_chunk_size(width, header_of(layer))
+                                               : round_up(depth, CHUNK_TERMS) * width;
+    const size_t count = own.panels.end - own.panels.begin;
+    if (product->batch * pixels == 1) {  // the first weights of each stream arrive while the row is rounded
+        for (size_t stream = 0; stream < STREAMS; stream++) {
+            const char *first =
+                (const char *)product->weights + (own.panels.begin + count / STREAMS * stream) * panel_size;
+            for (size_t at = 0; at < ROW_LEAD; at += CACHE_LINE) __builtin_prefetch(first + at);
+        }
+    }
     const float *input = work->inputs[0], *residual = work->inputs[1];
     encoding of_tensor = {0};
     if (layer->rounding == ARMNB_BY_TENSOR) of_tensor = covering(find_extremes(input, product->batch * depth));
@@ -285,9 +221,15 @@ static __attribute__((unused)) void scaled_product(armnb_work *work, size_t begi
     const rounded_rows rounded = lay_out_rows(layer, work->scratch);
     for (size_t row = own.rows.begin, rows; row < own.rows.end; row += rows) {
         rows = min_size(product->block_rows, own.rows.end - row);
-        round_rows(layer, &rounded, input + row * depth, rows, of_tensor);
+        if (layer->rounding == ARMNB_BY_IMAGE) {
+            const encoding *of_images = work->inputs[2];
+            rows = min_size(rows, pixels - row % pixels);
+            pack_rounded_windows(layer, &rounded, work->inputs[0], row, rows, of_images[row / pixels]);
+        } else {
+            round_rows(layer, &rounded, input + row * product->in_stride, rows, of_tensor);
+        }
         // For one row, the panels are dealt out to the streams in long runs. Those that are left over go alone.
-        const size_t count = own.panels.end - own.panels.begin, run = rows == 1 ? count / STREAMS : 0;
+        const size_t run = rows == 1 ? count / STREAMS : 0;
         scaled_panel panels[STREAMS];
         for (size_t turn = 0; turn < count; turn++) {
             const bool is_streamed = turn < run * STREAMS;

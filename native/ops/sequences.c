@@ -1,29 +1,38 @@
 // Layers in which each number follows from those before it: running sums, and random numbers.
 #include "vector.h"
 
+// Where the summed axis is the last, the total stays in a register. Elsewhere each row is added to the row before.
 // Integers are added as unsigned ones, which wrap around as numpy's do.
-#define RUNNING_SUMS(type)                                                                  \
-    for (size_t step = 0; step < layer->length; step++) {                                   \
-        const size_t position = layer->reverse ? layer->length - 1 - step : step;           \
-        const type *from = (const type *)work->inputs[0] + first + position * layer->inner; \
-        type *to = (type *)work->output + first + position * layer->inner;                  \
-        for (ptrdiff_t i = 0; i < (ptrdiff_t)layer->inner; i++) {                           \
-            if (step == 0) {                                                                \
-                to[i] = layer->exclusive ? 0 : from[i];                                     \
-            } else {                                                                        \
-                to[i] = to[i + back] + from[layer->exclusive ? i + back : i];               \
-            }                                                                               \
-        }                                                                                   \
+#define RUNNING_SUMS(function, type)                                                                      \
+    static void function(const armnb_cumulative *layer, const type *from, type *restrict to) {            \
+        const ptrdiff_t inner = (ptrdiff_t)layer->inner, next = layer->reverse ? -inner : inner;          \
+        const ptrdiff_t first = layer->reverse ? (ptrdiff_t)(layer->length - 1) * inner : 0;              \
+        const ptrdiff_t lag = layer->exclusive ? next : 0, end = first + (ptrdiff_t)layer->length * next; \
+        for (ptrdiff_t i = first; i < first + inner; i++) to[i] = lag ? 0 : from[i];                      \
+        if (inner == 1) {                                                                                 \
+            type total = to[first];                                                                       \
+            for (ptrdiff_t at = first + next; at != end; at += next) to[at] = total += from[at - lag];    \
+            return;                                                                                       \
+        }                                                                                                 \
+        for (ptrdiff_t row = first + next; row != end; row += next) {                                     \
+            for (ptrdiff_t i = row; i < row + inner; i++) to[i] = to[i - next] + from[i - lag];           \
+        }                                                                                                 \
     }
+
+RUNNING_SUMS(sums_of_floats, float)
+RUNNING_SUMS(sums_of_int32, uint32_t)
+RUNNING_SUMS(sums_of_int64, uint64_t)
 
 static void cumulative_sum(armnb_work *work, size_t begin, size_t end) {
     const armnb_cumulative *layer = work->params;
-    const ptrdiff_t back = layer->reverse ? (ptrdiff_t)layer->inner : -(ptrdiff_t)layer->inner;
-    for (size_t outer = begin; outer < end; outer++) {
-        const size_t first = outer * layer->length * layer->inner;
-        switch (layer->element_size) {
-            case sizeof(uint32_t): RUNNING_SUMS(uint32_t) break;
-            default: RUNNING_SUMS(uint64_t) break;
+    const size_t size = layer->length * layer->inner * (layer->type == ARMNB_INT64 ? 8 : 4);
+    for (size_t outer = begin; size > 0 && outer < end; outer++) {
+        const void *from = (const char *)work->inputs[0] + outer * size;
+        void *to = (char *)work->output + outer * size;
+        switch (layer->type) {
+            case ARMNB_FLOAT32: sums_of_floats(layer, from, to); break;
+            case ARMNB_INT32: sums_of_int32(layer, from, to); break;
+            default: sums_of_int64(layer, from, to); break;
         }
     }
 }

@@ -114,6 +114,15 @@ def test_a_dynamic_range_pointwise_convolution_runs_on_integers(file, check, tmp
     assert "scaled8" in armnb.compile(armnb.load(file.save(tmp_path))).workloads.kernel.item()
 
 
+@pytest.mark.parametrize("options", [{"strideH": 1, "strideW": 1}, {"strideH": 2, "strideW": 3, "padding": 1}])
+def test_a_dynamic_range_convolution_rounds_each_image_as_litert_does(file, check, tmp_path, options):
+    stored, scales = np.random.default_rng(0).integers(-127, 128, (5, 3, 3, 8)), np.linspace(0.001, 0.002, 5)
+    weights, bias = file.constant(stored, "int8", (scales, 0, 0)), file.constant(np.ones(5), "float32")
+    file.result("CONV_2D", [file.input((2, 7, 9, 8)), weights, bias], options="Conv2D", **options)
+    check(tolerance=1e-4)
+    assert "scaled8" in armnb.compile(armnb.load(file.save(tmp_path))).workloads.kernel.item()
+
+
 def test_blockwise_weights(file, check):
     rng = np.random.default_rng(0)
     steps, scales = rng.integers(-8, 8, (5, 64)), rng.uniform(0.01, 0.02, (5, 2)).astype(np.float16)

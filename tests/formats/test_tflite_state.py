@@ -87,6 +87,8 @@ def test_lstm(file, tmp_path, code, shape, options, kind, tolerance):
     lstm(file, code, shape, kind, **options)
     workloads = agrees_over_runs(file, tmp_path, tolerance)
     assert ("CpuRef" in workloads.backend.tolist()) == ("peephole" in options or "projection" in options)
+    if "CpuRef" not in workloads.backend.tolist():
+        assert workloads.kernel.str.contains("scaled8").any() == (kind == "hybrid")
 
 
 def test_an_integer_lstm_whose_gates_saturate(file, tmp_path):

@@ -41,11 +41,11 @@ def test_a_constant_made_early_runs_just_before_its_reader():
 
 def test_fallback_is_per_layer_and_gives_its_reason(start):
     net, x = start
-    net.output(net.add(RELU, net.add(layers.CumSum(), double(net, x, "dense"), name="sums"), name="relu"))
+    net.output(net.add(RELU, net.add(layers.CumProd(), double(net, x, "dense"), name="sums"), name="relu"))
     model = armnb.compile(net)
     assert list(model.workloads.backend) == ["CpuAcc", "CpuRef", "CpuAcc"]
-    assert list(model.workloads.reason) == ["", "CpuAcc: it has no kernel for CumSum in float32", ""]
-    np.testing.assert_allclose(model(X), np.maximum((2 * X).cumsum(1), 0), rtol=1e-6)
+    assert list(model.workloads.reason) == ["", "CpuAcc: it has no kernel for CumProd", ""]
+    np.testing.assert_allclose(model(X), np.maximum((2 * X).cumprod(1), 0), rtol=1e-6)
     assert set(armnb.compile(net, ["CpuRef", "CpuAcc"]).workloads.backend) == {"CpuRef"}
     with pytest.raises(armnb.UnsupportedError, match=r"add 'CpuRef'.*\n.*'sums'.*no kernel"):
         armnb.compile(net, ["CpuAcc"])

@@ -388,11 +388,7 @@ def elements(draw, seed):
 
 @generator
 def sequences(draw, seed):
-    x = draw.given(
-        draw.values(draw.shape(1)).astype(
-            draw.choice(["int32", "int64"]) if draw.quantized or seed % 3 == 0 else "float32"
-        )
-    )
+    x = draw.given(draw.values(draw.shape(1)).astype(draw.choice(["int32", "int64"]) if draw.quantized else "float32"))
     if seed % 3 == 0:
         layer = layers.CumSum(draw.integer(-x.rank, x.rank - 1), draw.chance(), draw.chance())
     elif seed % 3 == 1:
@@ -410,6 +406,8 @@ def _narrow_weights(draw, layer, rows):
     weights = draw.values((rows, -(-layer.width * layer.bits // 8)), dtype)
     scale_shape, zero_shape = ((draw.choice([rows, rows, 1]), draw.choice([layer.blocks] * 2 + [1])) for _ in range(2))
     scales = draw.rng.uniform(-1, 1, scale_shape) / 2**layer.bits / layer.width**0.5
+    if draw.chance():  # CpuAcc packs such scales in 16 bits
+        scales = scales.astype(np.float16)
     zero_points = draw.values(zero_shape, dtype) >> 8 - layer.bits
     if draw.chance():
         zero_points[:] = 0 if dtype == "int8" else 2 ** (layer.bits - 1)
@@ -431,6 +429,34 @@ def quantized_weights(draw, seed):
     if draw.chance(0.3):
         y = draw.net.add(layers.ElementwiseBinary(draw.choice(["Add", "Mul"])), y, draw.input(y.shape, "float32"))
     draw.net.output(draw.net.add(layers.Activation("ReLu"), y) if draw.chance(0.3) else y)
+
+
+@generator
+def quantized_convolution(draw, seed):
+    taps, inputs, outputs = draw.pair(1, 4), draw.choice(CHANNELS), draw.choice(CHANNELS)
+    layer = layers.QuantizedConvolution2d(draw.pair(1, 3), draw.choice(["same", 4, ((0, 6), (6, 0))]), draw.pair(1, 2))
+    x = draw.input((draw.choice([1, 1, 3]), *draw.pair(1, 12), inputs), "float32")
+    weights = draw.net.constant(draw.values((outputs, *taps, inputs), "int8"))
+    scales = draw.net.constant(draw.rng.uniform(0.5, 1, outputs) / (127 * weights.size // outputs))
+    bias = [draw.net.constant(draw.values(outputs, "float32"))] if draw.chance() else []
+    y = draw.net.add(layer, x, weights, scales, *bias)
+    if draw.chance(0.3):
+        y = draw.net.add(layers.ElementwiseBinary("Add"), y, draw.input(y.shape, "float32"))
+    draw.net.output(draw.net.add(layers.Activation(draw.choice(["ReLu", "TanH"])), y) if draw.chance(0.4) else y)
+
+
+@generator
+def lstm_rounding_its_inputs(draw, seed):
+    """One step only: in a later one, the last bit of a hidden state can decide how it is rounded."""
+    layer = layers.Lstm(cifg=draw.chance(0.3), rounds_inputs=True)
+    batch, units, depth = draw.choice([1, 1, 3, 14]), draw.choice(CHANNELS), draw.integer(1, 40)
+    operands = [draw.input((batch, size), "float32") for size in (depth, units, units)]
+    for columns in depth, units:
+        scales = draw.rng.uniform(0.5, 1, layer.gates * units) / (127 * columns)
+        stored = draw.values((len(scales), columns), "int8")
+        operands.append(draw.net.constant(stored, quantization=armnb.Quantization(scales, 0, 0)))
+    for output in draw.net.add(layer, *operands, draw.net.constant(draw.rng.uniform(-1, 1, layer.gates * units))):
+        draw.net.output(output)
 
 
 @generator

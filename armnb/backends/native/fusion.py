@@ -22,6 +22,7 @@ from armnb.layers import (
     ElementwiseBinary,
     FullyConnected,
     Prelu,
+    QuantizedConvolution2d,
     QuantizedFullyConnected,
     RotaryEmbedding,
     Transpose,
@@ -31,7 +32,7 @@ from armnb.layers.pooling import PoolingLayer
 from armnb.layers.weighted import WeightedLayer
 
 DENSE = FullyConnected | QuantizedFullyConnected
-WEIGHTED = WeightedLayer | QuantizedFullyConnected
+WEIGHTED = WeightedLayer | QuantizedFullyConnected | QuantizedConvolution2d
 ELEMENTWISE = ElementwiseLayer | BatchNormalization
 GATE = ElementwiseBinary("Mul")
 LEAST_CHAINED_BYTES = 64 * 1024
@@ -120,7 +121,7 @@ def _is_function(nodes: Sequence[Node], follower: Node) -> bool:
 def _is_residual(nodes: Sequence[Node], follower: Node) -> bool:
     # A quantized Add reads rounded values, so it has to wait for the layer before it to store them.
     return (
-        isinstance(nodes[-1].layer, Convolution1d | Convolution2d | DENSE)
+        isinstance(nodes[-1].layer, Convolution1d | Convolution2d | QuantizedConvolution2d | DENSE)
         and not is_depthwise(nodes[-1].layer, nodes[-1])
         and follower.layer == ElementwiseBinary("Add")
         and follower.output.quantization is None

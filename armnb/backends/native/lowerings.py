@@ -55,7 +55,7 @@ def in_float32(layer: Layer, parts: Parts, *operands: Tensor) -> None:
         as_stored(parts, parts.add(layer, *(as_float32(parts, x) for x in operands)), parts.node.output)
 
 
-@lowers(layers.Attention | layers.RotaryEmbedding | layers.QuantizedFullyConnected)
+@lowers(layers.Attention | layers.RotaryEmbedding | layers.QuantizedFullyConnected | layers.QuantizedConvolution2d)
 def widening_floats(layer: Layer, parts: Parts, *operands: Tensor) -> None:
     """Compute 16-bit floats in float32, and leave indices and narrow weights as they are."""
     if _is_narrow_float(operands[0]):

@@ -35,10 +35,24 @@ class NarrowWeights:
         biases = bias[0].astype(np.float32) if bias else np.zeros(len(packed), np.float32)
         return cls(layer, packed, np.broadcast_to(scales, shape), np.broadcast_to(zero_points, shape), biases)
 
+    @classmethod
+    def symmetric(cls, weights: Array, scales: Array, bias: Array | None = None) -> "NarrowWeights":
+        """Return the constants for int8 weights [channels, ...] with a scale for each channel and no zero point."""
+        matrix, channels = weights.reshape(len(weights), -1), len(weights)
+        biases = np.zeros(channels, np.float32) if bias is None else bias.astype(np.float32)
+        layer = QuantizedFullyConnected(matrix.shape[1], rounding="Row")
+        return cls(layer, matrix, scales.reshape(channels, 1), np.zeros((channels, 1), np.int8), biases)
+
     @property
     def common_zero_point(self) -> int | None:
         """The zero point of every block, or None if they differ."""
         return int(self.zero_points[0, 0]) if self.zero_points.min() == self.zero_points.max() else None
+
+    @property
+    def has_half_scales(self) -> bool:
+        """Whether 4-bit panels can hold the scales as float16: that is exact, and no zero points lie between them."""
+        with np.errstate(over="ignore", under="ignore"):
+            return self.common_zero_point is not None and np.array_equal(self.scales.astype(np.float16), self.scales)
 
     def by_panel(self, columns: int, block_room: int) -> Iterator[tuple[slice, Array, Array, Array]]:
         """Yield some panels at a time: which, and their codes, scales and zero points as [panel, column, block, ...].
@@ -97,7 +111,8 @@ def pack_nibbles(weights: NarrowWeights, kernel: Kernel) -> dict[str, Any]:
     """Return the same for weights of 4 bits or fewer."""
     layer, columns, common = weights.layer, kernel.columns, weights.common_zero_point
     chunks = -(-layer.block_width // CHUNK_TERMS)  # of a block
-    room = _room(weights, columns, layer.blocks * chunks, 4 + (common is None) + CHUNK_TERMS // 2)
+    scale_type = np.dtype(np.float16 if weights.has_half_scales else np.float32)
+    room = _room(weights, columns, layer.blocks * chunks, scale_type.itemsize + (common is None) + CHUNK_TERMS // 2)
     real_sums = np.zeros((len(room), columns), np.float32)
     terms = np.diff(np.arange(0, layer.width, layer.block_width), append=layer.width)
     for part, codes, scales, zero_points in weights.by_panel(columns, chunks * CHUNK_TERMS):
@@ -105,9 +120,10 @@ def pack_nibbles(weights: NarrowWeights, kernel: Kernel) -> dict[str, Any]:
             real_sums[part] = ((codes.sum(axis=3, dtype=np.int64) - zero_points * terms) * scales).sum(axis=2)
         halves = codes.reshape(len(codes), columns, layer.blocks * chunks, -1, 2, kernel.group)
         both = (halves[..., 0, :] | halves[..., 1, :] << 4).transpose(0, 2, 3, 1, 4)
-        tables = (scales, zero_points) if common is None else (scales,)
+        tables = (scales, zero_points) if common is None else (scales.astype(scale_type),)
         room[part] = _side_by_side(*(table.repeat(chunks, axis=2).transpose(0, 2, 1) for table in tables), both)
-    return _fields(weights, room, columns, common) | {"bits": 4, "column_sums": c_array(real_sums)}
+    fields = {"bits": 4, "column_sums": c_array(real_sums), "has_half_scales": scale_type == np.float16}
+    return _fields(weights, room, columns, common) | fields
 
 
 def pack_for_floats(weights: NarrowWeights, kernel: Kernel) -> dict[str, Any]:

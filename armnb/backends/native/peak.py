@@ -76,9 +76,9 @@ def four_bit_loop(isa: str) -> Loop:
     rows, channels = FOUR_BIT_TILES * kernel.rows, panels * kernel.columns
     zeros, output = (c_array(np.zeros(depth * channels, np.uint8)) for _ in range(2))
     product = {"gemm": kernel, "batch": rows, "block_rows": rows, "in_channels": depth, "out_channels": channels}
-    product |= {"out_stride": channels, "split_columns": True, "weights": zeros, "bias": zeros}
+    product |= {"in_stride": depth, "out_stride": channels, "split_columns": True, "weights": zeros, "bias": zeros}
     fields = {"product": product, "rounding": lib.ARMNB_BY_BLOCK, "bits": 4, "block_size": 32, "blocks": depth // 32}
-    params = ffi.new("armnb_scaled_product *", fields | {"column_sums": zeros})
+    params = ffi.new("armnb_scaled_product *", fields | {"depth": depth, "column_sums": zeros})
     scratch = c_array(np.zeros(kernel.scratch_size(params), np.uint8))
     work = {"params": params, "inputs": [zeros], "output": output, "scratch": scratch}
     return Loop(kernel, work, panels, 2 * rows * depth * kernel.columns, bursts=2)

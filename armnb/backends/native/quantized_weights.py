@@ -1,28 +1,23 @@
 """Layers on floats whose weights stay narrow. native/ops/scaled.h and native/ops/dequantized.c explain them."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
 from armnb._native import ffi, lib
 from armnb.backends.base import Workload
-from armnb.backends.native import gemm
 from armnb.backends.native.elementwise import follower_steps
-from armnb.backends.native.kernels import Kernel, c_array, format_of, label
-from armnb.backends.native.narrow_panels import NarrowWeights, pack_bytes, pack_for_floats, pack_nibbles
-from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel
+from armnb.backends.native.kernels import c_array, format_of, label, sweep_of
+from armnb.backends.native.narrow_panels import NarrowWeights
+from armnb.backends.native.narrow_products import NarrowProduct, could_overflow
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.views import BYTES_PER_CYCLE
-from armnb.backends.native.weights import LARGEST_STEP
 from armnb.backends.steps import Step, Struct
-from armnb.graph import Node
-from armnb.graph.sizes import at_least, choose, divide_up
-from armnb.layers import QuantizedFullyConnected, QuantizedGather
+from armnb.graph import Node, Tensor
+from armnb.layers import QuantizedConvolution2d, QuantizedFullyConnected, QuantizedGather
 
-ROUNDINGS = {"Tensor": lib.ARMNB_BY_TENSOR, "Row": lib.ARMNB_BY_ROW, "Block": lib.ARMNB_BY_BLOCK}
-DECODED_BLOCK = 1024 * 1024  # bytes of rows; each block of rows decodes all the weights again
+ROUNDING_OVERRUN = 4 * lib.ARMNB_WIDEST_VECTOR  # bytes
 NEEDS_CONSTANTS = "it packs weights, scales and bias when compiling, but these are computed at run time"
 
 
@@ -37,7 +32,7 @@ def _unsupported(layer: QuantizedFullyConnected, node: Node) -> str | None:
     if layer.bits == 8 and layer.rounding != "Float":
         if layer.blocks > 1 or layer.rounding == "Block":
             return "its integer kernel for 8-bit weights takes neither those nor the input in blocks"
-        if 2 * layer.width * LARGEST_STEP**2 >= 2**31:
+        if could_overflow(layer.width):
             return "its sums could overflow"
     return None
 
@@ -45,46 +40,67 @@ def _unsupported(layer: QuantizedFullyConnected, node: Node) -> str | None:
 @builds(QuantizedFullyConnected, unless=_unsupported)
 def fully_connected(layer: QuantizedFullyConnected, request: Request) -> Workload:
     """Build one step: on integers if the layer rounds its input, and else on weights that are decoded in cache."""
-    x, output = request.x, request.output
-    rows, channels = math.prod(output.sizes[:-1]), output.sizes[-1]
-    pack: Callable[[NarrowWeights, Kernel], dict[str, Any]]
-    if layer.rounding == "Float":
-        kernel, pack, rate = request.kernel("dequantized_product"), pack_for_floats, MULTIPLY_ADDS_PER_CYCLE
-        tile = choose_kernel(request.kernels("gemm_float"), 2, channels, layer.width)
-        name, block = label(tile, x, f"dequantized{layer.bits}_{tile.rows}x{tile.columns}"), DECODED_BLOCK
-    else:
-        kernel = tile = request.kernel("scaled_8" if layer.bits == 8 else "scaled_4")
-        pack, rate = pack_bytes if layer.bits == 8 else pack_nibbles, 2 * MULTIPLY_ADDS_PER_CYCLE
-        name, block = label(kernel, x), gemm.LARGE_BLOCK
-    packed = request.packed(name, lambda: pack(NarrowWeights.of(layer, request.node), tile))
-
-    tiles, panels = divide_up(rows, tile.rows), divide_up(channels, tile.columns)
-    blocks = divide_up(tiles, max(1, block // (tile.rows * layer.width * tile.input_size)))
-    # Threads that divide the columns each round all the rows, and threads that divide the rows each read all weights.
-    split_columns = at_least(channels // (1 if layer.rounding == "Float" else 8), rows) if panels > 1 else 0
-    product = {
-        "gemm": tile,
-        "output": format_of(output, request.bounds),
-        "batch": rows,
-        "in_channels": layer.width,
-        "out_channels": channels,
-        "out_stride": channels,
-        "block_rows": tile.rows * divide_up(tiles, blocks),
-        "split_columns": split_columns,
-    }
-    params = {"bits": layer.bits, "block_size": layer.block_width, "blocks": layer.blocks} | packed
-    params |= {"product": product | packed["product"], "rounding": ROUNDINGS.get(layer.rounding, 0)}
+    output = request.output
+    rows = math.prod(output.sizes[:-1])
+    product = NarrowProduct.of(layer, output.sizes[-1], request, lambda: NarrowWeights.of(layer, request.node))
+    blocking, items = product.blocking(rows)
+    fields = product.fields(output=format_of(output, request.bounds), batch=rows, **blocking)
     step = Step(
-        kernel,
-        Struct("armnb_scaled_product *", params),
-        (x, *request.residual),
+        product.kernel,
+        Struct("armnb_scaled_product *", fields),
+        (request.x, *request.residual),
         output,
-        items=choose(split_columns, panels, tiles),
-        cycles=output.size * layer.width // rate + request.node.inputs[1].nbytes // BYTES_PER_CYCLE,
-        pieces_per_thread=1,  # each piece does again what the comment above says
+        items=items,
+        cycles=product.cycles(rows) + request.node.inputs[1].nbytes // BYTES_PER_CYCLE,
+        pieces_per_thread=1,  # each piece rounds all the rows again, or reads all the weights again
         followers=follower_steps(request),
     )
-    return request.workload(name, step)
+    saved_bytes = request.node.inputs[2].nbytes // 2 if fields.get("has_half_scales") else 0
+    return replace(request.workload(product.name, step), saved_bytes=saved_bytes)
+
+
+def _unsupported_convolution(layer: QuantizedConvolution2d, node: Node) -> str | None:
+    return _unsupported(_as_dense(node), node)
+
+
+def _as_dense(convolution: Node) -> QuantizedFullyConnected:
+    """Return the dense layer whose rows are the windows of a QuantizedConvolution2d."""
+    return QuantizedFullyConnected(math.prod(convolution.inputs[1].sizes[1:]), rounding="Row")
+
+
+@builds(QuantizedConvolution2d, unless=_unsupported_convolution)
+def convolution(layer: QuantizedConvolution2d, request: Request) -> Workload:
+    """Build two steps. The first rounds the images to bytes, and the second multiplies their windows."""
+    x, output, dense = request.x, request.output, _as_dense(request.node)
+    batch, channels = x.sizes[0], x.sizes[-1]
+    images = Tensor((x.size + ROUNDING_OVERRUN,), np.dtype("uint8"), name=f"{request.node.name}:images")
+    encodings = Tensor((batch, 2), np.dtype("int32"), name=f"{request.node.name}:encodings")
+    sizes = Struct("armnb_rounded_images *", {"images": batch, "image_size": math.prod(x.sizes[1:])})
+    rounding = Step(request.kernel("round_images"), sizes, (x,), images, 1, x.size // 2, more_outputs=(encodings,))
+
+    def read() -> NarrowWeights:
+        return NarrowWeights.symmetric(*(np.asarray(tensor.value) for tensor in request.node.inputs[1:]))
+
+    pixels = math.prod(output.sizes[:-1])
+    product = NarrowProduct.of(dense, output.sizes[-1], request, read)
+    blocking, items = product.blocking(pixels)
+    down, across = layer.window(request.node.inputs[1].sizes).sweeps(x.sizes)
+    image = {"batch": batch, "y": sweep_of(down), "x": sweep_of(across), "in_channels": channels, "in_stride": channels}
+    fields = product.fields(output=format_of(output, request.bounds), **image, **blocking)
+    multiplying = Step(
+        product.kernel,
+        Struct("armnb_scaled_product *", fields | {"rounding": lib.ARMNB_BY_IMAGE}),
+        (images, encodings, *request.residual),
+        output,
+        items=items,
+        cycles=product.cycles(pixels),
+        pieces_per_thread=1,
+        followers=follower_steps(request),
+        input_places=(0, 2, 1) if request.residual else (0, 2),
+    )
+    workload = request.workload(product.name, rounding, multiplying)
+    read_from_outside = tuple(tensor for tensor in workload.inputs if tensor not in (images, encodings))
+    return replace(workload, inputs=read_from_outside, temporaries=(images, encodings))
 
 
 def _unsupported_gather(layer: QuantizedGather, node: Node) -> str | None:

@@ -11,24 +11,31 @@ from armnb._native import lib
 from armnb.backends.base import Workload
 from armnb.backends.native.kernels import Kernel, format_of, label, unsupported_real
 from armnb.backends.native.lowerings import as_float32
+from armnb.backends.native.narrow_panels import NarrowWeights
+from armnb.backends.native.narrow_products import NarrowProduct, could_overflow
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, pack_filters
 from armnb.backends.native.parts import Parts, constant, lowers
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.weights import Filters
 from armnb.backends.steps import Step, Struct
 from armnb.graph import Array, Layer, Node, Tensor
-from armnb.layers import FullyConnected, Gru
+from armnb.layers import FullyConnected, Gru, QuantizedFullyConnected
 from armnb.layers.recurrent import LstmLayer, RecurrentLayer, SequenceLayer
 
 
 @dataclass(frozen=True)
 class Recurrence(Layer):
-    """Operands: the gates' sums from the input, the states, then the recurrent weights and bias."""
+    """The part of an LSTM or a GRU that goes step by step.
+
+    Its operands are the gates' sums from the input, the states, and then the recurrent weights and bias. If the
+    layer `rounds_state` to 8 bits in each step, then the weights are int8, and their scales replace the bias.
+    """
 
     time_major: bool
     reverse: bool
     cell_clip: float
     resets_before: bool = field(default=False, kw_only=True)
+    rounds_state: bool = field(default=False, kw_only=True)
 
 
 def unsupported(layer: RecurrentLayer, node: Node) -> str | None:
@@ -41,6 +48,8 @@ def unsupported(layer: RecurrentLayer, node: Node) -> str | None:
         return f"its kernel lacks {' and '.join(options)}"
     if any(tensor.value is None for tensor in node.inputs[count:]):
         return "it packs weights and bias when compiling, but these are computed at run time"
+    if getattr(layer, "rounds_inputs", False) and any(could_overflow(t.sizes[-1]) for t in node.inputs[count:][:2]):
+        return "its sums could overflow"
     states = list(node.inputs[1:count])
     if isinstance(layer, SequenceLayer):  # its first output has every step's hidden state
         states.insert(0, states[0])
@@ -56,26 +65,44 @@ def input_product_first(layer: LstmLayer | Gru, parts: Parts, x: Tensor, *others
         return
     operands = layer.named([x, *others])
 
-    def gates(name: str) -> Array:
-        """Return an operand in float32, with each gate filled up to whole vectors."""
-        tensor = operands[name]
-        assert tensor.value is not None
-        values = tensor.dequantize(tensor.value).reshape(layer.gates, -1, *tensor.sizes[1:])
-        if isinstance(layer, LstmLayer) and layer.cifg:  # 1 - sigmoid(f) is sigmoid(-f)
-            values = np.concatenate([-values[:1], values])
+    def by_gate(values: Array) -> Array:
+        """Return the rows of all four or three gates, with each gate filled up to whole vectors."""
+        values = values.reshape(layer.gates, -1, *values.shape[1:])
+        if isinstance(layer, LstmLayer) and layer.cifg:
+            # 1 - sigmoid(f) is sigmoid(-f). Quantized weights are negated by way of their scales.
+            values = np.concatenate([values[:1] if values.dtype == np.int8 else -values[:1], values])
         return in_whole_vectors(values)
 
-    weights, bias = constant(gates("input_weights")), constant(gates("bias"))
-    sums = parts.add(FullyConnected(transpose_weights=True, keep_dims=True), as_float32(parts, x), weights, bias)
-    recurrent_bias = gates("recurrent_bias") if isinstance(layer, Gru) else np.zeros(bias.size, np.float32)
+    def gates(name: str) -> Array:
+        """Return an operand in float32."""
+        return by_gate(operands[name].dequantize(np.asarray(operands[name].value)))
+
+    def narrow_gates(name: str) -> tuple[Tensor, Tensor]:
+        """Return quantized weights as plain int8, and their scales as a column."""
+        weights = operands[name]
+        assert weights.quantization
+        scales = np.broadcast_to(weights.quantization.scales(), weights.sizes[:1])
+        return constant(by_gate(np.asarray(weights.value))), constant(by_gate(scales[:, None]))
+
+    x, bias = as_float32(parts, x), constant(gates("bias"))
+    if getattr(layer, "rounds_inputs", False):
+        dense, no_zero_point = QuantizedFullyConnected(x.sizes[-1], rounding="Row"), constant(np.zeros((1, 1), np.int8))
+        sums = parts.add(dense, x, *narrow_gates("input_weights"), no_zero_point, bias)
+        recurrent_constants = narrow_gates("recurrent_weights")
+    else:
+        weights = constant(gates("input_weights"))
+        sums = parts.add(FullyConnected(transpose_weights=True, keep_dims=True), x, weights, bias)
+        recurrent_bias = gates("recurrent_bias") if isinstance(layer, Gru) else np.zeros(bias.size, np.float32)
+        recurrent_constants = constant(gates("recurrent_weights")), constant(recurrent_bias)
     recurrence = Recurrence(
         getattr(layer, "time_major", False),
         getattr(layer, "reverse", False),
         getattr(layer, "cell_clip", 0),
         resets_before=not getattr(layer, "reset_after", True),
+        rounds_state=getattr(layer, "rounds_inputs", False),
     )
     states = others[: len(layer.states)]
-    parts.finish(recurrence, sums, *states, constant(gates("recurrent_weights")), constant(recurrent_bias))
+    parts.finish(recurrence, sums, *states, *recurrent_constants)
 
 
 def in_whole_vectors(by_gate: Array) -> Array:
@@ -106,15 +133,17 @@ def sequence_step(
     steps = sums.size // channels // batch
     if len(outputs) == len(states):  # one step, whose output is its last state
         outputs = outputs[0], *outputs
-    assert weights.value is not None
-    assert bias.value is not None
-    gemm, filters = (
-        choose_kernel(request.kernels("gemm_float"), rows, channels, units),
-        Filters(weights.value, bias.value, bias.value),
-    )
-    packed = request.packed(label(gemm, sums), lambda: pack_filters(filters, gemm, sums))
-    params = {
-        "product": {"gemm": gemm, "output": format_of(sums), "out_channels": channels, "out_stride": channels} | packed,
+    matrix, column = np.asarray(weights.value), np.asarray(bias.value)
+    product = {"output": format_of(sums), "out_channels": channels, "out_stride": channels}
+    if layer.rounds_state:
+        dense = QuantizedFullyConnected(units, rounding="Row")
+        narrow = NarrowProduct.of(dense, channels, request, lambda: NarrowWeights.symmetric(matrix, column))
+        products = {"product": product, "rounded": narrow.fields(**product)}
+    else:
+        gemm = choose_kernel(request.kernels("gemm_float"), rows, channels, units)
+        packed = request.packed(label(gemm, sums), lambda: pack_filters(Filters(matrix, column, column), gemm, sums))
+        products = {"product": product | {"gemm": gemm} | packed}
+    params = products | {
         "hidden": format_of(states[0]),
         "cell": format_of(states[-1]),
         "units": units,

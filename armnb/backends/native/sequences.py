@@ -1,9 +1,9 @@
-"""Running sums of integers, which exporters write for positions, and random numbers."""
+"""This module builds the workloads for running sums and for random numbers."""
 
 import math
 
 from armnb.backends.base import Workload
-from armnb.backends.native.kernels import label
+from armnb.backends.native.kernels import TYPES, label
 from armnb.backends.native.table import Request, builds
 from armnb.backends.steps import Step, Struct
 from armnb.graph import Node
@@ -15,7 +15,7 @@ CYCLES_PER_NUMBER = {"Uniform": 6, "Normal": 100}
 
 def _unsupported_sum(layer: CumSum, node: Node) -> str | None:
     dtype = node.output.dtype
-    return None if dtype in ("int32", "int64") else f"it has no kernel for CumSum in {dtype}"
+    return None if dtype in ("float32", "int32", "int64") else f"it has no kernel for CumSum in {dtype}"
 
 
 @builds(CumSum, unless=_unsupported_sum)
@@ -26,7 +26,7 @@ def cumulative_sum(layer: CumSum, request: Request) -> Workload:
     params = {
         "length": x.sizes[axis],
         "inner": math.prod(x.sizes[axis + 1 :]),
-        "element_size": x.dtype.itemsize,
+        "type": TYPES[x.dtype.name],
         "exclusive": bool(layer.exclusive),
         "reverse": bool(layer.reverse),
     }

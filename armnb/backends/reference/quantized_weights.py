@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from armnb.backends.reference.table import on_real_values
+from armnb.backends.reference.windowed import taps
 from armnb.errors import InputError
 from armnb.graph import Array
 from armnb.graph.limits import require_memory
-from armnb.layers import QuantizedFullyConnected, QuantizedGather
+from armnb.layers import QuantizedConvolution2d, QuantizedFullyConnected, QuantizedGather
 
 SMALLEST_BLOCK = 2.0**-100
 """A block whose values are all smaller counts as zeros, since 127 over its size could overflow."""
 
 
-def rounded_in_range(x: Array, axis: int | None) -> Array:
+def rounded_in_range(x: Array, axis: int | tuple[int, ...] | None) -> Array:
     """Return the values that float32 x has in 256 steps that span 0 and its values, as in DynamicQuantizeLinear."""
     low, high = x.min(axis, keepdims=True, initial=0), x.max(axis, keepdims=True, initial=0)
     scale = (high - low) / np.float32(255)
@@ -42,6 +43,15 @@ def fully_connected(
     elif layer.rounding != "Float":
         rows = rounded_in_range(rows.astype(np.float32), 1 if layer.rounding == "Row" else None)
     return (rows @ layer.dequantized(weights, scales, zero_points).T + bias).reshape(*x.shape[:-1], len(weights))
+
+
+@on_real_values(QuantizedConvolution2d)
+def convolution(layer: QuantizedConvolution2d, x: Array, weights: Array, scales: Array, bias: Any = 0) -> Array:
+    images = rounded_in_range(x.astype(np.float32), (1, 2, 3))
+    by_tap = np.moveaxis(weights, 0, -1)
+    sums = sum(cells @ by_tap[tap] for tap, cells in taps(images, layer.window(weights.shape)))
+    is_spoiled = np.isnan(images).any(axis=(1, 2, 3), keepdims=True)  # even where a window covers only padding
+    return np.where(is_spoiled, np.nan, sums * scales + bias)
 
 
 @on_real_values(QuantizedGather)

@@ -11,6 +11,7 @@ from armnb.backends.base import entry_for
 from armnb.backends.reference.elementwise import activation
 from armnb.backends.reference.fixed_point_lstm import FixedPointLstm
 from armnb.backends.reference.normalization import standardized
+from armnb.backends.reference.quantized_weights import rounded_in_range
 from armnb.backends.reference.table import on_stored_values, real_values, recode
 from armnb.errors import InputError
 from armnb.graph import Array, Layer, Node
@@ -35,6 +36,8 @@ def clipped(x: Array, bound: float) -> Array:
 
 
 def lstm_step(layer: LstmLayer, weights: Weights, x: Array, hidden: Array, cell: Array) -> list[Array]:
+    if layer.rounds_inputs:
+        x, hidden = (rounded_in_range(rows.astype(np.float32), 1).astype(rows.dtype) for rows in (x, hidden))
     sums = np.split(x @ weights["input_weights"].T + hidden @ weights["recurrent_weights"].T, layer.gates, axis=1)
     biases = np.split(weights["bias"], layer.gates)
 

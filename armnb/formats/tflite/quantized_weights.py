@@ -12,6 +12,8 @@ from armnb.formats.tflite.schema import OPTIONAL
 from armnb.graph import Array, Tensor
 from armnb.layers.quantized_weights import pack_bits
 
+LEAST_ROUNDED_ROW = 48  # the fewest terms in a convolution's sums for which rounding the input to 8 bits pays off
+
 
 def narrow_matrix(op: OperatorContext, position: int) -> tuple[dict[str, Any], list[Tensor]] | None:
     """Return the layer parameters for a constant quantized matrix, and its weights, scales and zero points as tensors.
@@ -30,6 +32,20 @@ def narrow_matrix(op: OperatorContext, position: int) -> tuple[dict[str, Any], l
         weights, zero_points = codes, zero_points.astype(codes.dtype)
     constants = [op.constant(values) for values in (weights, scales.astype(np.float32), zero_points)]
     return {"width": codes.shape[1], "bits": bits, "block_size": block_size}, constants
+
+
+def narrow_filters(op: OperatorContext, x: Tensor) -> list[Tensor] | None:
+    """Return the weights and scales for a QuantizedConvolution2d, or None if that layer does not suit the operator."""
+    info, codes = op.weights(1)
+    steps = info.quantization
+    if codes is None or codes.ndim != 4 or codes.dtype != "int8" or not steps or not codes.size:
+        return None
+    if not (x.dtype == op.declared.dtype == "float32") or x.shape[3:] != codes.shape[3:]:
+        return None
+    if steps.axis not in (None, 0) or steps.zero_points().any() or codes[0].size < LEAST_ROUNDED_ROW:
+        return None
+    steps.check(codes.shape, info.dtype)
+    return [op.constant(codes), op.constant(np.broadcast_to(steps.scales(), len(codes)).copy())]
 
 
 def _by_row(op: OperatorContext, position: int) -> tuple[Array, Array, Array, None] | None:

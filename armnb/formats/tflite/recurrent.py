@@ -11,6 +11,7 @@ from armnb.errors import FileError, UnsupportedError
 from armnb.formats.tflite.builder import constant
 from armnb.formats.tflite.context import FUSED_FUNCTIONS, OperatorContext, converts
 from armnb.graph import Array, Quantization, Tensor, TensorInfo
+from armnb.layers.recurrent import can_round_inputs
 
 INPUT_WEIGHTS, RECURRENT_WEIGHTS, PEEPHOLES, BIASES, LAYER_NORMS = (
     range(1, 5), range(5, 9), range(9, 12), range(12, 16), range(20, 24)
@@ -52,6 +53,8 @@ def lstm(op: OperatorContext) -> None:
     operands += [_stacked(op, gates(RECURRENT_WEIGHTS), "recurrent_weights"), op.number(bias, FLOAT, "bias")]
     if x.dtype == "int8" and cell.dtype == "int16" and len(op.operator.intermediates) == len(BIASES) + 1:
         settings |= _fixed_point_settings(op, gates(range(len(BIASES))) if settings["layer_norm"] else ())
+    if can_round_inputs(x, hidden, *operands[3:5]):
+        settings["rounds_inputs"] = True
     for role, positions in ("peephole", PEEPHOLES), ("layer_norm", LAYER_NORMS):
         if settings[role]:
             operands.append(_row_for_each_gate(op, gates(positions), role, "fixed_point" in settings))

@@ -13,14 +13,12 @@ from armnb.errors import FileError, UnsupportedError
 from armnb.formats import sized
 from armnb.formats.tflite.builder import constant
 from armnb.formats.tflite.context import OperatorContext, converts
-from armnb.formats.tflite.quantized_weights import narrow_matrix
+from armnb.formats.tflite.quantized_weights import LEAST_ROUNDED_ROW, narrow_filters, narrow_matrix
 from armnb.graph import Array, Tensor, TensorInfo, dtypes, shapes
 from armnb.layers import Convolution2d, DepthwiseConvolution2d, Dequantize, FullyConnected, Pooling2d, Reshape, Resize
 from armnb.layers.pooling import PoolingAlgorithm
 
 POOLS: dict[str, PoolingAlgorithm] = {"MAX_POOL_2D": "Max", "AVERAGE_POOL_2D": "Average", "L2_POOL_2D": "L2"}
-
-LEAST_ROUNDED_ROW = 48  # the fewest input channels for which rounding the input to 8 bits pays off
 
 
 def _window(options: Any) -> dict[str, Any]:
@@ -76,6 +74,10 @@ def convolution(op: OperatorContext) -> None:
         parameters, constants = narrow
         layer = layers.QuantizedFullyConnected(**parameters, rounding="Row")
         op.add_result(layer, x, *constants, *_bias(op), fused=options.FusedActivationFunction())
+        return
+    if (filters := narrow_filters(op, x)) is not None:
+        rounding = layers.QuantizedConvolution2d(**_window(options), dilation=_dilation(options))
+        op.add_result(rounding, x, *filters, *_bias(op), fused=options.FusedActivationFunction())
         return
     weights = layer_weights(op, x)
     # The file has no option for groups. In a grouped convolution the weights have fewer input channels than the input.

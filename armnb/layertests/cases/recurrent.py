@@ -9,6 +9,7 @@ import numpy as np
 
 from armnb import layers
 from armnb.layertests.cases.define import FLOATS, REAL, Data, Weights, define, plain, quarters
+from armnb.layertests.cases.quantized_weights import in_256_steps
 
 BATCH, STEPS, INPUTS, UNITS = 2, 4, 3, 5
 X = quarters(BATCH, STEPS, INPUTS, low=-2, high=2)
@@ -168,3 +169,23 @@ _sequence(
 _sequence("Gru", layers.Gru(), [X, *GRU], _through(_gru, 1))
 _sequence("GruResetBefore", layers.Gru(reset_after=False), [X, *GRU], _through(partial(_gru, reset_after=False), 1))
 _sequence("Rnn", layers.Rnn(), [X, _hidden(), *_gates(1)], _through(_rnn, 1))
+
+
+def _with_rounded_inputs(step: Any) -> Any:
+    """Return the formula for one step whose input and hidden state are first rounded to 8 bits."""
+    return lambda x, hidden, *others: step(in_256_steps(x), in_256_steps(hidden), *others)
+
+
+for name, rounding, one_step in (
+    ("", layers.UnidirectionalSequenceLstm(rounds_inputs=True), _lstm),
+    ("Cifg", layers.UnidirectionalSequenceLstm(rounds_inputs=True, cifg=True, cell_clip=0.5), _coupled_lstm),
+):
+    *matrices, bias = _gates(rounding.gates)
+    narrow = [Data(matrix.values, zero_point=0, dtype="int8", is_constant=True) for matrix in matrices]
+    define(
+        f"UnidirectionalSequenceLstmRoundingInputs{name}",
+        rounding,
+        [X + 1 / 128, Data(_hidden().values + 1 / 128), _cell(), *narrow, bias],
+        _through(_with_rounded_inputs(one_step), 2),
+        ["float32"],
+    )

@@ -9,8 +9,10 @@ from armnb.errors import UnsupportedError
 from armnb.graph import Array, Tensor
 from armnb.layers.quantized_weights import unpack_bits
 from armnb.writers.base import Writer
-from armnb.writers.composer import FLOAT
+from armnb.writers.composer import FLOAT, Composer
 from armnb.writers.rules import Results, Step, constant_value, lowers
+
+Axes = int | tuple[int, ...] | None
 
 
 def _with_letters(out: Writer, x: Tensor, term: str, wanted: str) -> Tensor:
@@ -78,7 +80,7 @@ def narrow_weights(step: Step) -> tuple[Array, Array, Array]:
     return weights, scales, zero_points
 
 
-def steps_in_range(out: Writer, x: Tensor, axes: int | None) -> tuple[Tensor, Tensor, Tensor]:
+def steps_in_range(out: Composer, x: Tensor, axes: Axes) -> tuple[Tensor, Tensor, Tensor]:
     """Round x to 256 steps that span 0 and its values. Return the steps from 0 on, their scale and the zero point."""
     low = out.binary("Minimum", out.add(layers.Reduce("Min", axes, keep_dims=True), x), 0)
     high = out.binary("Maximum", out.add(layers.Reduce("Max", axes, keep_dims=True), x), 0)
@@ -89,12 +91,17 @@ def steps_in_range(out: Writer, x: Tensor, axes: int | None) -> tuple[Tensor, Te
     return out.clipped(steps, 0, 255), scale, zero_point
 
 
+def rounded_in_range(out: Composer, x: Tensor, axes: Axes) -> Tensor:
+    """Return the float values that x has after `steps_in_range` has rounded it."""
+    steps, scale, zero_point = steps_in_range(out, x, axes)
+    return out.binary("Mul", out.binary("Sub", steps, zero_point), scale)
+
+
 def _rounded_input(out: Writer, layer: Any, x: Tensor) -> Tensor:
     if layer.rounding == "Float":
         return x
     if layer.rounding != "Block":
-        steps, scale, zero_point = steps_in_range(out, x, -1 if layer.rounding == "Row" else None)
-        return out.binary("Mul", out.binary("Sub", steps, zero_point), scale)
+        return rounded_in_range(out, x, -1 if layer.rounding == "Row" else None)
     width = layer.blocks * layer.block_width
     rows = out.padded(out.reshape(x, -1, layer.width), [(0, 0), (0, width - layer.width)])
     blocks = out.reshape(rows, -1, layer.block_width)
@@ -113,6 +120,17 @@ def with_float_weights(out: Writer, step: Step) -> Results:
     weights = out.constant(layer.dequantized(*narrow_weights(step)), FLOAT, name=step.inputs[1].name)
     dense = layers.FullyConnected(transpose_weights=True, keep_dims=True)
     return out.add(dense, _rounded_input(out, layer, step.x), weights, *step.inputs[4:])
+
+
+@lowers(layers.QuantizedConvolution2d)
+def with_float_filters(out: Writer, step: Step) -> Results:
+    layer, (x, weights, scales, *bias) = step.layer, step.inputs
+    out.note("the format has no such convolution, so the file holds the values of its weights as float32")
+    values = constant_value(weights, "weights") * constant_value(scales, "scales").reshape(-1, 1, 1, 1)
+    convolution = layers.Convolution2d(layer.stride, layer.padding, layer.dilation)
+    return out.add(
+        convolution, rounded_in_range(out, x, (1, 2, 3)), out.constant(values, FLOAT, name=weights.name), *bias
+    )
 
 
 @lowers(layers.QuantizedGather)

@@ -11,6 +11,7 @@ from armnb.graph import Tensor, TensorInfo
 from armnb.layers.recurrent import LstmLayer, RecurrentLayer, SequenceLayer
 from armnb.writers.base import Writer
 from armnb.writers.composer import Composer, Recorder
+from armnb.writers.lowerings.products import rounded_in_range
 from armnb.writers.rules import Results, Step, lowers
 
 Operands = dict[str, Tensor]
@@ -26,6 +27,8 @@ def dense(out: Composer, x: Tensor, weights: Tensor, *bias: Tensor) -> Tensor:
 def _lstm_step(
     out: Composer, layer: Any, weights: Operands, sums: Tensor, hidden: Tensor, cell: Tensor
 ) -> list[Tensor]:
+    if layer.rounds_inputs:
+        hidden = rounded_in_range(out, hidden, -1)
     total = out.binary("Add", sums, dense(out, hidden, weights["recurrent_weights"]))
     gates = out.add(layers.Splitter(layer.gates), total)
 
@@ -93,6 +96,8 @@ def recurrent(out: Writer, step: Step) -> Results:
         pairs = zip(one_step(inner, layer, weights, sums, *states), layer.states, strict=True)
         return [inner.real(inner.stored_as(state, stored[name])) for state, name in pairs]
 
+    if getattr(layer, "rounds_inputs", False):
+        operands["x"] = rounded_in_range(out, operands["x"], -1)
     bias = [] if getattr(layer, "layer_norm", False) else [operands["bias"]]
     sums = dense(out, operands.pop("x"), operands.pop("input_weights"), *bias)
     results = stepped(out, layer, advance, operands, sums, [operands.pop(name) for name in layer.states])

@@ -17,7 +17,7 @@ from armnb.writers.onnx.writer import OnnxWriter, writes
 from armnb.writers.rules import Results, Step
 
 ACTIVATIONS = {"TanH": "Tanh", "ReLu": "Relu", "Sigmoid": "Sigmoid"}
-LACKING = ("cifg", "layer_norm", "projection", "cell_clip")
+LACKING = ("cifg", "layer_norm", "projection", "cell_clip", "rounds_inputs")
 EXACT_IN_FLOAT32 = 2**24
 
 

@@ -67,6 +67,8 @@ def lstm(out: TfliteWriter, step: Step) -> Results:
 
     biases = by_gate("bias", layer.gates, GATES, False), by_gate("projection_bias", 1, 1, False)
     options: dict[str, Any] = {"CellClip": layer.cell_clip, "ProjClip": layer.projection_clip}
+    if layer.rounds_inputs:
+        options["AsymmetricQuantizeInputs"] = True
     if layer.fixed_point:
         biases, options["intermediates"] = _fixed_point_parts(out, step, values)
     states = [OwnState(x.shape, x.dtype, x.quantization, name=x.name) for x in step.inputs[1:3]]

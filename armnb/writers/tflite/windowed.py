@@ -78,6 +78,17 @@ def convolution(out: TfliteWriter, step: Step) -> Results:
     return out.operator(code, [x, weights, _bias(out, step)], step.y, Padding=padding, **options, **out.fused(step))
 
 
+@writes(layers.QuantizedConvolution2d)
+def with_narrow_filters(out: TfliteWriter, step: Step) -> Results:
+    """Write a dynamic-range convolution, which has int8 weights with a positive scale for each output channel."""
+    x, weights, scales, *bias = step.inputs
+    if x.dtype != FLOAT or weights.value is None or scales.value is None or not (scales.value > 0).all():
+        return None
+    filters = out.constant(weights.value, "int8", Quantization(scales.value, 0, 0), weights.name)
+    plain = layers.Convolution2d(step.layer.stride, step.layer.padding, step.layer.dilation)
+    return convolution(out, replace(step, layer=plain, inputs=(x, filters, *bias)))
+
+
 @writes(layers.TransposeConvolution2d, waits_for=["output_size"])
 def transpose_convolution(out: TfliteWriter, step: Step) -> Results:
     layer, (x, weights) = step.layer, step.inputs[:2]

@@ -61,6 +61,10 @@ INLINE int32_t vi32_largest(vi32 x) {
 #define ROUND_TO_I32(x) _mm512_cvtps_epi32(x)
 #endif
 
+INLINE void widen_16(int16_t *to, const uint8_t *from, uint8_t flip, int16_t zero) {
+    for (size_t i = 0; i < 16; i++) to[i] = (int16_t)((from[i] ^ flip) - zero);
+}
+
 INLINE vi32 vi32_load_u8(const uint8_t *from) { return WIDEN_BYTES(u, from); }
 INLINE vi32 vi32_load_i8(const int8_t *from) { return WIDEN_BYTES(i, from); }
 

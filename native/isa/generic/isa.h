@@ -43,7 +43,10 @@ INLINE vi32 vi32_load_i8(const int8_t *from) { return (vi32){from[0], from[1], f
 // IEEE half precision, to and from its bits. Narrowing rounds to even.
 INLINE vf32 vf32_from_f16(vu16 halves) {
     const vi32 bits = __builtin_convertvector(halves, vi32), magnitude = (bits & 0x7FFF) << 13;
-    const vi32 finite = (vi32)((vf32)magnitude * 0x1p112f);  // moves the exponent's bias, for subnormals too
+    // Moving the exponent's bias gives a normal half. A subnormal one is converted as the integer that it holds, since a
+    // kernel may be flushing subnormal floats to 0.
+    const vf32 subnormal = __builtin_convertvector(bits & 0x3FF, vf32) * 0x1p-24f;
+    const vi32 finite = (vi32)vf32_select((bits & 0x7C00) == 0, subnormal, (vf32)(magnitude + (112 << 23)));
     return (vf32)(finite | (((bits & 0x7C00) == 0x7C00) & 0x7F800000) | ((bits > 0x7FFF) & INT32_MIN));
 }
 
