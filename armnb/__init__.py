@@ -10,7 +10,7 @@ if find_spec("armnb._native") is None:
         "another folder; to work in the checkout, use `pip install -e .`"
     )
 
-import_module("armnb._native")  # a broken build should show here, and not at the first run
+import_module("armnb._native")  # import it now, so that a broken build fails here and not at the first run
 
 from armnb.errors import Cancelled, Error, FileError, GraphError, InputError, LimitError, UnsupportedError
 from armnb.formats import load
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
     from armnb.quantizing import quantization_report, quantize
     from armnb.runtime import Model, compile
 
-# Making the layers' dataclasses takes longer than importing numpy, so what needs them is imported when first used.
+# Defining the layers' dataclasses takes longer than importing numpy, so modules that need them are imported on first
+# use.
 _PACKAGES = (
     "backends",
     "examples",

@@ -1,4 +1,4 @@
-"""The `armnb` command."""
+"""This module implements the `armnb` command."""
 
 import argparse
 import os
@@ -14,7 +14,7 @@ import armnb
 # Each command imports what it needs when it runs, so that `armnb --help` does not wait for pandas.
 
 MOST_RESULTS_SHOWN = 40
-PLAIN_SIGNS = {"µ": "u", "…": "~"}  # one character each, so that the columns stay aligned
+PLAIN_SIGNS = {"µ": "u", "…": "~"}  # each replacement is one character, so that columns stay aligned
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         text, status = arguments.run(arguments)
         print(_printable(text, sys.stdout.encoding), flush=True)
         return status
-    except BrokenPipeError:  # `| head` has seen enough
+    except BrokenPipeError:  # the reader, such as `| head`, has closed the pipe
         sys.stdout = None
     except armnb.Error as error:
         print(f"armnb: {error}", file=sys.stderr)
@@ -43,9 +43,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _printable(text: str, encoding: str | None) -> str:
-    """Return the text for a terminal or a file that may not take UTF-8.
+    """Return the text in a form that `encoding` can represent, for a terminal or file that may not be UTF-8.
 
-    A letter that it lacks is written as an escape.
+    A character that the encoding lacks is written as an escape sequence.
     """
     encoding = encoding or "utf-8"
     for sign, plain in PLAIN_SIGNS.items():
@@ -65,13 +65,18 @@ def _parser() -> argparse.ArgumentParser:
     profile.add_argument("--runs", type=int, default=20, help="inferences to time (default: %(default)s)")
     profile.add_argument("--backends", default="CpuAcc,CpuRef", help="in order of preference (default: %(default)s)")
     profile.add_argument("--by", default="layer", choices=["layer", "workload", "type", "backend", "kernel", "module"])
-    profile.add_argument("--depth", type=int, help="for --by module: how many levels of modules to tell apart")
-    profile.add_argument("--no-optimize", dest="optimize", action="store_false", help="one workload for every layer")
+    profile.add_argument("--depth", type=int, help="with --by module: how many levels of modules to show")
     profile.add_argument(
-        "--size", action="append", type=_size, metavar="NAME=N", help="the size of a free dimension; repeat for others"
+        "--no-optimize",
+        dest="optimize",
+        action="store_false",
+        help="do not optimize: run each layer as its own workload",
     )
     profile.add_argument(
-        "--inputs", metavar="FILE", help="real inputs in place of noise: arrays by name, in a .npz file"
+        "--size", action="append", type=_size, metavar="NAME=N", help="the size of a free dimension; may be repeated"
+    )
+    profile.add_argument(
+        "--inputs", metavar="FILE", help="a .npz file of inputs by name, to use instead of random data"
     )
     profile.add_argument("--plot", metavar="FILE", help="also save the timeline, as .png, .svg or .pdf")
     profile.add_argument("--save", metavar="FILE", help="also save a report (.html), or the profile (.json)")
@@ -79,7 +84,9 @@ def _parser() -> argparse.ArgumentParser:
 
     about = "run the layer tests on each backend alone; the exit status is 1 if any fails"
     tests = commands.add_parser("layertests", help=about, description=about)
-    tests.add_argument("pattern", nargs="?", default="*", help="such as 'Less*Uint8*', or a word of the names")
+    tests.add_argument(
+        "pattern", nargs="?", default="*", help="a pattern such as 'Less*Uint8*', or a word in the test names"
+    )
     tests.add_argument("--backends", default="CpuAcc,CpuRef", help="default: %(default)s")
     shown = tests.add_mutually_exclusive_group()
     shown.add_argument("--all", action="store_true", help="print every result, not only the failures")
@@ -90,20 +97,22 @@ def _parser() -> argparse.ArgumentParser:
     about = "open JupyterLab on the tutorials; other flags, such as --no-browser or --port=8890, go to JupyterLab"
     notebooks = commands.add_parser("lab", help=about, description=about, allow_abbrev=False)
     notebooks.add_argument("model", nargs="?", help="a model file, to open in a Workbench")
-    notebooks.add_argument("--folder", default="armnb-lab", help="to work in (default: %(default)s)")
+    notebooks.add_argument("--folder", default="armnb-lab", help="the folder to work in (default: %(default)s)")
     notebooks.set_defaults(run=_lab)
 
     about = "copy the course's notebooks to a folder, to hand them to a class"
     course = commands.add_parser("course", help=about, description=about)
-    course.add_argument("folder", help="it is made if it is not there; no file in it is ever replaced")
+    course.add_argument("folder", help="where to copy them; it is created if needed, and no file in it is replaced")
     course.add_argument("--no-solutions", dest="solutions", action="store_false", help="leave the solutions out")
     course.set_defaults(run=_course)
 
     about = "run the students' finished notebooks, and print a table of their marks; this runs the students' code"
     marking = commands.add_parser("mark", help=about, description=about)
-    marking.add_argument("folder", help="it holds the notebooks, or a folder of notebooks for each student")
+    marking.add_argument("folder", help="a folder of notebooks, or of one such folder for each student")
     marking.add_argument("--csv", metavar="FILE", help="also save a row for each student and exercise, with its hint")
-    marking.add_argument("--timeout", type=int, default=120, help="seconds for one cell (default: %(default)s)")
+    marking.add_argument(
+        "--timeout", type=int, default=120, help="the time limit for one cell, in seconds (default: %(default)s)"
+    )
     marking.set_defaults(run=_mark)
     return parser
 
@@ -120,7 +129,7 @@ def _mark(arguments: argparse.Namespace) -> tuple[str, int]:
     from armnb.lab import marking  # Jupyter's client is slow to import
 
     marks = marking.mark_folder(arguments.folder, arguments.timeout)
-    print(_printable(marking.as_table(marks), sys.stdout.encoding), flush=True)  # first, in case saving fails
+    print(_printable(marking.as_table(marks), sys.stdout.encoding), flush=True)  # print before saving, which may fail
     if arguments.csv:
         marking.save_csv(marks, arguments.csv)
     return f"Saved the details in {arguments.csv}." if arguments.csv else "--csv FILE saves each exercise's hint.", 0
@@ -161,7 +170,7 @@ def _profile(arguments: argparse.Namespace) -> tuple[str, int]:
     from armnb.profiling.profile import SHOWN
 
     if arguments.save:
-        require_json_name(arguments.save)  # before the measurement, which may be long
+        require_json_name(arguments.save)  # check the name first, as the measurement may take long
     net = armnb.load(arguments.model)
     model = armnb.compile(net, _backends(arguments), arguments.threads, arguments.optimize, engine=arguments.engine)
     inputs = _read_inputs(arguments.inputs) if arguments.inputs else None

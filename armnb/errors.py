@@ -1,4 +1,4 @@
-"""The exceptions that armnb raises."""
+"""This module defines the exceptions that armnb raises."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 
 class Error(Exception):
-    """Base of every error raised for a bad file, graph, argument or input."""
+    """This is the base class of every error that armnb raises for a bad file, graph, argument or input."""
 
 
 class GraphError(Error):
@@ -22,7 +22,7 @@ class UnsupportedError(Error):
 
 
 class InputError(Error):
-    """The data given to a model is not what it takes."""
+    """The data given to a model does not match the model's inputs."""
 
 
 class LimitError(Error):
@@ -39,14 +39,14 @@ def out_of_memory(error: MemoryError) -> LimitError:
 
 
 def did_you_mean(wish: object, names: Iterable[str], otherwise: str) -> str:
-    """Return a hint for a name that is not among `names`: the nearest ones, or `otherwise` if none is near."""
+    """Return a hint for a name that is not among `names`: the closest names, or `otherwise` if none is close."""
     close = difflib.get_close_matches(str(wish), list(names), 3)
     return f"did you mean {' or '.join(map(repr, close))}?" if close else otherwise
 
 
 @contextmanager
 def blaming(culprit: object) -> Iterator[None]:
-    """Put the layer, tensor or file at fault in front of any armnb error that is raised inside."""
+    """Return a context that puts `culprit`, a layer, tensor or file, in front of the message of any armnb error."""
     try:
         yield
     except Error as error:

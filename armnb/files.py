@@ -1,4 +1,4 @@
-"""Writing a file so that it is never half there."""
+"""This module writes files atomically, so that a failure never leaves a half-written file."""
 
 import os
 import stat
@@ -20,7 +20,7 @@ def as_path(path: PathLike) -> Path:
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """Yield a new file, which takes the place of `path` once it is whole. Until then, any old one stays as it is."""
+    """Yield a temporary file that replaces `path` when the block ends. If the block fails, `path` is unchanged."""
     target = Path(os.path.realpath(as_path(path)))
     draft = target.parent / f".armnb-{os.urandom(6).hex()}.tmp"
     if os.path.exists(target) and not os.path.isfile(target):

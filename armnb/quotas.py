@@ -21,9 +21,9 @@ def control_groups(controller: str, root: Path) -> Iterator[tuple[int, Path]]:
 
 @cache
 def usable_memory(root: Path = Path("/")) -> int:
-    """Return the least of the machine's memory, a container's limit, and `ulimit -v`."""
+    """Return the usable memory in bytes: the smallest of the machine's memory, a container's limit and `ulimit -v`."""
     sizes = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
     for version, folder in control_groups("memory", root):
-        with suppress(OSError, ValueError):  # not mounted here, or "max"
+        with suppress(OSError, ValueError):  # the file is missing, or says "max"
             sizes.append(int((folder / ("memory.limit_in_bytes" if version == 1 else "memory.max")).read_text()))
     return min(size for size in sizes if size > 0)

@@ -1,4 +1,4 @@
-"""This module has the cases by name: the built-in ones, and those that a user registers."""
+"""This module keeps the layer tests by name: the built-in cases, and the cases that a user registers."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -22,7 +22,7 @@ from armnb.runtime.samples import sample_inputs
 class Case:
     """A Case is one layer test.
 
-    It holds a `network`, its `inputs` and the `expected` outputs, both by name and as stored.
+    It holds a `network`, its `inputs` and its `expected` outputs. Both are dicts of stored values, by tensor name.
     """
 
     name: str
@@ -30,9 +30,9 @@ class Case:
     inputs: dict[str, Array]
     expected: dict[str, Array]
     dtype: str
-    """The type that the case is about."""
+    """The data type that the case tests."""
     tolerance: float | None = None
-    """The error allowed, in steps for a quantized output. None means the usual one for the output's type."""
+    """The error allowed, in steps for a quantized output. None means the default for the output's type."""
 
     @property
     def nodes(self) -> list[Node]:
@@ -51,7 +51,7 @@ class Case:
 class Maker(NamedTuple):
     """A Maker makes one case when it is needed.
 
-    Making every case takes seconds, so what a list of them shows is known beforehand.
+    Making every case would take seconds, so the layer type and data type that a listing shows are stored here.
     """
 
     layer: str
@@ -72,7 +72,8 @@ def _built_in() -> dict[str, Maker]:
 def names(pattern: str = "*") -> list[str]:
     """Return the names of the cases that match a pattern such as "Less*Uint8*", in any letter case.
 
-    Braces give choices, as in "Div*{Int8,Uint8}Test". A plain word that is no case's name finds those that contain it.
+    Braces give choices, as in "Div*{Int8,Uint8}Test". If nothing matches, the result is the names that contain the
+    pattern as plain text.
     """
     every, wanted = [*_built_in(), *_registered], str(pattern).lower()
     parts = [part.split(",") if place % 2 else [part] for place, part in enumerate(re.split(r"{([^{}]*)}", wanted))]
@@ -89,7 +90,7 @@ def listing() -> list[tuple[str, str, str]]:
 
 
 def case(name: str) -> Case:
-    """Return the case of this name. Its arrays are yours to change."""
+    """Return the case of this name. Its arrays are copies, which you may change."""
     if name in _built_in():
         return _built_in()[name].make()
     if found := _registered.get(name):
@@ -106,9 +107,9 @@ def no_such_case(name: str) -> Error:
 
 
 def register(name: str, network: Network, inputs: Inputs, expected: Any = None, tolerance: float | None = None) -> Case:
-    """Add a case of your own, or replace one that you added. `inputs` and `expected` are given as to `Model.run`.
+    """Add a case of your own, or replace a case that you added. Give `inputs` and `expected` as for `Model.run`.
 
-    Without `expected`, CpuRef's results count as right, which tests any backend but CpuRef itself.
+    Without `expected`, CpuRef's results count as right. Such a case can test any backend except CpuRef itself.
     """
     if not isinstance(name, str) or not name or name in _built_in():
         raise Error(f"a case needs a name that no built-in one has, not {name!r}")
@@ -130,9 +131,10 @@ def register(name: str, network: Network, inputs: Inputs, expected: Any = None, 
 def register_layer(
     net: Network, first: str, last: str | None = None, inputs: Inputs | None = None, name: str | None = None
 ) -> Case:
-    """Add a case made of `net.extract(first, last)`, with what reaches it when the whole network gets `inputs`.
+    """Add a case made of `net.extract(first, last)`, and return it.
 
-    Those default to noise. CpuRef gives the expected results.
+    The case's inputs are the values that reach those layers when the whole network runs on `inputs`, which default to
+    random data. CpuRef gives the expected results.
     """
     part = net.extract(first, last)
     before = Network.of_nodes(net.name, (node for node in net.nodes if not isinstance(node.layer, Output)))
@@ -157,7 +159,7 @@ def _expected_arrays(network: Network, expected: Any) -> dict[str, Array]:
     for name, tensor in outputs.items():
         if arrays[name].shape != tensor.shape or arrays[name].dtype.kind in "OSU":
             raise InputError(
-                f"output {name!r} is {tensor}, but {arrays[name].dtype} {list(arrays[name].shape)} is expected"
+                f"output {name!r} is {tensor}, but expected= gives {arrays[name].dtype} {list(arrays[name].shape)}"
             )
     return {
         name: outputs[name].quantize(a) if a.dtype.kind == "f" else a.astype(outputs[name].dtype)

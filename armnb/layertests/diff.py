@@ -20,11 +20,12 @@ COLUMNS = ["layer", "type", "tensor", "backend_a", "backend_b", "max_error", "re
 def diff(a: Model, b: Model, inputs: Inputs | None = None, tolerance: float | None = None) -> "pd.DataFrame":
     """Return a frame with a row for each tensor that both models compute, in `a`'s running order.
 
-    Inputs default to noise.
+    By default the models run on random inputs.
 
-    `max_error` is in real values, and `relative_error` is its share of the tensor's largest value. `differs` marks
-    what is beyond rounding or one quantized step, or else beyond a relative `tolerance`. The first such row is the
-    layer at which the models part. Compile both with `optimize=False` to have a row for every layer.
+    `max_error` is in real values, and `relative_error` is `max_error` divided by the tensor's largest magnitude.
+    `differs` is true if the error is more than float rounding or one quantized step, or more than the relative
+    `tolerance` if you give one. The first such row is the layer at which the models start to disagree. Compile both
+    models with `optimize=False` to get a row for every layer.
     """
     import pandas as pd
 

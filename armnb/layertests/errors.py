@@ -5,7 +5,11 @@ import numpy as np
 from armnb.graph import Array, TensorInfo
 
 RELATIVE = {"float64": 1e-9, "float32": 1e-4, "float16": 2e-3, "bfloat16": 1.6e-2, "complex64": 1e-4}
-"""A float may be off by this share of its own size, plus a tenth of that share of its tensor's largest value."""
+"""The relative error allowed for each float type.
+
+An element may be wrong by this fraction of its own magnitude, plus a tenth of this fraction of its tensor's largest
+magnitude.
+"""
 
 
 def _widened(values: Array) -> Array:
@@ -33,9 +37,7 @@ def largest(values: Array) -> float:
 
 
 def allowance(tensor: TensorInfo, expected: Array) -> Array:
-    """Return the error that a test allows: rounding error for floats, one step for quantized values, and none for
-    integers and bools.
-    """
+    """Return the error that a test allows: rounding error for floats, one step if quantized, and otherwise none."""
     if tensor.dtype.name not in RELATIVE:
         return np.array(1.0 if tensor.quantization else 0.0)
     sizes = np.nan_to_num(np.abs(_widened(expected)), posinf=0)

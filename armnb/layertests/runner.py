@@ -28,7 +28,8 @@ BOTH = ("CpuAcc", "CpuRef")
 class Outcome:
     """An Outcome is the result of one layer test on one backend.
 
-    `reason` says why the backend declined, or where it went wrong. `max_error` is in steps if quantized.
+    `reason` says why the backend declined the case, or which values were wrong. For a quantized output, `max_error` is
+    in steps.
     """
 
     status: Literal["passed", "failed", "unsupported"]
@@ -60,7 +61,7 @@ def check(case: Case | str, backend: BackendSpec = "CpuAcc") -> Outcome:
 
 
 def is_wrong(case: Case, output: Tensor, actual: Array) -> Array:
-    """Return, for each element, whether it is further from the expected one than the case allows."""
+    """Return, for each element, whether it is further from the expected value than the case allows."""
     expected = case.expected[output.name]
     return distances(actual, expected) > (allowance(output, expected) if case.tolerance is None else case.tolerance)
 
@@ -112,9 +113,10 @@ def as_frame(rows: Sequence[Row]) -> "pd.DataFrame":
 
 
 def support(pattern: str = "*", backends: Backends = BOTH) -> "pd.DataFrame":
-    """Return a frame of `layer`, `dtype`, `backend`, and whether that takes "all", "some" or "none" of their cases.
+    """Return a frame that says which layers and data types each backend supports, without running anything.
 
-    Nothing is run. `reasons` are those that the backend gives for the others.
+    For each `layer`, `dtype` and `backend`, `takes` says whether the backend accepts "all", "some" or "none" of the
+    cases. `reasons` says why it declines the others.
     """
     import pandas as pd
 

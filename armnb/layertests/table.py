@@ -1,4 +1,4 @@
-"""This module has the support table as a page of the manual."""
+"""This module writes the support table as a page of the manual."""
 
 import re
 
@@ -6,7 +6,7 @@ from armnb.layertests.runner import support
 
 DTYPES = ["float32", "float16", "bfloat16", "uint8", "int8", "int16", "int32", "int64", "bool"]
 CELLS = {"all": "Acc", "some": "part", "none": "Ref"}
-ANY_TYPE = re.compile(r", not u?int\d+$| in int\d+(?= only)")  # the columns show which
+ANY_TYPE = re.compile(r", not u?int\d+$| in int\d+(?= only)")  # the table's columns already show the type
 HEAD = """# Support table
 
 Which backend runs each layer in each type. `armnb layertests --support` prints this page, by asking the backends about

@@ -1,4 +1,4 @@
-"""Profiles: each workload's execution, as frames and plots; and comparisons, sweeps and files of them."""
+"""This package times a model's workloads, shows the times as frames and plots, and compares and saves profiles."""
 
 from armnb.profiling.comparison import Comparison, compare
 from armnb.profiling.conditions import Conditions

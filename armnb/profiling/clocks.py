@@ -1,4 +1,4 @@
-"""From the clocks of one region's runs, to rows of executions, of threads and of kernels."""
+"""This module turns the timestamps of one region's runs into rows of executions, threads and kernels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,42 +20,42 @@ def spans(starts: Array, ends: Array) -> Columns:
 
 @dataclass
 class RegionRuns:
-    """The runs of one region at one set of sizes. Its methods give columns of the trace's tables."""
+    """RegionRuns holds the runs of one region at one set of sizes. Its methods return columns for a Trace's tables."""
 
     sizing: Sizing
     clock: Array
-    """[run, whole or thread, step, start or end]"""
+    """The timestamps, as [run, 0 for the whole step or 1 + thread, step, start or end]."""
     callers: Array
-    """The thread that made each run."""
+    """The thread that called the model, for each run."""
     first_execution: int
-    """The runs' executions are numbered from here on, run by run."""
+    """The number of the first execution. The others are numbered from here on, run by run."""
 
     @property
     def first_steps(self) -> Sequence[int]:
-        """Each workload's first step."""
+        """Return the index of each workload's first step."""
         return self.sizing.template.first_steps
 
     @property
     def step_counts(self) -> Array:
-        """Each workload's number of steps."""
+        """Return each workload's number of steps."""
         return np.diff([*self.first_steps, self.sizing.template.step_count])
 
     @property
     def first_executions(self) -> Array:
-        """The number of each run's first execution."""
+        """Return the number of each run's first execution."""
         return self.first_execution + len(self.first_steps) * np.arange(len(self.clock))
 
     def executions(self) -> Columns:
-        """Return the span of each workload in each run."""
+        """Return the start and duration of each workload in each run."""
         steps = self.clock[:, 0]
         return spans(steps[:, self.first_steps, 0], steps[:, self.step_counts.cumsum() - 1, 1])
 
     def threads(self) -> Columns:
-        """Return each thread's part of the workloads that were shared."""
+        """Return the start and duration of each thread's part, for the workloads that were split among threads."""
         if self.clock.shape[1] == 1:
             return {}
         whole, parts = self.clock[:, :1], self.clock[:, 1:]
-        has_worked = parts[..., 0] >= whole[..., 0]  # any other time is left over from an earlier run
+        has_worked = parts[..., 0] >= whole[..., 0]  # an earlier timestamp is left over from a previous run
         is_alone = ~has_worked.any(axis=1)
         starts, ends = np.where(has_worked, parts[..., 0], NEVER), np.where(has_worked, parts[..., 1], -NEVER)
         starts[:, 0][is_alone], ends[:, 0][is_alone] = whole[:, 0][is_alone].T
@@ -69,7 +69,7 @@ class RegionRuns:
         return place | spans(starts[found], ends[found])
 
     def kernels(self) -> Columns:
-        """Return the steps of the workloads that have several."""
+        """Return the start and duration of each step, for the workloads that have several steps."""
         owners = np.repeat(np.arange(len(self.step_counts)), self.step_counts)
         steps = np.flatnonzero(self.step_counts[owners] > 1)
         workloads = self.sizing.template.region.workloads

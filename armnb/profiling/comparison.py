@@ -1,4 +1,4 @@
-"""`compare`: did my change help?"""
+"""This module defines `compare`, which tells whether one model or profile is faster than another."""
 
 import math
 from functools import cached_property
@@ -37,53 +37,55 @@ VERDICTS = {
 def compare(
     a: Engine | Profile, b: Engine | Profile, inputs: Inputs | None = None, seconds: float = 2.0
 ) -> "Comparison":
-    """Return how b's time differs from a's, in all and layer by layer.
+    """Return a Comparison of b's time with a's, in total and layer by layer. Each side is a model or a profile.
 
-    Two models run in turns for about `seconds`, on `inputs` or else on noise. That gives a far tighter interval than
-    two profiles that were taken one after the other.
+    Two models run in turns for about `seconds`, on `inputs` or else on random data. This gives a much narrower
+    confidence interval than two profiles that were taken one after the other.
     """
     for side in a, b:
         if not isinstance(side, Engine | Profile):
             raise Error(f"compare takes models from armnb.compile, or profiles, not {type(side).__name__}")
     if not isinstance(seconds, Real) or not 0 <= seconds < math.inf:
-        raise Error(f"seconds is a number of at least 0, not {seconds!r}")
+        raise Error(f"seconds must be a number of at least 0, not {seconds!r}")
     if isinstance(a, Engine) and isinstance(b, Engine):
         return Comparison(*in_turns(a, b, inputs, seconds))
     if isinstance(a, Profile) and isinstance(b, Profile) and inputs is not None:
-        raise Error("inputs are for models; two profiles have already run")
+        raise Error("inputs= is only for models; leave it out, as the two profiles have already run")
     first, second = (side.profile(inputs) if isinstance(side, Engine) else side for side in (a, b))
     return Comparison(first, second)
 
 
 class Comparison:
-    """The profiles `a` and `b`, and how they differ. Made by `armnb.compare`."""
+    """A Comparison holds the profiles `a` and `b`, and says how their times differ. It is made by `armnb.compare`."""
 
     def __init__(self, a: Profile, b: Profile, rounds: int | None = None) -> None:
         self.a, self.b, self._rounds = a, b, rounds
         totals = (profile.runs.duration.to_numpy()[None] for profile in (a, b))
         ratio, low, high = self._ratios(*totals)[:, 0].tolist()
         self.ratio: float = ratio
-        """b's time over a's: below 1, b is faster."""
+        """b's time divided by a's time. Below 1, b is faster."""
         self.interval: tuple[float, float] = (low, high)
-        """Where the true ratio lies, 19 times in 20, unless the machine `is_busy`."""
+        """The 95% confidence interval of `ratio`. It cannot be trusted if the machine `is_busy`."""
 
     @property
     def is_busy(self) -> bool:
-        """Whether other programs disturbed either side. Even a tight interval then says little about the models."""
+        """Return whether other programs disturbed either measurement. If so, even a narrow interval says little."""
         return any(side.conditions and side.conditions.is_busy for side in (self.a, self.b))
 
     @property
     def verdict(self) -> str:
-        """What b is: "faster", "slower", the "same" as far as can be told, or "busy" if the machine was."""
+        """Return "faster" or "slower" for b, "same" if no difference shows, or "busy" if the machine was too busy."""
         low, high = self.interval
         return "busy" if self.is_busy else "faster" if high < 1 else "slower" if low > 1 else "same"
 
     @cached_property
     def layers(self) -> pd.DataFrame:
-        """A row for each piece of work, the largest difference first. `match` is "both", "only a" or "only b".
+        """Return a frame that compares the two sides layer by layer, with the largest difference first.
 
-        Workloads are matched through the names of their original layers, so one fused workload can face several.
-        The slowest of those names the row, and `fused` has the row's other layers, from both sides.
+        The column `match` is "both", "only a" or "only b".
+
+        Workloads are matched by the names of their original layers, so one fused workload can be compared with several
+        unfused ones. A row is named after its slowest workload, and `fused` lists its other layers from both sides.
         """
         groups = match(self.a.trace, self.b.trace)
         rows = pd.RangeIndex(max(side.max() for side in groups) + 1)
@@ -130,7 +132,7 @@ class Comparison:
         return differences(self, count, ax)
 
     def save(self, path: PathLike) -> None:
-        """Write a report in one HTML file, which opens offline and without Python."""
+        """Write a report as one HTML file, which opens offline and without Python."""
         from armnb import report
         from armnb.profiling.files.trace_events import is_report_name
 
@@ -140,14 +142,14 @@ class Comparison:
 
     @property
     def headline(self) -> str:
-        """The verdict and the ratio in one line."""
+        """Return the verdict and the ratio, as one line of text."""
         low, high = self.interval
         figures = f"b takes {self.ratio:.3f} of a's time (95% interval {low:.3f} to {high:.3f})"
         return f"{VERDICTS[self.verdict]}: {figures}" + TRANSLATED_NOTE * (self.a.is_translated or self.b.is_translated)
 
     @property
     def notes(self) -> list[str]:
-        """What to know before trusting the headline."""
+        """Return sentences that say why the headline might mislead."""
         a, b = self.a, self.b
         notes = [
             f"The machine was busy: {side.conditions}."
@@ -159,9 +161,12 @@ class Comparison:
         if a.machine and b.machine and (a.machine.host, a.machine.cpu) != (b.machine.host, b.machine.cpu):
             notes.append(f"a ran on {a.machine}, and b on {b.machine}.")
         elif not (a.machine and b.machine):
-            notes.append("An imported profile tells neither its machine nor how busy that was.")
+            notes.append("An imported profile does not say which machine it is from, or how busy that machine was.")
         elif not self._rounds:
-            notes.append("The profiles were taken at different times. Two models, which run in turns, compare better.")
+            notes.append(
+                "The profiles were taken at different times. For a more exact result, compare two models, which then "
+                "run in turns."
+            )
         for column, name, other in ("a_us", "a", "b"), ("b_us", "b", "a"):
             if len(alone := self.layers[self.layers.match == f"only {name}"]):
                 cost = f"{counted(len(alone), 'workload')} of {name}, with {duration(alone[column].sum())}"

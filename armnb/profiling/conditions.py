@@ -1,4 +1,4 @@
-"""How busy the machine was during a measurement."""
+"""This module measures how busy the machine was during a profile."""
 
 import os
 import resource
@@ -10,7 +10,7 @@ from pathlib import Path
 from armnb._native import lib
 from armnb.backends.native.cpu import core_count
 
-MOST_WAITING = 0.1  # of the wall time
+MOST_WAITING = 0.1  # the share of the wall time that a thread may wait for a core before the machine counts as busy
 WAKING_S = 0.002  # a sleeping worker takes a moment to get a core, even on an idle machine
 
 _helpers_s = 0.0
@@ -18,13 +18,13 @@ _helpers_s = 0.0
 
 @dataclass(frozen=True)
 class Conditions:
-    """What the system says about this process, from the start of a measurement to its end."""
+    """Conditions holds the operating system's figures for this process, over the length of a measurement."""
 
     wall_s: float
     cpu_s: float
-    """Of all its threads."""
+    """The CPU time of all the process's threads, in seconds."""
     waiting_s: float
-    """The longest that one of its threads was ready to run, but had no core. macOS tells only the average."""
+    """The longest total time that any thread was ready to run but had no core. On macOS it is the average."""
     preemptions: int
     load: float
     """The system's load average over the last minute."""
@@ -32,7 +32,10 @@ class Conditions:
 
     @property
     def is_busy(self) -> bool:
-        """Whether other programs kept it waiting. A process that fills every core only waits for itself."""
+        """Return whether other programs kept this process waiting for a core.
+
+        Waiting does not count if the process itself filled every core, because then it waited only for its own threads.
+        """
         has_waited = self.waiting_s > MOST_WAITING * self.wall_s + WAKING_S
         return has_waited and self.cpu_s < (1 - MOST_WAITING) * self.cores * self.wall_s
 
@@ -44,7 +47,7 @@ class Conditions:
 
 
 class Watch:
-    """Starts when it is made."""
+    """A Watch measures the Conditions from the moment that it is created."""
 
     def __init__(self) -> None:
         self._wall, self._cpu = time.perf_counter(), _cpu_s()
@@ -54,18 +57,18 @@ class Watch:
     def read(self, running_s: float) -> Conditions:
         """Return the conditions since the watch began.
 
-        `running_s` is the time for which a model ran. Any of that without CPU time was spent waiting.
+        `running_s` is the time for which a model ran. Any part of it that used no CPU time counts as waiting.
         """
         queued = max((wait - self._waits.get(thread, 0) for thread, wait in _waits().items()), default=0) / 1e9
         cpu, wall = _cpu_s() - self._cpu, time.perf_counter() - self._wall
         queued = max(queued, _average_wait(_runnable_s() - self._runnable, cpu, wall))
-        # Linux books a wait when it ends, so part of one may lie before the start.
+        # Linux records a wait when it ends, so part of a recorded wait may have been before the start.
         waiting = max(min(queued, wall), min(running_s, wall) - cpu)
         return Conditions(wall, cpu, waiting, _preemptions() - self._preemptions, os.getloadavg()[0], core_count())
 
 
 def count_helper_time(seconds: float) -> None:
-    """Count CPU time that a child process has spent on a model's runs. It would otherwise pass for waiting."""
+    """Add CPU time that a child process spent running a model. Otherwise that time would count as waiting."""
     global _helpers_s
     _helpers_s += seconds
 
@@ -79,7 +82,7 @@ def _runnable_s() -> float:
 
 
 def _average_wait(runnable_s: float, cpu_s: float, wall_s: float) -> float:
-    """Return, on macOS, the time that threads were ready to run and did not, for each thread that was ready."""
+    """Return the average time that a thread was ready to run but had no core. Only macOS needs this estimate."""
     threads = max(1, runnable_s / wall_s)
     return (runnable_s - cpu_s) / threads
 
@@ -92,6 +95,6 @@ def _waits() -> dict[Path, int]:
     """Return the nanoseconds that each thread has spent in Linux's queue for a core."""
     waits = {}
     for thread in Path("/proc/self/task").glob("*"):
-        with suppress(OSError):  # it has ended meanwhile
+        with suppress(OSError):  # the thread has just ended
             waits[thread] = int((thread / "schedstat").read_text().split()[1])
     return waits

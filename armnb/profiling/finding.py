@@ -1,13 +1,15 @@
-"""One row of `profile.findings`. The rules that make them are in findings.py and language.py."""
+"""This module defines Finding, a row of `profile.findings`. The rules that make them are in findings.py and
+language.py.
+"""
 
 from typing import NamedTuple
 
 
 class Finding(NamedTuple):
-    """Something that matters in a profile: its `kind`, a `value` for its size, and its `text`."""
+    """A Finding points out something that matters in a profile, with a `kind`, a `value` for how much, and a `text`."""
 
     kind: str
     value: float
     text: str
     layers: tuple[str, ...] = ()
-    """The layers or workloads that the text names, in its order."""
+    """The layers or workloads that the text names, in the order in which it names them."""

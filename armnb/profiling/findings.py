@@ -1,4 +1,4 @@
-"""The few things about a profile that matter, each in a sentence with its figure."""
+"""This module has the rules that find what matters in a profile. Each finding is a sentence or two with a figure."""
 
 import math
 from collections.abc import Iterator
@@ -19,16 +19,16 @@ if TYPE_CHECKING:
 
 NAMED = 3
 NAME_WIDTH = 80
-NOTABLE = 0.05  # of the time
+NOTABLE = 0.05  # the smallest share of the time that is worth a finding
 NOISY = 0.1
 IDLE = 0.2
 LEAST_RUNS = 5
-FLUSHING = "Convolution|FullyConnected|MatMul|Attention|Lstm|Gru"  # the types of layer that take subnormals as 0
-SLOWED = 2  # times, by subnormal numbers
+FLUSHING = "Convolution|FullyConnected|MatMul|Attention|Lstm|Gru"  # the layer types that treat subnormals as 0
+SLOWED = 2  # the smallest slowdown from subnormal numbers that counts as a real cost
 LIMITS = {
     "compute": "limit for arithmetic",
     "memory": "limit for memory",
-    "neither": "limits, so overhead or its kernel holds it back",
+    "neither": "limits for arithmetic and memory, so overhead or a slow kernel holds it back",
 }
 CONVERSIONS = ["Quantize", "Dequantize", "Cast", "ConvertFp16ToFp32", "ConvertFp32ToFp16"]
 
@@ -36,7 +36,7 @@ CONVERSIONS = ["Quantize", "Dequantize", "Cast", "ConvertFp16ToFp32", "ConvertFp
 def findings(profile: "Profile") -> pd.DataFrame:
     workloads = profile.workloads.sort_values("median_us", ascending=False, kind="stable")
     rules = [_noise, _planning, prompt_and_tokens, token_against_memory, _omissions, _translation, _enqueueing]
-    if profile.is_busy:  # a preempted layer would pass for a slow one, and a preempted thread for an idle one
+    if profile.is_busy:  # on a busy machine, an interrupted layer would look slow and an interrupted thread idle
         rules += [_least_disturbed, _subnormals, _fallbacks, _fusion]
     else:
         rules += [
@@ -60,7 +60,7 @@ def _named(rows: pd.DataFrame) -> str:
 
 
 def _names(rows: pd.DataFrame) -> tuple[str, ...]:
-    """Return the names that `_named` spells out."""
+    """Return the names that `_named` lists in its text."""
     return tuple(display_names(rows).unique()[:NAMED])
 
 
@@ -77,9 +77,11 @@ def _noise(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
         )
     elif (kinds := profile.runs.sizes.nunique()) > 1:
         text = f"The inferences had {kinds:,} different sizes, and each figure is a median over all of them."
-        yield Finding("sizes", kinds, f"{text} profile.select() picks those of one size.")
+        yield Finding("sizes", kinds, f"{text} Use profile.select() to look at one size.")
     elif spread > NOISY:
-        text = f"The measurement is noisy: the middle half of the inferences spans {spread:.0%} of their median."
+        text = (
+            f"The measurement is noisy: the middle half of the inference times differ by {spread:.0%} of their median."
+        )
         yield Finding("noisy", spread, text)
 
 
@@ -89,8 +91,8 @@ def _planning(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
         planned = inferences.plan_us[inferences.plan_us > 0]
         text = (
             f"Planning for new sizes takes {share:.0%} of the time: {duration(planned.mean())} on average, in "
-            f"{counted(len(planned), 'inference')}. A model keeps its latest {CAPACITY} plans, so padding the inputs "
-            "to a few sizes saves that."
+            f"{counted(len(planned), 'inference')}. A model keeps its latest {CAPACITY} plans, so you can avoid this "
+            "by padding the inputs to a few fixed sizes."
         )
         yield Finding("planning", share, text)
 
@@ -110,7 +112,8 @@ def _enqueueing(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding
     if len(rows := workloads[is_enqueued(profile.trace)[workloads.index]]):
         text = (
             f"{counted(len(rows), 'workload')} ran on a GPU. Such a workload's time covers only enqueueing the work, "
-            "and the wait for the GPU shows in a later one. Any times of the GPU's own are in profile.kernels."
+            "and the wait for the GPU is counted in a later workload. Any times that the GPU itself measured are in "
+            "profile.kernels."
         )
         yield Finding("enqueued", rows.share.sum(), text)
 
@@ -121,22 +124,22 @@ def _subnormals(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding
         return
     cost = f"This CPU multiplies them {slowdown:.0f} times slower than other numbers"
     if slowdown < SLOWED:
-        cost = "They cost this CPU little, but make many others dozens of times slower"
+        cost = "They cost this CPU little, but many other CPUs compute with them dozens of times slower"
     text = f"Subnormal floats (below 1.2e-38 in float32) are in the weights or the data of {_named(rows)}"
     if (rows.backend == "CpuAcc").all() and rows.type.str.contains(FLUSHING).all():
-        cost = "CpuAcc's products take them as 0, but they can make another runtime dozens of times slower"
+        cost = "CpuAcc's matrix products treat them as 0, but they can make another runtime dozens of times slower"
     yield Finding("subnormal", rows.share.sum(), f"{text}. {cost}. Set them to 0.", _names(rows))
 
 
 def _least_disturbed(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
-    """Name the slowest layers by their fastest runs.
+    """Yield a finding that names the slowest layers, judged by each layer's fastest run.
 
     On a busy machine, a layer's fastest run is the one most likely to have had a core to itself.
     """
     layers = profile.summary().sort_values("min_us", ascending=False, kind="stable")
     layers = layers.assign(share=layers.min_us / (layers.min_us.sum() or 1))
     if len(profile.inferences) >= LEAST_RUNS:
-        text = "Going only by each layer's fastest run, which was disturbed least, the time goes to"
+        text = "Judging by each layer's fastest run, which was disturbed least, the slowest layers are"
         yield Finding("dominant", layers.share.iloc[0], f"{text} {_named(layers.head(NAMED))}.", _names(layers))
 
 
@@ -147,11 +150,15 @@ def _dominant(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     if pd.notna(top.of_limit):
         text += f". It runs at {top.of_limit:.0%} of this CPU's {LIMITS[top.bound]}"
     if len(layers) > NAMED:
-        text += f". Next come {_named(layers.iloc[1:NAMED])}"
+        text += f". The next slowest are {_named(layers.iloc[1:NAMED])}"
     yield Finding("dominant", top.share, text + ".", _names(layers.head(NAMED if len(layers) > NAMED else 1)))
     kind = profile.summary("type").iloc[0]
     if kind.workloads > 1 and pd.notna(kind.type):
-        yield Finding("type", kind.share, f"The {kind.workloads} {shorten(kind.type)} workloads take {kind.share:.0%}.")
+        yield Finding(
+            "type",
+            kind.share,
+            f"The {kind.workloads} {shorten(kind.type)} workloads take {kind.share:.0%} of the time.",
+        )
 
 
 def _cost(rows: pd.DataFrame) -> str:
@@ -160,7 +167,7 @@ def _cost(rows: pd.DataFrame) -> str:
 
 def _fallbacks(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     if len(rows := workloads[fell_back(workloads)]):
-        text = f"{counted(len(rows), 'workload')} fell back to {rows.backend.iloc[0]}, for {_cost(rows)}"
+        text = f"{counted(len(rows), 'workload')} fell back to {rows.backend.iloc[0]}, taking {_cost(rows)}"
         yield Finding(
             "fallback", rows.share.sum(), f"{text}: {_named(rows)}. {shorten(rows.reason.iloc[0], 160)}.", _names(rows)
         )
@@ -169,7 +176,7 @@ def _fallbacks(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]
 def _memory_bound(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     rows = workloads[workloads.bound == "memory"]
     if rows.share.sum() >= NOTABLE:
-        text = f"Memory, and not arithmetic, bounds {counted(len(rows), 'workload')}, with {_cost(rows)}"
+        text = f"The speed of memory, not of arithmetic, limits {counted(len(rows), 'workload')}, taking {_cost(rows)}"
         yield Finding("memory", rows.share.sum(), f"{text}: {_named(rows)}.", _names(rows))
 
 
@@ -185,14 +192,18 @@ def _conversions(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Findin
 
 
 def _idle_threads(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
-    if (count := profile.thread_count or 1) == 1 or profile.runtime != "armnb":  # no other tells its workers' spans
+    if (count := profile.thread_count or 1) == 1 or profile.runtime != "armnb":  # only armnb records its threads
         return
     executions = profile.timed.assign(duration=own_durations(profile.trace.workloads, profile.timed))
-    executions = executions[executions.repeats.fillna(1) == 1]  # added iterations do not tell their threads
+    # loop iterations that were added up have no record of their threads
+    executions = executions[executions.repeats.fillna(1) == 1]
     working = thread_spans(profile.trace, executions).duration.sum()
     if (idle := 1 - working / (count * executions.duration.sum() or 1)) >= IDLE and len(executions):
         alone = workloads.share[workloads.threads == 1].sum()
-        why = f" Workloads that run on one thread, being small or in Python, take {alone:.0%}."
+        why = (
+            f" Workloads that run on one thread, because they are small or written in Python, take {alone:.0%} of the "
+            "time."
+        )
         text = f"The {count} threads are idle for {idle:.0%} of their time."
         yield Finding("idle", idle, text + why if alone >= NOTABLE else text)
 
@@ -201,7 +212,9 @@ def _overhead(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
     accounted = workloads.total_us.sum() + profile.inferences.plan_us.sum()
     if (outside := 1 - accounted / (profile.inferences.duration_us.sum() or 1)) >= IDLE:
         yield Finding(
-            "overhead", outside, f"{outside:.0%} of an inference passes outside its workloads, in calling them."
+            "overhead",
+            outside,
+            f"{outside:.0%} of an inference is spent outside its workloads, on the overhead of calling them.",
         )
 
 
@@ -213,6 +226,6 @@ def _fusion(profile: "Profile", workloads: pd.DataFrame) -> Iterator[Finding]:
         yield Finding(
             "fusion",
             count,
-            f"Fusion has put {counted(count, 'layer')} into another's workload, as in {example}.",
+            f"Fusion has merged {counted(count, 'layer')} into the workloads of other layers, as in {example}.",
             (rows.workload.iloc[0],),
         )

@@ -1,7 +1,7 @@
-"""Ratios of times, with 95% intervals that hold on a real machine.
+"""This module computes ratios of times, with 95% confidence intervals that are reliable on a real machine.
 
-Times have long tails, so everything here is a median. They also drift, with the clock's rate and the neighbours, so
-runs that follow each other are no independent samples.
+A few runs are always much slower than the rest, so everything here uses medians. Times also drift with the CPU's clock
+rate and with other programs, so consecutive runs are not independent samples.
 """
 
 import math
@@ -12,27 +12,31 @@ from armnb.graph import Array
 from armnb.profiling.statistics import quantiles
 
 PLACEMENT = 0.015
-"""Two compilations of one network differ by up to this, through where their memory lies. No repetition shows that."""
+"""The relative difference that memory placement alone causes between two compilations of one network.
+
+Repeating the runs does not reveal it, so it is added to every paired interval.
+"""
 DRIFT = 0.03
-"""Between two profiles, even if each is steady in itself."""
+"""The relative drift to allow for between two profiles, even if each is steady in itself."""
 BLOCKS = 5
 STUDENT = {
     2: 12.71,
     3: 4.30,
     4: 3.18,
-}  # by the number of blocks; from BLOCKS on, their own spread errs on the safe side
+}  # Student's t, by the number of blocks; from BLOCKS on, the blocks' own spread is a safe estimate
 NORMAL = 1.96
 
 
 def _logs(times: Array) -> Array:
-    return np.log(np.maximum(times, 1))  # a file with whole microseconds has zeros
+    return np.log(np.maximum(times, 1))  # times that were rounded to whole microseconds can be 0
 
 
 def paired(a: Array, b: Array) -> Array:
-    """Return each row's ratio, and the low and high end of its interval, for times [row, round] that were taken in
-    turns.
+    """Return each row's ratio b / a, and the low and high ends of its interval.
 
-    Drift then hits both sides alike.
+    The times are [row, round], and were taken in turns.
+
+    Drift then affects both sides equally.
     """
     ratios, rounds = _logs(b) - _logs(a), a.shape[1]
     reach = min(0.5, (NORMAL * math.sqrt(rounds) + 1) / 2 / (rounds - 1))  # the sign test's ranks around the middle
@@ -41,17 +45,17 @@ def paired(a: Array, b: Array) -> Array:
 
 
 def unpaired(a: Array, b: Array) -> Array:
-    """Return what `paired` does, for times [row, inference] that were taken one side after the other.
+    """Return the same as `paired`, for times [row, inference] where one side was measured after the other.
 
-    What a side's time does between its own first and last runs, it may also have done between the two sides. So the
-    interval is the spread of its stretches, which more runs do not shrink.
+    If a side's time drifts between its own first and last runs, it may have drifted as much between the two sides. So
+    the interval comes from the spread between blocks of consecutive runs, and more runs do not narrow it.
     """
     middle = quantiles(_logs(b), 0.5)[0] - quantiles(_logs(a), 0.5)[0]
-    reach = np.sqrt(_wandering(a) ** 2 + _wandering(b) ** 2 + DRIFT**2)
+    reach = np.sqrt(_drift_within(a) ** 2 + _drift_within(b) ** 2 + DRIFT**2)
     return np.exp([middle, middle - reach, middle + reach])
 
 
-def _wandering(times: Array) -> Array:
+def _drift_within(times: Array) -> Array:
     if (count := min(BLOCKS, times.shape[1])) == 1:
         return np.full(len(times), np.inf)
     medians = np.ma.masked_invalid([quantiles(block, 0.5)[0] for block in np.array_split(_logs(times), count, axis=1)])

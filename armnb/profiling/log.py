@@ -1,4 +1,4 @@
-"""From the calls that a model has left in a log, to a Trace."""
+"""This module turns a model's log of calls into a Trace."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -24,16 +24,19 @@ from armnb.runtime.calls import Call, LayerEvent, RegionEvent, Sizing
 from armnb.runtime.formulas import Formulas
 from armnb.runtime.template import Template
 
-MOST_MEASUREMENTS_AGAIN = 3
+MOST_REMEASUREMENTS = 3
 WORK = [field.name for field in fields(Work)]
 
-_measurements_again = count(1)
+_remeasurements = count(1)
 
 
 def read_log(
     model: Model, log: Sequence[Call], warmup: int, conditions: Conditions | None, inputs: list[Array] | None = None
 ) -> Trace:
-    """Return the trace. Each calling thread gets `model.threads` numbers, from 0 on: its own, and then its workers'."""
+    """Return the Trace of a log.
+
+    Each calling thread is given `model.threads` consecutive thread numbers: one for itself, and then its workers'.
+    """
     reader = _Reader(model, sorted(log, key=lambda call: call.start), warmup)
     trace = Trace(
         model.source.name,
@@ -43,7 +46,7 @@ def read_log(
         machine=this_machine(model.cores),
         conditions=conditions,
     )
-    if _beats_a_limit(trace) and next(_measurements_again) <= MOST_MEASUREMENTS_AGAIN:
+    if _beats_a_limit(trace) and next(_remeasurements) <= MOST_REMEASUREMENTS:
         trace = replace(trace, machine=this_machine(model.cores, measure_again=True))
     return with_subnormals(trace, model, [entry.workload for entry in reader.entries], inputs)
 
@@ -51,7 +54,7 @@ def read_log(
 def _beats_a_limit(trace: Trace) -> bool:
     """Return whether a workload was faster than the machine's limit.
 
-    A workload above its roof shows that the limits were measured while the core was slow or disturbed.
+    If so, the limits must have been measured while the core was slow or disturbed.
     """
     each_alone = np.arange(len(trace.workloads))
     return bool((statistics(trace.workloads, trace.timed, each_alone, trace.machine).of_limit > 1).any())
@@ -59,7 +62,7 @@ def _beats_a_limit(trace: Trace) -> bool:
 
 @dataclass
 class _Entry:
-    """A workload, which is counted once however many sizes and programs it ran with."""
+    """An _Entry is a workload of the profile. It is listed once, however many sizes and programs it ran with."""
 
     workload: Workload
     parent: str | None
@@ -68,7 +71,7 @@ class _Entry:
 
 
 class _Reader:
-    """Gathers the executions of all calls in any order, and sorts them at the end."""
+    """A _Reader collects the executions of all calls in any order, and sorts them at the end."""
 
     def __init__(self, model: Model, calls: Sequence[Call], warmup: int) -> None:
         self.model, self.calls, self.warmup, self.origin = model, calls, warmup, calls[warmup].start
@@ -144,11 +147,12 @@ class _Reader:
         return {key: np.concatenate([part[key] for part in parts]) for key in (parts[0] if parts else ())}
 
     def tables(self) -> dict[str, Any]:
-        """Return the trace's tables. The workloads, and `entries` too, come in the order in which they first ran."""
+        """Return the trace's tables. The workloads, and `self.entries`, are put in the order in which they
+        first ran.
+        """
         executions = self._joined("executions")
-        depths = np.array(
-            [len(entry.parent or "") for entry in self.entries]
-        )  # a child's name starts with its parent's
+        # A child's name starts with its parent's name, so a longer name means deeper nesting.
+        depths = np.array([len(entry.parent or "") for entry in self.entries])
         order = np.lexsort((depths[executions["workload"]], executions["start"], executions["call"]))
         executions = {name: values[order] for name, values in executions.items()}
         executions["workload"], first_ran = pd.factorize(executions["workload"])
@@ -174,7 +178,7 @@ class _Reader:
     def _workloads(self, executions: Columns) -> pd.DataFrame:
         """Return the table of workloads.
 
-        Each workload gets the work of its latest execution, and the most threads that any had.
+        Each workload gets the operations and bytes of its latest execution, and the most threads of any execution.
         """
         nodes = {node.name: node for node in self.model.source.nodes}
         by_workload = pd.DataFrame({name: executions[name] for name in (*WORK, "threads")}).groupby(
@@ -205,7 +209,7 @@ class _Reader:
         return table("executions", columns)
 
     def _tensor_rows(self, new_rows: Array) -> Iterator[dict[str, Any]]:
-        """Yield the arenas of the latest call."""
+        """Yield a row for each tensor in the arenas of the latest call."""
         events = self.calls[-1].events
         sizings = {event.sizing.template: event.sizing for event in events if isinstance(event, RegionEvent)}
         for template, sizing in sizings.items():

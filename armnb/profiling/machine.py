@@ -1,4 +1,4 @@
-"""The machine on which a profile was taken, with its measured limits."""
+"""This module describes the machine on which a profile is taken, and measures its limits."""
 
 import os
 import platform
@@ -18,13 +18,13 @@ READ_SIZES = [2**power for power in range(14, 27, 2)]
 WARM_UP_S = 0.03  # a core needs this long to raise its clock and to wake its wide vector units
 LEAST_ROUNDS = 6
 MOST_ROUNDS = 20
-SETTLED_ROUNDS = 3  # the measurement ends when so many rounds in a row have raised no limit
+SETTLED_ROUNDS = 3  # the measurement ends when this many rounds in a row have raised no limit
 NOTICEABLE_RISE = 1.03
 
 
 @dataclass(frozen=True)
 class Machine:
-    """A machine, and the most that one of its cores was seen to do."""
+    """A Machine describes a computer, and the highest rates that were measured on one of its cores."""
 
     host: str
     cpu: str
@@ -33,23 +33,26 @@ class Machine:
     caches: dict[str, int]
     system: str
     armnb: str
-    """The version that took the profile."""
+    """The version of armnb that took the profile."""
     float_gops: float
-    """Billions of float32 operations a second, a multiply-add counting as two."""
+    """Billions of float32 operations per second. A multiply-add counts as two."""
     quantized_gops: float
-    """The same in 8 bits."""
+    """Billions of 8-bit operations per second."""
     reading: tuple[tuple[int, float], ...]
-    """Pairs of a size in bytes, and the GB/s at which one core reads that much over and over."""
+    """Pairs of a size in bytes, and the rate in GB/s at which one core repeatedly reads a buffer of that size."""
     four_bit_gops: float = 0.0
-    """Billions of operations a second with 4-bit weights, or 0 if the profile is too old to tell."""
+    """Billions of operations per second with 4-bit weights, or 0 in a profile from an older armnb."""
 
     def gops(self, dtype: str) -> float:
-        """Return the limit for workloads that compute in this type. A narrow type could always be widened."""
+        """Return the limit, in billions of operations per second, for workloads that compute in this type.
+
+        It is never below the float32 limit, because narrow integers could always be converted to floats.
+        """
         narrow = {"int8": self.quantized_gops, "uint8": self.quantized_gops, "int4": self.four_bit_gops}
         return max(self.float_gops, narrow.get(dtype, 0))
 
     def gb_per_s(self, footprint: Array | float) -> Array:
-        """Return the fastest that data of this size can arrive: what fits a nearer cache comes sooner."""
+        """Return the highest rate at which data of this size can be read. Data that fits a nearer cache is faster."""
         sizes, rates = np.array(self.reading).T
         return rates[np.maximum(np.searchsorted(sizes, footprint, "right") - 1, 0)]
 
@@ -58,7 +61,7 @@ class Machine:
 
 
 _limits: dict[frozenset[int], Array] = {}
-"""For a set of cores, in billions a second: float, 8-bit and 4-bit operations, and bytes for each of READ_SIZES."""
+"""The measured limits of each set of cores: Gop/s for float, 8-bit and 4-bit, then GB/s for each of READ_SIZES."""
 
 
 def this_machine(cores: Sequence[int] = (), measure_again: bool = False) -> Machine:
@@ -91,9 +94,9 @@ def _running_on(cores: Sequence[int]) -> Iterator[None]:
 
 
 def _measure(isa: str) -> Array:
-    """Return the best burst of each kind.
+    """Return the best rate of each kind of benchmark loop, over many short bursts.
 
-    The kinds take turns, so that a slow spell does not spoil all bursts of one kind.
+    The kinds take turns, so that a slow period does not spoil all bursts of one kind.
     """
     floats = peak.float_loop(isa)
     kinds = [

@@ -1,4 +1,4 @@
-"""Which workloads of two profiles do the same work."""
+"""This module finds which workloads of two profiles do the same work."""
 
 from collections import defaultdict
 
@@ -10,11 +10,11 @@ from armnb.profiling.trace import Trace, members
 
 
 def match(a: Trace, b: Trace) -> tuple[Array, Array]:
-    """Return a group for each workload of each side.
+    """Return a group number for each workload of a, and for each workload of b.
 
-    Workloads that share a layer, directly or through others, share one.
+    Workloads that share a layer, directly or through other workloads, are in the same group.
 
-    Two runtimes, or two importers, name layers each in their own way. Then the file's own names count too.
+    Different runtimes name layers differently. Between two runtimes, the names in the model file are matched too.
     """
     first, second = len(a.workloads), len(b.workloads)
     parents = list(range(first + second))
@@ -32,16 +32,16 @@ def match(a: Trace, b: Trace) -> tuple[Array, Array]:
 
 
 def _namer(trace: Trace) -> str:
-    """Return whose names the workloads have. A profile that knows its network has armnb's, on any runtime."""
+    """Return the runtime whose names the workloads have. A profile that knows its network always has armnb's names."""
     return "armnb" if len(trace.layers) else trace.runtime
 
 
 def _pairs(a: Trace, b: Trace) -> list[nameless.Pair]:
-    """Find enough pairs, of a workload of a and one of b, to link all that do the same work."""
+    """Return enough pairs (workload of a, workload of b) to link all workloads that do the same work."""
     namers = _namer(a), _namer(b)
     if namers == ("armnb", "ONNX Runtime"):
         return [(in_a, in_b) for in_b, in_a in _pairs(b, a)]
-    in_a, in_b = (_holders(trace, namers[0] != namers[1]) for trace in (a, b))
+    in_a, in_b = (_rows_by_name(trace, namers[0] != namers[1]) for trace in (a, b))
     pairs = []
     for name, rows in in_a.items():
         if partners := in_b.get(name):
@@ -53,8 +53,8 @@ def _pairs(a: Trace, b: Trace) -> list[nameless.Pair]:
     return pairs
 
 
-def _holders(trace: Trace, with_sources: bool) -> dict[str, list[int]]:
-    """Return, for each name, the workloads that go by it."""
+def _rows_by_name(trace: Trace, with_sources: bool) -> dict[str, list[int]]:
+    """Return, for each name, the rows of the workloads that have that name."""
     holders = defaultdict(list)
     rows = zip(members(trace.workloads), trace.workloads.workload, trace.workloads.sources, strict=True)
     for row, (layers, workload, sources) in enumerate(rows):

@@ -1,15 +1,15 @@
-"""Which module of the source model a layer came from."""
+"""This module finds which module of the source model, such as a PyTorch module, a layer came from."""
 
 import re
 
 from armnb.graph import Node
 
 Module = tuple[str, ...]
-"""The parts of a path. A number belongs to the list that it indexes: ("encoder", "layer.0", "attention")."""
+"""The parts of a module's path. An index stays with its list, as in ("encoder", "layer.0", "attention")."""
 
 
 def module_of(node: Node) -> Module:
-    """Return the module by what the file says, or else by the layer's name, or by that of its output."""
+    """Return a layer's module: as the file records it, or else from the layer's name or its output's name."""
     origin = node.origin
     if origin and origin.module:
         return tuple(re.split(r"\.(?!\d+(?:\.|$))", origin.module))
@@ -17,5 +17,8 @@ def module_of(node: Node) -> Module:
 
 
 def module_in_name(name: str) -> Module:
-    """Return the folders of a name such as "/encoder/layer.0/Add". TensorFlow joins a fused layer's names with ";"."""
+    """Return the module in a name such as "/encoder/layer.0/Add".
+
+    TensorFlow joins the names of fused layers with ";", and only the first name is used.
+    """
     return tuple(part for part in name.partition(";")[0].split("/")[:-1] if part)

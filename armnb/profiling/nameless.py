@@ -1,4 +1,4 @@
-"""Finds armnb's partners for the nodes of ONNX Runtime that carry no name from the model's file.
+"""This module matches armnb's workloads with those nodes of ONNX Runtime that have no name from the model file.
 
 A pair is a row of ONNX Runtime's workloads and a row of armnb's.
 """
@@ -28,12 +28,12 @@ ACTIVATIONS = ("Gelu", "BiasGelu", "FastGelu", "QuickGelu")
 
 
 def pairs_by_number(theirs: Trace, ours: Trace) -> Iterator[Pair]:
-    """Pair the nodes that have no name.
+    """Pair the nodes that have no name in the file, by their generated names.
 
-    Both sides call such a node by its type and its place in the file: "Conv_12" in ONNX Runtime, and "conv_14" in
+    Both runtimes name such a node after its type and its index in the file: "Conv_12" in ONNX Runtime, and "conv_14" in
     armnb.
 
-    ONNX Runtime does not count the file's Constant nodes, so its numbers fall behind.
+    ONNX Runtime does not count the file's Constant nodes, so its numbers can be lower.
     """
     their_rows: dict[tuple[str, int], list[int]] = defaultdict(list)
     for row, (name, kind) in enumerate(zip(theirs.workloads.workload, theirs.workloads.type, strict=True)):
@@ -57,23 +57,24 @@ def pairs_by_number(theirs: Trace, ours: Trace) -> Iterator[Pair]:
 
 
 def _their_numbers(kinds: dict[int, str | None], their_nodes: Collection[tuple[str, int]]) -> dict[int, int]:
-    """Return ONNX Runtime's number for each place in the file at which armnb has a layer.
+    """Return ONNX Runtime's number for each node index in the file at which armnb has a layer.
 
-    Any other place may hold a Constant, or a node that armnb has optimized away. Dynamic programming finds the choice
-    under which most nodes agree in type. Where that leaves doubt, the place counts as a Constant.
+    Any other index may hold a Constant, or a node that armnb has optimized away. Dynamic programming decides which, so
+    that the most nodes agree in type. In a tie, the index counts as a Constant.
     """
     end = max(kinds) + 1
     numbers: dict[str | None, list[int]] = defaultdict(list)
     for kind, number in their_nodes:
         numbers[kind].append(number)
-    scores = np.full(end - len(kinds) + 1, -np.inf)  # for each count of Constants so far
+    scores = np.full(end - len(kinds) + 1, -np.inf)  # the best score for each number of Constants so far
     scores[0], is_constant = 0, {}
     for place in range(end):
         if place in kinds:
             lags = place - np.array(numbers[kinds[place]], int)
             scores[lags[(lags >= 0) & (lags < len(scores))]] += 1
         else:
-            with_constant = np.r_[-np.inf, scores[:-1] + 0.5 / len(scores)]  # all of these weigh less than one node
+            # a tie-breaker: in total worth less than one node
+            with_constant = np.r_[-np.inf, scores[:-1] + 0.5 / len(scores)]
             is_constant[place] = with_constant > scores
             scores = np.maximum(scores, with_constant)
 
@@ -87,7 +88,7 @@ def _their_numbers(kinds: dict[int, str | None], their_nodes: Collection[tuple[s
 
 
 def pairs_by_kind(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> Iterator[Pair]:
-    """Pair the fusions that kept no name, in order, if both sides have equally many of one kind and size."""
+    """Pair the fused nodes that kept no name, in order, if both sides have equally many of one kind and size."""
     sides = []
     for side, trace in enumerate((theirs, ours)):
         taken, rows = {pair[side] for pair in paired}, defaultdict(list)
@@ -103,7 +104,7 @@ def pairs_by_kind(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> Itera
 
 
 def pairs_by_neighbour(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> Iterator[Pair]:
-    """Pair a row by the one next to it: a Gemm's reshapes, a fused activation, and the scores of an Attention."""
+    """Pair a node by way of its neighbour. This handles a Gemm's reshapes, activations, and attention scores."""
     partners, taken = dict(paired), {partner for _, partner in paired}
     for row, (name, kind) in enumerate(zip(theirs.workloads.workload, theirs.workloads.type, strict=True)):
         gives_scores = kind == "FusedMatMul" and theirs.workloads.type.get(row + 1) == "Softmax"
@@ -129,5 +130,5 @@ def pairs_by_neighbour(theirs: Trace, ours: Trace, paired: Collection[Pair]) -> 
 
 
 def _size(shapes: Sequence[Sequence[int]] | None) -> int | None:
-    """Return the elements of the first tensor, which are the same in every layout."""
+    """Return the number of elements in the first tensor, which is the same in every layout."""
     return math.prod(shapes[0]) if shapes and is_fixed(tuple(shapes[0])) else None

@@ -1,4 +1,4 @@
-"""The Profile: a Trace, and the frames and plots that are built from it when asked for."""
+"""This module defines Profile, which builds frames and plots from a Trace when they are asked for."""
 
 from collections.abc import Callable, Hashable
 from functools import cached_property
@@ -41,10 +41,10 @@ SHOWN = ["layer", "type", "backend", "kernel", "median_us", "iqr_us", "share", "
 
 
 class Profile:
-    """When each workload of a model started and ended, in several inferences.
+    """A Profile records when each workload of a model started and ended, in several inferences.
 
-    Made by `Model.profile`, `Model.record` or `armnb.load_profile`. Times are microseconds since the first timed
-    inference began. What an imported file does not tell is missing.
+    It is made by `Model.profile`, `Model.record` or `armnb.load_profile`. Times are in microseconds since the first
+    timed inference began. In an imported profile, figures that the file lacks are missing values.
     """
 
     def __init__(self, trace: Trace) -> None:
@@ -62,66 +62,78 @@ class Profile:
 
     @cached_property
     def executions(self) -> pd.DataFrame:
-        """A row for each execution of each workload, in the order in which they started.
+        """Return a frame with a row for each execution of each workload, in the order in which they started.
 
-        `parent` is the If or Loop that it ran in, whose own row spans it. The later iterations of a long loop are
-        added up, and `repeats` says how many a row stands for.
+        `parent` is the If or Loop that the workload ran in, whose own row includes this time. The later iterations of a
+        long loop are added up, and `repeats` says how many iterations a row stands for.
         """
         return labelled_executions(self.trace, self.timed)
 
     @cached_property
     def warmup(self) -> pd.DataFrame:
-        """The executions of the warm-up, which count nowhere else. Its inferences have negative numbers."""
+        """Return the executions of the warm-up, which no other frame includes. Their inference numbers are negative."""
         return labelled_executions(self.trace, self.trace.executions.iloc[: -len(self.timed)])
 
     @cached_property
     def threads(self) -> pd.DataFrame:
-        """`executions` by worker: a row for each `thread` that had a part in one. Thread 0 is the caller."""
+        """Return a frame with a row for each `thread` that took part in each execution. Thread 0 is the caller."""
         return labelled(self.trace, thread_spans(self.trace, self.timed), "thread")
 
     @cached_property
     def kernels(self) -> pd.DataFrame:
-        """`executions` by kernel: a row for each `phase` of a workload that has several."""
+        """Return a frame with a row for each kernel call in each execution. `phase` numbers a workload's calls."""
         return labelled(self.trace, kernel_spans(self.trace, self.timed), "kernel", "phase")
 
     @cached_property
     def inferences(self) -> pd.DataFrame:
-        """A row for each call: its whole time, its caller's `thread`, its `sizes`, and the `plan_us` spent on those."""
+        """Return a frame with a row for each call of the model.
+
+        A row has the call's time, the calling `thread`, the `sizes`, and `plan_us`, the time spent planning for them.
+        """
         frame = self.runs[["inference"]].assign(**time_columns(self.runs), thread=self.runs.thread)
         sizes = [dict(pairs or ()) for pairs in self.runs.sizes]
         return frame.assign(plan_us=self.runs.plan / 1e3, sizes=sizes).reset_index(drop=True)
 
     @cached_property
     def workloads(self) -> pd.DataFrame:
-        """A row for each workload, in running order: its settings, shapes and work, and its time and rate."""
+        """Return a frame with a row for each workload in running order: its settings, shapes, work, time and rate."""
         workloads = self.trace.workloads
         measured = statistics(workloads, self.timed, np.arange(len(workloads)), self.machine)
         described = workloads.drop(columns=["sources", "constant_bytes"])
-        work = {name: measured[name].fillna(described[name]) for name in ("operations", "bytes")}  # if it never ran
+        # for workloads that never ran
+        work = {name: measured[name].fillna(described[name]) for name in ("operations", "bytes")}
         return described.assign(**work).join(measured.drop(columns=list(work)))
 
     @cached_property
     def tensors(self) -> pd.DataFrame:
-        """The arena: each tensor's `offset` and `bytes`, and its `first` and `last` row of `workloads`."""
+        """Return a frame with a row for each tensor in the arena.
+
+        A row has the tensor's `offset` and `bytes`, and the `first` and `last` rows of `workloads` that use it.
+        """
         return self.trace.tensors.copy()
 
     @cached_property
     def timeline(self) -> TimelineModel:
-        """Arm NN's timeline model, as the frames `entities`, `relationships` and `events`."""
+        """Return the profile in Arm NN's timeline model: the frames `entities`, `relationships` and `events`."""
         return timeline_model(self.trace, self.runs, self.timed)
 
     @cached_property
     def findings(self) -> pd.DataFrame:
-        """What matters most: for each finding, its `kind`, its `value`, its `text` and the `layers` it names."""
+        """Return a frame of the profile's findings, each with a `kind`, a `value`, a `text` and the `layers` it
+        names.
+        """
         return findings(self)
 
     @property
     def latency_us(self) -> float:
-        """The median duration of an inference."""
+        """Return the median duration of an inference, in microseconds."""
         return float(self.runs.duration.median()) / 1e3
 
     def select(self, **sizes: int) -> "Profile":
-        """Return the profile of the inferences with these sizes: `select(sequence=1)` leaves a decoder's prompt out."""
+        """Return a Profile of only the inferences with these sizes.
+
+        For example, `select(sequence=1)` leaves out a language model's prompt.
+        """
         had = self.inferences.sizes.tolist()
         wanted = {full_name(name, list(had[0])): size for name, size in sizes.items()}
         numbers = [number for number, each in enumerate(had) if wanted.items() <= each.items()]
@@ -131,11 +143,13 @@ class Profile:
         return Profile(selected(self.trace, numbers))
 
     def summary(self, by: str | Callable[[str], Hashable] = "layer", depth: int | None = None) -> pd.DataFrame:
-        """Sum up one inference, slowest first, for each "layer", "workload", "type", "backend" or "kernel".
+        """Return a frame of the time per inference for each "layer", "workload", "type", "backend" or "kernel".
 
-        `by` can also be "module", for the source model's modules down to `depth`, or a function that gives the `group`
-        of a layer's name. The median and its spread are over the inferences. `share` is the median's part of all the
-        medians. An If or a Loop has only the time that its children leave.
+        The slowest row comes first. `by` can also be "module", for the source model's modules down to `depth` levels,
+        or a function that maps a layer's name to its `group`.
+
+        The median and the spread are taken over the inferences. `share` is a row's median divided by the sum of all
+        rows' medians. The time of an If or a Loop excludes the workloads that ran inside it.
         """
         workloads = self.trace.workloads
         groups, keys = pd.factorize(self._group_keys(by, depth), use_na_sentinel=False)
@@ -151,22 +165,24 @@ class Profile:
         return frame.sort_values("median_us", ascending=False, kind="stable", ignore_index=True)
 
     def plot(self, inference: int | None = None, ax: "Axes | None" = None, by: str = "workload") -> "Figure":
-        """Plot one inference, by default the median one, with a lane for each "workload" or "thread"."""
+        """Plot the timeline of one inference, by default the median one, with a lane for each "workload" or
+        "thread".
+        """
         from armnb.profiling.plots.gantt import gantt
 
         if by not in ("workload", "thread"):
-            raise Error(f"a timeline is by 'workload' or by 'thread', not by {by!r}")
+            raise Error(f"a timeline can be by 'workload' or by 'thread', not by {by!r}")
         run = self.runs.iloc[self._position(inference)]
         spans = self.timed[self.timed.inference == run.inference]
         spans = thread_spans(self.trace, spans) if by == "thread" else spans
         if spans.start.isna().any() or spans[by].isna().any():
             lacks = "when its workloads started; see plot_top()" if spans.start.isna().any() else "its threads"
-            raise Error(f"this file from {self.runtime} does not tell {lacks}")
+            raise Error(f"this file from {self.runtime} does not record {lacks}")
         spans = spans.assign(**time_columns(spans.assign(start=spans.start - run.start)))
         return gantt(self, spans, by, run.duration / 1e3, f"{self.title}, inference {int(run.inference)}", ax)
 
     def plot_top(self, count: int = 15, by: str = "layer", ax: "Axes | None" = None) -> "Figure":
-        """Plot bars for the `count` slowest rows of `summary(by)`, and one for all the others."""
+        """Plot bars for the `count` slowest rows of `summary(by)`. The axis label gives the share of all other rows."""
         from armnb.profiling.plots.bars import top
 
         return top(self, count, by, ax)
@@ -181,21 +197,21 @@ class Profile:
         )
 
     def roofline(self, ax: "Axes | None" = None) -> "Figure":
-        """Plot each workload's rate against its operations for each byte, under the machine's measured limits."""
+        """Plot each workload's rate against its arithmetic intensity, under the machine's measured limits."""
         from armnb.profiling.plots.roofline import roofline
 
         return roofline(self, ax)
 
     def plot_arena(self, ax: "Axes | None" = None) -> "Figure":
-        """Plot where each inner tensor lies in memory, and for which workloads."""
+        """Plot where each inner tensor lies in memory, and during which workloads it is needed."""
         from armnb.profiling.plots.arena import arena
 
         return arena(self, ax)
 
     def save(self, path: PathLike) -> None:
-        """Write Trace Event JSON, which Perfetto opens and `armnb.load_profile` restores whole.
+        """Write the profile as Trace Event JSON, which Perfetto can open and `armnb.load_profile` restores in full.
 
-        A name that ends in `.html` gets a report instead, which opens offline and without Python.
+        If the name ends in `.html`, a report is written instead, which opens offline and without Python.
         """
         from armnb.profiling.files.trace_events import is_report_name, write_trace
 
@@ -208,17 +224,17 @@ class Profile:
 
     @property
     def is_translated(self) -> bool:
-        """Whether it times NEON from a `%%kernel` cell on a CPU without NEON, which says nothing about Arm."""
+        """Return whether a `%%kernel` cell's NEON was translated for this CPU. Its times then say nothing about Arm."""
         return bool(is_translated(self.trace.workloads).any())
 
     @property
     def is_busy(self) -> bool:
-        """Whether other programs disturbed the measurement."""
+        """Return whether other programs disturbed the measurement."""
         return bool(self.conditions and self.conditions.is_busy)
 
     @property
     def title(self) -> str:
-        """Its name, as plots and reports show it, with any reason to distrust its times."""
+        """Return the profile's name as plots and reports show it, with any reason to distrust its times."""
         warnings = {
             TRANSLATED_NOTE: self.is_translated,
             BUSY_NOTE: self.is_busy,
@@ -228,7 +244,7 @@ class Profile:
 
     @property
     def headline(self) -> str:
-        """The main figures in one line."""
+        """Return the main figures, as one line of text."""
         workloads = self.trace.workloads
         text = f"{self.title}: {duration(self.latency_us)} an inference (median of {len(self.runs):,})"
         if self.runtime != "armnb":
@@ -241,14 +257,16 @@ class Profile:
         workloads = self.trace.workloads
         names = display_names(workloads)
         if depth is not None and (by != "module" or not isinstance(depth, Integral) or depth < 1):
-            raise Error(f"depth is a whole number from 1 on, and is only for by='module'; it cannot be {depth!r} here")
+            raise Error(
+                f"depth must be a whole number of at least 1, and is only for by='module'; it cannot be {depth!r} here"
+            )
         if callable(by):
             return names.map(by)
         if by == "module":
             paths = (module or module_in_name(name) for module, name in zip(workloads.module, names, strict=True))
             return pd.Series([".".join(path[:depth]) or NO_MODULE for path in paths])
         if by not in LABELS:
-            raise Error(f"a summary is by {', '.join(map(repr, LABELS))}, 'module' or a function, not by {by!r}")
+            raise Error(f"a summary can be by {', '.join(map(repr, LABELS))}, 'module' or a function, not by {by!r}")
         return names if by == "layer" else workloads[by]
 
     def _position(self, inference: int | None) -> int:

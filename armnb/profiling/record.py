@@ -1,4 +1,4 @@
-"""Runs a model along the same path as `Model.run`, or listens to the user's own calls, and keeps the timestamps."""
+"""This module records timestamps, either by running a model as `Model.run` does or from the user's own calls."""
 
 from collections.abc import Callable
 from numbers import Integral
@@ -12,16 +12,16 @@ from armnb.runtime import Engine
 from armnb.runtime.engine import Log
 from armnb.runtime.inputs import Inputs
 
-COPIES = 10  # of a run's timestamps, while the tables are made of them
+COPIES = 10  # about how many copies of a run's timestamps exist while the tables are built
 
 
 def require_whole_number(what: str, value: object, least: int) -> None:
     if not isinstance(value, Integral) or int(value) < least:
-        raise Error(f"{what} is a whole number of at least {least}, not {value!r}")
+        raise Error(f"{what} must be a whole number of at least {least}, not {value!r}")
 
 
 def running_seconds(log: Log) -> float:
-    """Return the time of all calls in a log."""
+    """Return the total time of all calls in a log, in seconds."""
     return sum(call.end - call.start for call in log) / 1e9
 
 
@@ -35,13 +35,13 @@ def record(engine: Engine, rehearse: Callable[[Log], None], inputs: Inputs, runs
     each = COPIES * log[0].nbytes
     for _ in range(1, fitting := min(warmup + runs, limits.total_bytes // each)):
         rehearse(log)
-    if fitting < warmup + runs:  # not checked at first, since a vast count is also a way to say "until I stop it"
+    if fitting < warmup + runs:  # checked late, as a huge count can also mean "run until I interrupt"
         require_memory((warmup + runs) * each, f"a profile of {warmup + runs:,} runs")
     return Profile(engine.trace(log, warmup, watch.read(running_seconds(log)), inputs))
 
 
 class Recording:
-    """Times a model's calls, from any thread, while its `with` block runs. Made by `Model.record`."""
+    """A Recording times a model's calls, from any thread, while its `with` block runs. It is made by `Model.record`."""
 
     def __init__(self, model: Engine, warmup: int) -> None:
         require_whole_number("warmup", warmup, 0)
@@ -63,7 +63,7 @@ class Recording:
 
     @property
     def profile(self) -> Profile:
-        """The calls that finished inside the block; while that runs, those so far."""
+        """Return the Profile of the calls that finished inside the block. Inside the block, it has the calls so far."""
         if self._profile:
             return self._profile
         if len(log := self._log.copy()) <= self._warmup:

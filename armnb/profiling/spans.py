@@ -1,4 +1,4 @@
-"""A Trace's spans as the frames that users see: with names for positions, and in microseconds."""
+"""This module turns a Trace's spans into the frames that users see, with workload names and in microseconds."""
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ def labelled(trace: Trace, spans: pd.DataFrame, *extra: str) -> pd.DataFrame:
 
 
 def labelled_executions(trace: Trace, executions: pd.DataFrame) -> pd.DataFrame:
-    """Label whole executions, which also say how many iterations of a loop each stands for."""
+    """Return `labelled` executions, with a column `repeats` for the loop iterations that each row stands for."""
     return labelled(trace, executions).assign(repeats=executions.repeats.fillna(1).to_numpy(int))
 
 

@@ -1,4 +1,4 @@
-"""Times over the inferences, and how near they come to the machine's limits."""
+"""This module computes statistics of times over the inferences, and how near workloads come to the machine's limits."""
 
 import numpy as np
 import pandas as pd
@@ -23,8 +23,8 @@ def by_inference(executions: pd.DataFrame, groups: Array, values: Array) -> Arra
 
 
 def quantiles(table: Array, *shares: float) -> Array:
-    """Return each row's quantiles as [share, row], leaving NaN out. numpy's own function would loop over the
-    rows in Python.
+    """Return each row's quantiles as [share, row], ignoring NaN. `np.nanquantile` would loop over the rows in
+    Python.
     """
     ordered, last = np.sort(table, axis=1), np.maximum((~np.isnan(table)).sum(axis=1) - 1, 0)
     places, rows = np.multiply.outer(shares, last), np.arange(len(table))
@@ -35,7 +35,7 @@ def quantiles(table: Array, *shares: float) -> Array:
 def statistics(
     workloads: pd.DataFrame, executions: pd.DataFrame, groups: Array, machine: Machine | None
 ) -> pd.DataFrame:
-    """Return a row for each group of workloads."""
+    """Return a frame of times, rates and limits, with a row for each group of workloads."""
     durations = by_inference(executions, groups, own_durations(workloads, executions)) / 1e3
     least, low, median, high, most = quantiles(durations, 0, 0.25, 0.5, 0.75, 1)
 
@@ -71,24 +71,24 @@ def is_quantized(workloads: pd.DataFrame) -> Array:
 
 
 def _work(workloads: pd.DataFrame, executions: pd.DataFrame, name: str) -> Array:
-    """Return each execution's "operations" or "bytes": its own if it has them, and else its workload's."""
+    """Return each execution's "operations" or "bytes". An execution without its own figure takes its workload's."""
     usual = workloads[name].to_numpy(float, na_value=np.nan)[executions.workload.to_numpy()]
     own = executions[name].to_numpy(float, na_value=np.nan)
     return np.where(np.isnan(own), usual, own)
 
 
 def _least_times_us(workloads: pd.DataFrame, executions: pd.DataFrame, machine: Machine | None) -> tuple[Array, Array]:
-    """Return what each execution's arithmetic would take at the machine's limit, and what its bytes would.
+    """Return the shortest possible time for each execution's arithmetic, and for its memory traffic.
 
-    Its own tensors may still be in the nearest cache that holds them. Its weights were last read a whole inference
-    ago, so they come from a cache that holds those of the whole model.
+    A workload's inputs and outputs may still be in the nearest cache that is large enough for them. Its weights were
+    last read a whole inference ago, so they come from a cache that is large enough for all the model's weights.
     """
     if machine is None:
         return np.full(len(executions), np.nan), np.full(len(executions), np.nan)
     rows, repeats = executions.workload.to_numpy(), executions.repeats.to_numpy(float, na_value=1)
     operations, moved = (_work(workloads, executions, name) / repeats for name in ("operations", "bytes"))
     weights, threads = (workloads[name].to_numpy(float)[rows] for name in ("constant_bytes", "threads"))
-    weights = np.minimum(weights, moved)  # a Gather reads a part of its table that depends on the sizes
+    weights = np.minimum(weights, moved)  # a Gather reads only part of its table, depending on the sizes
     all_weights = float(workloads.drop_duplicates("workload").constant_bytes.sum())
     peak = np.array([machine.gops(dtype) for dtype in workloads["dtype"]])[rows]
     reading = (moved - weights) / machine.gb_per_s(moved / threads) + weights / machine.gb_per_s(all_weights / threads)

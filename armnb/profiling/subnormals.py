@@ -1,4 +1,4 @@
-"""Finds subnormal floats: those too small for a full exponent. Many CPUs compute with them dozens of times slower."""
+"""This module finds subnormal floats: tiny nonzero values that many CPUs compute with dozens of times slower."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,7 +16,7 @@ from armnb.profiling.statistics import statistics
 from armnb.profiling.trace import Trace
 from armnb.runtime import Model
 
-CHUNK = 2**16  # elements, so that the temporary arrays stay in a cache
+CHUNK = 2**16  # elements at a time, so that the temporary arrays stay in a cache
 SUSPECT_OF_LIMIT = 0.1
 SUSPECT_SHARE = 0.01
 
@@ -36,19 +36,17 @@ def count_subnormals(array: Array) -> int:
 
 
 def subnormals_of(workload: Workload, values: Mapping[str, Array]) -> int:
-    """Return the count in the workload's weights, and in those of its operands and results that `values` has by
-    name.
-    """
+    """Count the subnormal numbers in a workload's weights, and in those of its tensors that `values` has by name."""
     tensors = {tensor for node in workload.nodes for tensor in (*node.inputs, *node.outputs)}
     arrays = (values.get(tensor.name) if tensor.value is None else tensor.value for tensor in tensors)
     return sum(count_subnormals(array) for array in arrays if array is not None)
 
 
 def with_subnormals(trace: Trace, model: Model, workloads: list[Workload], inputs: list[Array] | None) -> Trace:
-    """Return the trace, with each workload's subnormal numbers, and with this CPU's cost of those if there are any.
+    """Return the trace with each workload's count of subnormal numbers and, if there are any, this CPU's slowdown.
 
-    Weights always count, and `inputs` if they are given. Seeing the inner tensors takes another run, so that happens
-    only if some native workload is slow for no clear reason.
+    Weights are always searched, and so are `inputs` if they are given. Searching the inner tensors takes another run,
+    so that is done only if a native workload is unexpectedly slow.
     """
     values = {tensor.name: array for tensor, array in zip(model.source.inputs, inputs or (), strict=False)}
     if inputs is not None and _has_suspect(trace):

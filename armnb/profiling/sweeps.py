@@ -1,4 +1,4 @@
-"""`sweep`: many measurements in one frame, from this machine or from others."""
+"""This module defines `sweep`, which collects many measurements in one frame, from this machine or from others."""
 
 import fcntl
 import os
@@ -70,13 +70,17 @@ def sweep(
     inputs: Inputs | None = None,
     engines: str | Iterable[str] = "armnb",
 ) -> pd.DataFrame:
-    """Profile every combination of a model, an engine, a thread count, backends and input shapes: a row for each.
+    """Profile every combination of model, engine, thread count, backends and input shapes, and return a frame of them.
 
-    Models are Networks or paths. Each entry of `backends` is one backend, or a list as for `compile`. Each of `shapes`
-    is the shape of the only input, or a mapping from inputs to shapes, or from free dimensions to sizes. Each of
-    `sizes` is as for `Model.profile`, which derives the sizes that follow from others. Models run on noise, or on real
-    `inputs`. With an `executor` its workers measure, one at a time on each machine. A failure is a row with an `error`.
-    Only the engine "armnb" has backends, so any other has one row for all of those.
+    Models are Networks or paths. Each entry of `backends` is one backend, or a list as for `compile`. Only the engine
+    "armnb" has backends, so other engines are not repeated for each entry.
+
+    Each entry of `shapes` is the shape of the only input, a mapping from inputs to shapes, or a mapping from free
+    dimensions to sizes. Each entry of `sizes` is as for `Model.profile`, which derives the sizes that follow from
+    others. Models run on random data, unless you give real `inputs`.
+
+    With an `executor`, its workers take the measurements, one at a time on each machine. A combination that fails gives
+    a row with an `error`.
     """
     from tqdm.auto import tqdm
 
@@ -85,9 +89,10 @@ def sweep(
     if hasattr(executor, "get_executor"):  # a Dask client, which would otherwise answer from its cache
         executor = executor.get_executor(pure=False)  # type: ignore[union-attr]
     if executor is not None and not isinstance(executor, Executor):
-        raise Error(f"executor is a concurrent.futures.Executor or a Dask client, not {type(executor).__name__}")
+        raise Error(f"executor must be a concurrent.futures.Executor or a Dask client, not {type(executor).__name__}")
     is_one_shape = isinstance(shapes, Mapping) or any(isinstance(size, Integral) for size in items(shapes))
-    # A registered backend is sent to the workers, which know neither it nor its name. The others are theirs to make.
+    # A user's registered backend is sent as an object, because the workers do not know its name. The workers create the
+    # built-in backends themselves.
     sendable = [
         [(isinstance(spec, str) and registered(spec)) or spec for spec in items(each)] for each in items(backends)
     ]
@@ -123,9 +128,9 @@ def sweep(
 
 
 def _with_its_file(net: Network) -> Network:
-    """Pack a network for a worker.
+    """Return a copy of the network that holds its model file's bytes, for sending to a worker.
 
-    Another runtime runs a network's own file, whose path means nothing on a worker's machine.
+    Other runtimes run the network's original file, and that file's path does not exist on a worker's machine.
     """
     sent = copy(net)
     sent.source_file = net.source_file and net.source_file.portable()
@@ -160,7 +165,7 @@ def _on_executor(jobs: Mapping[int, Job], executor: Executor) -> Iterator[tuple[
         for row, job in jobs.items():
             try:
                 futures[executor.submit(measure, job)] = row
-            except Exception as error:  # a pool whose worker died takes no more, but the rows so far are good
+            except Exception as error:  # a pool refuses new jobs once a worker has died; keep the rows so far
                 yield row, _failure(error)
         for future in as_completed(list(futures)):
             try:
@@ -168,7 +173,7 @@ def _on_executor(jobs: Mapping[int, Job], executor: Executor) -> Iterator[tuple[
             except Exception as error:
                 result = _failure(error)
             yield futures.pop(future), result
-    except KeyboardInterrupt:  # once a board has gone, Dask waits for ever; the rows so far must not be lost
+    except KeyboardInterrupt:  # Dask waits forever for a worker that has gone; keep the rows so far
         if len(futures) == len(jobs):
             raise
         yield from (
@@ -182,7 +187,7 @@ def _on_executor(jobs: Mapping[int, Job], executor: Executor) -> Iterator[tuple[
 def measure(job: Job) -> Row:
     """Profile one combination, on the worker.
 
-    Compiling would disturb another measurement, so it waits for its turn too.
+    Compiling would disturb another measurement on the machine, so it is done under the lock too.
     """
     row = _here()
     with _alone_on_this_machine():
@@ -250,13 +255,14 @@ def _figures(job: Job) -> Row:
 
 @contextmanager
 def _alone_on_this_machine() -> Iterator[None]:
-    """Hold a lock on the folder for temporary files: every user may take it, and it ends with a process that is
-    killed.
+    """Hold a machine-wide lock, so that only one measurement runs at a time.
+
+    The lock is on the folder for temporary files. Every user may take it, and it is released if the process is killed.
     """
     folder = os.open(tempfile.gettempdir(), os.O_RDONLY)
     try:
         fcntl.flock(folder, fcntl.LOCK_EX)
         yield
     finally:
-        fcntl.flock(folder, fcntl.LOCK_UN)  # a child that was forked meanwhile would keep it otherwise
+        fcntl.flock(folder, fcntl.LOCK_UN)  # otherwise a child that was forked meanwhile would keep the lock
         os.close(folder)

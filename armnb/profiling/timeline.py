@@ -1,4 +1,4 @@
-"""Arm NN's timeline model: entities, the relationships between them, and their events."""
+"""This module converts a profile to Arm NN's timeline model: entities, their relationships and their events."""
 
 from dataclasses import dataclass
 
@@ -14,14 +14,14 @@ NETWORK = 1
 
 @dataclass(frozen=True, eq=False)
 class TimelineModel:
-    """A profile as Arm NN's timeline describes one. A GUID is unique in its profile."""
+    """A TimelineModel is a profile in the form of Arm NN's timeline. Each GUID is unique within its profile."""
 
     entities: pd.DataFrame
-    """`guid`, `type`, `name` and `backend` of the network, its layers and workloads, and their executions."""
+    """The `guid`, `type`, `name` and `backend` of the network, its layers and workloads, and their executions."""
     relationships: pd.DataFrame
-    """`head`, `tail` and `kind`: "child", "execution_of" or "connection"."""
+    """The `head`, `tail` and `kind` of each relationship. The kind is "child", "execution_of" or "connection"."""
     events: pd.DataFrame
-    """`entity`, `event` ("start_of_life" or "end_of_life"), `time_us` and `thread`, in the order of time."""
+    """The `entity`, `event` ("start_of_life" or "end_of_life"), `time_us` and `thread` of each event, by time."""
 
     def __repr__(self) -> str:
         return f"<TimelineModel: {', '.join(f'{len(frame):,} {name}' for name, frame in vars(self).items())}>"
@@ -81,7 +81,7 @@ def _events(inferences: pd.DataFrame, executions: pd.DataFrame) -> pd.DataFrame:
         columns = {"event": f"{edge}_of_life", "time_us": time_columns(spans)[f"{edge}_us"]}
         return spans.assign(**columns)[["inference", "entity", "event", "time_us", "thread"]]
 
-    # One workload ends at the very reading at which the next begins, so the order of equal times has to be right too.
+    # A workload ends at exactly the time at which the next begins, so events with equal times must be ordered too.
     inner = pd.concat([events(executions, "start"), events(executions, "end")]).sort_values("entity", kind="stable")
     every = pd.concat([events(inferences, "start"), inner, events(inferences, "end")])
     ordered = every.sort_values("inference", kind="stable").sort_values("time_us", kind="stable", ignore_index=True)

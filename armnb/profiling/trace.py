@@ -1,6 +1,7 @@
-"""A Trace: the plain tables behind a Profile, the same whether armnb measured them or a file held them.
+"""This module defines Trace, the plain tables behind a Profile. Measured and imported profiles have the same tables.
 
-Times are whole nanoseconds, kept as floats so that they can be missing. Rows refer to rows of other tables by position.
+Times are whole nanoseconds, stored as floats so that they can be missing. Rows refer to rows of other tables by
+position.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -34,18 +35,20 @@ COLUMNS: dict[str, dict[str, Any]] = {
     "tensors": {"tensor": str, "offset": int, "bytes": int, "first": int, "last": int},
     "inferences": {"inference": int, "thread": "Int64", "plan": float, "sizes": object} | _SPAN,
     "executions": {"inference": int, "workload": int} | _SPAN | dict.fromkeys(WORK_OF_AN_EXECUTION, "Int64"),
-    "threads": {"execution": int, "thread": int} | _SPAN,  # only of executions that several threads could share
-    "kernels": {"execution": int, "kernel": str} | _SPAN,  # only of executions that have phases
+    "threads": {"execution": int, "thread": int} | _SPAN,  # only for executions that could be split among threads
+    "kernels": {"execution": int, "kernel": str} | _SPAN,  # only for executions with several kernel calls
 }
-"""The inferences are in order, and those of the warm-up have negative numbers. Their `sizes` are (name, size) pairs.
+"""The columns of each table, with their types.
 
-The executions are in the order of their starts within each inference. One has `operations` and `bytes` of its own only
-where they can differ from its workload's, and `repeats` only where it stands for several iterations of a loop.
+The inferences are in order, and warm-up inferences have negative numbers. Their `sizes` are (name, size) pairs.
+
+Within each inference, the executions are sorted by their starts. An execution has its own `operations` and `bytes` only
+if they can differ from its workload's. It has `repeats` only if it stands for several iterations of a loop.
 """
 
 
 def table(name: str, columns: Mapping[str, Any] | None = None) -> pd.DataFrame:
-    """Return one of the tables. A column that is not given is missing."""
+    """Build the table called `name` from its columns. A column that is not given is filled with missing values."""
     columns = columns or {}
     rows = pd.RangeIndex(len(next(iter(columns.values()), ())))
 
@@ -83,12 +86,12 @@ class Trace:
 
     @property
     def timed(self) -> pd.DataFrame:
-        """The executions without those of the warm-up."""
+        """Return the executions, without those of the warm-up."""
         return self.executions.iloc[self.executions.inference.searchsorted(0) :]
 
 
 def own_durations(workloads: pd.DataFrame, executions: pd.DataFrame) -> Array:
-    """Return each execution's time, less that of the workloads that ran inside it, as in an If or a Loop."""
+    """Return each execution's time, minus the time of any workloads that ran inside it, as in an If or a Loop."""
     durations = executions.duration.to_numpy()
     if workloads.parent.isna().all():
         return durations
@@ -102,7 +105,7 @@ def own_durations(workloads: pd.DataFrame, executions: pd.DataFrame) -> Array:
 
 
 def selected(trace: Trace, numbers: Sequence[int]) -> Trace:
-    """Return the trace of only these inferences, which get new numbers from 0 on."""
+    """Return the trace of only these inferences, renumbered from 0."""
     renumbered = {old: new for new, old in enumerate(numbers)}
     inferences, executions = (each[each.inference.isin(renumbered)] for each in (trace.inferences, trace.executions))
     positions = pd.Series(np.arange(len(executions)), executions.index)
@@ -115,7 +118,7 @@ def selected(trace: Trace, numbers: Sequence[int]) -> Trace:
         return kept.assign(execution=kept.execution.map(positions).astype(int)).reset_index(drop=True)
 
     workloads = trace.workloads
-    if trace.inferences.sizes.iloc[-1] not in set(inferences.sizes):  # the shapes are those of the latest inference
+    if trace.inferences.sizes.iloc[-1] not in set(inferences.sizes):  # the stored shapes are for the latest inference
         is_steady = workloads.shape_formula.isna()
         workloads = workloads.assign(**{side: workloads[side].where(is_steady, None) for side in SHAPES})
     return replace(
@@ -129,7 +132,7 @@ def selected(trace: Trace, numbers: Sequence[int]) -> Trace:
 
 
 def display_names(workloads: pd.DataFrame) -> pd.Series:
-    """Return each workload's layer, or its own name if its file names no layers."""
+    """Return the name of each workload's layer, or the workload's own name if the profile has no layer names."""
     return workloads.layer.fillna(workloads.workload)
 
 

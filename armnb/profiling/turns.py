@@ -1,4 +1,4 @@
-"""Runs two models in short turns, so that whatever else happens on the machine hits both alike."""
+"""This module runs two models in short turns, so that any other activity on the machine affects both equally."""
 
 import time
 from collections.abc import Mapping
@@ -19,7 +19,7 @@ LEAST_ROUNDS = 8
 MOST_ROUNDS_A_SECOND = 200
 TURN_S = 0.002
 MOST_RUNS_IN_A_TURN = 20
-SELF_WARMING_S = 0.1  # a run this long does not notice whose data it finds in the caches
+SELF_WARMING_S = 0.1  # a run this long is not affected by what the other model left in the caches
 
 
 class _Side:
@@ -46,7 +46,7 @@ class _Side:
 
 
 def in_turns(a: Engine, b: Engine, inputs: Inputs | None, seconds: float) -> tuple[Profile, Profile, int]:
-    """Return a profile of each, and the number of rounds. Chance decides who begins a round."""
+    """Return a profile of each model, and the number of rounds. Which model runs first in a round is random."""
     with blaming("model a"):
         first = _Side(a, inputs)
     with blaming("model b"):

@@ -1,4 +1,4 @@
-"""What a model is made of, as rows: its workloads and its layers."""
+"""This module describes a model's workloads and layers as rows for a Trace's tables."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ READING_A_PART = Gather | GatherElements | GatherNd | SlicingLayer | MeasuringLa
 
 @dataclass(frozen=True)
 class Work:
-    """What one execution of a workload does at least. Each number may be a symbolic size."""
+    """Work is the least arithmetic and memory traffic in one execution of a workload. Its figures may be symbolic."""
 
     operations: int = 0
     bytes: int = 0
@@ -36,7 +36,7 @@ class Work:
 
     @classmethod
     def of(cls, workload: Workload) -> "Work":
-        """Return the work. That of an If or a Loop is counted in its children, and a view does none."""
+        """Return a workload's Work. A view has none, and the work of an If or a Loop is counted in its children."""
         if isinstance(workload.main.layer, ControlLayer) or (workload.is_view and not workload.steps):
             return cls()
         operands = _operands(workload)
@@ -67,7 +67,9 @@ def _operands(workload: Workload) -> list[Tensor]:
 def workload_row(
     workload: Workload, latest: Substitution, steady: Substitution, original: Mapping[str, Node]
 ) -> dict[str, Any]:
-    """Return what describes a workload at its `latest` sizes. `steady` has only the sizes that never changed."""
+    """Return the row that describes a workload at its `latest` sizes. `steady` has only the sizes that never
+    changed.
+    """
     main, sides = latest.node(workload.main), (_operands(workload), workload.outputs)
     inputs, outputs = (tuple(_in_numbers(latest.tensor(tensor).shape) for tensor in side) for side in sides)
     formulas = [[steady.tensor(tensor).shape for tensor in side] for side in sides]
@@ -84,7 +86,7 @@ def workload_row(
 
 
 def _arithmetic(node: Node) -> str:
-    """Return the type in which a layer computes. That decides which of the CPU's limits it is held against."""
+    """Return the type in which a layer computes, which decides the CPU limit that it is compared with."""
     if isinstance(node.layer, QuantizedConvolution2d) or getattr(node.layer, "rounds_inputs", False):
         return "int8"
     if isinstance(node.layer, QuantizedFullyConnected) and node.layer.rounding != "Float":
@@ -109,9 +111,7 @@ def operator_name(index: int | str) -> str:
 
 
 def layer_rows(original: Network, workloads: Iterable[Workload]) -> list[dict[str, Any]]:
-    """Return the layers as they were built or loaded, and then those that the optimizer added or a child
-    network has.
-    """
+    """Return a row for each original layer, and then for each layer from the optimizer or from a child network."""
     rows: dict[str, dict[str, Any]] = {}
     producers: dict[str, str] = {}
     added = (node for workload in workloads for node in workload.nodes if not isinstance(node.layer, Constant))

@@ -1,4 +1,4 @@
-"""This package has post-training quantization to int8, and what it costs in error."""
+"""This package quantizes a trained network, and measures the error that this causes."""
 
 from armnb.quantizing.quantizer import quantize
 from armnb.quantizing.report import QuantizationReport, quantization_report

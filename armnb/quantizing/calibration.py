@@ -17,22 +17,22 @@ Range = tuple[float, float]
 Samples = Iterable[Inputs] | Array
 
 TYPICAL_PERCENTILE = 99
-MEDIAN_OF = 2**16  # values of a tensor are enough to tell its median
-FEW_STEPS = 2  # the tensors of a convolutional network's dense layers have a median of ten steps or more
-OUTLIER = 32  # times the typical size, which is then left with at most 8 of the 256 steps
+MEDIAN_OF = 2**16  # this many values of a tensor are enough to estimate its median
+FEW_STEPS = 2  # for comparison, the median around a convolutional network's dense layers is 10 steps or more
+OUTLIER = 32  # a value this many times the typical size leaves the typical values at most 8 of the 256 steps
 
 
 def read_samples(net: Network, samples: Samples) -> list[list[Array]]:
-    """Return each sample as the arrays of one run.
+    """Return each sample as a list of input arrays for one run.
 
-    One array stands for its rows, each of which gets a batch dimension.
+    If `samples` is a single array, it is split along its first axis into batches of the input's batch size.
     """
     if isinstance(samples, np.ndarray) and len(net.inputs) == 1 and samples.ndim == net.inputs[0].rank > 0:
         batch = net.inputs[0].shape[0]
         size = batch if isinstance(batch, int) and batch else 1
         samples = [samples[start : start + size] for start in range(0, len(samples), size)]
     if isinstance(samples, str | Mapping) or not isinstance(samples, Iterable):
-        raise InputError("samples is a list of inputs, each as `model.run` takes them")
+        raise InputError("samples must be a list of inputs, each in a form that `model.run` takes")
     reader, read = InputReader(net), []
     for number, sample in enumerate(samples):
         with blaming(f"sample {number}"):
@@ -43,19 +43,20 @@ def read_samples(net: Network, samples: Samples) -> list[list[Array]]:
 
 
 class Calibration:
-    """A Calibration holds what the samples showed of each float tensor, by its name."""
+    """A Calibration holds statistics of each float tensor over the samples, by tensor name."""
 
     def __init__(self) -> None:
         self.ranges: dict[str, Range] = {}
-        """Every range holds 0, which padding needs to be exact."""
+        """Each tensor's lowest and highest value. A range always includes 0, so that zero padding is exact."""
         self._largest: dict[str, dict[int, float]] = defaultdict(dict)
         self._typical: dict[str, list[float]] = defaultdict(list)
-        self._middling: dict[str, list[float]] = defaultdict(list)
+        self._medians: dict[str, list[float]] = defaultdict(list)
 
     def add(self, sample: int, name: str, values: Array, percentile: float, is_input: bool) -> None:
-        """Take one sample's values of a tensor into account.
+        """Update a tensor's statistics with its values for one sample.
 
-        An inner tensor may well have a few huge values in every sample, so there only whole samples are compared.
+        An input's typical size is a percentile of its values. An inner tensor may normally have a few huge values, so
+        its typical size is its largest value, and only whole samples can be outliers.
         """
         own = np.percentile(values, [100 - percentile, percentile]) if percentile < 100 else values
         low, high = float(own.min(initial=0)), float(own.max(initial=0))
@@ -63,31 +64,28 @@ class Calibration:
         self.ranges[name] = float(np.minimum(low, known[0])), float(np.maximum(high, known[1]))
         self._largest[name][sample] = typical = max(-low, high)
         if typical:
-            self._middling[name].append(float(np.median(np.abs(values[values != 0][:MEDIAN_OF]))))
+            self._medians[name].append(float(np.median(np.abs(values[values != 0][:MEDIAN_OF]))))
         if typical and is_input:
             typical = float(np.percentile(np.abs(values[values != 0]), TYPICAL_PERCENTILE, method="lower"))
         if typical:
             self._typical[name].append(typical)
 
     def outlier(self, names: Collection[str]) -> str | None:
-        """Return a warning about the first of these tensors whose range is set by values far beyond its
-        typical ones.
-        """
+        """Return a warning about the first of these tensors whose range is set by outliers, or None."""
         for name, typicals in self._typical.items():
             sample, largest = max(self._largest[name].items(), key=lambda pair: pair[1])
             if name in names and largest > OUTLIER * (typical := median_low(typicals)):
                 return (
                     f"in sample {sample}, tensor {name!r} reaches {largest:.3g}, while its typical values stay within "
-                    f"{typical:.3g}. Those get only a few of the 256 steps, so the int8 network will be inaccurate. "
-                    "Mend or leave out that sample, clip rare values with percentile=, or keep= the layers in float"
+                    f"{typical:.3g}. The typical values get only a few of the 256 steps, so the int8 network will be "
+                    "inaccurate. Fix or leave out that sample, clip rare values with percentile=, or leave the "
+                    "layers in float with keep="
                 )
         return None
 
     def coarseness(self, names: Collection[str]) -> str | None:
-        """Return a warning if, in every sample alike, most values of one of these tensors lie within a few steps
-        of 0.
-        """
-        for name, sizes in self._middling.items():
+        """Return a warning if, in every sample, most values of one of these tensors are within a few steps of 0."""
+        for name, sizes in self._medians.items():
             low, high = self.ranges[name]
             if name in names and (size := max(sizes)) < FEW_STEPS * (high - low) / 255:
                 return (
@@ -99,14 +97,14 @@ class Calibration:
 
 
 def calibrate(net: Network, samples: list[list[Array]], percentile: float) -> Calibration:
-    """Run the samples, and look at every float tensor."""
+    """Run the samples through the network, and return the Calibration of every float32 tensor."""
     model, found = compile(net, skip=PASSES), Calibration()
     for number, arrays in enumerate(samples):
         with blaming(f"sample {number}"):
             if not all(np.isfinite(array).all() for array in arrays):
-                raise InputError("it holds NaN or infinity, which no range covers")
+                raise InputError("it holds NaN or infinity, which cannot be quantized; fix it or leave it out")
             computed = [(inner.tensor, inner.value) for inner in model.inner_tensors(arrays)]
-        # An output may have the name of another tensor than the one that it shows.
+        # Leave out the outputs, because an output can have the same name as a different inner tensor.
         values: list[tuple[Tensor, Any]] = [*zip(net.inputs, arrays, strict=True), *computed[: -len(net.outputs)]]
         for place, (tensor, value) in enumerate(values):
             if tensor.dtype == "float32" and value.size:

@@ -27,7 +27,7 @@ def quantize(
 ) -> Network:
     """Return a quantized Network with the same float inputs and outputs.
 
-    Batch normalization and its kin are folded first.
+    Batch normalization and similar layers are first folded into the weights. There are three modes:
 
     - "static" runs everything that it can in int8, and learns each tensor's range from `samples`, a list of real
       inputs. It suits convolutional networks. A `percentile` such as 99.99 clips each tensor's rarest values, to give
@@ -35,14 +35,14 @@ def quantize(
     - "dynamic" keeps the dense layers' weights in int8, and rounds their inputs during each run. It suits transformers.
     - "int4" does the same with 4-bit weights in blocks of 32. It suits language models, which are bound by memory.
 
-    `keep` has names or types of the layers that stay in float, or patterns such as "*attention*".
+    `keep` lists the layers that stay in float, by name, by type, or by a pattern such as "*attention*".
     """
     if not isinstance(net, Network) or not net.outputs:
         raise Error("quantize takes a Network with an output, from armnb.load or built by hand")
     if mode not in MODES:
-        raise Error(f"mode is one of {', '.join(map(repr, MODES))}, not {mode!r}")
+        raise Error(f"mode must be one of {', '.join(map(repr, MODES))}, not {mode!r}")
     if not isinstance(percentile, Real) or not 50 < percentile <= 100:
-        raise Error(f"percentile is above 50 and at most 100, not {percentile!r}")
+        raise Error(f"percentile must be above 50 and at most 100, not {percentile!r}")
     folded = optimize(net).after
     kept = _kept(net, folded, items(keep))
     if mode != "static":
@@ -61,7 +61,7 @@ def _in_int8(net: Network, folded: Network, arrays: list[list[Array]], wished: s
     native = CpuAcc()
     while True:
         rewrite = Rewrite(folded, found.ranges, kept)
-        # A layer that would fall back to numpy in int8 is better off in float.
+        # A layer that would fall back to numpy in int8 is faster in float.
         sized = rewrite.network.specialized(shapes).nodes
         if not (slow := {node.name for node in sized if node.name in rewrite.quantized and native.declines(node)}):
             break
@@ -90,7 +90,7 @@ def _kept(net: Network, folded: Network, wishes: tuple[str, ...]) -> set[str]:
 
 
 def _names_of(node: Node) -> set[str]:
-    """Return all by which `keep` can name a layer."""
+    """Return every name by which `keep` can refer to a layer."""
     return {
         node.name,
         node.layer.type,

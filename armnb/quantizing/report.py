@@ -1,4 +1,4 @@
-"""This module measures what quantization did to each layer's values, and to the time."""
+"""This module measures how quantization changed each layer's values, and the running time."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -32,15 +32,15 @@ def quantization_report(
     seconds: float = 0.5,
     metric: Callable[[Model], float] | None = None,
 ) -> "QuantizationReport":
-    """Set `quantized` against its float `net`: the error of each layer on `samples`, and the time.
+    """Compare `quantized` with the float `net` that it was made from: each layer's error on `samples`, and the time.
 
-    Samples that `quantize` has not seen give the honest figure. `metric` is your own measure of quality, such as
-    an accuracy: a function that takes a compiled model and returns a number. It is called for each of the two.
+    For a fair result, use samples that `quantize` has not seen. `metric` is your own measure of quality, such as
+    accuracy: a function that takes a compiled model and returns a number. It is called once for each network.
     """
     if not isinstance(net, Network) or not isinstance(quantized, Network):
         raise Error("quantization_report takes the float Network, and the one that armnb.quantize made of it")
     if metric is not None and not callable(metric):
-        raise Error(f"metric is a function that takes a compiled model and returns a number, not {metric!r}")
+        raise Error(f"metric must be a function that takes a compiled model and returns a number, not {metric!r}")
     arrays = read_samples(net, samples)
     errors = _Errors(compile(net, skip=FUSIONS), compile(quantized, skip="remove_transposes"))
     with np.errstate(all="ignore"):  # a model may compute infinities, and their difference is NaN
@@ -55,7 +55,7 @@ def quantization_report(
 
 
 class _Errors:
-    """This class adds up squares over the samples: of the float values, of the error, and of a workload's own error."""
+    """_Errors keeps sums of squares over the samples: of the float values, the error, and each workload's own error."""
 
     def __init__(self, exact: Model, quantized: Model) -> None:
         self._exact, self._quantized = exact, quantized
@@ -87,7 +87,7 @@ class _Errors:
             self.outputs[inner.name] += _squares(truth, inner.tensor.dequantize(inner.value) - truth)
 
     def _own_error(self, inner: Inner, truths: Mapping[str, Array], writers: Mapping[str, Node]) -> Array | float:
-        """Return the quantized workload's result minus that of its float layers, or NaN if that cannot be known.
+        """Return the quantized workload's result minus its float layers' result, or NaN if that cannot be computed.
 
         Both sides get the same operands, already rounded. The rounding of an operand is the error of the layer that
         wrote the operand, and must not be counted again.
@@ -119,7 +119,7 @@ class _Errors:
 
 
 def _nodes_between(operands: Collection[str], result: str, writers: Mapping[str, Node]) -> tuple[Node, ...]:
-    """Return the layers that compute the tensor `result` from `operands`, or none if they need other tensors too."""
+    """Return the layers that compute the tensor `result` from `operands`, or () if they need other tensors too."""
     needed, wanted = set[Node](), [result]
     while wanted:
         if (node := writers.get(wanted.pop())) is None:
@@ -162,16 +162,16 @@ def _relative(sums: Array) -> Array:
 
 
 class QuantizationReport:
-    """This report gives the errors and times that `armnb.quantization_report` measured.
+    """A QuantizationReport holds the errors and times that `armnb.quantization_report` measured.
 
-    An error is a root mean square, relative to that of the float values.
+    Each error is a root mean square, divided by the root mean square of the float values.
     """
 
     def __init__(self, errors: _Errors, comparison: Comparison, metric: dict[str, float]) -> None:
         self.metric = metric
-        """Your `metric` of the "float" model and of the "quantized" one. It is empty if you gave none."""
+        """Your `metric` for the "float" model and for the "quantized" model. It is empty if you gave no metric."""
         self.comparison = comparison
-        """The times of the float model, a, and of the quantized one, b."""
+        """The Comparison of times. Side a is the float model, and side b is the quantized model."""
         self.output_errors = {name: float(_relative(sums)[0]) for name, sums in errors.outputs.items()}
         workloads = comparison.b.workloads
         measured = [
@@ -182,8 +182,9 @@ class QuantizationReport:
             .join(pd.DataFrame(measured, columns=["error", "own_error"]))
             .join(workloads[["median_us", "share", "kernel"]])
         )
-        """This frame has a row for each workload. `error` is all the error in the workload's result. `own_error` is
-        how far the result is from that of the float layer, when both get the same operands."""
+        """A frame with a row for each workload. `error` is the total error in the workload's result. `own_error` is how
+        far that result is from the float layer's result, when both get the same operands.
+        """
         self.conversions_us = float(workloads.median_us[workloads.type.isin(CONVERSIONS)].sum())
         """The time that one inference spends in converting to and from int8."""
 
@@ -213,10 +214,11 @@ class QuantizationReport:
     def _repr_html_(self) -> str:
         share = self.conversions_us / self.comparison.b.workloads.median_us.sum()
         sentences = [
-            f"With a in float and b quantized: {self.comparison.headline}.",
+            f"Comparing the float model (a) with the quantized model (b): {self.comparison.headline}.",
             f"Converting to and from int8 takes {duration(self.conversions_us)}, or {share:.0%} of the time.",
-            "These layers make the largest errors of their own. quantize(..., keep=[names]) leaves them in float.",
-            "Where the error jumps although own_error is small, keep that layer and the layer before it.",
+            "The layers below add the most error of their own. quantize(..., keep=[names]) leaves layers in float.",
+            "If the error jumps at a layer whose own_error is small, keep both that layer and the layer before it in "
+            "float.",
         ]
         keepable = self.layers[~self.layers.type.isin(CONVERSIONS)]
         return as_report(self.headline, sentences, keepable.sort_values("own_error", ascending=False))

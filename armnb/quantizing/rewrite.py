@@ -23,10 +23,10 @@ from armnb.quantizing.calibration import Range
 MOVING = ShapeChange | ShuffleLayer | SlicingLayer | layers.Resize | layers.Interpolate
 JOINING = ElementwiseBinary | layers.Concat | layers.Prelu
 FOLLOWING = MOVING | JOINING | PoolingLayer | layers.Mean | Activation | layers.Pad
-"""These gain little from int8, so they are quantized only if their operand already is."""
+"""The layers that gain little from int8. They are quantized only if their operand already is."""
 CLAMPING = WeightedLayer | ElementwiseBinary | layers.Prelu | PoolingLayer
-UNRULY = ("Div", "Power", "FloorDiv", "FloorMod", "TruncMod", "SqDiff", "Square", "Sqrt", "L2")
-"""These blow a rounding error up, or need more range than 8 bits have."""
+ERROR_PRONE = ("Div", "Power", "FloorDiv", "FloorMod", "TruncMod", "SqDiff", "Square", "Sqrt", "L2")
+"""The functions that stay in float, because they magnify rounding errors or need more range than 8 bits have."""
 LARGEST_BIAS = 2**30
 SMALLEST_SCALE = 1e-12
 
@@ -40,7 +40,8 @@ def spanning(low: float, high: float) -> Quantization:
 class Rewrite:
     """A Rewrite builds the int8 form of a network.
 
-    Each old tensor gets a float form or an int8 form, and the other one too if a layer asks for it.
+    Each original tensor gets either a float or an int8 version. If a layer needs the other version, a conversion is
+    added.
     """
 
     def __init__(self, net: Network, ranges: Mapping[str, Range], kept: Collection[str]) -> None:
@@ -72,13 +73,13 @@ class Rewrite:
             return False
         if isinstance(layer, WeightedLayer):
             return varying == [node.inputs[0]]
-        if not isinstance(layer, FOLLOWING) or layer.variant in UNRULY:
+        if not isinstance(layer, FOLLOWING) or layer.variant in ERROR_PRONE:
             return False
-        # A float operand that is broadcast may be a mask, whose huge values the samples need not have shown.
+        # A float operand that is broadcast may be a mask, with huge values that the samples did not show.
         floats = [tensor for tensor in varying if tensor not in self._bytes]
         if len(floats) == len(varying) or any(tensor.shape != node.output.shape for tensor in floats):
             return False
-        # To quantize an operand, only to dequantize the result, would cost both time and precision.
+        # Quantizing an operand only to dequantize the result would cost both time and precision.
         return not floats or any(isinstance(r.layer, WeightedLayer | FOLLOWING) for r in self._readers[node.output])
 
     def _has_range(self, tensor: Tensor) -> bool:
@@ -122,7 +123,7 @@ class Rewrite:
         assert x.quantization
         values, axis = np.asarray(weights.value), layer.output_axis
         scales = np.abs(np.moveaxis(values, axis, 0)).reshape(values.shape[axis], -1).max(axis=1) / 127
-        if bias is not None:  # a channel whose weights have died can still have a bias, which has to fit int32
+        if bias is not None:  # a channel with near-zero weights can still have a bias, which must fit int32
             scales = np.maximum(scales, np.abs(np.asarray(bias.value)) / x.quantization.scales() / LARGEST_BIAS)
         stored = self._constant(weights, "int8", Quantization(np.maximum(scales, SMALLEST_SCALE), axis=axis))
         if bias is None:

@@ -11,7 +11,7 @@ from armnb.layers.reshaping import ShapeChange
 from armnb.optimizer.editor import Editor
 
 BLOCK_SIZE = 32
-LEAST_TABLE = 2**14  # elements; a smaller embedding is not worth its error
+LEAST_TABLE = 2**14  # the fewest elements for which quantizing an embedding is worth the error
 
 
 def in_bytes(matrix: Array) -> tuple[Array, Array, Array]:
@@ -22,7 +22,10 @@ def in_bytes(matrix: Array) -> tuple[Array, Array, Array]:
 
 
 def in_nibbles(matrix: Array) -> tuple[Array, Array, Array]:
-    """Return the same in 4 bits, in blocks. Steps run from -8 to 7, so a block's largest value becomes -8."""
+    """Return the weights, scales and zero points of a matrix in 4 bits, with a scale for each block.
+
+    The levels run from -8 to 7, so the value with the largest magnitude in a block becomes -8.
+    """
     rows, width = matrix.shape
     block_width = min(BLOCK_SIZE, width)
     blocks = np.pad(matrix, [(0, 0), (0, -width % block_width)]).reshape(rows, -1, block_width)
@@ -74,7 +77,7 @@ def _constants(graph: Editor, node: Node, arrays: tuple[Array, ...]) -> list[Ten
 
 
 def _angle_tables(net: Network) -> set[Tensor]:
-    """Return the tables of cosines and sines. They are looked up like embeddings, but must stay exact."""
+    """Return the tables of rotary cosines and sines. They are looked up like embeddings, but must stay exact."""
     angles: set[Tensor] = set()
     for node in reversed(net.nodes):
         if isinstance(node.layer, RotaryEmbedding):

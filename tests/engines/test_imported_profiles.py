@@ -72,7 +72,7 @@ def test_benchmark_model(tmp_path, kind):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (written("text").replace(b"0.120", b"0.1?0"), "no row of its table"),
+        (written("text").replace(b"0.120", b"0.1?0"), "not a valid row of its table"),
         (written("csv").rpartition(b"SOFTMAX")[0], "cut short"),
         (written("text").partition(b"Operator-wise")[0], "enable_op_profiling"),
         (written("proto")[:-5], "damaged or cut short"),

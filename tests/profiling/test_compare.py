@@ -108,5 +108,5 @@ def test_bad_arguments():
     profile = made_up([[1, 1, 1]])
     with pytest.raises(armnb.Error, match="not Network"):
         armnb.compare(armnb.examples.digits(), profile)
-    with pytest.raises(armnb.Error, match="inputs are for models"):
+    with pytest.raises(armnb.Error, match="inputs= is only for models"):
         armnb.compare(profile, profile, [1])

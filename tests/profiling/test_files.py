@@ -190,9 +190,9 @@ def test_a_file_that_is_cut_short_says_so(name, ours, tmp_path):
     ("content", "message"),
     [
         (b"", "empty"),
-        (b"\x1c\0\0\0TFL3\xff", "no profile"),
-        (b'{"cells": []}', "no profile"),
-        (b'{"traceEvents": []}', "no profile"),
+        (b"\x1c\0\0\0TFL3\xff", "not a profile"),
+        (b'{"cells": []}', "not a profile"),
+        (b'{"traceEvents": []}', "not a profile"),
         (b'{"ArmNN": {"Graph": []}}', "timed no inference"),
         (b'[{"cat": "Session", "name": "session_initialization"}]', "timed no node"),
         (b'{"traceEvents": [], "metadata": {"armnb": {"version": 99}}}', "version 99"),

@@ -16,14 +16,16 @@ def test_a_layer_far_below_both_roofs_is_bound_by_neither():
     """The machine does 100,000 operations in a microsecond."""
     profile = made_up([[100, 90, 80]] * 5, operations=[1_600_000, 4_000_000, 6_000_000], bytes=[1] * 3)
     assert profile.workloads.bound.tolist() == ["neither", "neither", "compute"]
-    assert "16% of this CPU's limits, so overhead or its kernel" in profile.findings.text[0]
+    assert (
+        "16% of this CPU's limits for arithmetic and memory, so overhead or a slow kernel" in profile.findings.text[0]
+    )
 
 
 def test_a_layer_that_was_preempted_is_not_called_the_slowest():
     profile = made_up([[900, 30, 10]] * 6 + [[10, 30, 10]] * 4, conditions=BUSY)
     found = profile.findings.set_index("kind")
     assert list(found.index) == ["busy", "dominant"]
-    assert found.text["dominant"].endswith("the time goes to b (60%), a (20%), c (20%).")
+    assert found.text["dominant"].endswith("the slowest layers are b (60%), a (20%), c (20%).")
     assert made_up([[900, 30, 10]] * 2, conditions=BUSY).findings.kind.tolist() == ["busy"]
 
 
@@ -68,7 +70,7 @@ ONES = np.ones((64, 64), np.float32)
 
 @pytest.mark.parametrize(
     ("backend", "slowdown", "words"),
-    [("CpuRef", 39, "39 times slower"), ("CpuRef", 1.1, "cost this CPU little"), ("CpuAcc", 39, "take them as 0")],
+    [("CpuRef", 39, "39 times slower"), ("CpuRef", 1.1, "cost this CPU little"), ("CpuAcc", 39, "treat them as 0")],
 )
 def test_subnormal_weights_are_named_with_their_cost(monkeypatch, tmp_path, backend, slowdown, words):
     monkeypatch.setattr(subnormals, "subnormal_slowdown", lambda isa: slowdown)

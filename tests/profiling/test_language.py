@@ -38,7 +38,7 @@ def finding(profile, kind):
 def test_the_prompt_stands_apart_from_decoding(profile):
     (text,) = finding(profile, "prompt")
     assert "Reading 1 prompt" in text
-    assert "each of 3 tokens. profile.select(new=1)" in text
+    assert "each of 3 tokens. Use profile.select(new=1)" in text
     assert not finding(profile.select(new=1), "prompt")
     assert all(isinstance(names, tuple) for names in profile.findings.layers)
 

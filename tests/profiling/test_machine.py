@@ -17,7 +17,7 @@ from armnb.profiling import log, machine
 def fresh_process(monkeypatch):
     monkeypatch.setattr(machine, "_limits", {})
     monkeypatch.setattr(machine, "READ_SIZES", [2**14, 2**16])
-    monkeypatch.setattr(log, "_measurements_again", count(1))
+    monkeypatch.setattr(log, "_remeasurements", count(1))
 
 
 def test_a_slow_start_and_preempted_bursts_do_not_lower_the_limits(monkeypatch):

@@ -124,7 +124,7 @@ def test_findings_give_their_figures():
         "fusion": 1,
     }
     assert found.value.to_dict() == pytest.approx(expected)
-    assert found.text["fallback"] == "1 workload fell back to B, for 30% of the time (30 µs): c (30%). no kernel."
+    assert found.text["fallback"] == "1 workload fell back to B, taking 30% of the time (30 µs): c (30%). no kernel."
     page = profile._repr_html_()
     assert page.index("a is the slowest layer, with 60%") < page.index("<table")
 
@@ -153,11 +153,11 @@ def test_a_profile_can_be_copied_and_pickled(duplicate):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda model: model.profile(runs=0), "runs is a whole number"),
-        (lambda model: model.profile(runs=2).summary("colour"), "a summary is by"),
+        (lambda model: model.profile(runs=0), "runs must be a whole number"),
+        (lambda model: model.profile(runs=2).summary("colour"), "a summary can be by"),
         (lambda model: model.profile(runs=2).plot(2), "inferences 0 to 1"),
-        (lambda model: model.profile(runs=2).plot(by="colour"), "a timeline is by"),
-        (lambda model: model.profile(runs=2).plot_top(0), "count is a whole number"),
+        (lambda model: model.profile(runs=2).plot(by="colour"), "a timeline can be by"),
+        (lambda model: model.profile(runs=2).plot_top(0), "count must be a whole number"),
         (lambda model: model.record().profile, "no call was recorded"),
     ],
 )

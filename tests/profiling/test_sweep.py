@@ -59,7 +59,7 @@ def test_on_a_dask_cluster(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"), [({"executor": 3}, "executor is"), ({"backends": "GpuAcc"}, "no backend")]
+    ("options", "message"), [({"executor": 3}, "executor must be"), ({"backends": "GpuAcc"}, "no backend")]
 )
 def test_bad_arguments(options, message):
     with pytest.raises(armnb.Error, match=message):

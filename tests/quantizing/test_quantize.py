@@ -110,11 +110,11 @@ def test_a_real_classifier_keeps_its_answers():
     ("arguments", "message"),
     [
         (([],), "samples is empty"),
-        (({"image": IMAGES},), "samples is a list"),
+        (({"image": IMAGES},), "samples must be a list"),
         (([IMAGES[:1], IMAGES[0]],), "sample 1: .*batch dimension"),
         (([IMAGES[:1] * np.nan],), "sample 0: it holds NaN"),
         ((IMAGES[:1], "conv3"), "did you mean 'conv2'"),
-        ((IMAGES[:1], (), 5), "percentile is"),
+        ((IMAGES[:1], (), 5), "percentile must be"),
     ],
 )
 def test_bad_arguments(arguments, message):

@@ -46,7 +46,7 @@ def test_keep_takes_patterns():
 
 
 def test_wrong_turns():
-    with pytest.raises(armnb.Error, match="mode is one of 'static', 'dynamic', 'int4'"):
+    with pytest.raises(armnb.Error, match="mode must be one of 'static', 'dynamic', 'int4'"):
         armnb.quantize(network(), mode="int8")
     with pytest.raises(armnb.InputError, match="needs samples"):
         armnb.quantize(network())

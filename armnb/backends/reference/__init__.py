@@ -1,4 +1,4 @@
-"""CpuRef computes each layer in a few lines of numpy. It is the definition of what a layer computes."""
+"""This package is CpuRef, which computes each layer in a few lines of numpy, and so defines each layer's result."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -48,6 +48,6 @@ class CpuRef(Backend):
     def workload(self, nodes: Sequence[Node], cache: WeightStore) -> Workload:
         (node,) = nodes
         if symbols_of(node):
-            raise NeedsSizes("numpy computes with numbers")
+            raise NeedsSizes("CpuRef needs every size as a number")
         require_room(node)
         return Workload((node,), "numpy", node.inputs, function=partial(evaluate, node))

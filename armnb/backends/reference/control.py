@@ -14,7 +14,7 @@ from armnb.layers import Deferred, If, Loop
 
 
 def sized_for(node: Node, arrays: Sequence[Array]) -> Node:
-    """Return the node as it is for these operands: with their shapes, and with any deferred parameters settled."""
+    """Return the node with the actual shapes of these operands, and with any deferred parameters filled in."""
     layer = node.layer
     inputs = tuple(
         tensor if tensor.shape == array.shape else replace(tensor, shape=array.shape)
@@ -43,7 +43,7 @@ def interpret(net: Network, arrays: Sequence[Array]) -> list[Array]:
 
 
 def is_true(condition: Array) -> bool:
-    """Return the one value of a condition."""
+    """Return the truth value of a condition, which must have one element."""
     return bool(_only_value("the condition", condition))
 
 
@@ -54,7 +54,7 @@ def _only_value(what: str, array: Array) -> int:
 
 
 def iterate(layer: Loop, operands: Sequence[Array], run_body: Callable[[list[Array]], list[Array]]) -> list[Array]:
-    """Return a Loop's outputs. `run_body` gives the body's outputs for its inputs."""
+    """Run a Loop and return its outputs. `run_body` is a function from the body's inputs to its outputs."""
     trip_count, condition, *values = operands
     carried, captured = values[: layer.carried], values[layer.carried :]
     counter, flag = layer.body.inputs[:2]
@@ -72,7 +72,7 @@ def iterate(layer: Loop, operands: Sequence[Array], run_body: Callable[[list[Arr
 
 
 class _Stack:
-    """This class holds the values that one scanned output of a body has had so far."""
+    """A _Stack collects the values of one scanned output of a loop's body, one from each iteration."""
 
     def __init__(self, tensor: Tensor) -> None:
         self.tensor, self.count, self.data = tensor, 0, bytearray()

@@ -12,7 +12,7 @@ def best_first(scores: Array) -> Array:
 
 
 def suppress(layer: DetectionPostProcess, boxes: Array, scores: Array, most: int) -> list[int]:
-    """Return up to `most` boxes, best first, of which none overlaps a better one too much."""
+    """Return the indices of up to `most` boxes, best first, dropping any box that overlaps a better one too much."""
     candidates = np.flatnonzero(scores >= layer.score_threshold)
     candidates = candidates[best_first(scores[candidates])]
     areas = (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])

@@ -160,7 +160,7 @@ def convert(layer: Layer, x: Array) -> Array:
 def cast(layer: Cast, x: Array) -> Array:
     if x.dtype.kind != "f" or "int" not in layer.dtype:
         return x
-    # What `astype` makes of a float beyond the range differs from one CPU to the next.
+    # Clamp first, because `astype` converts an out-of-range float differently on different CPUs.
     limits = np.iinfo(layer.dtype if np.dtype(layer.dtype).itemsize > 2 else "int32")
     x = np.nan_to_num(x.astype(np.float64))
     return np.where(x >= limits.max, limits.max, np.maximum(x, limits.min).astype(limits.dtype))

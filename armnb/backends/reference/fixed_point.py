@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from armnb.graph import Array
 
 ONE = 2**15 - 1
-"""The nearest to 1 that a number without integer bits can be."""
+"""The value closest to 1 that a number with no integer bits can hold."""
 NEWTON_ROUNDS = 3
 
 
 def saturated(x: Array) -> Array:
-    """Return the values held to the range of int16."""
+    """Return the values clamped to the range of int16."""
     return np.clip(x, -(2**15), ONE)
 
 
@@ -48,7 +48,10 @@ def scaled(x: Array, multiplier: ArrayLike) -> Array:
 
 @cache
 def sigmoid_table() -> Array:
-    """Return the sigmoid of every number with 3 integer bits, from the lowest up. The results have no integer bits."""
+    """Return a table of the sigmoid of every 16-bit number with 3 integer bits, from the lowest up.
+
+    The results have no integer bits.
+    """
     x = np.arange(-(2**15), 2**15)
     of_positive = saturated(_two_over_one_plus(_exp(-np.abs(x), 3)) << 1)
     return np.select([x > 0, x < 0], [of_positive, ONE - of_positive], 2**14)
@@ -56,12 +59,12 @@ def sigmoid_table() -> Array:
 
 @cache
 def tanh_table(integer_bits: int) -> Array:
-    """Return the tanh of every number with so many integer bits, from the lowest up.
+    """Return a table of the tanh of every 16-bit number with `integer_bits` integer bits, from the lowest up.
 
     The results have no integer bits.
     """
     x = np.arange(-(2**15), 2**15)
-    exp_of_double = _exp(-np.abs(x), integer_bits + 1)  # one more integer bit doubles the value
+    exp_of_double = _exp(-np.abs(x), integer_bits + 1)  # reading x with one more integer bit doubles its value
     return np.sign(x) * saturated((_two_over_one_plus(exp_of_double) - _constant(1, 2)) << 2)
 
 
@@ -74,12 +77,15 @@ def _constant(value: float, integer_bits: int = 0) -> int:
 
 
 def _times(a: Array | int, b: Array | int) -> Array:
-    """Return the product, whose integer bits are those of both factors added up."""
+    """Return the fixed-point product. Its number of integer bits is the sum of the two factors' numbers."""
     return (np.multiply(a, b) + 2**14) >> 15
 
 
 def _exp(x: Array, integer_bits: int) -> Array:
-    """Return e ** x for x <= 0. A Taylor series takes the last quarter, and a constant factor each higher bit of x."""
+    """Return e ** x for x <= 0.
+
+    A Taylor series handles x modulo 1/4. Each higher bit of x that is set then contributes a constant factor.
+    """
     fraction_bits = 15 - integer_bits
     quarter = 1 << (fraction_bits - 2)
     last_quarter = (x & (quarter - 1)) - quarter

@@ -1,7 +1,7 @@
 """This module has CpuRef's functions for one step of an LSTM in fixed point.
 
-A recurrent layer feeds its own rounding errors back into itself. So only a step that rounds and saturates exactly
-as LiteRT's does stays with LiteRT from call to call.
+A recurrent layer feeds its rounding errors back into itself. So the results keep matching LiteRT's over many calls only
+if each step rounds and saturates exactly as LiteRT does.
 """
 
 import math
@@ -24,11 +24,11 @@ from armnb.layers.recurrent import LstmLayer
 GATE_INTEGER_BITS = 3
 GATE_SCALE = np.float32(2.0**-12)
 NORMALIZED_STEPS = 1024
-"""The steps in one standard deviation, after a layer normalization."""
+"""The integer that stands for one standard deviation, after a layer normalization."""
 
 
 class FixedPointLstm:
-    """This class holds the multipliers and integer constants of a layer, and the step that uses them."""
+    """A FixedPointLstm holds a layer's multipliers and integer constants, and computes one time step with them."""
 
     def __init__(self, node: Node, stored: Mapping[str, Array]) -> None:
         assert isinstance(node.layer, LstmLayer)
@@ -50,18 +50,18 @@ class FixedPointLstm:
         cell_scale = float(self._scale("cell").item())
         self.cell_integer_bits = 15 + round(math.log2(cell_scale))
         self.cell_limit = int(min(self.layer.cell_clip / cell_scale, ONE))
-        """The largest size of a stored cell value, or 0 for none."""
+        """The largest magnitude of a stored cell value, or 0 for no limit."""
         unprojected = self.layer.unprojected or self._tensors["hidden"].quantization
         assert unprojected is not None
         self.unprojected: Quantization = unprojected
         self.hidden_multiplier = np.float32(2.0**-30 / float(unprojected.scales()))
 
     def step(self, x: Array, hidden: Array, cell: Array) -> list[Array]:
-        """Return the new hidden state and cell. All values are as they are stored."""
+        """Return the new hidden state and cell. The arguments and results are stored integers."""
         layer, cell = self.layer, cell.astype(np.int64)
         input_sums = self._tensors["x"].steps(x) @ self.steps("input_weights").T
         state_sums = self._tensors["hidden"].steps(hidden) @ self.steps("recurrent_weights").T
-        # The input's part saturates before the state's part is added, so a large input cannot drown the state.
+        # As in LiteRT, the input's part saturates before the state's part is added.
         sums = saturated(scaled(input_sums + (0 if layer.layer_norm else self.bias), self.input_multipliers))
         sums = saturated(sums + scaled(state_sums, self.recurrent_multipliers))
 
@@ -83,7 +83,7 @@ class FixedPointLstm:
         return [hidden.astype(np.int8), cell.astype(np.int16)]
 
     def steps(self, name: str) -> Array:
-        """Return an operand's stored values less its zero point."""
+        """Return an operand's stored values minus its zero point."""
         return self._tensors[name].steps(self._stored[name])
 
     def _gate_sum(self, sums: Array, number: int, seen_cell: Array | None) -> Array:

@@ -1,6 +1,6 @@
 """This module has CpuRef's functions for gathers and scatters.
 
-Each works out a numpy index, which a gather reads and a scatter writes.
+Each function builds a numpy index. A gather reads at that index, and a scatter writes at it.
 """
 
 import numpy as np

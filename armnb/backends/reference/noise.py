@@ -1,6 +1,7 @@
-"""This module has CpuRef's functions for random numbers, from a hash of the seed, the key and each element's position.
+"""This module computes CpuRef's random numbers, from a hash of the seed, the key and each element's position.
 
-numpy's generators may change from one version to the next, and a saved network should keep its numbers.
+It does not use numpy's generators, because they may change between versions, and a saved network should keep giving the
+same numbers.
 """
 
 import math
@@ -24,7 +25,7 @@ def split_mix(state: Array, count: int) -> Array:
 
 
 def _fractions(words: Array, bits: int) -> Array:
-    """Return numbers from 0 up to 1. They have only `bits` bits, so that storing them cannot round one up to 1."""
+    """Return numbers in [0, 1). They have only `bits` bits, so that storing them cannot round any up to 1."""
     return (words >> (64 - bits)) / 2.0**bits
 
 

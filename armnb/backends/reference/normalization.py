@@ -38,7 +38,7 @@ def instance_normalization(layer: InstanceNormalization, x: Array, gamma: Any = 
 
 @on_real_values(L2Normalization)
 def l2_normalization(layer: L2Normalization, x: Array) -> Array:
-    x = x.astype(np.float64)  # the squares need twice the range
+    x = x.astype(np.float64)  # the squares could overflow float32
     return x / np.sqrt(np.maximum((x * x).sum(layer.axis, keepdims=True), layer.epsilon))
 
 

@@ -12,11 +12,11 @@ from armnb.graph.limits import require_memory
 from armnb.layers import QuantizedConvolution2d, QuantizedFullyConnected, QuantizedGather
 
 SMALLEST_BLOCK = 2.0**-100
-"""A block whose values are all smaller counts as zeros, since 127 over its size could overflow."""
+"""A block whose magnitudes are all below this counts as zeros, since 127 divided by them could overflow."""
 
 
 def rounded_in_range(x: Array, axis: int | tuple[int, ...] | None) -> Array:
-    """Return the values that float32 x has in 256 steps that span 0 and its values, as in DynamicQuantizeLinear."""
+    """Return float32 x rounded to 256 levels that cover 0 and its values, as DynamicQuantizeLinear does."""
     low, high = x.min(axis, keepdims=True, initial=0), x.max(axis, keepdims=True, initial=0)
     scale = (high - low) / np.float32(255)
     scale = np.where(scale == 0, np.float32(1), np.where(np.isfinite(scale), scale, np.float32(np.nan)))
@@ -25,7 +25,7 @@ def rounded_in_range(x: Array, axis: int | tuple[int, ...] | None) -> Array:
 
 
 def rounded_in_blocks(x: Array, block_width: int) -> Array:
-    """Return the values that float32 rows have if each block's largest size becomes 127 steps."""
+    """Return float32 rows rounded block by block to the levels -127 to 127, where 127 is the largest magnitude."""
     blocks = np.pad(x, [(0, 0), (0, -x.shape[1] % block_width)]).reshape(len(x), -1, block_width)
     largest = np.abs(blocks).max(axis=2, keepdims=True)
     values = np.rint(blocks * (np.float32(127) / largest)) * (largest / np.float32(127)).astype(np.float64)

@@ -1,6 +1,4 @@
-"""This module has CpuRef's functions for recurrent layers: a function for one step of each, and the loop that they
-share.
-"""
+"""This module has CpuRef's functions for recurrent layers: one time step of each, and the loop that they share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -42,9 +40,9 @@ def lstm_step(layer: LstmLayer, weights: Weights, x: Array, hidden: Array, cell:
     biases = np.split(weights["bias"], layer.gates)
 
     def gate(index: int, seen: Array | None) -> Array:
-        """Return one gate's part of an operand.
+        """Return one gate's sum, before its activation. `seen` is the cell that its peephole reads.
 
-        Gates count from the end, since the first may be missing. The cell gate, -2, has no peephole.
+        Gates are counted from the end, because the input gate may be missing. The cell gate, -2, has no peephole.
         """
         total = sums[index]
         if layer.peephole and seen is not None:

@@ -57,7 +57,7 @@ def arg_min_max(layer: ArgMinMax, x: Array) -> Array:
 
 @on_real_values(TopK)
 def top_k(layer: TopK, x: Array) -> tuple[Array, Array]:
-    if layer.largest:  # sorting the reversed axis, and reversing that, keeps equal values in their order
+    if layer.largest:  # sort the reversed axis and reverse the result, so that equal values keep their order
         order = x.shape[layer.axis] - 1 - np.flip(np.flip(x, layer.axis).argsort(layer.axis, "stable"), layer.axis)
     else:
         order = x.argsort(layer.axis, "stable")

@@ -1,4 +1,4 @@
-"""This module has CpuRef's functions for resampling, an axis at a time."""
+"""This module has CpuRef's functions for resampling, which work on one axis at a time."""
 
 from itertools import product
 
@@ -18,7 +18,7 @@ def resize(node: Node, x: Array) -> Array:
     top, bottom, down = layer.samples(0, x.shape[1])
     left, right, across = layer.samples(1, x.shape[2])
     if layer.method == "NearestNeighbor":
-        shrinks = len(top) < x.shape[1]  # then the rows go first, so that nothing is larger than input or output
+        shrinks = len(top) < x.shape[1]  # if so, pick the rows first, which keeps the temporary array small
         picked = x.take(top, 1).take(left, 2) if shrinks else x.take(left, 2).take(top, 1)
         return recode(picked, node.inputs[0], node.output)
     x = real_values(node.inputs[0], x)
@@ -33,7 +33,8 @@ def interpolate(layer: Interpolate, x: Array) -> Array:
         cells, weights = layer.taps(position, x.shape[axis])
         require_memory(WORKING_BYTES * x.size // x.shape[axis] * cells.size, "running it on CpuRef")
         read = np.moveaxis(x, axis, -1)[..., cells]
-        if layer.method == "Linear" and not layer.antialias:  # as Resize does it, which matters to an infinity
+        # the same formula as Resize, so that infinities give the same result
+        if layer.method == "Linear" and not layer.antialias:
             x = np.moveaxis(read[..., 0] + (read[..., -1] - read[..., 0]) * weights[:, -1], -1, axis)
         else:
             x = np.moveaxis(read[..., 0] if layer.method == "Nearest" else (read * weights).sum(-1), -1, axis)
@@ -45,7 +46,7 @@ def grid_sample(layer: GridSample, x: Array, grid: Array) -> Array:
     image = np.arange(len(x)).reshape(-1, *[1] * (x.ndim - 2))
     grid = np.nan_to_num(grid).clip(-(2**20), 2**20)
     total = np.zeros((*grid.shape[:-1], x.shape[-1]), x.dtype)
-    # The grid gives the last axis first.
+    # The grid lists its coordinates starting with the last axis, as (x, y).
     for taps in product(*(_grid_taps(layer, grid[..., -1 - axis], size) for axis, size in enumerate(x.shape[1:-1]))):
         cells, weights = zip(*taps, strict=True)
         total += x[image, *cells] * np.prod(weights, axis=0)[..., None]
@@ -53,7 +54,7 @@ def grid_sample(layer: GridSample, x: Array, grid: Array) -> Array:
 
 
 def _grid_taps(layer: GridSample, coordinates: Array, size: int) -> list[tuple[Array, Array]]:
-    """Return, along one axis, the cells that each place reads, and their weights."""
+    """Return the cells that each sampled position reads along one axis, and their weights."""
     low, high = (0.0, size - 1.0) if layer.align_corners else (-0.5, size - 0.5)
 
     def inside(places: Array) -> Array:

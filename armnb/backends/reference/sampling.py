@@ -13,11 +13,11 @@ from armnb.graph.limits import require_memory
 from armnb.layers import DeformableConvolution2d, RoiAlign, checks
 
 Taps = list[tuple[Array, Array]]
-"""Along one axis: the two pixels that each place lies between, each with its weight."""
+"""The two pixels on one axis that each sampled position lies between, each with its weight."""
 
 
 def _neighbours(places: Array, size: int) -> Taps:
-    """Find the pixels around each place, and their weights. A pixel outside the image has the weight 0."""
+    """Return the two pixels around each position, and their weights. A pixel outside the image has the weight 0."""
     places = np.nan_to_num(places, nan=-1).clip(-1, size)
     before = np.floor(places)
     taps = (before, 1 - (places - before)), (before + 1, places - before)

@@ -14,7 +14,7 @@ def non_zero(layer: NonZero, x: Array) -> Array:
 
 @on_real_values(Unique)
 def unique(layer: Unique, x: Array) -> tuple[Array, ...]:
-    axis = layer.axis if x.ndim > 1 else None  # numpy is faster without one, and then counts all NaNs as one value
+    axis = layer.axis if x.ndim > 1 else None  # without an axis numpy is faster, and counts all NaNs as one value
     _, first, inverse, counts = np.unique(x, True, True, True, axis)
     order = np.arange(len(first)) if layer.sorted else np.argsort(first)
     return x.take(first[order], layer.axis), first[order], np.argsort(order)[inverse.ravel()], counts[order]
@@ -36,7 +36,7 @@ def non_max_suppression(layer: NonMaxSuppression, boxes: Array, scores: Array) -
 
 
 def _best_boxes(layer: NonMaxSuppression, lows: Array, highs: Array, scores: Array) -> list[tuple[int, float]]:
-    """Return the number and score of each box that is kept for one class, best first."""
+    """Return the index and score of each box that is kept for one class, best first."""
 
     def counts(scores: Array) -> Array:
         return np.full(len(scores), True) if layer.score_threshold is None else scores > layer.score_threshold
@@ -57,7 +57,7 @@ def _best_boxes(layer: NonMaxSuppression, lows: Array, highs: Array, scores: Arr
 
 
 def overlap(lows: Array, highs: Array, one: int | np.integer) -> Array:
-    """Return the intersection over union of one box with each. A box without an area overlaps none."""
+    """Return the intersection over union of box `one` with every box. A box with no area overlaps nothing."""
     areas = (highs - lows).prod(axis=1)
     shared = (np.minimum(highs, highs[one]) - np.maximum(lows, lows[one])).clip(0).prod(axis=1)
     return np.where(shared > 0, shared / (areas + areas[one] - shared), 0)

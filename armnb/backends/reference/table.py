@@ -1,6 +1,4 @@
-"""This module has the table of reference functions, and the arithmetic that turns stored elements into
-their operands.
-"""
+"""This module has the table of CpuRef's functions, and the wrappers that dequantize and quantize around them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial, update_wrapper
@@ -18,11 +16,11 @@ from armnb.layers.weighted import sum_scales
 Function = Callable[..., Any]
 
 FUNCTIONS: dict[type[Layer], Function] = {}
-WORKING_BYTES = 16  # for each element that a layer reads or writes
+WORKING_BYTES = 16  # the working memory for each element that a layer reads or writes
 
 
 def evaluate(node: Node, arrays: Sequence[Array]) -> list[Array]:
-    """Return a layer's outputs for these inputs, all as they are stored."""
+    """Compute one layer and return its outputs. The inputs and outputs are stored values, not dequantized."""
     function = entry_for(node.layer, FUNCTIONS)
     assert function is not None
     if node.layer.is_built_in and all(0 in t.shape and shapes.is_fixed(t.shape) for t in node.outputs):
@@ -48,10 +46,10 @@ def fold(node: Node, arrays: Sequence[Array]) -> list[Array]:
 def require_room(node: Node) -> None:
     """Raise a LimitError if computing the layer would need too much memory.
 
-    Several arrays of 64-bit numbers can exist at once, unless the layer only moves elements.
+    Unless the layer only moves elements, several temporary arrays of 64-bit numbers can exist at once.
     """
     tensors = *node.inputs, *node.outputs
-    if not all(shapes.is_fixed(tensor.shape) for tensor in tensors):  # only running it tells
+    if not all(shapes.is_fixed(tensor.shape) for tensor in tensors):  # the sizes are known only at run time
         return
     if node.layer.operations(node.inputs, node.outputs) or not all(map(node.output.same_encoding, tensors)):
         require_memory(WORKING_BYTES * sum(tensor.size for tensor in tensors), "running it on CpuRef")
@@ -66,19 +64,22 @@ def real_values(tensor: TensorInfo, stored: Array) -> Array:
 
 
 def recode(stored: Array, source: TensorInfo, target: TensorInfo) -> Array:
-    """Return the same real values in another tensor's encoding."""
+    """Convert stored values from the type and quantization of `source` to those of `target`."""
     return stored if source.same_encoding(target) else target.quantize(real_values(source, stored))
 
 
 def rescale(output: TensorInfo, sums: Array, scale: Array, divisor: Any = 1) -> Array:
-    """Return exact sums, in steps of `scale`, as `output` stores them: one float32 multiply, rounded to even."""
+    """Convert exact integer sums with this `scale` to `output`'s stored form.
+
+    It takes one float32 multiplication, and halves round to even.
+    """
     assert output.quantization
     multiplier = scale / output.quantization.scales() / np.asarray(divisor, np.float32)
     return output.round_steps(np.asarray(sums).astype(np.float32) * multiplier)
 
 
 def on_stored_values(*layer_types: type[Layer]) -> Callable[[Function], Function]:
-    """Register `function(node, *arrays)`, which takes and returns elements as they are stored."""
+    """Return a decorator that registers `function(node, *arrays)`, which takes and returns stored values."""
 
     def register(function: Function) -> Function:
         FUNCTIONS.update(dict.fromkeys(layer_types, function))
@@ -108,9 +109,10 @@ def on_real_values(function: Function, node: Node, *arrays: Array) -> list[Array
 
 
 def computes(layer_type: type[Layer]) -> Callable[[Function], Function]:
-    """Make the decorated `function(layer, *operands)` the definition of a layer, which CpuRef then runs.
+    """Return a decorator that makes `function(layer, *operands)` the definition of a layer, which CpuRef then runs.
 
-    Quantized and 16-bit float operands arrive as float32, and what it returns is stored as the outputs are.
+    Quantized and 16-bit float operands arrive as float32. The function's results are converted to the outputs' type and
+    quantization.
     """
     if not (isinstance(layer_type, type) and issubclass(layer_type, Layer)):
         raise Error(f"write @armnb.computes(MyLayer), with a subclass of armnb.Layer, not {layer_type!r}")
@@ -130,6 +132,6 @@ def with_weights(function: Function, node: Node, x: Array, weights: Array, bias:
     if x_info.quantization is None:
         sums = function(node.layer, real_values(x_info, x), real_values(weights_info, weights))
         return node.output.quantize(sums + np.asarray(bias).astype(sums.dtype)).reshape(node.output.sizes)
-    # float64 adds integers exactly up to 2**53, and numpy multiplies its matrices far faster than int64's.
+    # float64 adds integers exactly up to 2**53, and numpy multiplies float64 matrices far faster than int64 ones.
     sums = function(node.layer, x_info.steps(x).astype(np.float64), weights_info.steps(weights).astype(np.float64))
     return rescale(node.output, sums + bias, sum_scales(x_info, weights_info)).reshape(node.output.sizes)

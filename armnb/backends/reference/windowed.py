@@ -1,6 +1,6 @@
 """This module has CpuRef's functions for convolutions and pooling.
 
-The loops are over a window's taps; numpy does the pixels.
+Python loops only over a window's taps (its cells). numpy handles all the pixels for each tap.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,25 +20,26 @@ Index = tuple[slice, ...]
 
 
 def _inside(start: int, step: int, count: int, size: int) -> tuple[slice, slice]:
-    """Return which of `count` cells, `step` apart from `start`, lie inside an axis of this size, and where they lie."""
+    """Find which of the indices `start + step * i`, for i below `count`, lie inside an axis of this size.
+
+    Return a slice of those i, and the matching slice of the axis.
+    """
     first, last = (min(max(0, -((start - bound) // step)), count) for bound in (0, size))
     begin = max(0, start + first * step)
     return slice(first, last), slice(begin, begin + (last - first) * step, step)
 
 
 def under_tap(tap: tuple[int, ...], sweeps: Sequence[Sweep]) -> tuple[Index, Index]:
-    """Return the window's positions at which one tap is not in the padding, and the image's cells that it
-    then reads.
-    """
+    """Return the window positions at which a tap is inside the image, and the image cells that it reads there."""
     axes = [_inside(i * s.dilation - s.before, s.stride, s.count, s.size) for i, s in zip(tap, sweeps, strict=True)]
     positions, cells = zip(*axes, strict=True)
     return (slice(None), *positions), (slice(None), *cells)
 
 
 def taps(x: Array, window: Window) -> Iterator[tuple[tuple[int, ...], Array]]:
-    """Yield, for each tap of the window, its index, and the input under it at every position of the window.
+    """Yield each tap's index, with the input values that the tap reads at every position of the window.
 
-    The padded image is never made: with a large dilation or stride it would be far larger than any tensor.
+    The padded image is never built, because with a large dilation or stride it could be far larger than any tensor.
     """
     sweeps = window.sweeps(x.shape)
     shape = len(x), *(sweep.count for sweep in sweeps), x.shape[-1]
@@ -50,14 +51,14 @@ def taps(x: Array, window: Window) -> Iterator[tuple[tuple[int, ...], Array]]:
 
 
 def pooled(x: Array, window: Window, combine: np.ufunc, empty: float = 0) -> Array:
-    """Return the cells of each window, without its padding, combined.
+    """Reduce the cells of each window with `combine`, leaving out the padding.
 
-    An axis at a time, and those that shrink first.
+    This works on one axis at a time, starting with the axis that shrinks most.
     """
     for axis, s in sorted(enumerate(window.sweeps(x.shape), 1), key=lambda pair: pair[1].count / pair[1].size):
         lines = np.moveaxis(x, axis, 0)
         totals = np.full((s.count, *lines.shape[1:]), empty, x.dtype)
-        # Only these taps and positions meet the image at all. The loop is over whichever are fewer.
+        # Only these taps and positions touch the image at all. Loop over whichever are fewer.
         useful_taps = range(s.kernel)[_meeting(s, s.dilation, s.stride, s.count)]
         useful_positions = range(s.count)[_meeting(s, s.stride, s.dilation, s.kernel)]
         if len(useful_taps) <= len(useful_positions):
@@ -73,7 +74,7 @@ def pooled(x: Array, window: Window, combine: np.ufunc, empty: float = 0) -> Arr
 
 
 def _meeting(sweep: Sweep, step: int, other_step: int, other_count: int) -> slice:
-    """Return the multiples of `step` that, with one of so many multiples of the other, can lie in the image."""
+    """Return the range of i for which `i * step + j * other_step` can lie in the image, for j below `other_count`."""
     first = -(((other_count - 1) * other_step - sweep.before) // step)
     return slice(max(0, first), -(-(sweep.before + sweep.size) // step))
 
@@ -101,7 +102,7 @@ def depthwise(layer: DepthwiseConvolution2d, x: Array, weights: Array) -> Any:
 
 @with_weights(TransposeConvolution2d)
 def transpose_convolution(layer: TransposeConvolution2d, x: Array, weights: Array) -> Array:
-    """Run a convolution backwards: each tap adds to the cells that it would have read."""
+    """Compute a transposed convolution: each tap adds to the cells that a convolution would have read."""
     down, across = sweeps = layer.sweeps(x.shape, weights.shape)
     sums = np.zeros((len(x), down.size, across.size, len(weights)), x.dtype)
     for row, column in np.ndindex(weights.shape[1:3]):
@@ -111,7 +112,7 @@ def transpose_convolution(layer: TransposeConvolution2d, x: Array, weights: Arra
 
 
 def cell_counts(sweeps: Sequence[Sweep], count_padding: bool) -> Array:
-    """Return how many cells each window covers, as [height, width, 1]. What overhangs the padding never counts."""
+    """Return how many cells each window covers, as [height, width, 1]. Cells beyond the padding never count."""
 
     def along(sweep: Sweep) -> Array:
         low, high = (-sweep.before, sweep.size + sweep.after) if count_padding else (0, sweep.size)

@@ -1,6 +1,6 @@
-"""This package has the built-in cases.
+"""This package has the built-in layer tests.
 
-Each states its result as a formula for one element, in Python's own float64 arithmetic.
+Each gives its expected result as a formula for one element, computed in Python's own float64 arithmetic.
 """
 
 from armnb.layertests.cases import (  # noqa: F401 (each fills in the catalog)

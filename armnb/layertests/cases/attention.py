@@ -18,9 +18,9 @@ STARTS = [1, 3]
 
 
 def _attention(name: str, layer: layers.Attention, others: list[Any], adjusted: Callable[..., float]) -> None:
-    """Return a formula for attention.
+    """Add the tests of one Attention layer.
 
-    `adjusted(product, batch, query, key)` makes the score of a query's product with a key.
+    `adjusted(product, batch, query, key)` turns the dot product of a query and a key into their score.
     """
 
     def element(n: int, head: int, query: int, channel: int) -> float:
@@ -53,7 +53,7 @@ _attention(
 
 
 def _turned(pairs: list[tuple[int, int]]) -> Callable[..., Array]:
-    """Return the formula that turns each pair of channels as a complex number."""
+    """Return the formula that rotates each pair of channels as a complex number."""
 
     def formula(x: Array, cosines: Array, sines: Array) -> Array:
         y = x.copy()

@@ -1,4 +1,4 @@
-"""This module has the layer tests of layers that work on bits, and the random numbers that are made from bits."""
+"""This module has the layer tests of the bitwise layers and of Random."""
 
 import math
 import operator

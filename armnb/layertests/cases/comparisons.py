@@ -32,7 +32,7 @@ OPERATIONS: dict[Any, Any] = {
     "Less": operator.lt,
     "LessOrEqual": operator.le,
 }
-OPERANDS = {  # in Simple, four runs of four: equal, greater, less, equal
+OPERANDS = {  # Simple has four runs of four elements: equal, greater, less, equal
     "Simple": (np.repeat([2, 9, 1, 6], 4).reshape(2, 2, 2, 2), np.repeat([2, 4, 7, 6], 4).reshape(2, 2, 2, 2)),
     "Broadcast1Element": (np.arange(1, 9).reshape(1, 2, 2, 2), np.full((1, 1, 1, 1), 3)),
     "Broadcast1dVector": (np.arange(1, 13).reshape(1, 2, 2, 3), np.reshape([4, 5, 6], (1, 1, 1, 3))),

@@ -1,6 +1,4 @@
-"""This module has the layer tests of If and Loop, with child networks of one or two layers, and the check that stands
-in for an If.
-"""
+"""This module has the layer tests of If, Loop and Assert. The child networks have one or two layers."""
 
 from typing import Any
 
@@ -26,7 +24,7 @@ moves("IfFalse", _branches, [plain(False, "bool"), X], lambda condition, x: each
 
 
 def _adding(dtype: str) -> Loop:
-    """Add a step to a total, keeps each new total, and stops after the iteration with the number 2."""
+    """Return a Loop that adds a step to a total, collects each new total, and stops after iteration 2."""
     body = Network("body")
     iteration, _ = body.input("iteration", (), "int64"), body.input("condition", (), "bool")
     total = body.add(ElementwiseBinary("Add"), body.input("total", X.shape, dtype), body.input("step", (3,), dtype))

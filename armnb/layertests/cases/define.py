@@ -22,22 +22,24 @@ ZERO_POINTS = {"uint8": 125, "int8": -3, "int16": 0}
 
 @dataclass(frozen=True)
 class Data:
-    """Data is an input in the case's type.
+    """Data is an operand that takes the type of each case.
 
-    Its values have to be exact there: in quarters, which integer types scale by 4.
+    Its values must be exact in every type, so they are multiples of 1/4. Plain integer types multiply them by 4.
     """
 
     values: Any
     scale: float = 1 / 8
     zero_point: int | None = None
     dtype: str | None = None
-    """A type that it has in every case."""
+    """A fixed type to use in every case, instead of the case's type."""
     is_constant: bool = False
 
 
 @dataclass(frozen=True)
 class Weights:
-    """Weights are a constant that is 8-bit in a quantized case, with a scale for each channel if there is an `axis`."""
+    """Weights are a constant operand that is 8-bit in a quantized case. With an `axis`, each channel has its
+    own scale.
+    """
 
     values: Any
     axis: int | None = None
@@ -45,7 +47,7 @@ class Weights:
 
 @dataclass(frozen=True)
 class Bias:
-    """A Bias is a constant. In a quantized case it holds int32 steps of the first two operands' scales."""
+    """A Bias is a constant operand. In a quantized case it is int32, with the input's scale times the weights'."""
 
     values: Any
 
@@ -93,7 +95,8 @@ def define(
 ) -> None:
     """Add a layer test for each of `types`.
 
-    An operand that is an array counts as Data. Unless the layer `rescales`, its outputs keep their usual scale.
+    An operand that is a plain array counts as Data. If `rescales` is true, a quantized output gets a scale that covers
+    the expected result. Otherwise it keeps the layer's default scale.
     """
     operands = [operand if isinstance(operand, Data | Weights | Bias) else Data(operand) for operand in operands]
     for dtype in types:

@@ -1,4 +1,6 @@
-"""This module has the layer tests of DetectionPostProcess, on four boxes whose outcome is worked out here."""
+"""This module has the layer tests of DetectionPostProcess, on four boxes whose expected results are written out
+here.
+"""
 
 import math
 

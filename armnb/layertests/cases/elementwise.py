@@ -19,7 +19,7 @@ from armnb.layertests.cases.define import (
     quarters,
 )
 
-SHAPE = (1, 3, 5, 5)  # no multiple of a vector's length, so that a kernel's tail is tested too
+SHAPE = (1, 3, 5, 5)  # not a multiple of any vector length, so that a kernel's tail is tested too
 ANY_VALUE, POSITIVE, SMALL = quarters(*SHAPE), quarters(*SHAPE, low=0.25), quarters(*SHAPE, low=-0.75, high=0.75)
 
 ACTIVATIONS: dict[Activation, Any] = {
@@ -113,7 +113,7 @@ define(
     lambda a, b: [math.inf, -math.inf, -math.inf, math.inf, math.nan],
     FLOATS,
 )
-for dtype in INTEGERS:  # the one quotient that does not fit: it wraps
+for dtype in INTEGERS:  # the only quotient that overflows, and it wraps around
     lowest = np.iinfo(dtype).min
     define("DivLowest", ElementwiseBinary("Div"), [plain(lowest, dtype), plain(-1, dtype)], lambda a, b: a, [dtype])
 define(

@@ -1,6 +1,6 @@
 """This module has the layer tests of gathers and scatters.
 
-Python's own indexing also counts a negative index from the end.
+The formulas rely on Python's indexing, which also counts a negative index from the end.
 """
 
 import operator
@@ -66,7 +66,7 @@ def _scatter(function: Any, place: Any) -> Any:
     return formula
 
 
-for name, function in FUNCTIONS.items():  # both write one place twice
+for name, function in FUNCTIONS.items():  # both sets of indices write to one position twice
     operands = [quarters(4, 3), plain([[2], [0], [-2]]), quarters(3, 3, seed=2)]
     define(f"ScatterNd{name}", ScatterNd(name), operands, _scatter(function, lambda n, i, k: (n[i, 0], k)), NUMBERS)
     operands = [quarters(4, 3), plain([[2, 0], [1, -2]]), quarters(2, 2, seed=2)]

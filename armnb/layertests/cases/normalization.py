@@ -12,7 +12,7 @@ MEAN, BETA, GAMMA, VARIANCE = (
     plain(quarters(11, low=low, high=2, seed=seed), "float32", is_constant=True)
     for seed, low in enumerate([-2, -2, -2, 0.25])
 )
-EPSILON = 0.125  # large enough that leaving it out shows
+EPSILON = 0.125  # large enough that a kernel which ignores it fails
 
 
 def _standard(value: float, values: Any) -> float:

@@ -1,4 +1,4 @@
-"""This module has the layer tests of recurrent layers, one unit at a time."""
+"""This module has the layer tests of recurrent layers. The formulas compute one unit at a time."""
 
 import math
 from functools import partial
@@ -143,7 +143,7 @@ for kind, types, cell in (
 def _sequence(name: str, layer: Any, operands: list[Any], formula: Any) -> None:
     """Add the tests of a layer that steps through a sequence.
 
-    The formula does not round the state after each step, as the layer does. So narrow types get more room.
+    The layer rounds its state after each step, but the formula does not. So narrow types get a larger tolerance.
     """
     define(name, layer, operands, formula, FLOATS[:1], rescales=False)
     define(name, layer, operands, formula, REAL[3:], rescales=False, tolerance=2)

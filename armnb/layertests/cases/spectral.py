@@ -25,7 +25,7 @@ def _transform(length: int, bins: int, sign: int = -1) -> Any:
 def _real_inverse(x: Any) -> Any:
     """Compute the inverse transform of a real signal.
 
-    Five frequencies stand for nine, of which the last four mirror the others.
+    The input has five of the nine frequencies. The other four are complex conjugates of them.
     """
     whole = grid((len(x), 9), lambda row, k: x[row, k] if k < 5 else x[row, 9 - k].conjugate())
     return _transform(9, 9, sign=1)(whole).real

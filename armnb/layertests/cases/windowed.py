@@ -13,7 +13,7 @@ POOLS: dict[Any, Any] = {"Max": max, "Average": fmean, "L2": lambda cells: math.
 
 
 def _cells(x: Any, n: int, c: int, *spans: range) -> list[float]:
-    """Return those of the window's cells that lie in the image."""
+    """Return the values of the window's cells that lie inside the image."""
     inside = ([i for i in span if 0 <= i < size] for span, size in zip(spans, x.shape[1:], strict=False))
     return [x[n, *index, c] for index in product(*inside)]
 
@@ -76,7 +76,7 @@ _pool(
 
 
 def _bilinear(x: Any, n: int, row: float, column: float, c: int, clamped: bool = True) -> float:
-    """Interpolate bilinearly: each cell counts by how near it is on both axes."""
+    """Interpolate bilinearly: each cell's weight depends on how near it is on both axes."""
     if clamped:
         row, column = min(max(row, 0), x.shape[1] - 1), min(max(column, 0), x.shape[2] - 1)
     cells = product(range(x.shape[1]), range(x.shape[2]))

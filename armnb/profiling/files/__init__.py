@@ -1,4 +1,4 @@
-"""Profiles in files: armnb's own, Arm NN's, ONNX Runtime's and LiteRT's."""
+"""This package reads profiles from files: armnb's own, Arm NN's, ONNX Runtime's and LiteRT's."""
 
 import json
 import re
@@ -18,7 +18,7 @@ from armnb.profiling.trace import Trace
 from armnb.runtime.samples import Sizes
 
 NO_PROFILE = (
-    "it is no profile; armnb reads those from Profile.save, from Arm NN's profiler (ExecuteNetwork -e), from "
+    "it is not a profile; armnb reads profiles from Profile.save, from Arm NN's profiler (ExecuteNetwork -e), from "
     "ONNX Runtime (enable_profiling) and from LiteRT's benchmark_model (--enable_op_profiling=true). For a model, "
     "use armnb.load"
 )
@@ -35,21 +35,25 @@ def load_profile(
 ) -> Profile:
     """Read a profile that armnb saved, or that Arm NN, ONNX Runtime or LiteRT's `benchmark_model` wrote.
 
-    Arm NN's may stand among log lines. If a log holds several, `document` picks one: by default the last.
-    What a file lacks is left missing. With the `network` that was profiled, at these `sizes`, the workloads get its
-    layers' names and work, and so a roofline. Its roofs are those of `machine`, which may be any profile that armnb
-    took there. The first `warmup` inferences are kept apart.
+    An Arm NN profile may be mixed with log lines. If a log holds several profiles, `document` picks one, by default the
+    last. Figures that the file lacks are left missing. The first `warmup` inferences are treated as the warm-up.
+
+    If you give the `network` that was profiled, and its `sizes`, the workloads get its layers' names, operations and
+    bytes, which a roofline needs. The roofline's limits come from `machine`: a Machine, or any profile that armnb took
+    on the same machine.
     """
     require_whole_number("warmup", warmup, 0)
     if not isinstance(machine, Machine | Profile | None):
-        raise Error(f"machine is a profile that armnb took there, or its .machine, not {type(machine).__name__}")
+        raise Error(
+            f"machine must be a profile that armnb took on that machine, or its .machine, not {type(machine).__name__}"
+        )
     trace = _read_file(as_path(path), document)
     with blaming(path):
         if network is not None and not len(trace.layers):
             trace = with_network(trace, network if isinstance(network, Network) else load(network), sizes)
         if machine is not None:
             if not len(trace.layers):
-                raise Error("a machine's limits need the layers' work; give network= too")
+                raise Error("machine= needs the layers' operation counts; give network= too")
             trace = replace(trace, machine=machine.machine if isinstance(machine, Profile) else machine)
         return Profile(without_first_runs(trace, warmup) if warmup else trace)
 
@@ -73,7 +77,7 @@ def _read_file(file: Path, document: int) -> Trace:
 def _read(data: bytes, name: str, document: int) -> Trace:
     text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
     if not text.strip():
-        raise FileError("it is empty, and no profile")
+        raise FileError("it is empty")
     if TRACE_START.match(text):
         content = json.loads(text)
         if trace_events.is_ours(content):

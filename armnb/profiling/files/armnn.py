@@ -1,6 +1,7 @@
-"""Arm NN's profiler JSON: one tree of events, whose measurements hold a value for each inference.
+"""This module reads the JSON of Arm NN's profiler: a tree of events, with one measurement for each inference.
 
-Old releases number no key, and so repeat them; they put an event's time on the event itself, and record no start.
+Old releases do not number the keys, so keys can repeat. They also put an event's time on the event itself, and do not
+record when it started.
 """
 
 import json
@@ -36,7 +37,7 @@ NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6}
 def documents(text: str) -> list[Event]:
     """Split a file into the profiles that it holds.
 
-    A profiler that is still on when its program ends prints itself once more.
+    If the profiler is still on when its program ends, it prints one more profile.
     """
     text, decoder = LOG_LINE.sub("", text), json.JSONDecoder(object_pairs_hook=_numbering_repeats, strict=False)
     found = [decoder.raw_decode(text, start.start())[0]["ArmNN"] for start in START.finditer(text)]
@@ -59,7 +60,7 @@ def _child(event: Event, *names: str) -> Event:
 def _values(measurement: Event, owner: str) -> Array:
     values = np.array(measurement["raw"], float)
     if not np.isfinite(values).all():
-        raise _damaged(owner, "has a time that is no number")
+        raise _damaged(owner, "has a time that is not a number")
     return np.rint(values * NANOSECONDS[measurement["unit"]])
 
 
@@ -110,7 +111,9 @@ def read_trace(document: Event, name: str) -> Trace:
     executions = pd.concat(spans)
     omissions = []
     if extra := int((executions.inference >= len(runs)).sum()):
-        omissions.append(f"The file has {counted(extra, 'time')} beyond its last inference. They are left out.")
+        omissions.append(
+            f"The file has {counted(extra, 'time')} from after its last inference, which armnb leaves out."
+        )
     if short := sum(len(each) < len(runs) for each in spans):
         omissions.append(f"The file lacks the times of {counted(short, 'workload')} in some inferences.")
     executions = executions[executions.inference < len(runs)].sort_values("inference", kind="stable", ignore_index=True)
@@ -133,9 +136,9 @@ def read_trace(document: Event, name: str) -> Trace:
 
 
 def _identity(key: str, title: str) -> dict[str, Any]:
-    """Describe one of Arm NN's workloads.
+    """Return the names, type and backend of one of Arm NN's workloads, from the title of its event.
 
-    `type` is the name of the workload's class, which is not always that of a layer.
+    `type` is the name of the workload's class, which is not always the name of a layer type.
     """
     if not (found := WORKLOAD.fullmatch(title)):
         return {"workload": key, "fused": (), "sources": ()}

@@ -1,6 +1,7 @@
-"""What LiteRT's `benchmark_model` writes with `--enable_op_profiling=true`: text, CSV or a proto.
+"""This module reads what LiteRT's `benchmark_model --enable_op_profiling=true` writes: text, CSV or a protobuf.
 
-Each has the mean time of each operator, and neither single runs nor starts. So it becomes one inference of means.
+All three forms give only the mean time of each operator, without single runs or start times. So the profile has one
+inference, which is made of those means.
 """
 
 import re
@@ -19,7 +20,7 @@ ROW = re.compile(
     rf'\s*"?(?P<type>.+?)"?{GAP}(?:{NUMBER}{GAP})?{NUMBER}{GAP}(?P<ms>{NUMBER}){GAP}{NUMBER}%{GAP}{NUMBER}%{GAP}'
     rf'{NUMBER}{GAP}(?P<calls>\d+){GAP}"?(?P<name>.*?)"?\s*'
 )
-"""Older releases have one more number, a start, in front of the first run's time."""
+"""One row of the table. Older releases have one more number, the start time, before the first run's time."""
 LONGEST_ROW = 100_000
 SETTING_UP = ("ModifyGraphWithDelegate", "AllocateTensors")
 DELEGATED = "Delegate/"
@@ -33,14 +34,12 @@ class Row(NamedTuple):
 
 
 def is_text(text: str) -> bool:
-    """Return whether it has a table of the operators in running order."""
+    """Return whether the text has benchmark_model's table of the operators in running order."""
     return bool(RUN_ORDER.search(text))
 
 
 def may_be_proto(content: bytes) -> bool:
-    """Return whether it begins with one of a BenchmarkProfilingData's three fields, and names a subgraph's
-    operators.
-    """
+    """Return whether the bytes begin like a BenchmarkProfilingData message, and contain names of operators."""
     return content[:1] in (b"\x0a", b"\x12", b"\x1a") and bool(re.search(rb"\]:\d|Delegate/", content))
 
 
@@ -62,12 +61,12 @@ def read_text(text: str, name: str) -> Trace:
 def _row(line: str) -> Row:
     found = ROW.fullmatch(line) if len(line) < LONGEST_ROW else None
     if not found or not float(found["ms"]) >= 0:
-        raise FileError(f"the profile is damaged: {line.strip()!r:.100} is no row of its table")
+        raise FileError(f"the profile is damaged: {line.strip()!r:.100} is not a valid row of its table")
     return Row(found["type"], found["name"].replace("\t", ","), 1e3 * float(found["ms"]), int(found["calls"]))
 
 
 def read_proto(content: bytes, name: str) -> Trace:
-    """Read a BenchmarkProfilingData, by the classes that LiteRT ships for it."""
+    """Read a BenchmarkProfilingData message, with the protobuf classes that LiteRT provides."""
     from google.protobuf.message import DecodeError
 
     try:
@@ -92,13 +91,13 @@ def read_proto(content: bytes, name: str) -> Trace:
 
 
 def event_of(workload: str, kernel: str, backend: str) -> Event:
-    """Return the event that a row of such a profile's workloads stands for."""
+    """Return the LiteRT Event for one workload of a benchmark_model profile."""
     index = workload.rpartition(":")[2]
     return Event(kernel, int(index) if index.isdecimal() else -1, backend == XNNPACK)
 
 
 def _trace(name: str, rows: list[Row], runs: Any, inference_us: Any, threads: Any) -> Trace:
-    rows = [row for row in rows if row.type != "Misc Runtime Ops"]  # those span the others
+    rows = [row for row in rows if row.type != "Misc Runtime Ops"]  # these rows include the others' times
     workloads = []
     for row in rows:
         backend = XNNPACK if row.name.startswith(DELEGATED) else OWN_KERNELS
@@ -107,9 +106,13 @@ def _trace(name: str, rows: list[Row], runs: Any, inference_us: Any, threads: An
         labels = {"workload": row.name, "type": row.type, "kernel": row.type, "backend": backend}
         workloads.append(labels | {"fused": (), "sources": sources})
     durations = [round(1e3 * row.mean_us * max(row.calls, 1)) for row in rows]
-    omissions = [f"benchmark_model keeps no single runs, so the one inference has the means of {runs or 'all'} runs."]
+    omissions = [
+        f"benchmark_model does not record single runs, so the one inference has the means of {runs or 'all'} runs."
+    ]
     if any(row.calls > 1 and row.name.startswith(DELEGATED) for row in rows):
-        omissions.append("It has added up kernels of equal kind and number from different parts of the model.")
+        omissions.append(
+            "benchmark_model has added up kernels from different parts of the model that have the same kind and number."
+        )
     return Trace(
         name,
         RUNTIME,

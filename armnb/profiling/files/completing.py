@@ -1,4 +1,4 @@
-"""Adds to an imported profile what its file does not tell: layers and their work, a warm-up, and the machine."""
+"""This module adds what an imported profile's file lacks: the layers and their work, and a warm-up."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -24,7 +24,7 @@ def without_first_runs(trace: Trace, count: int) -> Trace:
     later = trace.inferences[trace.inferences.inference >= count]
     if not len(later):
         timed = int((trace.inferences.inference >= 0).sum())
-        raise Error(f"warmup={count} leaves nothing: the profile has only {timed} in all")
+        raise Error(f"warmup={count} leaves nothing to time: the profile has only {timed} in all")
     origin = np.nan_to_num(later.start.iloc[0])
 
     def shifted(spans: pd.DataFrame) -> pd.DataFrame:
@@ -36,7 +36,7 @@ def without_first_runs(trace: Trace, count: int) -> Trace:
 
 
 def with_network(trace: Trace, net: Network, sizes: Sizes | None) -> Trace:
-    """Return the trace with each workload under the names of its layers, and with their operations and bytes."""
+    """Return the trace with each workload named after its layers in `net`, and given their operations and bytes."""
     layers, theirs = Layers(net), trace.workloads
     symbols = layers.symbols(list(sample_shapes(net, sizes).values()))
     durations = trace.executions.groupby("workload").duration.median().reindex(theirs.index, fill_value=0).tolist()
@@ -57,13 +57,17 @@ def with_network(trace: Trace, net: Network, sizes: Sizes | None) -> Trace:
 def _tflite_operators(net: Network) -> list[xnnpack.FileOperator]:
     if (file := net.source_file) and file.format == "tflite":
         return xnnpack.operators_in_file(file.read(), net)
-    return xnnpack.operators_written(writers.translate(net, "tflite"))  # as `net.save` has numbered them
+    # the operators are numbered as `net.save` numbers them
+    return xnnpack.operators_written(writers.translate(net, "tflite"))
 
 
 def _layers_by_name(
     trace: Trace, net: Network, layers: Layers, sizes: Sizes | None, durations: list[float]
 ) -> list[tuple[str, ...]]:
-    """Match with single layers first. A layer that is left over goes with those that armnb fuses it with."""
+    """Return the names of the layers behind each imported workload.
+
+    Workloads are first matched with single layers. A layer that is left over joins the layers that armnb fuses it with.
+    """
     singles, _ = layers.rows([Timed(name, "", "", (name,)) for name in layers.names], [0] * len(layers.names), {})
     unfused = Trace(net.name, "armnb", table_of_rows("workloads", singles), table("inferences"), table("executions"))
     found: list[list[str]] = [[] for _ in durations]

@@ -1,4 +1,4 @@
-"""ONNX Runtime's profile: a list of trace events, in whole microseconds."""
+"""This module reads ONNX Runtime's profile, which is a list of trace events with times in whole microseconds."""
 
 import math
 import re
@@ -14,7 +14,7 @@ Event = dict[str, Any]
 
 SUFFIX = "_kernel_time"
 FENCES = ("_fence_before", "_fence_after")  # older releases put these around each node
-# What its optimizer adds to a name. One pass after another can add its own.
+# What ONNX Runtime's optimizer adds to a node's name. Several passes may each add something.
 RENAMED = re.compile(r"^fused |(_bn|_mul)?_nchwc$|_token_\d+$|/\w+Fusion/?$|/duplicated$")
 CONTROL_FLOW = ("If", "Loop", "Scan")
 SIZES = ("activation_size", "parameter_size", "output_size")
@@ -36,7 +36,8 @@ def read_trace(events: list[Event], name: str) -> Trace:
 
     origin = runs[min(owned)]["ts"]
     threads: dict[int, int] = {}
-    workloads: dict[tuple[str, str], tuple[int, Event]] = {}  # a node with other shapes is another workload
+    # a node counts as a separate workload for each set of input shapes
+    workloads: dict[tuple[str, str], tuple[int, Event]] = {}
     inferences, executions = [], []
 
     def span(event: Event) -> dict[str, float]:
@@ -51,7 +52,10 @@ def read_trace(events: list[Event], name: str) -> Trace:
             executions.append({"inference": number, "workload": workload} | span(node))
     omissions = []
     if inner := len(every) - len(nodes):
-        omissions.append(f"The time of {counted(inner, 'execution')} inside an If, Loop or Scan counts for that node.")
+        omissions.append(
+            f"The time of {counted(inner, 'execution')} inside an If, Loop or Scan is counted as part of the "
+            "enclosing node."
+        )
     if stray := len(nodes) - len(executions):
         omissions.append(f"The file has {counted(stray, 'execution')} outside any model_run event. They are left out.")
     return Trace(
@@ -65,7 +69,7 @@ def read_trace(events: list[Event], name: str) -> Trace:
 
 
 def _check(event: Event) -> None:
-    """Refuse a node or a run that could not be counted."""
+    """Raise a FileError if the event of a node or of a run has an invalid name or time."""
     name, is_node = str(event.get("name")), event.get("cat") == "Node"
     if is_node != name.endswith((SUFFIX, *FENCES)):
         raise FileError(f"the profile is damaged: the name {shorten(name, 80)!r} does not fit its event's category")
@@ -76,9 +80,9 @@ def _check(event: Event) -> None:
 
 
 def _outermost(nodes: list[Event]) -> Iterator[Event]:
-    """Keep the nodes that did not run inside the body of an If, Loop or Scan.
+    """Yield the nodes that did not run inside the body of an If, Loop or Scan.
 
-    They must be in the order of their starts.
+    `nodes` must be sorted by their start times.
     """
     busy_until: dict[int, float] = {}
     for node in nodes:
@@ -91,7 +95,7 @@ def _outermost(nodes: list[Event]) -> Iterator[Event]:
 def _by_run(runs: list[Event], nodes: list[Event]) -> dict[int, list[Event]]:
     """Assign each node to its run.
 
-    A node belongs to the run that spans it: that of its own thread, if the calls of several overlap.
+    A node belongs to the run during which it started. If runs on several threads overlap, its own thread decides.
     """
     of_thread: dict[int | None, list[int]] = {}
     for position, run in enumerate(runs):
@@ -128,9 +132,9 @@ def _describe(node: Event) -> dict[str, Any]:
 
 
 def _earlier_names(name: str) -> Iterator[str]:
-    """Return the name with one suffix less each time.
+    """Yield the name repeatedly, each time with one more of the optimizer's suffixes removed.
 
-    Any of these may be the file's own, which can end like a suffix.
+    Any of these may be the name in the model file, because that name can itself end like a suffix.
     """
     while (shorter := RENAMED.sub("", name, count=1)) not in (name, ""):
         yield (name := shorter)

@@ -1,4 +1,4 @@
-"""armnb's own profile: Trace Event JSON for viewers, and in its metadata the whole Trace."""
+"""This module reads and writes armnb's own profiles: Trace Event JSON, with the whole Trace in its metadata."""
 
 import json
 import math
@@ -17,7 +17,7 @@ from armnb.profiling.spans import callers
 from armnb.profiling.trace import COLUMNS, WORK_OF_AN_EXECUTION, Trace, table
 
 VERSION = 1
-ADDED_COLUMNS = {  # older files lack them
+ADDED_COLUMNS = {  # older files lack these columns
     "workloads": ["subnormals", "parent", "shape_formula", "module"],
     "inferences": ["plan", "sizes"],
     "executions": WORK_OF_AN_EXECUTION,
@@ -26,18 +26,18 @@ OTHER_FORMATS = {
     ".png .svg .pdf .jpg .jpeg": "for a picture, use profile.plot().savefig(path)",
     ".csv .tsv .xlsx .parquet .md": "for a table, use a frame's own method, such as profile.summary().to_csv(path)",
     ".armnb .onnx .tflite": "that name is a model's, and saving would replace the model",
-    ".gz .zip .pkl .pickle .npz .ipynb": "armnb writes a profile in no other form",
+    ".gz .zip .pkl .pickle .npz .ipynb": "armnb has no other format for a profile",
 }
-WORK_TRACKS = 10_000  # a thread's own part of a workload need not nest with that workload's kernels
+WORK_TRACKS = 10_000  # added to a thread's number, as its part of a workload may not nest in that workload's kernels
 
 
 def is_report_name(path: PathLike) -> bool:
-    """Return whether the name asks for the HTML report."""
+    """Return whether the file name ends in .html or .htm, and so asks for a report."""
     return as_path(path).suffix.lower() in (".html", ".htm")
 
 
 def require_json_name(path: PathLike) -> None:
-    """Refuse a name that promises another format. Any other name will do."""
+    """Raise a FileError if the name's extension belongs to another format. Any other name is accepted."""
     for suffixes, advice in OTHER_FORMATS.items():
         if as_path(path).suffix.lower() in suffixes.split():
             raise FileError(
@@ -74,7 +74,7 @@ def _columns(frame: pd.DataFrame, name: str) -> dict[str, list[Any]]:
 def _events(trace: Trace) -> Iterator[str]:
     """Make the events that a viewer shows.
 
-    A viewer drops negative times, so the warm-up begins at 0. A span without a start cannot be shown.
+    Viewers drop negative times, so times are shifted to start the warm-up at 0. Spans without a start are left out.
     """
     origin, runs = trace.inferences.start.min(), trace.inferences
     executions = trace.executions.assign(thread=callers(trace, trace.executions))
@@ -109,7 +109,7 @@ def read_trace(document: dict[str, Any]) -> Trace:
     content = document["metadata"]["armnb"]
     if content["version"] > VERSION:
         raise FileError(
-            f"the profile has format version {content['version']}, and this armnb reads up to {VERSION}; upgrade it"
+            f"the profile has format version {content['version']}, and this armnb reads up to {VERSION}; upgrade armnb"
         )
     tables = {name: _table(name, content[name]) for name in COLUMNS}
     machine, conditions = content["machine"], content["conditions"]
@@ -139,7 +139,7 @@ def _table(name: str, columns: dict[str, Any]) -> pd.DataFrame:
 
 def _figure(value: Any) -> Any:
     if not 0 <= value < math.inf:
-        raise ValueError(f"{value} is no time or count")
+        raise ValueError(f"{value} is not a valid time or count")
     return value
 
 
@@ -155,7 +155,7 @@ def _tuples(value: Any) -> Any:
 
 
 def _check_references(trace: Trace) -> None:
-    """Check that each number which refers to a row has one.
+    """Check that every reference from one table to another points to an existing row.
 
     Otherwise a damaged file would fail only later, in some frame or plot.
     """

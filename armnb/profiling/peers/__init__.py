@@ -1,1 +1,1 @@
-"""Finds the layers behind the operators that ONNX Runtime and LiteRT time, and the work of those layers."""
+"""This package finds the layers behind the operators that ONNX Runtime and LiteRT time, and those layers' work."""

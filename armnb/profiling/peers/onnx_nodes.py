@@ -1,7 +1,8 @@
-"""Which nodes of an ONNX file lie behind each node that ONNX Runtime runs.
+"""This module finds which nodes of an ONNX file are behind each node that ONNX Runtime runs.
 
-Its optimizer fuses and renames nodes, but nearly always keeps the name of one of them, or of a tensor that one wrote.
-So every node and tensor first gets a number for a name, and the optimized graph is searched for those numbers.
+ONNX Runtime's optimizer fuses and renames nodes. But a fused node nearly always keeps the name of an original node, or
+of a tensor that one wrote. So every node and tensor is first renamed to a number, and the optimized graph is then
+searched for those numbers.
 """
 
 import re
@@ -16,7 +17,7 @@ from armnb.layers.control import ControlLayer
 from armnb.writers.graph import Graph
 
 Place = tuple[int | str, ...]
-"""A node's index in its graph, after the indices and attributes that lead to that graph."""
+"""A node's index in its graph, preceded by the indices and attribute names that lead to that graph."""
 
 NUMBER = re.compile(r"@(\d+)[@:]")
 BLOCKED = re.compile(r"(_bn|_mul)?_nchwc$")
@@ -24,12 +25,12 @@ FOLLOWING = {
     "Relu", "Clip", "LeakyRelu", "Sigmoid", "HardSigmoid", "HardSwish", "Tanh", "Add", "Sum", "Mul",
     "BatchNormalization", "QuantizeLinear",
 }  # fmt: skip
-"""A convolution can take these in behind itself."""
+"""The operators that ONNX Runtime can fuse into the convolution before them."""
 REORDERING = ("ReorderInput", "ReorderOutput", "Transpose")
 
 
 def layers_in_file(net: Network, outer: Place = (), prefix: str = "") -> dict[Place, list[str]]:
-    """Return the layers of each node of the file that the network was loaded from."""
+    """Return the layers that each ONNX node became, for a network that was loaded from a file."""
     found: dict[Place, list[str]] = defaultdict(list)
     for node in net.nodes:
         if node.origin and node.origin.operator is not None:
@@ -41,7 +42,7 @@ def layers_in_file(net: Network, outer: Place = (), prefix: str = "") -> dict[Pl
 
 
 def layers_written(graph: Graph, outer: Place = ()) -> dict[Place, list[str]]:
-    """Return the layers of each node of a file that the writer made."""
+    """Return the layers that each ONNX node was written for, for a graph that armnb's writer made."""
     found: dict[Place, list[str]] = {}
     for index, operator in enumerate(graph.operators):
         found[*outer, index] = list(operator.layers)
@@ -55,11 +56,11 @@ class _Node:
     code: str
     layers: list[str]
     sources: list[int] = field(default_factory=list)
-    """The nodes that write its operands."""
+    """The numbers of the nodes that write this node's operands."""
 
 
 class Numbering:
-    """Renames the nodes and the inner tensors of a model, in place."""
+    """A Numbering renames a model's nodes and inner tensors to numbers, in place."""
 
     def __init__(self, model: onnx.ModelProto, layers: Mapping[Place, list[str]]) -> None:
         self._layers, self._nodes, self._writers = layers, list[_Node](), dict[str, int]()
@@ -89,11 +90,12 @@ class Numbering:
             value.name = names.get(value.name, value.name)
 
     def attribute(self, optimized: onnx.GraphProto) -> dict[str, tuple[str, ...]]:
-        """Return the layers of each node of the optimized graph, by its name."""
+        """Return the layers behind each node of the optimized graph, by the node's name."""
         nodes = list(_all_nodes(optimized))
         anchors = [self._anchors(node) for node in nodes]
         owners = {number: position for position, numbers in enumerate(anchors) for number in numbers}
-        # A node that has a new layout writes no tensor of the file, and so does not show where it ends.
+        # A node with a changed layout writes none of the file's tensors, so its output does not show which following
+        # nodes were fused into it.
         is_open = [bool(node.output) and node.output[0] not in self._writers for node in nodes]
         for number, original in enumerate(self._nodes):
             if number not in owners and original.code in FOLLOWING:
@@ -110,11 +112,11 @@ class Numbering:
         return dict(zip((node.name for node in nodes), _with_neighbours(nodes, found), strict=True))
 
     def _anchors(self, node: onnx.NodeProto) -> list[int]:
-        """Return the nodes of the file whose names the node has kept, or whose tensors it writes."""
+        """Return the file's nodes whose names this optimized node has kept, or whose tensors it writes."""
         written = [*node.output, BLOCKED.sub("", node.name)]  # the model's outputs have kept their names
         numbers = [int(number) for name in (node.name, *node.output) for number in NUMBER.findall(name)]
         numbers += [self._writers[name] for name in written if name in self._writers]
-        if node.op_type in REORDERING:  # one that the optimizer added only passes another node's result on
+        if node.op_type in REORDERING:  # if the optimizer added this node, it only passes on another's result
             return [number for number in numbers if self._nodes[number].code == node.op_type]
         return numbers
 

@@ -1,4 +1,4 @@
-"""Describes another runtime's workloads by the layers whose work they do."""
+"""This module describes another runtime's workloads in terms of the layers whose work they do."""
 
 import re
 from collections import defaultdict
@@ -27,14 +27,14 @@ CONVERTING = re.compile("Reorder|Transpose|Convert|Cast|QuantizeLinear|Dequantiz
 
 @dataclass(frozen=True)
 class Timed:
-    """Something that another runtime times: one of its kernels, in one place of the model."""
+    """A Timed is something that another runtime times: one of its kernels, at one place in the model."""
 
     name: str
     kernel: str
     backend: str
     layers: tuple[str, ...] = ()
     dtype: str | None = None
-    """The type in which it computes, where that may differ from its layer's."""
+    """The type in which the kernel computes, if that may differ from its layer's type."""
 
 
 def with_children(net: Network) -> Iterator[Node]:
@@ -48,7 +48,7 @@ def with_children(net: Network) -> Iterator[Node]:
 
 
 class Layers:
-    """A network's layers with their sizes as formulas, which are worked out once for any number of profiles."""
+    """Layers holds a network's layers with symbolic sizes, which are worked out once for any number of profiles."""
 
     def __init__(self, net: Network) -> None:
         self._sized = with_symbolic_sizes(net, may_inline=False).network if has_open_sizes(net) else net
@@ -66,7 +66,7 @@ class Layers:
 
     @property
     def names(self) -> list[str]:
-        """The layers that can have work, in running order."""
+        """Return the names of all layers except inputs, constants and outputs, in running order."""
         return list(self._nodes)
 
     def symbols(self, input_shapes: InputShapes) -> dict[Symbol, int]:
@@ -82,9 +82,9 @@ class Layers:
     def rows(
         self, timed: Sequence[Timed], durations: Sequence[float], symbols: dict[Symbol, int]
     ) -> tuple[list[dict[str, Any]], list[Work]]:
-        """Return a row of the table of workloads for each, and its work as formulas.
+        """Return a row of the workloads table for each of `timed`, and the Work of each with symbolic sizes.
 
-        A layer that became several kernels has its work counted for the slowest that does more than convert.
+        If a layer became several kernels, its work is assigned to the slowest kernel that is not just a conversion.
         """
         groups = [self._known(each.layers) for each in timed]
         slowest_last = sorted(range(len(timed)), key=lambda n: (not CONVERTING.match(timed[n].kernel), durations[n]))
@@ -112,7 +112,7 @@ class Layers:
         return rows, works
 
     def _known(self, names: Sequence[str]) -> list[str]:
-        """Leave out the Transposes that an importer puts around a layer, unless there is nothing else."""
+        """Return the known layers among `names` in running order, without their helper Transposes."""
         known = sorted({name for name in names if name in self._nodes}, key=self._order.__getitem__)
         helpers = {helper for name in known for helper in self._helpers.get(name, ())}
         return [name for name in known if name not in helpers]
@@ -131,6 +131,6 @@ def _typical_operations(node: Node) -> int:
 
 
 def in_numbers(work: Work, symbols: dict[Symbol, int]) -> dict[str, int]:
-    """Return the work at these sizes. What depends on the inputs' values counts as 0."""
+    """Return the work at these sizes. A figure that depends on the inputs' values counts as 0."""
     counts = {field.name: substitute(getattr(work, field.name), symbols) for field in fields(Work)}
     return {name: 0 if isinstance(count, Size) else count for name, count in counts.items()}

@@ -1,8 +1,8 @@
-"""Which operators of a TFLite file lie behind each event of LiteRT.
+"""This module finds which operators of a TFLite file are behind each event in LiteRT's profile.
 
-An event of LiteRT's own kernels has its operator's index. One of XNNPACK has only a kind, such as "Convolution (NHWC,
-F32) IGEMM", and its place among the events of its part of the model. Those follow the file's order, so the two lists
-are aligned by kind.
+An event of one of LiteRT's own kernels gives its operator's index. An event of the XNNPACK delegate gives only a kind,
+such as "Convolution (NHWC, F32) IGEMM", and its position within its delegated part of the model. XNNPACK's events
+follow the file's order, so the events and the operators are aligned by kind.
 """
 
 import re
@@ -29,7 +29,7 @@ HEAVY = {
     "SOFTMAX": "Softmax",
     "RESIZE_BILINEAR": "Resize",
 }
-"""For each operator that never vanishes into another: the names of the events that can stand for it."""
+"""For each operator that is never fused into another: a pattern for the names of its possible events."""
 LIGHT = {
     "ADD": "Add|Binary", "SUB": "Subtract|Binary", "MUL": "Multiply|Square|Binary", "DIV": "Divide|Multiply|Binary",
     "MAXIMUM": "Maximum|Binary", "MINIMUM": "Minimum|Binary", "SQUARED_DIFFERENCE": "Squared Diff|Binary",
@@ -42,12 +42,12 @@ LIGHT = {
     "TRANSPOSE": "Transpose", "DEPTH_TO_SPACE": "Depth To|Transpose", "SPACE_TO_DEPTH": "Space To|Transpose",
 }  # fmt: skip
 PREPARING = re.compile("Convert|Static Reshape|Pack|Transpose")
-"""An event of these kinds that has no operator of its own serves the operator after it."""
+"""The kinds of event that, if they match no operator, are assigned to the next operator."""
 
 
 @dataclass(frozen=True)
 class FileOperator:
-    """An operator of the main graph, with the layers that it became or was written for."""
+    """A FileOperator is an operator of the main graph, with the layers that it was loaded as or written for."""
 
     code: str
     inputs: tuple[Hashable, ...]
@@ -57,7 +57,10 @@ class FileOperator:
 
 @dataclass(frozen=True)
 class Event:
-    """One event of LiteRT. `index` is that of its operator, or if it `is_delegated`, its place in its part."""
+    """An Event is one entry of LiteRT's profile.
+
+    `index` is its operator's index or, if it `is_delegated`, its position within its delegated part.
+    """
 
     tag: str
     index: int
@@ -82,7 +85,7 @@ def operators_written(graph: Graph) -> list[FileOperator]:
 
 
 def attribute(operators: Sequence[FileOperator], events: Sequence[Event]) -> list[Timed]:
-    """Return what each event of one inference is, with its layers."""
+    """Return a Timed, with its layers, for each event of one inference."""
     owners: list[list[int]] = [[] for _ in events]
     own = {event.index for event in events if not event.is_delegated}
     waiting = [index for index in range(len(operators)) if index not in own]
@@ -93,7 +96,7 @@ def attribute(operators: Sequence[FileOperator], events: Sequence[Event]) -> lis
             unwritten.difference_update(*(operators[index].outputs for index in members))
             continue
         members = []
-        for index in waiting:  # LiteRT gives a part every operator whose operands are ready
+        for index in waiting:  # LiteRT puts every operator whose operands are ready into the delegated part
             if unwritten.isdisjoint(operators[index].inputs):
                 members.append(index)
                 unwritten.difference_update(operators[index].outputs)
@@ -111,7 +114,7 @@ def _timed(event: Event, operators: list[FileOperator]) -> Timed:
 
 
 def _parts(events: Sequence[Event]) -> list[list[int]]:
-    """Group the events' positions: each of LiteRT's own alone, and those of one delegated part together."""
+    """Return the events' positions in groups: one for each delegated part, and one for each of LiteRT's own events."""
     parts: list[list[int]] = []
     for position, event in enumerate(events):
         before = events[position - 1]
@@ -123,12 +126,13 @@ def _parts(events: Sequence[Event]) -> list[list[int]]:
 
 
 def _aligned(operators: Sequence[FileOperator], tags: Sequence[str]) -> list[list[int]]:
-    """Return the operators of each event of one part."""
+    """Return the operators behind each event of one delegated part."""
     partners = _best_pairs(operators, tags)
     owners: list[list[int]] = [[] for _ in tags]
     event_of = {index: position for position, index in partners.items()}
     writers = {tensor: index for index, operator in enumerate(operators) for tensor in operator.outputs}
-    # An operator without an event went into the one that reads a padded or converted operand, or else the one before.
+    # An operator without an event was fused. A PAD or DEQUANTIZE went into the operator that reads it, and any other
+    # operator went into the one before it.
     for index in reversed(range(len(operators))):
         for source in (writers[x] for x in operators[index].inputs if x in writers and index in event_of):
             if operators[source].code in ("PAD", "DEQUANTIZE"):
@@ -148,7 +152,7 @@ def _aligned(operators: Sequence[FileOperator], tags: Sequence[str]) -> list[lis
 
 
 def _best_pairs(operators: Sequence[FileOperator], tags: Sequence[str]) -> dict[int, int]:
-    """Return an operator for as many events as can have one, in order: the longest common subsequence, by weight."""
+    """Match as many events as possible with operators, in order, by a weighted longest common subsequence."""
     gains = {}
     for code in {operator.code for operator in operators}:
         pattern = HEAVY.get(code) or LIGHT.get(code) or f"{re.escape(code.replace('_', '')[:3])}|Unary"

@@ -1,1 +1,1 @@
-"""A profile's matplotlib figures. Each stays legible for five layers and for five hundred."""
+"""This package draws a profile's matplotlib figures. Each must be legible for five layers and for five hundred."""

@@ -1,4 +1,4 @@
-"""The arena: tensors' lifetimes against their offsets."""
+"""This module plots the arena: each tensor's lifetime against its offset in memory."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -19,7 +19,7 @@ MOST_NAMED_WORKLOADS = 25
 
 def arena(profile: Profile, ax: Axes | None) -> Figure:
     if profile.runtime != "armnb":
-        raise Error(f"a file from {profile.runtime} does not tell where its tensors lie")
+        raise Error(f"a file from {profile.runtime} does not say where its tensors are in memory")
     tensors, colours, ax = profile.tensors, TypeColours(profile.workloads, profile.is_busy), axes(ax, 5)
     first, last, offset, size = (tensors[name].to_numpy() for name in ("first", "last", "offset", "bytes"))
     height = (offset + size).max(initial=0)
@@ -35,7 +35,7 @@ def arena(profile: Profile, ax: Axes | None) -> Figure:
         ax.text(middle[0], middle[1], name, ha="center", va="center", fontsize=7, color="w", parse_math=False)
 
     ax.set(xlim=(begin - 0.5, end + 0.5), ylim=(0, max(height, 1) / scale), ylabel=f"offset ({unit})")
-    ax.set_xlabel("workload, in running order; a tensor has the colour of the one that writes it")
+    ax.set_xlabel("workload, in running order (a tensor has the colour of the workload that writes it)")
     if end - begin < MOST_NAMED_WORKLOADS:
         names = [shorten(name, 20) for name in profile.workloads.layer.iloc[begin : end + 1]]
         ax.set_xticks(range(begin, end + 1), names, rotation=40, ha="right", fontsize=8, parse_math=False)

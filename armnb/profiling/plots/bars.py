@@ -1,4 +1,4 @@
-"""Plots with a row for each of the slowest layers."""
+"""This module draws the plots that have a row for each of the slowest layers."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -37,7 +37,7 @@ def top(profile: Profile, count: int, by: str, ax: Axes | None) -> Figure:
 
 
 def spread(profile: Profile, durations: Array, count: int, ax: Axes | None) -> Figure:
-    """`durations` is [workload, inference]. Each row is set against its own median, so that all fit one axis."""
+    """Plot how times vary. `durations` is [workload, inference], and each row is shown relative to its own median."""
     require_whole_number("count", count, 1)
     slowest = profile.workloads[profile.workloads.median_us > 0].nlargest(count, "median_us")
     table = np.vstack([profile.inferences.duration_us.to_numpy() * 1e3, durations[slowest.index]])
@@ -46,14 +46,14 @@ def spread(profile: Profile, durations: Array, count: int, ax: Axes | None) -> F
     rows, ax = np.arange(len(table)), axes(ax, max(2.8, 1.4 + ROW_INCHES * len(table)))
     ax.hlines(rows, p5, p95, OTHER_COLOUR, label="90% of the runs", zorder=1)
     ax.barh(rows, high - low, 0.6, low, color=["0.2", *[PALETTE[0]] * len(slowest)], label="the middle half")
-    edge = max(0.02, 1.5 * p95.max())  # one preempted run would squeeze all else into a line
+    edge = max(0.02, 1.5 * p95.max())  # otherwise one very slow run would squeeze all other rows
     ax.plot(np.r_[least, np.minimum(most, edge)], np.r_[rows, rows], "|", color="0.2", label="fastest and slowest")
     for row in np.flatnonzero(most > edge).tolist():
         ax.text(edge, row, f"  {most[row]:+.0%}", va="center", fontsize=8)
     ax.axvline(0, color="k", linewidth=0.8)
     name_rows(ax, rows, ["whole inference", *display_names(slowest)])
     ax.xaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="time, from its own median", ylim=(len(rows) - 0.4, -0.6))
+    ax.set(xlabel="difference from the row's median time", ylim=(len(rows) - 0.4, -0.6))
     ax.use_sticky_edges = False
     ax.margins(x=0.08)
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)

@@ -1,4 +1,4 @@
-"""A comparison's largest differences."""
+"""This module plots the largest differences in a comparison."""
 
 import numpy as np
 from matplotlib.axes import Axes

@@ -1,4 +1,4 @@
-"""The timeline of one inference."""
+"""This module plots the timeline of one inference."""
 
 import math
 
@@ -23,7 +23,7 @@ CHARACTERS_ACROSS = 100
 
 
 def gantt(profile: Profile, spans: pd.DataFrame, by: str, total_us: float, title: str, ax: Axes | None) -> Figure:
-    """Bars coloured by layer type. Workloads that fell back are hatched."""
+    """Draw a bar for each span, coloured by layer type. Workloads that fell back are hatched."""
     workloads, colours = profile.workloads.take(spans.workload), TypeColours(profile.workloads, profile.is_busy)
     names = workloads.workload if profile.runtime == "armnb" else display_names(workloads)
     if by == "thread":
@@ -38,7 +38,7 @@ def gantt(profile: Profile, spans: pd.DataFrame, by: str, total_us: float, title
     fills, hatched = np.array(colours.of(workloads.type)), fell_back(workloads).to_numpy()
     corners = boxes(starts, ends, lanes - 0.4, lanes + 0.4)
     for chosen, hatch in (~hatched, ""), (hatched, FALLBACK_HATCH):
-        # An outline keeps the briefest workloads visible; within one lane, it parts them instead.
+        # A coloured outline keeps the shortest workloads visible. In a thread's lane, a white one separates them.
         edges = "k" if hatch else "w" if by == "thread" else fills[chosen]
         width = 0.6 if by == "workload" else min(0.6, 30 / len(spans))
         bars = PolyCollection(list(corners[chosen]), facecolors=fills[chosen], edgecolors=edges, lw=width, hatch=hatch)
@@ -61,12 +61,12 @@ def gantt(profile: Profile, spans: pd.DataFrame, by: str, total_us: float, title
 
 
 def boxes(left: Array, right: Array, bottom: Array, top: Array) -> Array:
-    """[box, corner, x or y]"""
+    """Return the corners of rectangles, as [box, corner, x or y]."""
     return np.stack([np.stack([left, right, right, left], -1), np.stack([bottom, bottom, top, top], -1)], -1)
 
 
 def largest_apart(values: Array, most: int) -> list[int]:
-    """Return the positions of the largest values, as far as their labels do not collide."""
+    """Return the positions of the largest values, skipping any whose label would collide with a larger value's."""
     gap = math.ceil(len(values) / most)
     free, rows = np.ones(len(values), bool), []
     for row in np.argsort(-values).tolist():

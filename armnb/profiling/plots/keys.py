@@ -1,4 +1,4 @@
-"""A colour for each type of layer, the same in all plots of one profile."""
+"""This module gives each type of layer a colour, which is the same in all plots of one profile."""
 
 from collections.abc import Iterable
 

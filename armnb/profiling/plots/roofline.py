@@ -1,4 +1,4 @@
-"""The roofline: no workload computes faster than the flat roof, or gets its bytes faster than the sloping one."""
+"""This module plots the roofline. The flat roof is the limit for arithmetic, and a sloping roof is one for memory."""
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from armnb.profiling.profile import Profile
 from armnb.profiling.roofs import roofs
 
 NAMED = 5
-CROWDED = 0.05  # of the axes
+CROWDED = 0.05  # points closer than this share of the axes get a joint label
 
 
 def roofline(profile: Profile, ax: Axes | None) -> Figure:
@@ -55,7 +55,7 @@ def roofline(profile: Profile, ax: Axes | None) -> Figure:
 
 
 def _name_points(ax: Axes, points: pd.DataFrame, is_busy: bool) -> None:
-    """Numbers at the points, and their names in the lower right corner, where a roofline is empty."""
+    """Number the points, and list their names in the lower right corner, where a roofline is empty."""
     places = (ax.transScale + ax.transLimits).transform(points[["intensity", "gops"]].to_numpy(float))
     neighbours: dict[int, list[str]] = {}
     for rank, place in enumerate(places):
