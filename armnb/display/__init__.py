@@ -1,3 +1,1 @@
-"""This package has the views that need no run: a Network's summary and drawing, and the formatting that all views
-share.
-"""
+"""This package has the views that need no run, such as a Network's summary and drawing, and shared formatting."""

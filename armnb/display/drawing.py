@@ -18,7 +18,7 @@ from armnb.layers.weighted import WeightedLayer
 MOST_LAYERS = 1000
 WIDTH, HEIGHT, PITCH, MARGIN = 340, 42, 62, 12
 HEADING = 56  # the height of a child network's name, with the gap above it
-CHARACTERS = 48  # in a line of a box
+CHARACTERS = 48  # the most characters in one line of a box
 LEAST_ZOOM = 0.7
 INK, FAINT = "#1c1c1c", "#555"
 
@@ -55,7 +55,7 @@ def _networks(net: Network, path: str) -> Iterator[tuple[str, Network]]:
 
 
 def _graph(nodes: list[Node], most: int) -> tuple[str, float, int]:
-    """Return the boxes and edges of the first `most` layers, and the width and height that they take."""
+    """Return the SVG boxes and edges of the first `most` layers, and the width and height that they take."""
     rows = lay_out(nodes[:most], WIDTH)
     spots = [spot for row in rows for spot in row]
     parts = [_edges(spot) for spot in spots] + [_box(spot, spot.node) for spot in spots if spot.node]
@@ -68,12 +68,12 @@ def _graph(nodes: list[Node], most: int) -> tuple[str, float, int]:
 
 
 def as_html(svg: str) -> str:
-    """Return the drawing in a scrolling box.
+    """Return the drawing as HTML, in a scrolling box.
 
-    Only an <object> shows tooltips; an untrusted notebook keeps only the <img>.
+    Tooltips need an <object>. An untrusted notebook removes that, and shows the <img> inside it.
     """
     address = f"data:image/svg+xml;base64,{b64encode(svg.encode()).decode()}"
-    # A drawing shrinks to fit its column, but only so far that its text can still be read.
+    # A drawing shrinks to fit its column, but not so far that its text becomes unreadable.
     width = int(re.findall(r'width="(\d+)"', svg)[0])
     fit = f'style="max-width: max(100%, {width * LEAST_ZOOM:.0f}px)"'
     picture = f'<object data="{address}" {fit}><img src="{address}" {fit} alt="The layers of the network"></object>'
@@ -92,7 +92,7 @@ def _edges(spot: Spot[Node]) -> str:
 
 
 def _port(spot: Spot[Node], other: Spot[Node]) -> float:
-    """Return where on a spot's edge a line to another begins: towards that one, but within the spot."""
+    """Return the x at which an edge to `other` leaves `spot`. It leans towards `other`, but stays within `spot`."""
     reach = spot.width * 0.42 if spot.node else 0
     return spot.x + min(max((other.x - spot.x) * 0.75, -reach), reach)
 

@@ -14,9 +14,7 @@ OTHER_COLOUR = "#999999"
 
 
 class NotebookFigure(Figure):
-    """A NotebookFigure is a figure that shows once in a notebook and needs no pyplot, so it also works on a headless
-    board.
-    """
+    """A NotebookFigure is a figure that a notebook displays exactly once. It needs neither pyplot nor a screen."""
 
     def _repr_png_(self) -> bytes:
         return as_png(self)
@@ -24,9 +22,7 @@ class NotebookFigure(Figure):
 
 def as_png(figure: Figure) -> bytes:
     with warnings.catch_warnings():
-        warnings.filterwarnings(
-            "ignore", "Glyph"
-        )  # a box in the picture says as much, for a letter that the font lacks
+        warnings.filterwarnings("ignore", "Glyph")  # a letter that the font lacks already shows as a box
         figure.savefig(picture := io.BytesIO(), format="png")
     return picture.getvalue()
 
@@ -44,6 +40,6 @@ def finished(ax: Axes, title: str) -> Figure:
     ax.grid(color="0.92", linewidth=0.6)
     ax.set_axisbelow(True)
     ax.spines[["top", "right"]].set_visible(False)
-    figure = ax.figure.figure  # the second step leaves a subfigure
+    figure = ax.figure.figure  # if the axes are in a subfigure, the second `.figure` gives the top figure
     assert isinstance(figure, Figure)
     return figure

@@ -8,7 +8,7 @@ from typing import Generic, Protocol, TypeVar
 
 GAP = 14.0
 LANE_WIDTH = 6.0
-LANE_PULL = 0.02  # against a box's 1: lanes bend, so that chains of boxes can stay straight
+LANE_PULL = 0.02  # compared with 1 for a box, so that lanes bend and chains of boxes stay straight
 TRUNK_PULL = 1e9
 
 
@@ -31,14 +31,15 @@ class Spot(Generic[Box]):
     node: Box | None = None
     x: float = 0.0
     above: list["Spot[Box]"] = field(default_factory=list)
-    """A spot for each of its distinct inputs that some layer writes, in their order."""
+    """The spot in the row above for each distinct input that another layer writes, in operand order."""
 
 
 def lay_out(nodes: Sequence[Box], box_width: float, weights: Sequence[float] | None = None) -> list[list[Spot[Box]]]:
     """Return the rows of spots, each from left to right. Edges join only neighbouring rows, so none crosses a box.
 
-    Rows are packed to the left, which keeps a deep network narrow. With `weights`, one for each node, the heaviest path
-    is the trunk instead. It runs straight down at x = 0, and the other spots stand beside it, under what they read.
+    Rows are packed to the left, which keeps a deep network narrow. If `weights` gives a weight for each node, the
+    heaviest path becomes the trunk. It runs straight down at x = 0, and the other spots stand beside it, each under the
+    spots that it reads.
     """
     rows: dict[int, list[Spot[Box]]] = defaultdict(list)
     trails: dict[Hashable, list[Spot[Box]]] = {}  # a tensor's producer, then its lane in each row below
@@ -67,9 +68,9 @@ def lay_out(nodes: Sequence[Box], box_width: float, weights: Sequence[float] | N
 
 
 def _rows(nodes: Sequence[Connected]) -> list[int]:
-    """Give each layer the highest row that its inputs allow.
+    """Return the highest row for each layer that its inputs allow.
 
-    A layer that reads only constants sinks to its first reader.
+    A layer that reads only constants moves down to the row just above its first reader.
     """
     producers = {tensor: position for position, node in enumerate(nodes) for tensor in node.outputs}
     sources = [[producers[tensor] for tensor in node.inputs if tensor in producers] for node in nodes]
@@ -120,7 +121,8 @@ def _centre(spots: list[Spot[Box]], trunk: set[Spot[Box]]) -> None:
     for spot in spots:
         if beside := [source for source in spot.above if source not in trunk and spot not in trunk]:
             wishes[spot] = fmean([source.x for source in beside], [pull(source) for source in beside])
-    # Of what branches off the trunk, lanes go to the left, where no labels are. Boxes go to the emptier side.
+    # Among the spots that branch off the trunk, lanes go to the left, where there are no labels. Boxes go to the
+    # emptier side.
     balance = sum(1 if wishes[spot] > 0 else -1 for spot in spots if spot.node and wishes[spot])
     for spot in spots:
         if wishes[spot] or spot in trunk:
@@ -132,7 +134,7 @@ def _centre(spots: list[Spot[Box]], trunk: set[Spot[Box]]) -> None:
             wishes[spot], balance = side * (spot.width + GAP), balance + side
     spots.sort(key=lambda spot: round(wishes[spot], 1))
     _pack_in_order(spots)
-    blocks: list[tuple[float, float, int]] = []  # the shift from the packed place, the pull, the number of spots
+    blocks: list[tuple[float, float, int]] = []  # each is (shift from packed position, pull, number of spots)
     for spot in spots:
         shift, weight, count = wishes[spot] - spot.x, pull(spot), 1
         while blocks and blocks[-1][0] > shift:

@@ -36,7 +36,7 @@ def summarize(net: Network, input_shapes: Mapping[str, tuple[int, ...]] | None) 
 def _rows(
     net: Network, counted: Network | None, shows_sizes: bool, parent: str | None = None, prefix: str = ""
 ) -> list[tuple[Any, ...]]:
-    """Yield a row of the summary for each layer.
+    """Return a row of the summary for each layer.
 
     `counted` is the same network with its free dimensions set, or None if the example sizes do not fit it.
     """
@@ -46,7 +46,7 @@ def _rows(
     for node, sized in zip(net.nodes, counted.nodes if counted else [None] * len(net.nodes), strict=True):
         shown, operands = sized if shows_sizes and sized else node, (sized or node).inputs
         if sized and not all(shapes.is_fixed(tensor.shape) for tensor in (*sized.inputs, *sized.outputs)):
-            sized = None  # behind a StandIn, or a size that depends on values
+            sized = None  # the sizes are unknown after a StandIn, or if they depend on values
         constants = uncounted.intersection(node.inputs)
         uncounted -= constants
         rows.append(
@@ -73,7 +73,7 @@ def _rows(
 
 
 def _sized_child(child: Network, operands: Sequence[Tensor]) -> Network | None:
-    """Return a child network for the sizes of its parent's operands: in a Loop, those of the first iteration."""
+    """Return a child network specialized for its parent's operands. A Loop's body gets the first iteration's sizes."""
     given = zip(reversed(child.inputs), reversed(operands), strict=False)
     free = {inner.name: outer.shape for inner, outer in given if not shapes.is_fixed(inner.shape)}
     try:
@@ -83,5 +83,5 @@ def _sized_child(child: Network, operands: Sequence[Tensor]) -> Network | None:
 
 
 def _bytes_touched(node: Node) -> int:
-    """Return what the layer reads and writes. A constant does neither: its readers count it."""
+    """Return the bytes that the layer reads and writes. A Constant has 0, because its readers count its bytes."""
     return 0 if isinstance(node.layer, Constant) else sum(tensor.nbytes for tensor in {*node.inputs, *node.outputs})

@@ -1,4 +1,4 @@
-"""This module formats frames for reading: rounded, with long names cut, and with users' text kept as text."""
+"""This module formats frames for reading. It rounds numbers, shortens long names, and escapes users' text."""
 
 from collections.abc import Iterable
 from html import escape
@@ -27,7 +27,7 @@ def readable(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def as_report(headline: str, sentences: Iterable[str], frame: pd.DataFrame) -> str:
-    """Return a report as HTML for a notebook. Its classes keep MathJax away from a name with dollars in it."""
+    """Return a report as HTML for a notebook. Its CSS classes stop MathJax from treating "$" in a name as maths."""
     items = "".join(f"<li>{escape(sentence)}</li>" for sentence in sentences)
     table = readable(frame.head(ROWS_DISPLAYED)).to_html(index=False, border=0)
     more = f"<p>… and {len(frame) - ROWS_DISPLAYED:,} more.</p>" if len(frame) > ROWS_DISPLAYED else ""

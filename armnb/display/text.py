@@ -9,7 +9,8 @@ NAME_PART = re.compile(r"[^/.]+(?:[./]\d+(?![^/.]))*[/.]?|[/.]")  # "mlp/", or a
 def shorten(text: str, width: int = 40) -> str:
     """Return one printable line of at most `width` columns.
 
-    Long names differ in their numbers and at their ends, so the parts without a number go first, and else the middle.
+    Long names usually differ in their numbers and at their ends. So the parts without a number are removed first, and
+    if that is not enough, the middle is removed.
     """
     line = "".join(character if character.isprintable() else " " for character in text)
     if any(east_asian_width(character) in "WF" for character in line):
@@ -37,7 +38,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def time_unit(microseconds: float) -> tuple[str, float]:
-    """Return the unit in which to show a time of this size, and the microseconds in it."""
+    """Return the unit in which to show a time of this size, and the number of microseconds in that unit."""
     return ("s", 1e6) if microseconds >= 999_500 else ("ms", 1e3) if microseconds >= 999.5 else ("µs", 1.0)
 
 

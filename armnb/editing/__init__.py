@@ -1,6 +1,6 @@
 """This package edits a graph that may be unfinished or wrong, and writes a graph as Python.
 
-GraphBuilder is a view of it.
+The GraphBuilder widget is its user interface.
 """
 
 from armnb.editing.code import as_python

@@ -1,10 +1,8 @@
-"""This module has the names that Arm NN, TFLite, ONNX and PyTorch have for armnb's layers, so that a search finds any
-of them.
-"""
+"""This module lists the names of armnb's layers in Arm NN, TFLite, ONNX and PyTorch, so that a search finds them."""
 
 import re
 
-# By a layer's type, or by its type and variant. Letter case and underscores do not count.
+# The key is a layer's type, or its type and variant. A search ignores letter case and underscores.
 OTHER_NAMES = {
     "Input": "Placeholder",
     "Convolution1d": "Conv1d",

@@ -1,4 +1,4 @@
-"""This module makes a Network of the items that are right, and says what is wrong with the others."""
+"""This module builds a Network from a sketch's valid items, and records what is wrong with the others."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -34,9 +34,9 @@ class Build:
         self.network = Network(name)
         self.nodes: dict[str, Node] = {}
         self.problems: dict[str, str] = {}
-        """What is wrong with each layer that is at fault. Those that only wait for one of them are not here."""
+        """The error of each invalid layer, by name. Layers that only depend on an invalid layer are not listed."""
         self.operands: dict[str, list[Tensor]] = {}
-        """For each layer, as far as they are known."""
+        """Each layer's operand tensors, as far as they are known."""
         self.recipes: dict[str, Recipe] = {}
         self._constants: dict[Operand, Tensor] = {}
         opened = [item.node for item in items.values() if item.node and item.node.name == item.name]
@@ -45,7 +45,7 @@ class Build:
         for item in items.values():
             if all(link.layer in self.nodes for link in item.links):
                 self._try(item)
-        # A layer that failed leaves the constants that were made for it.
+        # Drop the constants that were made for a layer that then failed.
         read = {tensor for node in self.nodes.values() for tensor in node.inputs}
         kept = (node for node in self.network.nodes if node.output in read or self.nodes.get(node.name) is node)
         self.network = Network.of_nodes(name, kept)
@@ -96,7 +96,7 @@ class Build:
             if variable is None or not (
                 variable.same_encoding(inputs[0]) and shapes.fits(inputs[0].shape, variable.sizes)
             ):
-                raise GraphError(f"there is no Variable {layer.variable!r} of {inputs[0]} in front of it")
+                raise GraphError(f"there is no Variable {layer.variable!r} of {inputs[0]} before it")
             if any(node.layer == layer for node in self.nodes.values()):
                 raise GraphError(f"variable {layer.variable!r} is already assigned")
         old = item.node
@@ -148,9 +148,9 @@ def _quantization(item: Item) -> Quantization | None:
 
 
 def _output_quantization(item: Item, layer: Layer, inputs: list[Tensor]) -> Quantization | None:
-    """Return what was typed or loaded, where it applies.
+    """Return the output quantization that was typed or loaded, or None if the layer needs none.
 
-    Where one is needed and none is given, the input's is a start.
+    If the layer needs one and none was given, the input's quantization is used as a starting point.
     """
     if QUANTIZATION not in item.fields() or not layer.needs_quantization(inputs):
         return None

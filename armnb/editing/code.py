@@ -40,7 +40,8 @@ def as_python(net: Network, folder: PathLike = ".", recipes: Mapping[str, Recipe
     writer = _Writer(net, recipes or {}, {})
     body = writer.lines()
     if writer.arrays:
-        # A name that follows from the content never replaces the weights of a script that was copied earlier.
+        # The file is named after its content, so that it never replaces the weights of a script that was copied
+        # earlier.
         digest = hashlib.sha256(repr([(key, x.shape, x.dtype) for key, x in writer.arrays.items()]).encode())
         for array in writer.arrays.values():
             digest.update(array.tobytes())
@@ -85,7 +86,7 @@ class _Writer:
         if isinstance(layer, Assign):
             return f"net.assign({self._variables[self._by_name[layer.variable]]}, {operands[0]})"
         if isinstance(layer, Output):
-            self._names.claim(tensor.name)  # its layer takes that name, if it is free
+            self._names.claim(tensor.name)  # the Output layer takes this name, if it is free
             return f"net.output({operands[0]}, {tensor.name!r})"
         name = tensor.name if isinstance(layer, Input) else self._names.claim(node.name)
         stems = [name] if len(node.outputs) == 1 else [f"{name}_{place}" for place in range(len(node.outputs))]

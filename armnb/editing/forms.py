@@ -1,4 +1,4 @@
-"""This module has the layers that can be added, and the form of each, which follows from its dataclass."""
+"""This module lists the layers that can be added, and derives each layer's form from its dataclass."""
 
 import ast
 import dataclasses
@@ -26,7 +26,7 @@ HINTS = {"padding": "same, valid, 1, or (1, 1), (0, 1)", "widths": "(0, 0), (1, 
 class Field:
     name: str
     default: str
-    """As text; empty if there is none, or if that is None."""
+    """The default value as text. It is empty if the field has no default, or if the default is None."""
     is_required: bool = False
     choices: tuple[str, ...] = ()
     hint: str = ""
@@ -41,7 +41,7 @@ SOURCE_FIELDS = (
 
 
 def kinds() -> dict[str, type[Layer]]:
-    """Return the built-in layers, and the user's own. Of a class that was defined again, the latest counts."""
+    """Return the built-in and the user's layer classes, by name. If a class was defined twice, the latest is used."""
     built_in = (getattr(layers, name) for name in (*FIRST, *layers.__all__))
     found = {kind.__name__: kind for kind in built_in if kind not in (Layer, *ONLY_FROM_FILES)}
     return found | {kind.__name__: kind for kind in _descendants(Layer) if not kind.__module__.startswith("armnb.")}
@@ -54,9 +54,9 @@ def _descendants(kind: type[Layer]) -> Iterator[type[Layer]]:
 
 
 def palette() -> Iterator[tuple[str, str, str]]:
-    """Yield each type with a line about it; a family such as Activation once for each of its members.
+    """Yield each layer's type, variant and description. A type such as Activation is yielded once for each variant.
 
-    A layer that holds networks of its own is left out, since a form cannot make those.
+    Layers that hold child networks are left out, because a form cannot make a network.
     """
     for name, kind in kinds().items():
         if issubclass(kind, ControlLayer):
@@ -108,9 +108,9 @@ def as_text(value: Any) -> str:
 
 
 def parse(text: str) -> Any:
-    """Read typed text as a Python literal, or as sizes such as 1x8x8x3, or else the text itself.
+    """Parse typed text as a Python literal, or as sizes such as 1x8x8x3. Any other text is returned as a string.
 
-    Nothing is ever run.
+    The text is never run as code.
     """
     if SIZES_WITH_CROSSES.fullmatch(text.strip()):
         return tuple(map(int, re.findall(r"\d+", text)))
@@ -118,14 +118,14 @@ def parse(text: str) -> Any:
         value = ast.literal_eval(text.strip())
         return tuple(value) if isinstance(value, list) else text if isinstance(value, dict | set | bytes) else value
     with suppress(ValueError):
-        return float(text)  # inf
+        return float(text)  # such as "inf"
     return text.strip() or None
 
 
 def make_layer(kind: type[Layer], base: Layer | None, texts: Mapping[str, str]) -> Layer:
-    """Return the layer `base`, or else the defaults, with the fields that were typed.
+    """Return a layer made from the typed fields. Other fields come from the layer `base`, or else are the defaults.
 
-    An empty field has its default.
+    A field that was left empty gets its default.
     """
     fields = fields_of(kind)
     if base is not None and not any(field.name in texts for field in fields):
@@ -143,16 +143,16 @@ def make_layer(kind: type[Layer], base: Layer | None, texts: Mapping[str, str]) 
 
 @dataclass(frozen=True)
 class Role:
-    """A Role is an operand's place."""
+    """A Role is a named slot for one of a layer's operands, such as "weights"."""
 
     name: str
     is_optional: bool = False
 
 
 def roles_of(kind: type[Layer], layer: Layer | None, filled: int) -> list[Role]:
-    """Return the places for a layer's operands.
+    """Return the Roles of a layer's operands.
 
-    A layer that takes any number of operands always has one more place than it has `filled`.
+    A layer that takes any number of operands always has one more slot than the number that are `filled`.
     """
     if names := getattr(layer, "operand_names", ()):
         return [Role(name) for name in names]

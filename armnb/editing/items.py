@@ -1,6 +1,4 @@
-"""This module has a layer as an editor holds it: with what was typed, valid or not, and with its constants
-inside it.
-"""
+"""This module defines Item, a layer in the editor. It holds the typed text, valid or not, and its own constants."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,7 +11,7 @@ from armnb.graph import Constant, Layer, Network, Node, Output, Tensor
 
 @dataclass(frozen=True)
 class Link:
-    """A Link is another layer's output."""
+    """A Link is a connection to another layer's output."""
 
     layer: str
     output: int = 0
@@ -21,14 +19,14 @@ class Link:
 
 @dataclass(frozen=True)
 class Seeded:
-    """This class stands for a random constant. A size of None follows the layer's input."""
+    """A Seeded is an operand that is a random constant. A size of None is chosen to fit the layer's input."""
 
     seed: int
     sizes: tuple[int | None, ...] | None = None
 
 
 Operand = Link | Seeded | Node | None
-"""A Node is a constant with given values. None is not connected."""
+"""An operand of an Item. A Node is a constant with given values, and None means that it is not connected."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +34,10 @@ class Item:
     name: str
     kind: type[Layer]
     texts: Mapping[str, str] = field(default_factory=dict)
-    """The fields that were typed in."""
+    """The text of each field that the user has typed in."""
     operands: tuple[Operand, ...] = ()
     node: Node | None = None
-    """What it was in the network that was opened."""
+    """The item's node in the network that was opened, if it came from there."""
     seed: int = 0
     """The seed of its values, if it is a random Constant."""
 
@@ -51,14 +49,14 @@ class Item:
     def layer(self) -> Layer:
         """Return the item's layer, or raise an error if its fields are wrong.
 
-        A source's layer also needs data, so that is made elsewhere.
+        Inputs, constants and variables also need data, so `Build` makes their layers instead.
         """
         return make_layer(self.kind, self.node.layer if self.node else None, self.texts)
 
     @cached_property
     def roles(self) -> list[Role]:
         layer = None
-        with suppress(Exception):  # `build` puts that into words
+        with suppress(Exception):  # `Build` reports the error
             layer = None if is_source(self.kind) else self.layer
         filled = max((place + 1 for place, operand in enumerate(self.operands) if operand is not None), default=0)
         return roles_of(self.kind, layer, filled)
@@ -67,9 +65,7 @@ class Item:
         return self.operands[place] if place < len(self.operands) else None
 
     def fields(self, is_quantized: bool = True) -> tuple[Field, ...]:
-        """Return the item's fields, with the quantization of its output, if it `is_quantized` and has no such field of
-        its own.
-        """
+        """Return the fields of the item's form. If `is_quantized`, they include the output's quantization."""
         own = fields_of(self.kind)
         has_none = all(each.name != QUANTIZATION.name for each in own) and not issubclass(self.kind, Output)
         return (*own, QUANTIZATION) if is_quantized and has_none else own
@@ -83,7 +79,7 @@ class Item:
 
 
 def items_of(net: Network) -> dict[str, Item]:
-    """Return a network's layers as items. A constant becomes an item of its own only if nothing reads it."""
+    """Return a network's layers as items. A constant is a separate item only if nothing reads it."""
     read = {tensor for node in net.nodes for tensor in node.inputs}
     operands: dict[Tensor, Operand] = {}
     items = {}

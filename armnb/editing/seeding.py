@@ -1,4 +1,4 @@
-"""This module has random constants of the shape, type and size that an operand needs."""
+"""This module makes random constants with the shape, type and magnitude that an operand needs."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ from armnb.layers.recurrent import RecurrentLayer
 from armnb.layers.weighted import WeightedLayer
 
 DATA = ("x", "a", "b", "y", "first", "condition", "scores", "encodings", "updates", "grid")
-"""These operands wait to be connected. The others start as random constants."""
+"""The operands that the user must connect. All others start as random constants."""
 CHANNELS = 8
 KERNEL = 3
 MOST_ELEMENTS = 2**27
@@ -30,7 +30,7 @@ def is_seeded_at_first(role: str) -> bool:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A Recipe describes normally distributed values. With no spread, they are all the mean."""
+    """A Recipe describes normally distributed values. If `spread` is 0, they all equal the mean."""
 
     shape: tuple[int, ...]
     dtype: str
@@ -48,7 +48,9 @@ class Recipe:
     @property
     def values(self) -> Array:
         if math.prod(self.shape) > MOST_ELEMENTS:
-            raise GraphError(f"a random constant has at most {MOST_ELEMENTS:,} elements, not {list(self.shape)}")
+            raise GraphError(
+                f"a random constant can have at most {MOST_ELEMENTS:,} elements, and {list(self.shape)} has more"
+            )
         return _values(self)
 
 
@@ -72,7 +74,8 @@ def free_standing(info: TensorInfo, seed: int) -> Recipe:
 def recipe_for(layer: Layer, role: str, before: Mapping[str, TensorInfo], shape: tuple[int, ...], seed: int) -> Recipe:
     """Return the recipe for a random operand.
 
-    `before` are the operands in front of this one. Weights keep the values at one size from layer to layer.
+    `before` holds the layer's earlier operands. Weights are scaled so that values keep their magnitude from layer to
+    layer.
     """
     x = next((tensor for name, tensor in before.items() if name != "condition"), TensorInfo((), np.dtype("float32")))
     if role in WHOLE or role == "condition":
@@ -91,7 +94,7 @@ def recipe_for(layer: Layer, role: str, before: Mapping[str, TensorInfo], shape:
 
 
 def natural_shape(layer: Layer, role: str, before: Mapping[str, TensorInfo]) -> tuple[int, ...]:
-    """Return a shape that fits the operands in front of this one, with modest sizes where there is a choice."""
+    """Return a shape that fits the layer's earlier operands, with small sizes where there is a choice."""
     known = {name: tuple(dim if isinstance(dim, int) else 1 for dim in x.shape) for name, x in before.items()}
     x = next(iter(known.values()), ()) or (1,)
     if isinstance(layer, RecurrentLayer):

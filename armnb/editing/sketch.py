@@ -1,4 +1,4 @@
-"""This module has the Sketch: a graph under construction."""
+"""This module defines Sketch, a graph under construction."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -19,24 +19,24 @@ Items = Mapping[str, Item]
 
 @dataclass(frozen=True, eq=False)
 class Opening:
-    """An Opening is one opening of a network. Edits keep it, and undoing an `open` brings the earlier one back."""
+    """An Opening identifies the network that was opened. Edits keep it, and undoing an `open` restores the last one."""
 
     name: str
     source: str
-    """Where the network came from, such as a file's path; or ""."""
+    """Where the network came from, such as a file's path. It may be ""."""
 
 
 class State(NamedTuple):
     opening: Opening
     items: Items
     unedited: Network | None
-    """The network that was opened, until the first edit."""
+    """The network that was opened, or None after the first edit."""
 
 
 class Sketch:
     """A Sketch is a graph that may be unfinished or wrong, with undo and redo.
 
-    A mistake is a `problem` of its layer.
+    A mistake raises no error. It is listed in `problems`, under the name of its layer.
     """
 
     def __init__(self, net: Network | None = None, source: str = "") -> None:
@@ -47,12 +47,12 @@ class Sketch:
 
     @property
     def items(self) -> Items:
-        """Return every layer, right or wrong, by name and in running order."""
+        """Return every layer, valid or not, by name and in running order."""
         return self._state.items
 
     @property
     def opening(self) -> Opening:
-        """Return which opened network the graph is, or was edited from."""
+        """Return the Opening of the network that the graph started from."""
         return self._state.opening
 
     @property
@@ -62,7 +62,7 @@ class Sketch:
 
     @property
     def network(self) -> Network:
-        """Return all layers but those that have a problem, and those that depend on one."""
+        """Return the Network of all layers, except those that have a problem or depend on a layer that has one."""
         return self._state.unedited or self.build.network
 
     @property
@@ -72,28 +72,28 @@ class Sketch:
 
     @property
     def can_undo(self) -> bool:
-        """Return whether there is an edit to take back."""
+        """Return whether there is an edit to undo."""
         return bool(self._past)
 
     @property
     def can_redo(self) -> bool:
-        """Return whether an edit was undone, and none was made since."""
+        """Return whether there is an undone edit to redo. A new edit discards it."""
         return bool(self._future)
 
     def undo(self) -> None:
-        """Take the latest edit back."""
+        """Undo the latest edit."""
         if self._past:
             self._future.append(self._state)
             self._become(self._past.pop())
 
     def redo(self) -> None:
-        """Make the edit again that was last undone."""
+        """Redo the edit that was last undone."""
         if self._future:
             self._past.append(self._state)
             self._become(self._future.pop())
 
     def open(self, net: Network, source: str = "") -> None:
-        """Replace the whole graph. That too can be undone."""
+        """Replace the whole graph with a network. This can be undone."""
         self._advance(_opened(net, source))
 
     def add(
@@ -104,10 +104,10 @@ class Sketch:
         into: tuple[str, int] | None = None,
         in_chain: bool = False,
     ) -> str:
-        """Add a layer, such as ("Activation", "ReLu"), with random weights. Its name comes back.
+        """Add a layer, such as ("Activation", "ReLu"), with random weights, and return its name.
 
-        It reads `after`, if given; or it is put `into` the connection that ends at a (layer, operand's position).
-        With `in_chain`, the layers that read `after` read the new layer instead.
+        The new layer reads the output of `after`. Or it is inserted `into` a connection, which is given as the (layer,
+        operand position) at which it ends. With `in_chain`, the layers that read `after` read the new layer instead.
         """
         if kind not in (known := kinds()):
             raise GraphError(f"there is no type of layer {kind!r}")
@@ -130,7 +130,9 @@ class Sketch:
         return name
 
     def remove(self, name: str, *more: str) -> None:
-        """Delete a layer, or several in one edit. What read a layer's result now reads what that layer read."""
+        """Delete a layer, or several in one edit. A deleted layer's readers are connected to its first input
+        instead.
+        """
         items = dict(self.items)
         for gone in dict.fromkeys(self._item(each).name for each in (name, *more)):
             links = items.pop(gone).links
@@ -160,7 +162,9 @@ class Sketch:
             self._put(self._seeded(replace(changed, operands=operands), {role.name for role in item.roles}))
 
     def connect(self, source: Link | str | None, name: str, place: int | None = None) -> None:
-        """Make `source` an operand, by default the first that is free. None disconnects."""
+        """Connect `source` to an operand of a layer, by default its first free operand. A `source` of None
+        disconnects.
+        """
         item = self._item(name)
         if not item.roles:
             raise GraphError(f"{name!r} ({item.kind.__name__}) reads nothing; connect from it instead")
@@ -169,7 +173,7 @@ class Sketch:
         self._put(_with(item, place, None if source is None else self._link(source)))
 
     def seed(self, name: str, place: int, shape: Any = None) -> None:
-        """Make an operand a random constant. Sizes that are the natural ones go on following the layer's input."""
+        """Make an operand a random constant. Sizes that equal their defaults keep adapting to the layer's input."""
         item, sizes = self._item(name), None
         old, before = item.operand(place), self.build.operands.get(name, [])[:place]
         if shape is not None:
@@ -183,7 +187,7 @@ class Sketch:
         self._put(_with(item, place, Seeded(seed, sizes)))
 
     def set_constant(self, name: str, operand: int | str, values: ArrayLike, **encoding: Any) -> None:
-        """Take an operand, such as "weights", from an array. `dtype` and `quantization` are as for `net.constant`."""
+        """Set an operand, such as "weights", to an array. `dtype` and `quantization` are as for `net.constant`."""
         item, scratch = self._item(name), Network()
         roles = [role.name for role in item.roles]
         if operand not in (*roles, *range(len(roles))):

@@ -1,4 +1,4 @@
-"""Other runtimes behind armnb's engine protocol. They compute only when the user names them."""
+"""This package runs networks on ONNX Runtime and LiteRT. They are used only when the user asks for them by name."""
 
 from importlib import import_module
 from importlib.util import find_spec
@@ -12,7 +12,7 @@ from armnb.runtime.options import Options
 __all__ = ["PeerModel", "installed"]
 
 PEERS = {"onnxruntime": ("onnxruntime", "OnnxRuntimeModel"), "litert": ("ai_edge_litert", "LiteRtModel")}
-"""For each engine: the module that it needs, and its class."""
+"""Maps each engine to the module that it needs, and the name of its model class."""
 
 
 def installed() -> list[str]:

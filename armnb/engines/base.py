@@ -1,4 +1,4 @@
-"""What the models of ONNX Runtime and LiteRT have in common."""
+"""This module defines PeerModel, the base class of the models that ONNX Runtime and LiteRT run."""
 
 import copy
 import threading
@@ -30,9 +30,9 @@ if TYPE_CHECKING:
 
 
 class PeerModel(ABC):
-    """A network that ONNX Runtime or LiteRT runs. Made by `armnb.compile(net, engine=...)`.
+    """A PeerModel is a network that ONNX Runtime or LiteRT runs. It is made by `armnb.compile(net, engine=...)`.
 
-    Calls from several threads take turns.
+    Calls from several threads run one at a time.
     """
 
     engine: ClassVar[str]
@@ -55,7 +55,7 @@ class PeerModel(ABC):
         self._folder = TemporaryDirectory(prefix="armnb-")
         self._written: Graph | None = None
         self.file = self._model_file()
-        """The path of the file that the runtime runs: the network's own, or a temporary one."""
+        """The path of the file that the runtime runs: the file that the network came from, or a temporary file."""
         with self._translating(UnsupportedError, "cannot load the model"):
             self._open()
 
@@ -75,7 +75,7 @@ class PeerModel(ABC):
 
     @abstractmethod
     def _open(self) -> None:
-        """Load the file, with any state at its first values."""
+        """Load the file into the runtime, with any state at its initial values."""
 
     @abstractmethod
     def _compute(self, arrays: list[Array]) -> list[Array]:
@@ -83,10 +83,10 @@ class PeerModel(ABC):
 
     @abstractmethod
     def _timed(self, arrays: list[Array]) -> Call:
-        """Run once with the profiler on, and leave the state of `_compute` as it is."""
+        """Run once with the profiler on, without changing the state that `_compute` uses."""
 
     def _complete(self, calls: Sequence[Call]) -> list[str]:
-        """Fill in the calls' executions if that is still to do. Return what a reader of the profile should know."""
+        """Fill in any executions that the calls still lack. Return notes for the reader of the profile."""
         return []
 
     # ---- Running ----
@@ -137,7 +137,7 @@ class PeerModel(ABC):
     def profile(
         self, inputs: Inputs | None = None, runs: int = 20, warmup: int = 2, sizes: Sizes | None = None
     ) -> Profile:
-        """Time each of the runtime's kernels, under the names of the layers whose work it does. See `Model.profile`."""
+        """Time each of the runtime's kernels, and name it after the layers whose work it does. See `Model.profile`."""
         if inputs is not None and sizes is not None:
             raise InputError("give either inputs or sizes=, since inputs have their own sizes")
         inputs = sample_inputs(self.source, sizes) if inputs is None else inputs
@@ -146,20 +146,20 @@ class PeerModel(ABC):
     def record(self, warmup: int = 0) -> Recording:
         """Return a context for `with model.record() as recording:`.
 
-        Each call in the block runs twice: once more for the times.
+        Each call in the block runs twice: once for its results, and once with the profiler on.
         """
         return Recording(self, warmup)
 
     @property
     def workloads(self) -> "pd.DataFrame":
-        """A frame with a row for each workload, in running order. The runtime tells those only by running once."""
+        """Return a frame with a row for each workload, in running order. This runs the model once to find them."""
         columns = ["workload", "layer", "type", "backend", "kernel", "fused", "reason"]
         return self.profile(runs=1, warmup=0).workloads[columns]
 
     def rehearsal(self, inputs: Inputs) -> Callable[[Log | None], None]:
         """Return a function that runs these inputs once, and leaves the state as it is.
 
-        If given a log, it adds the call.
+        If that function is given a log, it adds the timed call to the log.
         """
         arrays, cancellations = self._read(inputs), self._cancellations
 
@@ -187,7 +187,7 @@ class PeerModel(ABC):
     def trace(
         self, log: Sequence[Call], warmup: int, conditions: Conditions | None, inputs: Inputs | None = None
     ) -> Trace:
-        """Return the tables of a log's calls."""
+        """Return the Trace of a log's calls."""
         with self._lock:
             notes = [*self._complete(log), *(self._written.notes if self._written else ())]
         return trace_of(self.source, self._layers, self.runtime, self.threads, log, warmup, conditions, notes)
@@ -197,7 +197,7 @@ class PeerModel(ABC):
         return Layers(self.source)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the model as its network and options. A copy is compiled anew, and starts from the initial state."""
+        """Pickle the model as its network and options. A copy is compiled again, and starts from the initial state."""
         threads = self.threads if self._has_own_threads else None
         return partial(compile, threads=threads, optimize=self._optimize, engine=self.engine), (self.source,)
 

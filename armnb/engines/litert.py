@@ -1,4 +1,4 @@
-"""A network on LiteRT. Its Python interpreter computes, and a child process takes the profiles."""
+"""This module runs a network on LiteRT. LiteRT's Python interpreter computes, and a child process takes profiles."""
 
 import pickle
 import subprocess
@@ -26,13 +26,13 @@ from armnb.profiling.peers import xnnpack
 from armnb.profiling.peers.work import Timed
 
 KNOWN_VERSIONS = ("2.4",)
-"""The profiler has no Python interface, and its C interface is known to be as `litert_child` calls it in these."""
+"""The LiteRT versions whose C interface is known to match `litert_child`. The profiler has no Python interface."""
 CONTROL_FLOW = ("WHILE", "IF")
-IS_VARIABLE, MUTATING_INPUTS, INTERMEDIATES = 14, 18, 20  # the fields' slots in the tables of tensors and operators
+IS_VARIABLE, MUTATING_INPUTS, INTERMEDIATES = 14, 18, 20  # slots in the flatbuffer tables of tensors and operators
 
 
 class _Interpreter:
-    """LiteRT's interpreter, resized for each call's inputs."""
+    """An _Interpreter wraps LiteRT's interpreter, and resizes it for each call's inputs."""
 
     def __init__(self, file: Path, threads: int, optimize: bool) -> None:
         resolver = OpResolverType.AUTO if optimize else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
@@ -43,7 +43,7 @@ class _Interpreter:
 
     def __call__(self, arrays: list[Array]) -> list[Array]:
         if (shapes := [array.shape for array in arrays]) != self._shapes:
-            self._shapes = None  # until it is known that they fit
+            self._shapes = None  # stays None if resizing fails
             for index, shape in zip(self.inputs, shapes, strict=True):
                 self._interpreter.resize_tensor_input(index, shape)
             self._interpreter.allocate_tensors()
@@ -56,14 +56,14 @@ class _Interpreter:
     def _output(self, position: int) -> Array:
         try:
             return self._interpreter.get_tensor(self.outputs[position])
-        except ValueError:  # LiteRT does not give out a tensor without elements
+        except ValueError:  # LiteRT refuses to return an empty tensor
             if 0 not in (details := self._interpreter.get_output_details()[position])["shape"]:
                 raise
             return np.empty(details["shape"], details["dtype"])
 
 
 class _Child:
-    """The process in which LiteRT's C library runs. If a call into that crashes, only this process ends."""
+    """A _Child is the process in which LiteRT's C library runs. If the library crashes, only this process ends."""
 
     def __init__(self, file: Path, threads: int, optimize: bool) -> None:
         library = next(Path(ai_edge_litert.__file__).parent.glob("libLiteRt.*"), "libLiteRt")
@@ -72,7 +72,7 @@ class _Child:
         self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=nowhere, start_new_session=True)
         self._cpu_s = 0.0
         weakref.finalize(self, _end, self._process)
-        pickle.dump(_marks_of_state(file), self._process.stdin)  # type: ignore[arg-type]
+        pickle.dump(_state_marker_offsets(file), self._process.stdin)  # type: ignore[arg-type]
 
     def ask(self, request: Any) -> Any:
         assert self._process.stdin
@@ -87,8 +87,8 @@ class _Child:
         return run
 
 
-def _marks_of_state(file: Path) -> list[int]:
-    """Return where the file marks tensors as variables, and counts operators' variables and intermediates."""
+def _state_marker_offsets(file: Path) -> list[int]:
+    """Return the offsets of the bytes that mark variable tensors, and count operators' variables and intermediates."""
     model, places = tflite.Model.GetRootAs(file.read_bytes()), []
     for graph in map(model.Subgraphs, range(model.SubgraphsLength())):
         for table in (raw(graph.Tensors(index)) for index in range(graph.TensorsLength())):
@@ -110,7 +110,7 @@ class LiteRtModel(PeerModel):
     _child: _Child | None = None
     _spare: _Interpreter | None = None
     _fed: list[Array] | None = None
-    """The inputs that the child has."""
+    """The inputs that were last sent to the child process."""
 
     def _open(self) -> None:
         self._interpreter = _Interpreter(self.file, self.threads, self._optimize)
@@ -120,7 +120,7 @@ class LiteRtModel(PeerModel):
         is_known = ".".join(found.split(".")[:2]) in KNOWN_VERSIONS
         known = " and ".join(KNOWN_VERSIONS)
         self._obstacle = "" if is_known else f"armnb knows the profiler of ai-edge-litert {known}, and this is {found}"
-        """Why there are no times for single operators, if there are none."""
+        """The reason why single operators cannot be timed, or "" if they can."""
 
     def _compute(self, arrays: list[Array]) -> list[Array]:
         return self._interpreter(arrays)
@@ -142,7 +142,7 @@ class LiteRtModel(PeerModel):
                 start, end, events = child.ask(request)
             except (OSError, EOFError, pickle.UnpicklingError) as error:
                 self._obstacle = f"LiteRT's profiler failed on this model ({str(error) or 'it crashed'})"
-            else:  # after an interruption the child is dropped, since its answer would come at the wrong time
+            else:  # only now keep the child: after an interruption, its late answer would be taken for the next one
                 self._child, self._fed = child, arrays
                 return Call(start, end, shapes, self._executions(events))
         start = time.monotonic_ns()
@@ -152,7 +152,7 @@ class LiteRtModel(PeerModel):
     def _request(self, arrays: list[Array]) -> Any:
         """Return what the child process needs for one run.
 
-        The interpreter runs first: it reports bad inputs, and tells how large the outputs are.
+        The Python interpreter runs first, because it reports bad inputs and gives the sizes of the outputs.
         """
         results, interpreter = self._rehearse(arrays), self._interpreter
         inputs = {index: (x.shape, x.tobytes()) for index, x in zip(interpreter.inputs, arrays, strict=True)}
@@ -173,4 +173,6 @@ class LiteRtModel(PeerModel):
     def _complete(self, calls: Sequence[Call]) -> list[str]:
         if self._obstacle:
             return [f"Only whole inferences were timed: {self._obstacle}."]
-        return ["The time of the operators inside an IF or a WHILE counts for that operator."] * self._has_control_flow
+        return [
+            "The time of the operators inside an IF or a WHILE is counted as part of the IF or WHILE."
+        ] * self._has_control_flow

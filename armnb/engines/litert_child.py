@@ -1,9 +1,9 @@
-"""The program that times a TFLite model's operators, through LiteRT's C library. It imports nothing of armnb.
+"""This program times a TFLite model's operators through LiteRT's C library. It imports nothing from armnb.
 
-Its arguments are the library, the model, the number of threads, and 1 to use XNNPACK. Its standard input brings
-pickles: first the places of the bytes to hide from the model's loader, then requests that each run the model once. A
-request holds new inputs, or is None for the same as before. The answer is what `Session.run` gives with the program's
-CPU time so far, or the text of an error.
+Its arguments are the library, the model, the number of threads, and 1 to use XNNPACK. It reads pickles from standard
+input. The first lists the offsets of bytes to hide from the model's loader. Each later pickle asks for one run, and
+holds new inputs or None to repeat the last ones. The answer is the result of `Session.run` with the program's CPU time
+so far, or the text of an error.
 """
 
 import ctypes
@@ -33,7 +33,7 @@ class TensorType(ctypes.Structure):
 
 
 class Session:
-    """A compiled model with its profiler, and a buffer for each input and output."""
+    """A Session is a compiled model with its profiler, and a buffer for each input and output."""
 
     def __init__(self, library: str, path: str, threads: int, uses_xnnpack: bool, hidden: list[int]) -> None:
         self._library, self._libc = ctypes.CDLL(library), ctypes.CDLL(None)
@@ -52,9 +52,9 @@ class Session:
         self._layout: Any = None
 
     def _load(self, path: str, hidden: list[int]) -> Any:
-        """Load the model, with the bytes at `hidden` set to 0 meanwhile.
+        """Load the model, with the bytes at the offsets `hidden` set to 0 while it loads.
 
-        The loader refuses what the kernels of recurrent operators need. They read the same memory, but later.
+        The loader refuses fields that the recurrent kernels need. The kernels read those bytes later, once restored.
         """
         if not hidden:
             return self.get("CreateModelFromFile", self._environment, os.fsencode(path))
@@ -74,7 +74,7 @@ class Session:
             raise OSError(f"LiteRt{name} gave the status {status}")
 
     def get(self, name: str, *arguments: Any, kind: Any = c_void_p) -> Any:
-        """Call a function that gives its result through a last pointer."""
+        """Call a C function that returns its result through a pointer in its last argument, and return that result."""
         self.call(name, *arguments, byref(result := kind()))
         return result
 
@@ -85,7 +85,7 @@ class Session:
         return [(tensor, self.get("GetTensorIndex", tensor, kind=ctypes.c_uint32).value) for tensor in tensors]
 
     def feed(self, inputs: dict[int, tuple[Shape, bytes]], outputs: dict[int, tuple[Shape, int]]) -> None:
-        """Take new inputs. Both dictionaries go by the tensors' indices in the file."""
+        """Copy in new inputs. Both dictionaries are keyed by the tensors' indices in the file."""
         sizes = {index: (shape, len(data)) for index, (shape, data) in inputs.items()} | outputs
         is_resized = sizes != self._layout
         if is_resized:
@@ -94,7 +94,7 @@ class Session:
             self.call("LockTensorBuffer", buffer, byref(address := c_void_p()), FOR_WRITING)
             ctypes.memmove(address, inputs[index][1], len(inputs[index][1]))
             self.call("UnlockTensorBuffer", buffer)
-        if is_resized:  # the first run also prepares every operator, which the model's own interpreter has done
+        if is_resized:  # the first run also prepares every operator, so it is not timed
             self.run()
 
     def _allocate(self, sizes: dict[int, tuple[Shape, int]]) -> None:
@@ -108,7 +108,7 @@ class Session:
                         "CompiledModelResizeInputTensor", *place, (c_int * len(shape))(*shape), c_size_t(len(shape))
                     )
                 kind.rank, kind.sizes[: len(shape)] = len(shape), shape
-                room = c_size_t(size * (1 if side == "Input" else 2) + SPARE_BYTES)  # an output's size may be random
+                room = c_size_t(size * (1 if side == "Input" else 2) + SPARE_BYTES)  # an output's size may vary by run
                 buffers.append(self.get("CreateManagedTensorBuffer", self._environment, HOST_MEMORY, byref(kind), room))
         for buffer in *old["Input"], *old["Output"]:
             self._library.LiteRtDestroyTensorBuffer(buffer)
@@ -124,8 +124,8 @@ class Session:
         self.call("RunCompiledModel", self._compiled, c_size_t(0), *sides)
         count = self.get("GetNumProfilerEvents", self._profiler, kind=c_int).value
         self.call("GetProfilerEvents", self._profiler, count, events := (Event * count)())
-        # The profiler measures the memory around each of the call's stages, which takes longer than a small model does.
-        # So the inference is the innermost stage, which spans just the operators.
+        # The profiler measures memory around each stage of the call, which takes longer than running a small model. So
+        # the inference is taken to be the innermost stage, which spans just the operators.
         stages = [event for event in events if event.type == INVOCATION]
         whole = next(event for event in stages if event.tag == b"Invoke")
         start += 1000 * (whole.start_us - stages[0].start_us)
@@ -133,7 +133,8 @@ class Session:
         for event in events:
             if event.type in (OWN_OPERATOR, DELEGATED_OPERATOR) and event.subgraph == 0:
                 is_delegated = event.type == DELEGATED_OPERATOR
-                now = now if is_delegated else event.start_us - origin  # XNNPACK's have no start, and follow each other
+                # XNNPACK's events have no start time, so each starts when the previous one ends
+                now = now if is_delegated else event.start_us - origin
                 found.append((event.tag.decode(errors="replace"), event.index, is_delegated, now, event.elapsed_us))
                 now += event.elapsed_us
         return start, end, found
@@ -141,7 +142,7 @@ class Session:
 
 def main(library: str, path: str, threads: str, uses_xnnpack: str) -> None:
     answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # what the library prints must not get among the answers
+    os.dup2(2, 1)  # keep the library's own printing out of the answers
     try:
         session = Session(library, path, int(threads), uses_xnnpack == "1", pickle.load(sys.stdin.buffer))
         while True:

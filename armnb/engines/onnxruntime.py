@@ -1,4 +1,4 @@
-"""A network on ONNX Runtime's CPU provider."""
+"""This module runs a network on ONNX Runtime's CPU provider."""
 
 import json
 import time
@@ -19,10 +19,10 @@ from armnb.profiling.files.onnxruntime import CONTROL_FLOW, SUFFIX
 from armnb.profiling.peers.onnx_nodes import Numbering, layers_in_file, layers_written
 from armnb.profiling.peers.work import Timed
 
-MOST_EVENTS = 500_000  # half of what its profiler holds
+MOST_EVENTS = 500_000  # half of what ONNX Runtime's profiler can hold
 CALIBRATION_S, MOST_TRIALS = 0.3, 10
 ON_INTEGERS = ("QLinear", "QGemm", "MatMulInteger", "ConvInteger", "DynamicQuantizeMatMul")
-ONLY_FATAL_ERRORS = 4  # any other comes back as an exception
+ONLY_FATAL_ERRORS = 4  # other errors arrive as exceptions, so they need no log
 
 
 def _options(threads: int, optimize: bool) -> Any:
@@ -30,7 +30,7 @@ def _options(threads: int, optimize: bool) -> Any:
     options.intra_op_num_threads, options.log_severity_level = threads, ONLY_FATAL_ERRORS
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    # Its threads would otherwise spin on after a run, on the cores that the next model to be timed needs.
+    # Otherwise its threads keep spinning after a run, on the cores that the next model to be timed needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return options
 
@@ -77,7 +77,10 @@ class OnnxRuntimeModel(PeerModel):
 
 
 class _Profiler:
-    """A session of its own, since ONNX Runtime's profiler starts with a session, and gives its events only once."""
+    """A _Profiler is a separate session for timing.
+
+    ONNX Runtime's profiler can be started only with a new session, and returns its events only once.
+    """
 
     def __init__(self, file: Path, layers: Any, options: Any) -> None:
         model, self._folder = onnx.load(file, "protobuf", load_external_data=False), TemporaryDirectory(prefix="armnb-")
@@ -96,7 +99,7 @@ class _Profiler:
         self._overhead_ns, self._trial = 0, Call(0, 0, ())
 
     def calibrate(self, plain: Any, feed: dict[str, Array]) -> None:
-        """Measure what the profiler adds to a run: the fastest of a few with it, less the fastest without it."""
+        """Measure the profiler's overhead: the fastest of a few runs with it, minus the fastest run without it."""
         profiled, unprofiled, deadline = list[int](), list[int](), time.monotonic() + CALIBRATION_S
         while len(profiled) < MOST_TRIALS and (len(profiled) < 2 or time.monotonic() < deadline):
             start = time.monotonic_ns()
@@ -150,7 +153,7 @@ class _Profiler:
 
 
 def _take_out_overhead(call: Call, overhead_ns: float) -> None:
-    """Shorten the gaps between the nodes, in which the profiler writes its events. No node's own time changes."""
+    """Remove the profiler's overhead from a call, by shortening the gaps between nodes. The nodes' times stay."""
     outermost = [each for each in call.executions if each.parent is None]
     idle = call.end - call.start - sum(each.duration for each in outermost)
     if idle <= 0:

@@ -1,4 +1,4 @@
-"""From another runtime's timed calls to a Trace."""
+"""This module turns another runtime's timed calls into a Trace."""
 
 import threading
 from collections.abc import Sequence
@@ -19,7 +19,9 @@ BYTES_FOR_AN_EXECUTION = 64
 
 
 class Execution(NamedTuple):
-    """One run of one kernel. Its start counts from the start of its call, and both times are in nanoseconds."""
+    """An Execution is one run of one kernel. Times are in nanoseconds, and `start` counts from the start of its
+    call.
+    """
 
     timed: Timed
     start: float
@@ -29,19 +31,19 @@ class Execution(NamedTuple):
 
 @dataclass(eq=False)
 class Call:
-    """One timed inference: an entry of the log."""
+    """A Call is one timed inference in a log."""
 
     start: int
     end: int
     shapes: tuple[tuple[int, ...], ...]
     executions: list[Execution] = field(default_factory=list)
     pending: Any = None
-    """What its runtime needs in order to fill in the executions later."""
+    """Whatever the runtime needs in order to fill in the executions later."""
     thread: int = field(default_factory=threading.get_ident)
 
     @property
     def nbytes(self) -> int:
-        """About the memory that the call takes."""
+        """Return roughly how many bytes of memory this record takes."""
         return BYTES_FOR_AN_EXECUTION * (1 + len(self.executions))
 
 
@@ -55,7 +57,7 @@ def trace_of(
     conditions: Conditions | None,
     notes: Sequence[str],
 ) -> Trace:
-    """Return the tables. A call of which the runtime has timed no kernel gets one workload for all of it."""
+    """Return the Trace of a log. A call in which no kernel was timed gets a single workload for the whole call."""
     calls, whole = sorted(log, key=lambda call: call.start), Timed("whole inference", "unknown", runtime)
     origin, rows_of, parents, spans = calls[warmup].start, dict[Timed, int](), {}, []
     for number, call in enumerate(calls):

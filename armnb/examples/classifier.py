@@ -21,8 +21,9 @@ def _data() -> dict[str, Array]:
 
 
 def digit_images() -> tuple[Array, Array]:
-    """Return 360 images that the classifier was not trained on, as float32 [360, 8, 8, 1] from 0 to 1, and their
-    digits.
+    """Return 360 images that the classifier was not trained on, and their digits.
+
+    The images are float32 [360, 8, 8, 1], with values from 0 to 1.
     """
     data = _data()
     return data["images"][..., None].astype(np.float32) / 16, data["labels"].astype(np.int64)
@@ -31,7 +32,7 @@ def digit_images() -> tuple[Array, Array]:
 def digits(dtype: Any = "float32") -> Network:
     """Return the classifier, computing in "float32" or "int8".
 
-    Both take images [batch, 8, 8, 1] and give probabilities.
+    Both versions take images [batch, 8, 8, 1] and give probabilities.
     """
     dtype = dtypes.as_dtype(dtype).name
     if dtype not in ("float32", "int8"):

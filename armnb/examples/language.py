@@ -67,7 +67,7 @@ def smollm2(weights: PathLike | None = None) -> Network:
 
 
 class _Builder:
-    """A builder adds the layers of a language model to a new Network."""
+    """A _Builder adds the layers of a language model to a new Network."""
 
     def __init__(self, name: str, sizes: Architecture, weights: Weights) -> None:
         self.net, self.sizes, self.weights, self.width = Network(name), sizes, weights, sizes.heads * HEAD_CHANNELS
@@ -88,7 +88,7 @@ class _Builder:
         return net
 
     def _angles(self, positions: Tensor) -> list[Tensor]:
-        """Return the cosines and the sines by which the queries and keys at these positions are turned."""
+        """Return the cosines and the sines by which the queries and keys at these positions are rotated."""
         frequencies = ROTARY_BASE ** (-np.arange(0, HEAD_CHANNELS, 2) / HEAD_CHANNELS)
         angles = np.outer(np.arange(MOST_POSITIONS), frequencies)
         tables = {"cosines": np.cos(angles), "sines": np.sin(angles)}
@@ -149,5 +149,5 @@ def _read(path: PathLike | None) -> dict[str, Array]:
         return {name: np.frombuffer(entry["data"], dtype).reshape(entry["shape"]) for name, entry in stored}
     except ImportError:
         raise Error("SmolLM2's weights need two more packages: pip install huggingface-hub safetensors") from None
-    except Exception as error:  # each of the two packages has errors of its own
+    except Exception as error:  # the two packages raise their own kinds of error
         raise Error(f"cannot get the weights from {path or REPOSITORY}: {error}") from None

@@ -20,13 +20,13 @@ STAGES = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3,
 
 
 def mobilenet_v2(size: int = 224, seed: int = 0) -> Network:
-    """Return MobileNetV2 in float32 with RANDOM weights: it takes a real network's time, and its answers
-    mean nothing.
+    """Return MobileNetV2 in float32 with RANDOM weights. It takes as long as a trained one, but its answers mean
+    nothing.
     """
     net, rng = Network("mobilenet_v2_random_weights"), np.random.default_rng(seed)
 
     def weighted(layer: Layer, x: Tensor, name: str, shape: tuple[int, ...], channels: int, relu: bool) -> Tensor:
-        # This spread keeps the values at one size from layer to layer.
+        # This standard deviation keeps the values at the same magnitude from layer to layer.
         spread = math.sqrt((2 if relu else 1) * channels / math.prod(shape))
         weights = net.constant(rng.standard_normal(shape, np.float32) * spread, f"{name}_weights")
         x = net.add(layer, x, weights, net.constant(rng.normal(0, 0.05, channels), f"{name}_bias"), name=name)

@@ -13,7 +13,8 @@ STATISTICS = ("running_mean", "running_var", "bias", "weight")
 def resnet18(weights: PathLike | None = None) -> Network:
     """Return a trained classifier. It takes RGB images [batch, 224, 224, 3] from 0 to 255, and gives 1000 logits.
 
-    `weights` is the path of its .safetensors file. Without one, that is downloaded from Hugging Face, once: 47 MB.
+    `weights` is the path of its .safetensors file. Without a path, the file is downloaded once from Hugging Face: 47
+    MB.
     """
     arrays, net = _read(weights), Network("resnet18")
 
@@ -60,5 +61,5 @@ def _read(path: PathLike | None) -> dict[str, Array]:
         return load_file(as_path(path))
     except ImportError:
         raise Error("ResNet-18's weights need two more packages: pip install huggingface-hub safetensors") from None
-    except Exception as error:  # each of the two has errors of its own
+    except Exception as error:  # the two packages raise their own kinds of error
         raise Error(f"cannot get the weights from {path or REPOSITORY}: {error}") from None

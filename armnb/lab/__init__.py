@@ -31,7 +31,7 @@ def prepare(folder: PathLike, model: PathLike | None = None) -> Path:
     """Copy the tutorials that are not yet there, and return the notebook to open. No file is ever replaced."""
     target = as_path(folder)
     if model is not None:
-        load(model, strict=False)  # a mistyped path is better told here than in a browser
+        load(model, strict=False)  # report a mistyped path here, before the browser opens
     try:
         target.mkdir(parents=True, exist_ok=True)
         for notebook in tutorials():

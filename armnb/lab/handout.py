@@ -13,8 +13,8 @@ SOLUTION_TAG = "solution"
 def write_course(folder: PathLike, solutions: bool) -> list[Path]:
     """Write the notebooks into a folder, and return their paths.
 
-    If the folder has another version of one, nothing is written. Replacing that file could lose someone's work, and
-    leaving it among the others could hand out its solution.
+    If the folder already has a different version of any notebook, nothing is written. Replacing that file could lose
+    someone's work, and leaving it among the others could hand out its solutions.
     """
     target = as_path(folder)
     contents = {

@@ -1,7 +1,7 @@
 """`armnb mark` runs students' finished notebooks again, and gives a point for each exercise that passes its check.
 
-The cells of an exercise carry a tag such as "exercise-2.1". Saved outputs do not count. The check is taken from the
-course's own copy of the notebook, so a student who edits or deletes it gains nothing.
+The cells of an exercise have a tag such as "exercise-2.1". Saved outputs do not count. Each check is taken from the
+course's own copy of the notebook, so a student gains nothing by editing or deleting it.
 """
 
 import json
@@ -56,14 +56,14 @@ def as_table(marks: pd.DataFrame) -> str:
 
 
 def save_csv(marks: pd.DataFrame, path: PathLike) -> None:
-    """Save the marks for a spreadsheet. Text that it would take for a formula gets an apostrophe in front."""
+    """Save the marks as CSV. Text that a spreadsheet would treat as a formula gets an apostrophe in front."""
     safe = marks.map(lambda value: f"'{value}" if str(value).startswith(FORMULA_STARTS) else value)
     with replacing(as_path(path)) as file:
         file.write(safe.to_csv(index=False).encode("utf-8-sig"))
 
 
 def _student(root: Path, path: Path) -> str:
-    """Return the student's name: the subfolder, or else what stands before the notebook's name in the file's name."""
+    """Return the student's name: the subfolder's name, or else the part of the file name before the notebook's name."""
     if path.parent != root:
         return path.relative_to(root).parts[0]
     for tutorial in tutorials():
@@ -113,7 +113,7 @@ def _mark_notebook(path: Path, timeout: int) -> Iterator[tuple[str, str, int, st
 
 
 def _run(notebook: Any, timeout: int) -> None:
-    """Run all cells in an empty folder, and go on after errors. The student's file stays as it is."""
+    """Run all cells in an empty folder, and continue after errors. The student's file is not changed."""
     with tempfile.TemporaryDirectory() as folder:
         client = NotebookClient(
             notebook,

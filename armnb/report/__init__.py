@@ -1,4 +1,4 @@
-"""A profile or a comparison as one HTML file, which needs neither Python nor a network."""
+"""This package writes a profile or a comparison as one HTML file, which needs neither Python nor the internet."""
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
@@ -19,7 +19,7 @@ from armnb.widgets import Timeline
 from armnb.widgets.record import STATIC, packed
 
 POLICY = "default-src 'none'; script-src 'unsafe-inline' data:; style-src 'unsafe-inline'; img-src data:"
-"""The browser itself then refuses every request to a server."""
+"""The content security policy, which makes the browser refuse every request to a server."""
 
 
 def save(shown: Profile | Comparison, path: PathLike) -> None:
@@ -36,7 +36,7 @@ def _page(shown: Profile | Comparison) -> Iterator[str]:
     yield f'<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><title>{title}</title>'
     yield f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
     yield f'<meta name="viewport" content="width=device-width"><style>{style}</style></head><body><h1>{title}</h1>'
-    # The record's script replaces this text with the widgets, which show the same findings.
+    # record.js replaces this text with the widgets, which show the same findings.
     yield f'<div class="armnb-record" data-states="{packed(_states(shown))}"><h2>{escape(shown.headline)}</h2>'
     yield _listed(shown.findings.text if isinstance(shown, Profile) else shown.notes) + "</div>"
     if isinstance(shown, Comparison):
@@ -70,7 +70,7 @@ def _about(profile: Profile, which: str) -> Iterator[str]:
 def _machine(profile: Profile) -> list[str]:
     threads = f", on {counted(profile.thread_count, 'thread')}" if profile.thread_count else ""
     if not (machine := profile.machine):
-        return [f"The runtime was {profile.runtime}{threads}. Its file does not tell the machine."]
+        return [f"The runtime was {profile.runtime}{threads}. Its file does not say which machine it ran on."]
     flat, sloping = roofs(profile)
     lines = [
         f"{machine}, under {machine.system}",
@@ -78,7 +78,7 @@ def _machine(profile: Profile) -> list[str]:
         "Arithmetic: " + ", ".join(f"{rate:.0f} Gop/s in {name}" for name, rate in flat.items()),
         "Reading: " + ", ".join(f"{rate:.0f} GB/s from {name}" for name, rate in sloping.items()),
     ]
-    return lines + ([f"Meanwhile, {profile.conditions}."] if profile.conditions else [])
+    return lines + ([f"During the measurement, {profile.conditions}."] if profile.conditions else [])
 
 
 def _listed(sentences: Iterable[str]) -> str:
@@ -86,7 +86,7 @@ def _listed(sentences: Iterable[str]) -> str:
 
 
 def _table(title: str, frame: pd.DataFrame) -> str:
-    """Return a frame as an HTML table. Names stand in full. pandas escapes every cell."""
+    """Return a frame as an HTML table. Names are not shortened, and pandas escapes every cell."""
     frame = frame.dropna(axis="columns", how="all").reset_index(drop=True)
     cells = readable(frame).assign(**{name: frame[name].fillna("") for name in ("layer", "kernel") if name in frame})
     return f'<h2>{title}</h2><div class="table">{cells.to_html(index=False, border=0)}</div>'

@@ -1,4 +1,4 @@
-"""The report's graph. A profile knows its layers' names, types and connections, which is enough to draw them."""
+"""This module draws the report's graph, from the layers' names, types and connections that a profile records."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -21,7 +21,7 @@ ENDS = ("Output", "Assign")
 
 @dataclass(frozen=True)
 class Drawn(Layer):
-    """It stands for a layer of which only the type's name is known."""
+    """This layer stands for a layer of which only the type's name is known."""
 
     kind: str
 
@@ -34,14 +34,14 @@ class Drawn(Layer):
 
 
 class DrawnWithOneOperand(Drawn):
-    """A layer that takes any number of operands is drawn with a spare port, which would bend a straight edge."""
+    """This is a Drawn layer with exactly one operand, so that it has no spare port that would bend a straight edge."""
 
     def infer(self, x: TensorInfo) -> TensorInfo:  # type: ignore[override]
         return x
 
 
 def graph_state(shown: Profile | Comparison) -> dict[str, Any]:
-    """Return the state of a widget that draws the graph, or nothing if the profile does not know its layers."""
+    """Return the state of a widget that draws the graph, or {} if the profile does not know its layers."""
     profiles = [shown] if isinstance(shown, Profile) else [shown.b, shown.a]
     rows = next((profile.trace.layers for profile in profiles if len(profile.trace.layers)), None)
     if rows is None:
@@ -55,7 +55,7 @@ def graph_state(shown: Profile | Comparison) -> dict[str, Any]:
     return {
         "_esm": script("shapes", "camera", "minimap", "canvas", "finder", "drawing"),
         "_scene": plain(drawn),
-        "title": "The graph, with each layer's time" if is_profile else "The graph, with b's time less a's",
+        "title": "The graph, with each layer's time" if is_profile else "The graph, with b's time minus a's",
         "selected": "",
         "height": HEIGHT,
         "error": "",
@@ -67,7 +67,8 @@ def graph_state(shown: Profile | Comparison) -> dict[str, Any]:
 def _network(rows: pd.DataFrame) -> Network:
     """Rebuild the network from a profile's layers.
 
-    The rows behind the last output are layers that the optimizer added, or that lie inside a branch or a loop.
+    The rows after the last output are left out. They are layers that the optimizer added, or that are inside a branch
+    or a loop.
     """
     net, tensors = Network(), dict[str, Tensor]()
     last = max(np.flatnonzero(rows.type.isin(ENDS)), default=len(rows))
@@ -79,7 +80,7 @@ def _network(rows: pd.DataFrame) -> Network:
         elif kind == "Output" and operands:
             net.attach(Output(), operands, name)
         elif kind != "Constant":
-            host = name.rpartition(":")[0]  # an importer names the layers that serve another after that one
+            host = name.rpartition(":")[0]  # an importer names a helper layer after the layer that it helps
             origin = Origin((), part_of=host) if host in names and kind == "Transpose" else None
             layer = DrawnWithOneOperand(kind) if len(operands) == 1 else Drawn(kind)
             tensors[name] = net.attach(layer, operands, name, origin=origin).output

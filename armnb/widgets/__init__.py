@@ -1,4 +1,6 @@
-"""Views for JupyterLab. They work offline, follow its theme, and leave their results in Python variables."""
+"""This package has the widgets for JupyterLab. They work offline, follow its theme, and leave their results in
+Python.
+"""
 
 from armnb.widgets.builder import GraphBuilder
 from armnb.widgets.tests import LayerTests

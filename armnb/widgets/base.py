@@ -1,4 +1,4 @@
-"""What the widgets share: their scripts, messages from the browser, background work, and errors."""
+"""This module has what all widgets share: their scripts, messages from the browser, background work, and errors."""
 
 import json
 import math
@@ -18,13 +18,15 @@ from armnb.widgets.jobs import AT_WORK, LOCK, Job
 from armnb.widgets.record import STATIC, Recorded, recorder
 
 Work = Callable[[Job], Callable[[], object]]
-"""Does the slow part of a task without changing any widget, and returns the function that shows the result."""
+"""A function that does the slow part of a task without changing any widget, and returns a function to show the
+result.
+"""
 
 
 def script(*names: str) -> str:
-    """Return one module of these scripts and the styles of the same names.
+    """Return one JavaScript module made of these scripts, and of the style sheets with the same names.
 
-    A widget's module cannot import its siblings.
+    They are joined because a widget's module cannot import other files.
     """
 
     def joined(suffix: str) -> str:
@@ -35,7 +37,7 @@ def script(*names: str) -> str:
 
 
 def plain(value: Any) -> Any:
-    """Return the value as JSON can hold it: what is missing or not finite becomes None."""
+    """Return the value in a form that JSON can hold. Missing and non-finite values become None."""
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):
@@ -46,28 +48,29 @@ def plain(value: Any) -> Any:
 
 
 class Widget(Recorded, anywidget.AnyWidget):
-    """A message {"action": "add", ...} from the browser calls the method `_on_add(...)`.
+    """This is the base class of armnb's widgets.
 
-    A widget keeps its state in Python, and derives from it the traits that the browser draws.
+    A widget keeps its state in Python, and derives from it the traits that the browser draws. A message {"action":
+    "add", ...} from the browser calls the method `_on_add(...)`.
     """
 
     error = Unicode().tag(sync=True)
-    """What went wrong in the latest action, as the widget shows it."""
+    """The error from the latest action, as the widget shows it."""
     _id = Unicode().tag(sync=True)
     _work = Dict().tag(sync=True)
     """The progress of the background work, if there is any."""
     _view = Dict().tag(sync=True)
-    """How the browser has panned and zoomed. Only the browser reads it, after a reload or in the record."""
+    """The user's panning and zooming. Only the browser reads it, after a reload or in the saved record."""
 
     def __init__(self) -> None:
-        identity = uuid4().hex  # the script needs it from the start, to ask Jupyter about its own connection
+        identity = uuid4().hex  # the script needs the id from the start, to ask Jupyter about its connection
         super().__init__(model_id=identity, _id=identity)
         self._job: Job | None = None
         self._thread: threading.Thread | None = None
         self.on_msg(self._receive)
 
     def wait(self) -> None:
-        """Wait for the work that a button began in the background."""
+        """Wait for any background work that a button started."""
         if self._thread:
             self._thread.join()
 
@@ -83,7 +86,7 @@ class Widget(Recorded, anywidget.AnyWidget):
 
     @contextmanager
     def reporting(self) -> Iterator[None]:
-        """Show an exception in the widget. Jupyter would put it into a log that no one looks at."""
+        """Return a context that shows any exception in the widget. Jupyter would only write it to a log."""
         try:
             yield
         except Error as error:
@@ -92,9 +95,9 @@ class Widget(Recorded, anywidget.AnyWidget):
             self.error = f"{type(error).__name__}: {error}"
 
     def _start(self, title: str, work: Work) -> None:
-        """Do the work on a thread of its own, or the Stop button's message would wait for the end."""
+        """Start the work on its own thread, so that the Stop button's message can arrive while it runs."""
         if self._job:
-            raise Error(f"wait for the work that is going on ({self._work['text']}), or press Stop")
+            raise Error(f"other work is still running ({self._work['text']}); wait for it, or press Stop")
 
         def report(text: str, done: int, total: int) -> None:
             with LOCK:

@@ -1,4 +1,4 @@
-"""The GraphBuilder."""
+"""This module defines the GraphBuilder widget."""
 
 import io
 import tempfile
@@ -36,14 +36,15 @@ from armnb.widgets.workspace import BY_TYPE, Workspace
 
 
 class GraphBuilder(Widget):
-    """Draws a graph, and edits it. `network` is always the current Network.
+    """A GraphBuilder draws a graph and lets you edit it. `network` is always the current Network.
 
-    `net` is a Network or the path of a model. `inputs` are used for its times and errors instead of noise.
+    `net` is a Network or the path of a model. If you give `inputs`, they replace random data when times and
+    quantization errors are measured.
     """
 
     _esm = script("shapes", "camera", "minimap", "canvas", "finder", "form", "palette", "files", "builder")
     selected = Unicode().tag(sync=True)
-    """The name of the chosen layer, or ""."""
+    """The name of the selected layer, or ""."""
     height = Int(620).tag(sync=True)
     """The height of the drawing, in pixels."""
     _palette = List[Any]().tag(sync=True)
@@ -55,7 +56,7 @@ class GraphBuilder(Widget):
         sketch = Sketch(net) if net is None or isinstance(net, Network) else Sketch(load(net, strict=False), str(net))
         super().__init__()
         self.workspace = Workspace(sketch, inputs)
-        """The graph, its settings and its measurements, from which all that the widget shows is derived."""
+        """The graph with its settings and measurements. Everything that the widget shows is derived from this."""
         self._viewpoint = Viewpoint(sketch, self.height)
         self._upload, self._edit_count = bytearray(), 0
         self._renamed = ("", "")
@@ -66,7 +67,7 @@ class GraphBuilder(Widget):
 
     @property
     def network(self) -> Network:
-        """The graph as it is now, but for the layers in `problems` and those that depend on them. It can be set."""
+        """Return the current graph, without the layers in `problems` and those that depend on them. It can be set."""
         return self.workspace.sketch.network
 
     @network.setter
@@ -75,7 +76,7 @@ class GraphBuilder(Widget):
 
     @property
     def inputs(self) -> Inputs | None:
-        """The inputs for the graph's times and errors, or None for noise. It can be set."""
+        """Return the inputs for measuring times and errors, or None for random data. It can be set."""
         return self.workspace.attachments.inputs
 
     @inputs.setter
@@ -85,25 +86,26 @@ class GraphBuilder(Widget):
 
     @property
     def backends(self) -> Sequence[BackendSpec]:
-        """The backends for colouring by backend and by time. It can be set."""
+        """Return the backends that are used for colouring by backend and by time. It can be set."""
         return self.workspace.settings.backends
 
     @backends.setter
     def backends(self, backends: BackendSpec | Sequence[BackendSpec]) -> None:
         chosen = items(backends)
-        as_backends(chosen)  # a mistyped name is better told now than at the next click
+        as_backends(chosen)  # report a mistyped name now, not at the next click
         self.workspace.configure(backends=chosen)
 
     @property
     def problems(self) -> dict[str, str]:
-        """What is wrong, by layer."""
+        """Return the error of each invalid layer, by the layer's name."""
         return dict(self.workspace.sketch.problems)
 
     @property
     def colors(self) -> pd.DataFrame:
-        """What the colours show: a row for each coloured `layer`, with its value.
+        """Return a frame of what the colours show, with a row for each coloured `layer` and its value.
 
-        Layers that run as one workload share a value. `counted_at` names the one layer at which it adds up.
+        Layers that run as one workload share a value. `counted_at` names the one layer at which that value is counted
+        in totals.
         """
         shown = self._viewpoint.outline.items
         if colouring := self._colouring():
@@ -111,12 +113,14 @@ class GraphBuilder(Widget):
         return pd.DataFrame({"layer": list(shown), "type": [item.kind.__name__ for item in shown.values()]})
 
     def set_constant(self, layer: str, operand: int | str, values: ArrayLike, **encoding: Any) -> None:
-        """Take an operand, such as "weights", from an array. `dtype` and `quantization` are as for `net.constant`."""
+        """Set an operand, such as "weights", to an array. `dtype` and `quantization` are as for `net.constant`."""
         self.workspace.sketch.set_constant(layer, operand, values, **encoding)
         self.workspace.changed()
 
     def color_by(self, frame: pd.DataFrame, column: str) -> None:
-        """Colour the layers by a column. The frame names them in its column `layer`, or else in its index."""
+        """Colour the layers by a column of a frame. The layers' names are in its column `layer`, or else in its
+        index.
+        """
         colouring = Colouring(frame, column)
         if not any(map(colouring.knows, [*self.workspace.sketch.items, *self._viewpoint.outline.items])):
             raise Error("the frame names no layer of this graph, in its column `layer` or its index")
@@ -124,7 +128,7 @@ class GraphBuilder(Widget):
         self.workspace.choose_colour(str(column))
 
     def show_optimized(self, optimized: bool = True) -> None:
-        """Draw the graph after the optimizer's passes, which cannot be edited; or as it was built."""
+        """Draw the optimized graph, which cannot be edited. With False, draw the graph as it was built."""
         self._on_view(OPTIMIZED if optimized else AS_BUILT)
 
     def to_python(self, folder: PathLike = ".") -> str:
@@ -167,7 +171,7 @@ class GraphBuilder(Widget):
         if self.selected not in self._viewpoint.outline.items:
             self._form = {}
             return
-        # With the count, a form is sent again even after an edit that left its texts as they were.
+        # The edit count makes the form be sent again, even after an edit that left its texts unchanged.
         history = {"edits": self._edit_count, "renamed": list(self._renamed)}
         self._form = plain(form(self._viewpoint.outline, self.selected)) | history
 
@@ -211,10 +215,10 @@ class GraphBuilder(Widget):
 
     def _on_edit(self, edit: str, **arguments: Any) -> None:
         if not self._viewpoint.is_editable:
-            raise Error("this graph cannot be edited; go back to the whole graph as built")
+            raise Error("this view cannot be edited; go back to the whole graph, in the view 'as built'")
         old, new = self._renamed
         if arguments.get("layer") == old and old not in self.workspace.sketch.items:
-            arguments["layer"] = new  # a quick typist has sent the next field before the form learnt the new name
+            arguments["layer"] = new  # a fast typist can send the next field before the form has the new name
         chosen = EDITS[edit](self._viewpoint.outline, **arguments)
         if edit == "rename":
             self._renamed = arguments["layer"], arguments["text"]
@@ -232,7 +236,7 @@ class GraphBuilder(Widget):
         self._start(f"Opening {path}", lambda job: partial(self.workspace.open, load(path, strict=False), path))
 
     def _on_upload(self, name: str, offset: int, is_last: bool, data: bytes = b"", **operand: Any) -> None:
-        """Take one piece of an uploaded file. A file comes in pieces, since Jupyter limits the size of a message."""
+        """Receive one piece of an uploaded file. A file comes in pieces, because Jupyter limits a message's size."""
         self._upload[offset:] = data
         if not is_last:
             return

@@ -1,4 +1,4 @@
-"""A tensor as the browser draws it: a window of rows and columns."""
+"""This module describes a tensor for the browser to draw, as a window of rows and columns."""
 
 import math
 from typing import Any
@@ -11,7 +11,10 @@ MOST_ROWS, MOST_COLUMNS = 64, 64
 
 
 def grid(title: str, tensor: Tensor, values: Array, wrong: Array | None = None) -> dict[str, Any]:
-    """Lay a tensor out with its last axis across and all others down, around its first mismatch if it is large."""
+    """Lay a tensor out with its last axis across and all other axes down.
+
+    For a large tensor, only a window around its first mismatch is included.
+    """
     columns = values.shape[-1] if values.ndim else 1
     table = values.reshape(math.prod(values.shape[:-1]), columns)
     marks = np.zeros(table.shape, bool) if wrong is None else np.reshape(wrong, table.shape)
@@ -37,7 +40,7 @@ def grid(title: str, tensor: Tensor, values: Array, wrong: Array | None = None) 
 
 
 def _text(value: np.generic, is_exact: bool) -> str:
-    """Return the shortest text that tells this value from every other of its type."""
+    """Return a value as text. If `is_exact`, it is the shortest text that identifies the value in its type."""
     if not dtypes.is_float(value.dtype):
         return str(value)
     return str(value).removesuffix(".0") if is_exact else f"{value:.3g}"

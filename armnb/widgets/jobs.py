@@ -1,4 +1,4 @@
-"""Long work that a widget does in the background, with progress and a way to stop it."""
+"""This module runs a widget's long work in the background, with progress and a way to stop it."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ from armnb.errors import Cancelled
 from armnb.runtime import Engine
 
 LOCK = threading.RLock()
-"""Held while a widget changes. Cells, the browser's messages and background work each have a thread of their own."""
+"""The lock to hold while a widget changes. Cells, browser messages and background work run on different threads."""
 
 AT_WORK: set["Job"] = set()
 """The jobs that are running in the background, for any widget, and have not been stopped."""
@@ -16,7 +16,7 @@ CANCEL_AGAIN_S = 0.05
 
 
 class Job:
-    """One piece of work. It calls `report(text, done, total)` before each step."""
+    """A Job is one piece of background work. It calls `report(text, done, total)` before each step."""
 
     def __init__(self, report: Callable[[str, int, int], None] | None = None) -> None:
         self.is_stopped = False
@@ -24,7 +24,7 @@ class Job:
         self._running_model: Engine | None = None
 
     def step(self, text: str, done: int = 0, total: int = 0) -> None:
-        """Say what happens next. This raises Cancelled if the job was stopped."""
+        """Report the next step, or raise Cancelled if the job was stopped."""
         if self.is_stopped:
             raise Cancelled("stopped")
         if self._report:
@@ -32,7 +32,7 @@ class Job:
 
     @contextmanager
     def running(self, model: Engine) -> Iterator[None]:
-        """Let `stop` interrupt the calls of this model in the block."""
+        """Return a context in which `stop` also interrupts this model's calls."""
         self._running_model = model
         try:
             yield
@@ -45,5 +45,5 @@ class Job:
         AT_WORK.discard(self)
         if model := self._running_model:
             model.cancel()
-            # `cancel` misses a call that is just about to begin.
+            # `cancel` misses a call that is just about to begin, so try again shortly.
             threading.Timer(CANCEL_AGAIN_S, self.stop).start()

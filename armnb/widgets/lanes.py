@@ -1,4 +1,4 @@
-"""Profiles as the browser draws them: lanes, spans as binary arrays, findings, and the table of changes."""
+"""This module describes profiles for the browser to draw: lanes, spans as binary arrays, findings and changes."""
 
 import re
 from collections.abc import Sequence
@@ -21,14 +21,14 @@ from armnb.widgets.base import plain
 
 
 class Lanes:
-    """The lanes of one profile or two. Workloads of two profiles that do the same work share a lane."""
+    """Lanes holds the timeline rows of one or two profiles. Workloads that do the same work share a lane."""
 
     def __init__(self, profiles: Sequence[Profile]) -> None:
         self.profiles = profiles
         self.of_workloads = _lanes_of(profiles)
         """For each profile, the lane of each workload."""
         self.by_name: dict[str, int] = {}
-        """The lane that each name of a workload or of a layer chooses."""
+        """Maps the name of each workload and each layer to its lane."""
         sides = [
             (profile.workloads, lanes.tolist()) for profile, lanes in zip(profiles, self.of_workloads, strict=True)
         ]
@@ -40,9 +40,9 @@ class Lanes:
                     self.by_name.setdefault(layer, lane)
 
     def layer_for(self, name: str) -> str:
-        """Return the name itself if it is a layer's; for a workload's own name, its main layer.
+        """Return the layer for a name: the name itself if it is a layer's, or else that workload's main layer.
 
-        A graph knows only layers.
+        The graph can select only layers, not workloads.
         """
         is_layer = any(name in layers for profile in self.profiles for layers in members(profile.workloads))
         return name if is_layer or name not in self.by_name else self.choices()[self.by_name[name]]
@@ -57,8 +57,8 @@ class Lanes:
         return [labels[lane] for lane in range(len(labels))]
 
     def choices(self) -> list[str]:
-        """Return, for each lane, the name to select when it is clicked: if possible a layer of b, which a graph
-        shows.
+        """Return, for each lane, the name to select when it is clicked. A layer of b is preferred, as the graph shows
+        b.
         """
         choices = {lane: name for name, lane in self.by_name.items()}
         for profile, lanes in zip(self.profiles, self.of_workloads, strict=True):
@@ -69,7 +69,7 @@ class Lanes:
 
 
 def _label(name: str, parent: str | None) -> str:
-    """Return a lane's label. A workload inside an If or a Loop is marked as such, in place of its parent's name."""
+    """Return a lane's label. A workload inside an If or a Loop gets an arrow in place of its parent's name."""
     return f"↳ {name.replace(f'{parent}/', '')}" if isinstance(parent, str) else name
 
 
@@ -83,7 +83,7 @@ def _lanes_of(profiles: Sequence[Profile]) -> list[Array]:
 
 
 def placed(profile: Profile) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Return the profile's inferences and executions. Where a file has no starts, they are laid end to end."""
+    """Return the profile's inferences and executions. If a file has no start times, they are laid end to end."""
     runs, executions = profile.runs, profile.timed
     if runs.start.isna().any() or executions.start.isna().any():
         runs = runs.assign(start=runs.duration.cumsum() - runs.duration)
@@ -108,7 +108,7 @@ def chart(lanes: Lanes, comparison: Comparison | None) -> dict[str, Any]:
 
 
 def _findings(profile: Profile, lanes: Lanes) -> list[list[Any]]:
-    """Return each finding as pieces of text, in which a layer's name is a pair of what to show and what to select."""
+    """Return each finding as a list of pieces of text. A layer's name is a pair: [text to show, layer to select]."""
     findings = []
     for rest, layers in zip(profile.findings.text, profile.findings.layers, strict=True):
         pieces: list[Any] = []
@@ -159,8 +159,8 @@ def _side(profile: Profile, lanes: Array, colours: TypeColours) -> dict[str, Any
 
 
 def _run_notes(profile: Profile) -> list[list[Any]]:
-    """Return the sizes of the inferences and their time for planning, as a number and a text wherever the text
-    changes.
+    """Return [inference number, text] pairs that give the sizes and the planning time. A pair is added at each
+    change.
     """
     notes: list[list[Any]] = []
     for number, (sizes, plan_us) in enumerate(zip(profile.inferences.sizes, profile.inferences.plan_us, strict=True)):

@@ -1,4 +1,4 @@
-"""Stills of the widgets, for a notebook that is read where no widget can run."""
+"""This module draws still pictures of the widgets, for a notebook that is read where no widget can run."""
 
 from collections.abc import Mapping
 from typing import Any

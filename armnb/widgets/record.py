@@ -1,9 +1,9 @@
-"""A copy of what a widget last showed, kept in its cell's output.
+"""This module keeps a widget's record: a copy of what the widget last showed, saved in its cell's output.
 
-JupyterLab saves only the widgets of a running kernel, so their state is erased by the first save after a restart. An
-output is never erased. Therefore each widget has a second output, its record, which is replaced after every change.
-The record holds a picture, and a script that draws the widget from its saved state where scripts may run. A style
-shows the record only where the widget itself could not be drawn.
+JupyterLab saves only the widgets of a running kernel, so the first save after a restart erases their state. An ordinary
+output is never erased. So each widget has a second output, its record, which is replaced after every change. The record
+holds a picture, and a script that draws the widget from its saved state if scripts may run. A style sheet shows the
+record only if the widget itself could not be drawn.
 """
 
 import json
@@ -31,7 +31,7 @@ STYLE = f"""<style>
 
 
 class Recorded:
-    """A widget that leaves a record. This class goes in front of the widget's other base classes."""
+    """This mixin gives a widget a record. It must come before the widget's other base classes."""
 
     _record: "Record | None" = None
 
@@ -60,7 +60,7 @@ class Recorded:
 
 
 class Record:
-    """The output that holds one widget's copy."""
+    """A Record is the cell output that holds the copy of one widget."""
 
     def __init__(self, widget: Recorded) -> None:
         self._widget, self._picture = widget, ""
@@ -105,9 +105,9 @@ def _as_json(buffer: bytes) -> dict[str, str]:
 
 
 class Recorder:
-    """Updates the outdated records after each cell, and when a browser has been quiet for a moment.
+    """The Recorder updates outdated records after each cell, and when the browser has been quiet for a moment.
 
-    It never works while a cell or a widget's job runs, since drawing a picture would disturb their measurements.
+    It does nothing while a cell or a widget's job runs, since drawing a picture would disturb their measurements.
     """
 
     def __init__(self) -> None:

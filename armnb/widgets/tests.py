@@ -1,4 +1,4 @@
-"""The LayerTests widget."""
+"""This module defines the LayerTests widget."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -34,7 +34,7 @@ Cell = tuple[str, int, int]
 
 @dataclass(frozen=True)
 class Filters:
-    """What narrows the list besides the pattern. An empty text lets everything through."""
+    """Filters narrow the list of cases, in addition to the pattern. An empty text matches everything."""
 
     layer: str = ""
     dtype: str = ""
@@ -47,11 +47,11 @@ class OpenCase:
     case: Case
     backend: str
     typed: dict[Cell, str]
-    """What the user typed into its inputs, valid or not."""
+    """The text that the user typed into the case's inputs, valid or not."""
 
 
 class LayerTests(Widget):
-    """Runs the layer tests that match a filter, and shows any one of them in full. `results` is the frame."""
+    """LayerTests runs the layer tests that match a filter, and shows any case in full. `results` is their frame."""
 
     _esm = script("grids", "tests")
     pattern = Unicode().tag(sync=True)
@@ -71,11 +71,13 @@ class LayerTests(Widget):
 
     @property
     def results(self) -> pd.DataFrame:
-        """The latest run, as `armnb.layertests.run` gives it; while that goes on, its results so far."""
+        """Return the latest run's frame, as `armnb.layertests.run` gives it. During a run, it has the results
+        so far.
+        """
         return as_frame(self._rows.copy())
 
     def run(self) -> "LayerTests":
-        """Run what matches `pattern` on every backend, and wait for the end. Returns the widget, to be shown."""
+        """Run the cases that match `pattern` on every backend, wait until they end, and return the widget."""
         if not (cases := self._matching()):
             raise catalog.no_such_case(self.pattern)
         if self._job:
@@ -84,13 +86,13 @@ class LayerTests(Widget):
         return self
 
     def choose(self, test: str, backend: str | None = None) -> None:
-        """Show a case's inputs and results, as choosing it does."""
+        """Show a case's inputs and results, as a click on it does."""
         if backend and backend not in self._backends:
-            raise Error(f"choose a backend out of {', '.join(self._backends)}")
+            raise Error(f"backend must be one of {', '.join(self._backends)}")
         self._show(OpenCase(catalog.case(test), backend or next(iter(self._backends)), {}))
 
     def picture(self) -> Figure:
-        """Return the counts, as a notebook shows them where the widget cannot run."""
+        """Return a figure of the counts, which a notebook shows where the widget cannot run."""
         return results_picture(self.results, len(self._listing["cases"]))
 
     # ---- The list ----
@@ -118,7 +120,7 @@ class LayerTests(Widget):
         }
 
     def _run(self, names: Sequence[str], labels: Sequence[str], job: Job) -> Callable[[], None]:
-        """Run the chosen tests. The results show as they come, so nothing is left to show at the end."""
+        """Run the chosen tests. Results are shown as they arrive, so the returned function has nothing to do."""
         rows: list[Row] = []
         self._rows, total, shown_at = rows, len(names) * len(labels), 0.0
         try:
@@ -143,7 +145,7 @@ class LayerTests(Widget):
         try:
             case = _edited(case, opened.typed)
             verdict = self._verdict(case, opened.backend)
-        except Error as error:  # in place of a verdict, which would be that of other inputs than the ones in sight
+        except Error as error:  # show the error, as any verdict would be for other inputs than the visible ones
             verdict = {"status": "invalid", "reason": str(error), "outputs": []}
         inputs = [grid("input", tensor, case.inputs[tensor.name]) for tensor in case.network.inputs]
         for shown in inputs:
@@ -198,7 +200,7 @@ class LayerTests(Widget):
 
 
 def _edited(case: Case, typed: dict[Cell, str]) -> Case:
-    """Return the case with the typed inputs. No one knows their result but CpuRef."""
+    """Return the case with the typed inputs, and with CpuRef's results for them as the expected outputs."""
     if not typed:
         return case
     inputs: dict[str, Array] = {name: array.copy() for name, array in case.inputs.items()}

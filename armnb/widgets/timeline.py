@@ -1,4 +1,4 @@
-"""The Timeline."""
+"""This module defines the Timeline widget."""
 
 import os
 from collections.abc import Sequence
@@ -20,19 +20,19 @@ Shown = Source | Comparison | Sequence[Source] | None
 
 
 class Timeline(Widget):
-    """Every execution of a profile, to zoom into and choose from. `selection` is the frame of what is chosen.
+    """A Timeline shows every execution of a profile, to zoom into and select from. `selection` holds what is selected.
 
-    It takes a Profile or the path of one. With two of those, or a Comparison, it also shows what changed.
+    It takes a Profile or the path of a profile. Given two profiles, or a Comparison, it also shows what changed.
     """
 
     _esm = script("spans", "roofline", "details", "rankings", "picker", "gestures", "timeline")
     selected = Unicode().tag(sync=True)
-    """The name of the chosen layer or workload, or ""."""
+    """The name of the selected layer or workload, or ""."""
     height = Int(360).tag(sync=True)
-    """The most that the lanes take, in pixels."""
+    """The greatest height of the lanes, in pixels."""
     _chart = Dict().tag(sync=True, pictured=True)
     _stretch = List[Any]().tag(sync=True)
-    """The chosen stretch of time, as a start and an end in microseconds for each profile; or nothing."""
+    """The selected stretch of time, as a start and an end in microseconds for each profile. It may be empty."""
 
     def __init__(self, profile: Shown, other: Source | None = None) -> None:
         shown = _read(profile, other)
@@ -40,7 +40,7 @@ class Timeline(Widget):
         self._show(shown)
 
     def show(self, profile: Shown, other: Source | None = None) -> None:
-        """Show something else."""
+        """Show another profile, pair of profiles or Comparison."""
         self._show(_read(profile, other))
 
     def _show(self, shown: Profile | Comparison | None) -> None:
@@ -51,33 +51,38 @@ class Timeline(Widget):
 
     @property
     def profiles(self) -> list[Profile]:
-        """The one or two profiles that are shown."""
+        """Return the one or two profiles that are shown."""
         if isinstance(self._shown, Comparison):
             return [self._shown.a, self._shown.b]
         return [self._shown] if self._shown else []
 
     @property
     def comparison(self) -> Comparison | None:
-        """How two profiles differ. The table of changes is its frame `layers`."""
+        """Return the Comparison if two profiles are shown, and otherwise None. Its `layers` is the table of changes."""
         return self._shown if isinstance(self._shown, Comparison) else None
 
     @property
     def selection(self) -> pd.DataFrame:
-        """The executions of the chosen workload, or in the chosen stretch of time. Two profiles add `profile`."""
+        """Return a frame of the executions of the selected workload, or in the selected stretch of time.
+
+        With two profiles, the column `profile` says which one each row is from.
+        """
         frames = [profile.executions[self._is_chosen(side)] for side, profile in enumerate(self.profiles)]
         if len(frames) < 2:
             return frames[0] if frames else pd.DataFrame()
         return pd.concat([frame.assign(profile=name) for name, frame in zip("ab", frames, strict=True)])
 
     def select(self, layer: str | None) -> None:
-        """Choose the workload that has this name, or that does this layer's work; or with None, nothing."""
+        """Select the workload that has this name, or that does this layer's work. None clears the selection."""
         if layer is not None and layer not in self._lanes.by_name:
-            raise Error(f"no workload is, or runs, {layer!r}; profile.workloads lists them")
+            raise Error(f"{layer!r} is not a workload, or a layer that a workload runs; profile.workloads lists them")
         with self.hold_sync():
             self._stretch, self.selected = [], self._lanes.layer_for(layer) if layer else ""
 
     def picture(self) -> Figure:
-        """Return one inference, or the differences, as a notebook shows them where the widget cannot run."""
+        """Return a figure of one inference or of the differences, which a notebook shows where the widget
+        cannot run.
+        """
         if not isinstance(shown := self._shown, Profile):
             return shown.plot() if shown else Figure((1, 0.2))
         return shown.plot() if shown.executions.start_us.notna().all() else shown.plot_top()

@@ -1,4 +1,4 @@
-"""The Workbench: the other widgets together, under a bar for running."""
+"""This module defines the Workbench, which puts the other widgets together under a bar for running a model."""
 
 import os
 from collections.abc import Callable, Sequence
@@ -46,7 +46,7 @@ USUAL = Settings().backends
 
 
 class Controls(Widget):
-    """The bar at the top. It shows the workspace's model and settings, and keeps no values of its own."""
+    """Controls is the bar at the top. It shows the workspace's model and settings, and keeps no copy of them."""
 
     _esm = script("controls")
     _bar = Dict().tag(sync=True)
@@ -58,7 +58,7 @@ class Controls(Widget):
         self._workspace, self._select = workspace, select
         self.backend_choices = [*((backend, *USUAL) for backend in own_backends), USUAL, USUAL[:1], USUAL[1:]]
         self._openers: dict[str, Callable[[], Network]] = {}
-        """How to open each model that has been in the graph, by its entry in the list."""
+        """A function that reopens each model that has been shown, by the model's entry in the list."""
         workspace.listeners.append(self._draw)
         self._draw()
 
@@ -97,7 +97,7 @@ class Controls(Widget):
             value = self.backend_choices[int(value)]
         elif name not in ("optimize", "engine"):
             if not value.strip().isdecimal() or int(value) < 1:
-                raise Error(f"{name} is a whole number of at least 1, not {value!r}")
+                raise Error(f"{name} must be a whole number of at least 1, not {value!r}")
             value = int(value)
         self._workspace.configure(**{name: value})
 
@@ -112,7 +112,7 @@ class Controls(Widget):
 
 
 def _summary(workspace: Workspace) -> dict[str, Any] | None:
-    """Return the result in one line, since the timeline is usually below the window's edge."""
+    """Return a one-line summary of the result, since the timeline is usually below the edge of the window."""
     if comparison := workspace.comparison:
         rows = comparison.layers.head(SUMMARIZED)
         signs = ["+" if difference > 0 else "" for difference in rows.difference_us]
@@ -136,10 +136,12 @@ def _labels(choices: Sequence[Sequence[BackendSpec]]) -> list[str]:
 
 
 class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
-    """Choose a model, backends and threads, and press Run. A layer chosen in the graph or the timeline shows in both.
+    """A Workbench lets you choose a model, backends and threads, and press Run to profile it.
 
-    `net` is a Network or the path of a model, `inputs` replace the noise, and `backends` adds your own to the choice.
-    The parts are `builder`, `timeline` and `tests`; the latest run leaves `model` and `profile`.
+    A layer that is selected in the graph or the timeline is highlighted in both. `net` is a Network or the path of a
+    model. `inputs` replace the random data, and `backends` adds your own backends to the choices.
+
+    Its parts are `builder`, `timeline` and `tests`. `model` and `profile` hold the latest run's results.
     """
 
     def __init__(
@@ -162,22 +164,22 @@ class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
 
     @property
     def network(self) -> Network:
-        """The builder's current Network."""
+        """Return the builder's current Network."""
         return self.builder.network
 
     @property
     def model(self) -> Model | engines.PeerModel | None:
-        """The model of the latest run."""
+        """Return the model of the latest run, or None before the first run."""
         return self._workspace.model
 
     @property
     def profile(self) -> Profile | None:
-        """The profile of the latest run."""
+        """Return the profile of the latest run, or None before the first run."""
         return self._workspace.runs[-1].profile if self._workspace.runs else None
 
     @property
     def comparison(self) -> Comparison | None:
-        """The latest run, as b, against the one that it is compared with; or None."""
+        """Return the Comparison of the latest run (b) with an earlier run (a), or None if none was chosen."""
         return self._workspace.comparison
 
     def run(
@@ -192,7 +194,7 @@ class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
         chosen = self._controls.backend_choices[0] if backends is None else items(backends)
         settings = Settings(chosen, threads, runs, optimize, engine)
         keep = self._workspace.profile(replace(self._workspace.subject(), settings=settings), Job())
-        self._workspace.settings = settings  # only now, since a run that fails must not leave its settings in the bar
+        self._workspace.settings = settings  # set only now, so that a failed run leaves the bar unchanged
         keep()
         return self
 
@@ -206,7 +208,7 @@ class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
         return self
 
     def wait(self) -> None:
-        """Wait for the work that a button began in the background."""
+        """Wait for any background work that a button started."""
         for part in self.parts():
             part.wait()
 
@@ -215,7 +217,7 @@ class Workbench(Recorded, ipywidgets.VBox):  # type: ignore[misc]
         return [self._controls, self.builder, self.timeline, self.tests]
 
     def picture(self) -> Figure:
-        """Return the timeline, or before a run the graph, as a notebook shows them where the widget cannot run."""
+        """Return a figure of the timeline, or of the graph before a run, for a notebook where the widget cannot run."""
         return (self.timeline if self.timeline.profiles else self.builder).picture()
 
     def _show_the_run(self) -> None:

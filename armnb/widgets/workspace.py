@@ -1,7 +1,7 @@
-"""The Workspace: the one place that holds a graph, the settings to run it with, and what was measured on it.
+"""This module defines Workspace, which holds a graph, the settings to run it with, and its measurements.
 
-The GraphBuilder and the Workbench draw everything from here. A measurement remembers what it was taken of, and is
-shown only while that is still the present graph. So nothing has to be cleared when the graph changes.
+The GraphBuilder and the Workbench draw everything from the Workspace. A measurement remembers which graph it was taken
+of, and is shown only while that is the current graph. So nothing has to be cleared when the graph changes.
 """
 
 from collections.abc import Callable, Mapping
@@ -29,7 +29,7 @@ RUNS_KEPT = 8
 
 @dataclass(frozen=True)
 class Settings:
-    """How to compile and profile."""
+    """Settings holds the options for compiling and profiling."""
 
     backends: tuple[BackendSpec, ...] = ("CpuAcc", "CpuRef")
     threads: int | None = None
@@ -40,7 +40,7 @@ class Settings:
 
 @dataclass
 class Attachments:
-    """What the user gave for one opened model. It comes back when the opening of another is undone."""
+    """Attachments holds what the user gave for one opened model. Undoing the opening of another model restores it."""
 
     inputs: Inputs | None = None
     colourings: dict[str, Colouring] = field(default_factory=dict)
@@ -48,7 +48,7 @@ class Attachments:
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """What a measurement is taken of. It never changes, so that work in the background can read it."""
+    """A Subject is the graph, inputs and settings of a measurement. It is immutable, so background work can read it."""
 
     items: Mapping[str, Item]
     network: Network
@@ -70,7 +70,10 @@ class Run:
 
 
 class Workspace:
-    """Whoever changes `sketch` calls `changed()` afterwards. The other members do that themselves."""
+    """A Workspace holds a sketch, its settings and its measurements.
+
+    Code that changes `sketch` directly must call `changed()` afterwards. The Workspace's own methods do that already.
+    """
 
     def __init__(self, sketch: Sketch, inputs: Inputs | None) -> None:
         self.sketch, self.settings = sketch, Settings()
@@ -106,10 +109,10 @@ class Workspace:
 
     def require_no_problems(self) -> None:
         for name, problem in self.sketch.problems.items():
-            raise GraphError(f"first mend or delete layer {name!r}: {problem}")
+            raise GraphError(f"first fix or delete layer {name!r}: {problem}")
 
     def subject(self) -> Subject:
-        """Return the present graph, ready to run. This raises if the graph is unfinished."""
+        """Return the current graph, ready to run. Raise a GraphError if the graph is unfinished."""
         self.require_no_problems()
         if not self.sketch.network.outputs:
             raise GraphError("the graph has no output yet; choose its last layer, and add an Output")
@@ -124,16 +127,16 @@ class Workspace:
 
     @property
     def run(self) -> Run | None:
-        """The latest run, if that was of the present graph."""
+        """Return the latest run if it was of the current graph, and otherwise None."""
         return self.runs[-1] if self.runs and self._is_present(self.runs[-1].subject) else None
 
     @property
     def comparison(self) -> Comparison | None:
-        """The present run against an earlier one, if one was chosen."""
+        """Return the Comparison of the current run with an earlier run, if one was chosen."""
         return self._comparison if self.run else None
 
     def profile(self, subject: Subject, job: Job) -> Callable[[], None]:
-        """Compile and profile without changing anything. The function that comes back keeps the result."""
+        """Compile and profile without changing the workspace. Return a function that stores the result."""
         model = subject.compiled(job)
         with job.running(model):
             job.step(f"Timing {subject.settings.runs} runs")
@@ -156,7 +159,7 @@ class Workspace:
         return keep
 
     def compare_with(self, earlier: Profile | None) -> None:
-        """Set the present run, as b, against an earlier profile, as a. None ends the comparison."""
+        """Compare the current run, as b, with an earlier profile, as a. None ends the comparison."""
         self._comparison = Comparison(earlier, self.run.profile) if earlier and self.run else None
         self.choose_colour(BY_CHANGE if self._comparison else BY_TIME)
 
@@ -164,7 +167,7 @@ class Workspace:
 
     @property
     def colourings(self) -> dict[str, Colouring]:
-        """The colourings that hold for the present graph, by name."""
+        """Return the colourings that are valid for the current graph, by name."""
         found = {name: colouring for name, (subject, colouring) in self._measured.items() if self._is_present(subject)}
         if self.comparison:
             found[BY_CHANGE] = Colouring(self.comparison.layers, "difference_us")
@@ -176,7 +179,7 @@ class Workspace:
 
     @property
     def colour(self) -> str:
-        """The name of the colouring in force."""
+        """Return the name of the colouring in use."""
         return self._wanted_colour if self._wanted_colour in self.colourings else BY_TYPE
 
     def choose_colour(self, colour: str) -> None:
@@ -184,7 +187,7 @@ class Workspace:
         self.changed()
 
     def measure(self, colour: str, subject: Subject, job: Job) -> Callable[[], None]:
-        """Work out a colouring without changing anything. The function that comes back shows it."""
+        """Compute a colouring without changing the workspace. Return a function that shows it."""
         if colour == BY_TIME:
             return self.profile(subject, job)
         if colour == BY_BACKEND:

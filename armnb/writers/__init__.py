@@ -1,4 +1,4 @@
-"""Writers: from a Network to an ONNX or a TFLite file."""
+"""This package writes a Network as an ONNX or a TFLite file."""
 
 import warnings
 from importlib import import_module
@@ -20,17 +20,17 @@ def format_of(path: PathLike) -> str | None:
 
 
 def translate(net: Network, format_name: str) -> Graph:
-    """Return the network in the operators of "onnx" or "tflite"."""
+    """Return the network as a Graph of the operators of "onnx" or "tflite"."""
     return _package(format_name).translate(net)
 
 
 def write(graph: Graph, format_name: str, path: PathLike) -> None:
-    """Write the file for what `translate` gave."""
+    """Write a Graph from `translate` to a file."""
     _package(format_name).write(graph, as_path(path))
 
 
 def export(net: Network, format_name: str, path: PathLike) -> None:
-    """Write a network in that format, and warn of each way in which the file differs from it."""
+    """Write a network as "onnx" or "tflite", and warn about each way in which the file differs from the network."""
     with blaming(f"cannot write {path}"):
         graph = translate(net, format_name)
     write(graph, format_name, path)

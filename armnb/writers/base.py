@@ -1,4 +1,4 @@
-"""What the writers of both formats share: the walk over a network, and the bookkeeping of tensors."""
+"""This module defines Writer, which walks over a network and tracks its tensors for both file formats."""
 
 from abc import abstractmethod
 from collections import defaultdict
@@ -24,14 +24,14 @@ SMALL_CONSTANT = 256  # bytes; equal constants up to this size are stored once
 
 @dataclass
 class Remarks:
-    """For each reason, the layers that cannot be written, and those that are written differently."""
+    """Remarks lists, by reason, the layers that cannot be written and the layers that are written with a change."""
 
     refused: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
     changed: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
 
 class Writer(Composer):
-    """Turns the layers of one network into a format's operators. Each child network gets a writer of its own."""
+    """A Writer turns one network's layers into a format's operators. Each child network gets its own Writer."""
 
     format_name: ClassVar[str]
     rules: ClassVar[Rules]
@@ -41,9 +41,9 @@ class Writer(Composer):
         self.remarks = remarks or Remarks()
         self.operators: list[Operator] = []
         self.readers: dict[Tensor, list[Node]] = defaultdict(list)
-        """The layers of the network that read each of its tensors."""
+        """Maps each tensor of the network to the layers that read it."""
         self.fed: set[Tensor] = set()
-        """The inputs that a caller of the model gives."""
+        """The inputs that the model's caller supplies."""
         self.never_negative: set[Tensor] = set()
         self._written: dict[Tensor, Tensor] = {}
         self._small_constants: dict[tuple[Any, ...], Tensor] = {}
@@ -59,7 +59,7 @@ class Writer(Composer):
 
     @abstractmethod
     def write(self, step: Step) -> Results:
-        """Write one layer, whatever its types are."""
+        """Write one layer, converting its types first if the format needs that."""
 
     @abstractmethod
     def read_variable(self, graph: Graph, node: Node) -> Tensor:
@@ -67,7 +67,7 @@ class Writer(Composer):
 
     @abstractmethod
     def assign_variable(self, graph: Graph, variable: str, value: Tensor) -> None:
-        """Make `value` what the variable holds in the next run."""
+        """Store `value` in the variable for the next run."""
 
     # ---- Whole networks ----
 
@@ -111,7 +111,9 @@ class Writer(Composer):
         return graph
 
     def child(self, step: Step, field_name: str, given: Sequence[Tensor | None]) -> tuple[Self, Network]:
-        """Return a writer for a child network, and that network. An input that is `given` a constant becomes one."""
+        """Return a writer for a child network, and that network. Inputs that are `given` as constants become
+        constants.
+        """
         assert self.current
         parent = replace(step.node, name=step.node.name or self.current.name)
         writer = type(self)(self.remarks)
@@ -123,9 +125,11 @@ class Writer(Composer):
         return self.in_file(x)
 
     def _write_node(self, node: Node) -> Node | None:
-        """Write one of the network's layers. Return the clamp behind it, if its operators apply that too."""
+        """Write one layer. If its operators also apply the clamp (such as a ReLu) that follows it, return that
+        clamp.
+        """
         first, self._took_clamp = len(self.operators), False
-        clamp = self._clamp_behind(node)
+        clamp = self._following_clamp(node)
         self.values.note(node)
         try:
             if not Step.of(node).layer.is_built_in:
@@ -141,7 +145,7 @@ class Writer(Composer):
             return clamp
         return None
 
-    def _clamp_behind(self, node: Node) -> Node | None:
+    def _following_clamp(self, node: Node) -> Node | None:
         reader, *others = self.readers[node.output] or [node]
         is_clamp = type(reader.layer) is layers.Activation and reader.layer.bounds and reader is not node
         return reader if is_clamp and not others and reader.output.same_encoding(node.output) else None
@@ -164,9 +168,9 @@ class Writer(Composer):
         """Write a layer by the format's own rule, or else as simpler layers."""
         results = self.rules.apply(self, step) or LOWERINGS.apply(self, step)
         if results is None:
-            waiting = f" whose {' and '.join(step.waiting)} other layers compute" if step.waiting else ""
+            waiting = f" with its {' and '.join(step.waiting)} computed at run time" if step.waiting else ""
             described = f"{step.layer.type} {step.layer.variant}".rstrip()
-            raise UnsupportedError(f"it has no operator for this form of {described}{waiting}")
+            raise UnsupportedError(f"the format has no operator for this form of {described}{waiting}")
         return results
 
     def operator(
@@ -189,16 +193,16 @@ class Writer(Composer):
         return self._written.get(x, x)
 
     def bind(self, x: Tensor, holder: Tensor) -> Tensor:
-        """Let x be another description of a tensor that is already written, and return x."""
+        """Record that x is held by the already written tensor `holder`, and return x."""
         self._written[x] = self.in_file(holder)
         return x
 
     def take_clamp(self) -> None:
-        """Note that the operators of this step apply `step.clamp` too."""
+        """Record that this step's operators also apply `step.clamp`."""
         self._took_clamp = True
 
     def note(self, difference: str) -> None:
-        """Tell the user that the file differs from the present layer in this way."""
+        """Tell the user that the file differs from the current layer in this way."""
         assert self.current
         described = str(replace(self.current, layer=Step.of(self.current).layer))
         if described not in self.remarks.changed[difference][-1:]:
@@ -215,7 +219,7 @@ class Writer(Composer):
         return self.constant(values, dtype)
 
     def in_types(self, step: Step, types: Mapping[str, str]) -> Results:
-        """Write a layer for other types: each tensor of a type in `types` is cast on its way in or out."""
+        """Write a layer in other types. Each tensor whose type is a key of `types` is cast before or after it."""
 
         def new_type(tensor: Tensor) -> str | None:
             return None if tensor.quantization else types.get(tensor.dtype.name)
@@ -243,7 +247,7 @@ class Writer(Composer):
         return self.real(x)
 
     def quantized(self, x: Tensor, y: Tensor) -> Tensor:
-        """Return float32 values as the output y stores them."""
+        """Return float32 values, converted to the type and quantization of the output y."""
         return self.stored_as(x, y)
 
     def bias_with_scales(self, step: Step) -> Tensor:

@@ -1,4 +1,4 @@
-"""Adds layers one at a time, for the rules that state one layer by several simpler ones."""
+"""This module adds layers one at a time, for the rules that express one layer as several simpler layers."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -25,17 +25,17 @@ def unnamed(info: TensorInfo, dtype: Any = None) -> Tensor:
 
 
 class Composer(Emitter):
-    """An Emitter that computes on the spot all that follows from constants and fixed sizes."""
+    """A Composer is an Emitter that computes a layer at once if it depends only on constants and fixed sizes."""
 
     def __init__(self) -> None:
         self.values = Values()
 
     @abstractmethod
     def emit(self, node: Node) -> None:
-        """Keep a layer whose results are not known in advance."""
+        """Record a layer whose results cannot be computed in advance."""
 
     def add(self, layer: Layer, *inputs: Tensor, like: TensorInfo | None = None) -> Any:
-        """Return the layer's output, or a tuple of them. `like` gives the encoding of a quantized one."""
+        """Add a layer and return its output, or a tuple of them. `like` gives a quantized output's type and scale."""
         node = Node("", layer, inputs, tuple(map(unnamed, infer_outputs(layer, inputs, like=[like] if like else []))))
         constants = [tensor.value for tensor in inputs if tensor.value is not None]
         results: Sequence[Array | None]
@@ -78,7 +78,7 @@ class Composer(Emitter):
         return self.add(layers.Activation(function, *coefficients), x)
 
     def clipped(self, x: Tensor, low: float, high: float) -> Tensor:
-        """Return x, held to the range from `low` to `high`."""
+        """Return x, clamped to the range from `low` to `high`."""
         return self.activation("BoundedReLu", x, high, low)
 
     def transposed(self, x: Tensor, order: Sequence[int]) -> Tensor:
@@ -104,20 +104,20 @@ class Composer(Emitter):
         return parts[0] if len(parts) == 1 else self.add(layers.Concat(axis), *parts)
 
     def padded(self, x: Tensor, widths: Sequence[tuple[int, int]], value: float = 0) -> Tensor:
-        """Return x with `value` before and after it on each axis."""
+        """Return x padded with `value`, by the (before, after) `widths` on each axis."""
         return self.add(layers.Pad(tuple(widths), value), x) if np.any(widths) else x
 
     def filled(self, shape: Tensor, value: float, dtype: Any) -> Tensor:
-        """Return a tensor of one value, in the shape that a vector holds."""
+        """Return a tensor filled with one value. Its shape is given by the vector `shape`."""
         return self.add(*sized.fill(self.values, shape, value, dtypes.as_dtype(dtype)))
 
     def counted(self, limit: Tensor) -> Tensor:
-        """Return 0, 1, 2 and so on, up to but without `limit`, which is one int64."""
+        """Return 0, 1, 2 and so on, up to but not including `limit`, which is an int64 tensor of one element."""
         zero, one = self.constant(0, "int64"), self.constant(1, "int64")
         return self.add(*sized.count(self.values, zero, self.scalar(limit), one))
 
     def count(self, x: Tensor, axes: Sequence[int]) -> Tensor:
-        """Return the number of elements that these axes of x span, as a vector of one."""
+        """Return the product of x's sizes on these axes, as a vector of one element."""
         total = self.constant([1], "int64")
         for axis in axes:
             total = self.binary("Mul", total, self.size(x, axis))
@@ -131,7 +131,7 @@ class Composer(Emitter):
 
 
 class Recorder(Composer):
-    """Collects its layers into a Network, such as the body of a Loop."""
+    """A Recorder is a Composer that collects its layers into a Network, such as the body of a Loop."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Runs the optimizer's passes that leave a network in a form which other runtimes know."""
+"""This module prepares a network for writing, with the optimizer passes whose results other runtimes understand."""
 
 from collections.abc import Callable, Iterable
 
@@ -23,7 +23,7 @@ def after_passes(net: Network, passes: Iterable[Pass]) -> Network:
 def _without_unread_state(net: Network) -> Network:
     """Remove the variables that nothing needs.
 
-    A run counter makes armnb's random numbers differ from run to run. Other runtimes keep their own.
+    armnb's random layers read a variable that counts the runs. Other runtimes do not need it.
     """
     if not net.variables:
         return net

@@ -1,4 +1,4 @@
-"""A layer as the writers' rules see it, and the tables of those rules."""
+"""This module defines Step, which is a layer as the writers' rules see it, and the tables of rules."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -22,14 +22,14 @@ MOVING = (
 
 @dataclass(frozen=True)
 class ChannelsFirst(Layer):
-    """An image `layer` whose first operand and whose output have their channels on axis 1."""
+    """This layer wraps an image `layer`, so that its first operand and its output have their channels on axis 1."""
 
     layer: Layer
 
 
 @dataclass(frozen=True)
 class Step:
-    """One layer that is being written, with its operands and a description of its outputs."""
+    """A Step is one layer that is being written, with its operands and a description of its outputs."""
 
     node: Node
     layer: Any
@@ -39,7 +39,7 @@ class Step:
     """The layer's parameters that other layers compute, by the names of their fields."""
     is_channels_first: bool = False
     clamp: layers.Activation | None = None
-    """The clamp that alone reads the output. A rule may apply it too, through `Writer.take_clamp`."""
+    """The clamp, such as a ReLu, that is the output's only reader. A rule may apply it with `Writer.take_clamp`."""
 
     @classmethod
     def of(cls, node: Node, clamp: layers.Activation | None = None) -> "Step":
@@ -55,35 +55,37 @@ class Step:
 
     @property
     def x(self) -> Tensor:
-        """The first operand."""
+        """Return the first operand."""
         return self.inputs[0]
 
     @property
     def y(self) -> Tensor:
-        """The first output."""
+        """Return the first output."""
         return self.outputs[0]
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
-        """The operands and the outputs."""
+        """Return the operands and the outputs."""
         return *self.inputs, *self.outputs
 
 
 Results = Tensor | Sequence[Tensor | None] | None
-"""A layer's outputs. One that a rule cannot give is None, which is an error only if something reads it."""
+"""A layer's outputs. An output that a rule cannot give is None, which is an error only if something reads it."""
 
 Rule = Callable[[Any, Step], Results]
-"""`rule(out, step)` writes a layer and returns its outputs, or returns None if it does not suit this form."""
+"""`rule(out, step)` writes a layer and returns its outputs, or returns None if it cannot handle this form."""
 
 
 class Rules:
-    """A rule for each of some layer classes and their subclasses."""
+    """Rules is a table that maps a layer class, and its subclasses, to a rule."""
 
     def __init__(self) -> None:
         self._table: dict[type[Layer], tuple[Rule, frozenset[str]]] = {}
 
     def register(self, *kinds: type[Layer], waits_for: Sequence[str] = ()) -> Callable[[Rule], Rule]:
-        """Decorate a rule. `waits_for` names the parameters that it can also take from tensors."""
+        """Return a decorator that registers a rule. `waits_for` names the parameters that it also accepts as
+        tensors.
+        """
 
         def decorate(rule: Rule) -> Rule:
             self._table.update(dict.fromkeys(kinds, (rule, frozenset(waits_for))))
@@ -92,14 +94,14 @@ class Rules:
         return decorate
 
     def apply(self, out: Any, step: Step) -> Results:
-        """Return what the layer's rule gives, or None if it has none that suits."""
+        """Return the result of the layer's rule, or None if no rule applies."""
         found = entry_for(step.layer, self._table)
         return found[0](out, step) if found and step.waiting.keys() <= found[1] else None
 
 
 LOWERINGS = Rules()
 lowers = LOWERINGS.register
-"""Registers a rule that states a layer by simpler layers. Each format falls back on these."""
+"""The decorator for a rule that expresses a layer as simpler layers. Both formats fall back on these rules."""
 
 
 def constant_value(tensor: Tensor, what: str) -> Array:

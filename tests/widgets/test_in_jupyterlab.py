@@ -57,7 +57,7 @@ def test_build_by_pointing_alone_and_run(lab):
         expect(box(bench, name)).to_have_class(re.compile("chosen"))
     expect(box(bench, "abs")).to_contain_text("operand x is not connected")
     press(bench, "Run")
-    expect(bench.get_by_role("alert")).to_contain_text("first mend or delete layer 'convolution2d'")
+    expect(bench.get_by_role("alert")).to_contain_text("first fix or delete layer 'convolution2d'")
 
     for count, (source, target) in enumerate([("input", "convolution2d"), ("convolution2d", "abs")], 1):
         press(bench, "Fit")

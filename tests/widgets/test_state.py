@@ -98,7 +98,7 @@ def test_saving_asks_before_it_replaces_and_never_drops_a_layer(tmp_path):
     builder._receive(None, save | {"replace": True}, [])
     builder._on_edit("set", layer="Conv2d", field="groups", text="5")
     builder._receive(None, save, [])
-    assert "first mend or delete layer 'Conv2d'" in builder.error
+    assert "first fix or delete layer 'Conv2d'" in builder.error
     assert len(armnb.load(tmp_path / "mine.armnb").nodes) == 6
 
 

@@ -1,1 +1,1 @@
-"""How a Sketch becomes what the GraphBuilder draws: units, groups, an outline, and a scene with its colours."""
+"""This package turns a Sketch into what the GraphBuilder draws: units, groups, an outline, and a coloured scene."""

@@ -1,4 +1,4 @@
-"""Colours for a graph's boxes, from one column of a frame."""
+"""This module colours a graph's boxes by one column of a frame."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -16,7 +16,11 @@ ADDING_UP = ("share", "operations", "bytes", "parameters")
 
 
 class Colouring:
-    """The frame names layers in its column `layer`, or else in its index. Those `fused` with one take its colour."""
+    """A Colouring maps layers to colours, by one column of a frame.
+
+    The layers' names are in the frame's column `layer`, or else in its index. The layers in a row's `fused` column take
+    that row's colour.
+    """
 
     def __init__(self, frame: pd.DataFrame, column: str) -> None:
         if not isinstance(frame, pd.DataFrame) or column not in frame:
@@ -26,7 +30,7 @@ class Colouring:
         values = frame[column].set_axis(list(names)).dropna()
         self._is_numeric = pd.api.types.is_numeric_dtype(values) and not pd.api.types.is_bool_dtype(values)
         self._adds_up = self.column.endswith("_us") or column in ADDING_UP
-        repeated = values.groupby(level=0, sort=False)  # such as a row for each execution
+        repeated = values.groupby(level=0, sort=False)  # a layer may have several rows, such as one for each execution
         self._values = (repeated.median().astype(float) if self._is_numeric else repeated.first().map(str)).to_dict()
         fused = zip(names, frame["fused"], strict=True) if "fused" in frame else ()
         self._hosts = {member: name for name, members in fused for member in members or () if name in self._values}
@@ -36,20 +40,20 @@ class Colouring:
         return layer in self._hosts
 
     def frame(self, layers: Collection[str]) -> pd.DataFrame:
-        """Return a row for each of these layers that has a colour: its value, and the layer at which that value
-        counts.
+        """Return a row for each of these layers that has a colour, with its value and the layer where that is
+        counted.
         """
         carriers = self._carriers(layers)
         rows = [(name, self._values[self._hosts[name]], carriers[name]) for name in layers if name in carriers]
         return pd.DataFrame(rows, columns=["layer", self.column, "counted_at"])
 
     def paint(self, boxes: Sequence[Sequence[str]]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-        """Return the colours of boxes that each hold these layers, and the legend.
+        """Return a colour for each box, given as the list of its layers, and the legend.
 
         A box gets a `heat` from -1 to 1 or a `colour`, and a `note`.
         """
         carriers = self._carriers([name for layers in boxes for name in layers])
-        # A value counts in one box only. A box whose layers are all fused into another's just borrows the colour.
+        # A value is counted in only one box. A box whose layers are all fused into another box only shares its colour.
         own = [[name for name in layers if carriers.get(name) == name] for layers in boxes]
         shown = [
             mine or list({carriers[name] for name in layers if name in carriers})
@@ -71,8 +75,9 @@ class Colouring:
         return paints, {"scale": ends}
 
     def _carriers(self, layers: Collection[str]) -> dict[str, str]:
-        """Return, for each layer with a value, the layer that carries it: the frame's own, or else the first
-        that is there.
+        """Return, for each layer that has a value, the layer at which that value is counted.
+
+        That is the layer named in the frame if it is among `layers`, and otherwise the first layer fused with it.
         """
         known = [name for name in layers if name in self._hosts]
         by_host = {self._hosts[name]: name for name in reversed(known)}

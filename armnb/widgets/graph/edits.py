@@ -1,4 +1,4 @@
-"""The edits that the browser can ask of a Sketch. Each returns the layer to choose next, if that changes.
+"""This module has the edits that the browser can make to a Sketch. Each returns the layer to select next, or None.
 
 An edit acts on what the user sees as one box, so it needs the outline and not only the sketch.
 """
@@ -24,7 +24,7 @@ def user_arrays() -> dict[str, Array]:
 
 
 def _add(outline: Outline, kind: str, variant: str, after: str, into: list[Any] | None) -> str:
-    """Add a layer into the chain behind the chosen box; or if that is an Output, in front of it."""
+    """Insert a layer after the selected box, or before it if that box is an Output."""
     sketch, source = outline.sketch, None
     if after in sketch.items and issubclass(sketch.items[after].kind, Output):
         into = None if kind in ("Output", "Assign", "Input") else [after, 0]
@@ -34,7 +34,7 @@ def _add(outline: Outline, kind: str, variant: str, after: str, into: list[Any] 
 
 
 def _remove(outline: Outline, layer: str) -> str:
-    """Delete layers, together with the helpers that are drawn inside their boxes."""
+    """Delete a layer, together with the helper layers that are drawn inside its box."""
     unit = outline.unit_of(layer) if layer in outline.items else None
     outline.sketch.remove(layer, *(unit.layers if unit and unit.host.name == layer else ()))
     return ""
@@ -47,7 +47,7 @@ def _connect(outline: Outline, source: list[Any] | None, layer: str, place: int 
 def _type_values(outline: Outline, layer: str, place: int, text: str, dtype: str | None = None) -> None:
     """Set a constant from typed text. Without a `dtype`, the values get the type of the constant that they replace."""
     if not isinstance(values := parse(text), int | float | tuple):
-        raise Error(f"values are a number, or lists such as [[1, 2], [3, 4]], not {text!r}")
+        raise Error(f"values must be a number, or lists such as [[1, 2], [3, 4]], not {text!r}")
     sketch = outline.sketch
     if dtype:
         with np.errstate(all="ignore"):

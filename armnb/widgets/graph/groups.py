@@ -1,6 +1,6 @@
-"""Groups of units, which fold into one box, and the groups that follow from layers' names.
+"""This module defines groups of units, which can be folded into one box, and finds groups from the layers' names.
 
-A group is a run of units that follow each other in running order, so folding it can make no loop.
+A group's units are consecutive in running order, so folding a group cannot create a cycle.
 """
 
 import re
@@ -29,7 +29,10 @@ SEPARATOR = re.compile(r"[/.]|(?<=\d)_")
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """A "module" has a name in the model. A "repeat" holds similar "block"s. A "section" is any other run of layers."""
+    """A Group is a run of units that can be folded into one box.
+
+    A "module" has a name in the model. A "repeat" holds similar "block"s. A "section" is any other run of layers.
+    """
 
     kind: Literal["module", "repeat", "block", "section"]
     title: str
@@ -46,13 +49,13 @@ class Group:
 
     @cached_property
     def links(self) -> list[Link]:
-        """What the group reads from outside itself."""
+        """Return the links by which the group reads layers outside itself."""
         inside = set(self.layers)
         return [link for child in self.children for link in child.links if link.layer not in inside]
 
     @property
     def key(self) -> str:
-        """An identifier that lasts through most edits."""
+        """Return an identifier that stays the same through most edits."""
         return f"{self.title if self.kind == 'module' else self.kind}\n{self.units[0].host.name}"
 
 
@@ -61,7 +64,7 @@ NamedUnits = list[tuple[Unit, tuple[str, ...]]]
 
 
 def every_group(parts: Sequence[Part]) -> Iterator[Group]:
-    """List each group, followed by the groups inside it."""
+    """Yield each group, followed by the groups inside it."""
     for part in parts:
         if isinstance(part, Group):
             yield part
@@ -69,9 +72,9 @@ def every_group(parts: Sequence[Part]) -> Iterator[Group]:
 
 
 def types_in(parts: Sequence[Part], width: int = 26, is_brief: bool = False) -> str:
-    """Return the types of the layers in these parts, counted, in a few words.
+    """Return a short text that counts the layers in these parts by type, such as "2 Conv, Pool".
 
-    If it `is_brief`, or if room is short, only the layers with weights count.
+    If `is_brief`, or if the text is wider than `width`, only the layers with weights are counted.
     """
     units = [unit for part in parts for unit in part.units]
     weighted = [unit for unit in units if unit.has_weights] or units
@@ -92,9 +95,9 @@ def _short_type(item: Item) -> str:
 
 
 def modules(units: Sequence[Unit]) -> tuple[Part, ...]:
-    """Group the units whose names begin alike.
+    """Group the units whose names have the same prefix.
 
-    A TFLite layer's own name has no parts, so the name of its operator's result is used.
+    A TFLite layer's own name is not a path, so the name of its operator's output is used.
     """
     origins = {unit: unit.host.node.origin for unit in units if unit.host.node and unit.host.node.origin}
     results = {origin.operator: origin.tensors[0].split(";")[0] for origin in origins.values() if origin.tensors}

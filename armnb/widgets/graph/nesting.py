@@ -1,4 +1,4 @@
-"""The networks inside layers such as If and Loop. Their layers go by the names that a profile has: "loop/body/add"."""
+"""This module finds the networks inside If and Loop layers. Their layers are named as in a profile: "loop/body/add"."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -7,11 +7,11 @@ from armnb.editing.forms import inner_networks
 from armnb.graph import Network, Node
 
 Path = tuple[tuple[str, str], ...]
-"""The way into an inner network. Each step is a layer's full name and one of its fields."""
+"""The path to an inner network. Each step is a layer's full name and the field that holds the network."""
 
 
 def prefix_of(path: Path) -> str:
-    """Return how the names of the layers at the end of this path begin."""
+    """Return the prefix of the layer names in the network at the end of this path."""
     return "".join(f"{layer}/{field}/" for layer, field in path[-1:])
 
 
@@ -29,7 +29,7 @@ def inner_network(parent: Node, field: str) -> Network:
 
 
 def layers_inside(parent: Node, path: Path = ()) -> Iterator[tuple[str, Path]]:
-    """Return the full name of every layer inside this one, at any depth, with the path to its network."""
+    """Yield the full name of every layer inside `parent`, at any depth, with the path to its network."""
     for field in inner_networks(parent.layer):
         deeper = (*path, (parent.name, field))
         for node in inner_network(parent, field).nodes:

@@ -1,4 +1,4 @@
-"""The Outline: a graph's tree of groups, and which of them are unfolded."""
+"""This module defines Outline: a graph's tree of groups, and which of them are unfolded."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -11,17 +11,20 @@ from armnb.widgets.graph.repeats import crossings, follows_closely, with_repeats
 from armnb.widgets.graph.units import Unit, units_of
 
 MOST_ENDS = 4
-"""More inputs or outputs than this, such as a language model's caches, do not each get a box at first."""
+"""The most inputs or outputs that each get their own box at first. A language model's caches need far more."""
 LARGE = 0.6
-"""A module with more than this share of the graph would hide too much, so its parts are shown instead."""
+"""A module with more than this share of the graph would hide too much when folded, so its parts are shown instead."""
 LEAST_SECTIONS = 5
-"""A graph that is still too wide with so few sections is not folded any further."""
+"""Sections are not joined below this number, even if the graph is still too wide."""
 
 
 class Outline:
-    """At first the groups are folded so that the whole graph can be read in a canvas of this height.
+    """An Outline is a graph's tree of groups, with the set of groups that are unfolded.
 
-    After an edit, `before` is the earlier outline. What was in sight there stays in sight, and so does what is new.
+    At first the groups are folded so that the whole graph is readable in a canvas of this `height`.
+
+    After an edit, `before` is the earlier outline. Layers that were visible in it stay visible, and new layers are
+    visible too.
     """
 
     def __init__(
@@ -46,7 +49,7 @@ class Outline:
         return list(_visible(self.tree, self.unfolded))
 
     def unfolded_groups(self) -> list[Group]:
-        """Return the groups whose insides are in sight, each followed by those inside it."""
+        """Return the visible unfolded groups, each followed by the unfolded groups inside it."""
         found: list[Group] = []
         waiting = list(reversed(self.tree))
         while waiting:
@@ -63,12 +66,14 @@ class Outline:
         return [group for group in self.groups.values() if layer in group.layers]
 
     def fold(self, key: str | None, unfold: bool = False) -> None:
-        """Fold or unfold one group, or with None all of them."""
+        """Fold or unfold one group, or all groups if `key` is None."""
         keys = self.groups.keys() if key is None else self.groups.keys() & {key}
         self.unfolded = self.unfolded | keys if unfold else self.unfolded - keys
 
     def reveal(self, target: str) -> bool:
-        """Unfold what hides a layer, or the group with this key. Returns whether anything changed."""
+        """Unfold the groups that hide a layer, or that hide the group with this key. Return whether anything
+        changed.
+        """
         group = self.groups.get(target)
         around = self.around(group.layers[0] if group else target)
         hiding = {each.key for each in (around[: around.index(group)] if group else around)} - self.unfolded
@@ -99,7 +104,10 @@ def _tree(units: Sequence[Unit], height: int, is_small: bool) -> list[Part]:
 
 
 def _without_large_modules(parts: Sequence[Part], total: int) -> Iterator[Part]:
-    """Return a module that is nothing but a repeat stays, since its box tells what is inside."""
+    """Yield the parts, with each large module replaced by its children.
+
+    A module that consists of a single repeat is kept, because its box says what is inside.
+    """
     for part in parts:
         if isinstance(part, Group) and part.kind == "module" and not part.about and len(part.units) > LARGE * total:
             yield from _without_large_modules(part.children, total)
@@ -116,12 +124,12 @@ def _ends(units: Sequence[Unit], noun: str, is_small: bool) -> list[Part]:
 
 
 class _Sections:
-    """Joins neighbouring parts into sections, to make a graph shorter where neither names nor repeats do."""
+    """_Sections joins neighbouring parts into sections, to shorten a graph that modules and repeats leave too long."""
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self.runs = [[part] for part in parts]
         self._sizes = [float(len(part.units)) for part in parts]
-        # A border is better kept where few tensors cross it, and beside a group that has a title of its own.
+        # A border between parts is worth more if few tensors cross it, or if it is next to a group with its own title.
         self._worths = [
             (0.2 if follows_closely(part) else 1) * (3 if isinstance(part, Group) else 1) / max(count, 1) ** 2
             for part, count in zip(parts, crossings(parts), strict=True)
@@ -130,7 +138,7 @@ class _Sections:
             self._worths[place + 1] *= 3 if isinstance(part, Group) else 1
 
     def join_two(self) -> None:
-        """Remove the border that is worth least, and that makes the smallest section."""
+        """Join two neighbouring sections, preferring a small result and a border that is worth little."""
         sizes, worths = self._sizes, self._worths
         place = min(range(1, len(sizes)), key=lambda place: (sizes[place - 1] + sizes[place]) * worths[place])
         self.runs[place - 1] += self.runs.pop(place)

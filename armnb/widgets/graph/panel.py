@@ -1,4 +1,4 @@
-"""The form of one layer, as the browser draws it."""
+"""This module describes one layer's form, for the browser to draw."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ from armnb.widgets.graph.outline import Outline
 from armnb.widgets.graph.scene import output_count, title_of
 
 MOST_VALUES_SHOWN = 64
-"""A constant up to this size can be read and typed. Larger ones stay in Python."""
+"""The most elements that a constant may have to be shown and edited in the form. Larger ones stay in Python."""
 
 
 def form(outline: Outline, name: str) -> dict[str, Any]:
@@ -33,7 +33,8 @@ def form(outline: Outline, name: str) -> dict[str, Any]:
         "name": name,
         "title": title_of(item),
         "about": about(item.kind),
-        "problem": sketch.problems.get(name) or (None if node else "It waits for a layer in front of it."),
+        "problem": sketch.problems.get(name)
+        or (None if node else "An earlier layer has a problem. Fix that layer first."),
         "fields": fields,
         "inner": list(inner),
         "beside": [[other.name, title_of(other)] for other in outline.unit_of(name).members if other is not item],
@@ -75,6 +76,6 @@ def _as_typed(constant: Tensor) -> str:
     """Return a constant's real values, as text that gives the same constant when it is typed in."""
     assert constant.value is not None
     values = constant.dequantize(constant.value) if constant.quantization else constant.value
-    if dtypes.is_float(values.dtype):  # through their shortest texts, or 0.1 would show as 0.10000000149011612
+    if dtypes.is_float(values.dtype):  # use the shortest text, or 0.1 would show as 0.10000000149011612
         values = np.reshape([float(str(value)) for value in values.flat], values.shape)
     return str(values.tolist())

@@ -1,4 +1,4 @@
-"""Where the boxes of a graph's visible parts go, and whether they all fit into a canvas."""
+"""This module places the boxes of a graph's visible parts, and tests whether they all fit into a canvas."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -10,22 +10,22 @@ from armnb.widgets.graph.groups import Group, Part
 WIDTH, HEIGHT, PITCH = 224, 34, 54
 """A box's size, and the distance from one row to the next, in pixels."""
 FORK_REACH, FORK_ROOM = 160, 22
-"""Where an edge goes further sideways than the reach, two rows are that much further apart."""
+"""If an edge goes further sideways than FORK_REACH, its two rows are put FORK_ROOM further apart."""
 MARGIN = 10
 READABLE_SCALE = 0.84
 """At this zoom, the letters in a box are 10 pixels high."""
 USUAL_CANVAS_WIDTH = 812
-"""In JupyterLab, in a window of 1400 pixels with the file browser open."""
+"""The canvas's width in JupyterLab, in a window of 1400 pixels with the file browser open."""
 MOST_BOXES = 40
 WEIGHTS_COUNT_AS = 4
-"""In choosing the trunk, a layer with weights counts as this many others."""
+"""When the trunk is chosen, a layer with weights counts as this many other layers."""
 
 
 @dataclass(eq=False)
 class Box:
     part: Part
     sources: dict[Hashable, list[Link]]
-    """What the box reads, by the line that brings it. All that comes out of a folded group shares one line."""
+    """The links that the box reads, by the line that draws them. All outputs of a folded group share one line."""
     outputs: list[Hashable]
 
     @property
@@ -36,7 +36,7 @@ class Box:
 @dataclass(frozen=True)
 class Placement:
     spots: dict[Box, Spot[Box]]
-    """A box for each part, in their order, with its spot."""
+    """A box for each part, in the parts' order, with its spot."""
     rows: list[list[Spot[Box]]]
     tops: list[int]
     """The y of each row."""
@@ -62,7 +62,7 @@ def place(parts: Sequence[Part]) -> Placement:
 
 
 def fits(parts: Sequence[Part], canvas_height: int) -> bool:
-    """Return whether all of these can be in sight at once, large enough to read."""
+    """Return whether all these parts can be visible at once, at a size that is large enough to read."""
     if len(parts) > MOST_BOXES:
         return False
     placement = place(parts)

@@ -1,4 +1,4 @@
-"""Finds the blocks that repeat in a graph, from its structure alone.
+"""This module finds the blocks that repeat in a graph, from the graph's structure alone.
 
 The graph is cut into pieces wherever only one tensor passes, so a residual connection stays within one piece. Two
 blocks count as alike if they have the same layers with weights in the same order. They may differ in their sizes, and
@@ -17,7 +17,7 @@ from armnb.widgets.graph.units import Unit
 MOST_PIECES_IN_A_BLOCK = 6
 LEAST_PARTS_TO_SEARCH = 5
 LONG_SHARE, LONG_LEAST = 0.25, 10
-"""A connection that passes this share of the parts, and at least this many, is too long to hold a block together."""
+"""A connection that skips this share of the parts, and at least this many, does not hold a block together."""
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 Signature = tuple[str, ...]
@@ -29,13 +29,13 @@ class Piece:
 
     @property
     def signature(self) -> Signature:
-        """The types of the layers with weights; or if it has none, of all its layers."""
+        """Return the types of the piece's layers with weights, or of all its layers if none has weights."""
         units = [unit for part in self.parts for unit in part.units]
         return tuple(unit.host.kind.__name__ for unit in [unit for unit in units if unit.has_weights] or units)
 
 
 def with_repeats(parts: Sequence[Part]) -> tuple[Part, ...]:
-    """Return the same parts, with each run of alike blocks as one group. Modules are searched too."""
+    """Return the same parts, with each run of similar blocks as one group. Modules are searched too."""
     parts = [_searched(part) if isinstance(part, Group) else part for part in parts]
     if len(parts) < LEAST_PARTS_TO_SEARCH:
         return tuple(parts)
@@ -52,7 +52,7 @@ def with_repeats(parts: Sequence[Part]) -> tuple[Part, ...]:
 
 
 def crossings(parts: Sequence[Part]) -> list[int]:
-    """Return, for each part, how many of the parts before it are read by it or by later ones.
+    """Return, for each part, how many earlier parts are read by it or by later parts.
 
     Long connections do not count.
     """
@@ -70,9 +70,7 @@ def crossings(parts: Sequence[Part]) -> list[int]:
 
 
 def follows_closely(part: Part) -> bool:
-    """Return whether it is a layer such as an activation, which a reader takes as the end of the layer in front
-    of it.
-    """
+    """Return whether the part is a layer such as an activation, which belongs with the layer before it."""
     return isinstance(part, Unit) and issubclass(part.host.kind, ElementwiseLayer | BatchNormalization)
 
 
@@ -97,7 +95,9 @@ def _pieces(parts: Sequence[Part]) -> list[Piece]:
 
 
 def _blocks_from(signatures: Sequence[Signature], start: int) -> Iterator[tuple[Signature, int]]:
-    """Return the signature and the end of each block that can begin here: one piece, or a plain chain of several."""
+    """Yield the signature and the end of each block that can begin at `start`: one piece, or a chain of single
+    layers.
+    """
     joined = signatures[start]
     yield joined, start + 1
     for end in range(start + 1, min(start + MOST_PIECES_IN_A_BLOCK, len(signatures))):
@@ -108,9 +108,9 @@ def _blocks_from(signatures: Sequence[Signature], start: int) -> Iterator[tuple[
 
 
 def _repeats(signatures: Sequence[Signature]) -> Iterator[list[int]]:
-    """Return, for each repeat, the pieces at which its blocks begin, and its end.
+    """Yield, for each repeat, the indices of the pieces at which its blocks begin, followed by its end.
 
-    Those that cover most are taken first.
+    The repeats that cover the most layers are chosen first.
     """
     ends: dict[tuple[int, Signature], int] = {}
     counts: dict[tuple[int, Signature], int] = {}

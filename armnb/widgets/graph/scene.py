@@ -1,4 +1,4 @@
-"""An outline as the browser draws it: boxes, edges and brackets in their places. It holds no weights."""
+"""This module turns an outline into a scene for the browser: positioned boxes, edges and brackets, without weights."""
 
 from bisect import bisect
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,7 +21,7 @@ from armnb.widgets.graph.repeats import TIMES
 from armnb.widgets.graph.units import Unit, unused_layers
 
 CHARACTERS = 29
-"""In one line of a box."""
+"""The most characters in one line of a box."""
 BRACKET_PITCH = 18
 IN_ANY_ORDER = [f"ElementwiseBinary {operation}" for operation in ("Add", "Mul", "Maximum", "Minimum")]
 
@@ -29,7 +29,7 @@ Drawn = dict[str, Any]
 
 
 def scene(outline: Outline, colouring: Colouring | None, prefix: str = "") -> Drawn:
-    """Describe all that the canvas draws.
+    """Return a description of everything that the canvas draws.
 
     In an inner network, all names begin with the same `prefix`, which the boxes leave out.
     """
@@ -56,7 +56,7 @@ def scene(outline: Outline, colouring: Colouring | None, prefix: str = "") -> Dr
 def _held(sketch: Sketch, boxes: Iterable[Box]) -> list[list[str]]:
     """Return, for each box, the layers whose colours it shows.
 
-    An If or a Loop holds those of its inner networks too.
+    The box of an If or a Loop also includes the layers of its inner networks.
     """
     held = []
     for box in boxes:
@@ -144,7 +144,7 @@ def _family(unit: Unit) -> str:
 
 
 def _input_ports(unit: Unit) -> Iterator[Drawn]:
-    """List a box's input ports. A constant needs no port, and nor does a bias that was left out."""
+    """Yield a box's input ports. A constant needs no port, and neither does a bias that was left out."""
     for item in unit.members:
         for position, role in enumerate(item.roles):
             operand = item.operand(position)
@@ -156,7 +156,7 @@ def _input_ports(unit: Unit) -> Iterator[Drawn]:
 def _uncrossed(sketch: Sketch, unit: Unit, box: Box, spot: Spot[Box]) -> list[Drawn]:
     """Return the input ports from left to right.
 
-    Where the operands' order means nothing, each is on its edge's side.
+    If the operands' order does not matter, the ports are sorted so that their edges do not cross.
     """
     ports = list(_input_ports(unit))
     if title_of(unit.host) not in IN_ANY_ORDER or any(port["open"] for port in ports):
@@ -168,7 +168,7 @@ def _uncrossed(sketch: Sketch, unit: Unit, box: Box, spot: Spot[Box]) -> list[Dr
 
 
 def _output_ports(sketch: Sketch, unit: Unit, box: Box) -> Iterator[Drawn]:
-    """List a box's output ports. A result that only the unit itself reads needs no port."""
+    """Yield a box's output ports. A result that only the unit itself reads needs no port."""
     read_inside = {link for item in unit.members for link in item.links}
     for item in unit.members:
         for output in range(output_count(sketch, item)):
@@ -208,7 +208,7 @@ def _edges(sketch: Sketch, box: Box, placement: Placement, boxes: Mapping[Box, D
             at = at.above[0]
         link = end["links"][0]
         start = sum(port["offset"] for port in boxes[at.node]["outputs"] if port["link"] == [link.layer, link.output])
-        if tops[at.row + 1] - tops[at.row] > PITCH:  # it turns only below its label
+        if tops[at.row + 1] - tops[at.row] > PITCH:  # the edge bends only below its label
             points.append([at.x + start, tops[at.row] + PITCH - 4])
         points.append([at.x + start, tops[at.row] + HEIGHT])
         yield {
@@ -233,11 +233,12 @@ def _label(sketch: Sketch, links: set[Link], source: Box) -> str:
 def _brackets(outline: Outline, boxes: Mapping[Box, Drawn], placement: Placement) -> list[Drawn]:
     """Return a bracket to the left of each unfolded group.
 
-    Inner groups come first, and the others stand further out.
+    Inner groups come first, and the brackets of outer groups stand further to the left.
     """
     box_of = {name: box for box in boxes for name in box.part.layers}
     tops = placement.tops
-    lefts = [min(spot.x - spot.width / 2 for spot in row) for row in placement.rows]  # how far each row is taken
+    # the leftmost x in use in each row
+    lefts = [min(spot.x - spot.width / 2 for spot in row) for row in placement.rows]
     brackets = []
     for group in reversed(outline.unfolded_groups()):
         inside = {drawn["id"]: drawn["y"] for drawn in (boxes[box_of[name]] for name in group.layers)}

@@ -1,6 +1,6 @@
-"""Units: the layers that a model's author wrote, each with the helpers that an importer or a quantizer added.
+"""This module finds units. A unit is a layer of the model, with the helper layers that an importer or quantizer added.
 
-A unit is drawn as one box. A helper joins a unit only if that cannot hide a connection or make a loop.
+A unit is drawn as one box. A helper joins a unit only if that cannot hide a connection or create a cycle.
 """
 
 from collections.abc import Iterator, Mapping
@@ -28,7 +28,7 @@ class Unit:
 
     @cached_property
     def links(self) -> list[Link]:
-        """What the unit reads from other units."""
+        """Return the links by which the unit reads other units."""
         return [link for item in self.members for link in item.links if link.layer not in self.layers]
 
     @property
@@ -76,12 +76,12 @@ def _hosts(sketch: Sketch) -> dict[str, str]:
             hosts[helper.name] = host
             hosting.add(host)
 
-    for item in reversed(imported):  # those that prepare an operand for one unit
+    for item in reversed(imported):  # helpers that prepare an operand for one unit
         served = {host_of(reader.name) for reader in readers[item.name]}
         is_weight = issubclass(item.kind, Dequantize) and not item.links
         if len(served) == 1 and (is_weight or served == {_owner(item)}):
             join(item, served.pop())
-    for item in imported:  # those that finish a unit's result
+    for item in imported:  # helpers that convert a unit's result
         if item.name in hosts or not item.links:
             continue
         source = host_of(item.links[0].layer)
@@ -103,8 +103,8 @@ def _owner(item: Item) -> str:
 
 
 def _is_in_qdq_pair(item: Item, sketch: Sketch, readers: Readers, hosts: Mapping[str, str]) -> bool:
-    """Return whether the layer is a Quantize whose result is only dequantized again, or one of those Dequantize
-    layers.
+    """Return whether the layer is a Quantize whose result is only dequantized again, or a Dequantize of such a
+    result.
     """
     if issubclass(item.kind, Quantize):
         return bool(readers[item.name]) and all(issubclass(reader.kind, Dequantize) for reader in readers[item.name])
@@ -113,9 +113,9 @@ def _is_in_qdq_pair(item: Item, sketch: Sketch, readers: Readers, hosts: Mapping
 
 
 def unused_layers(sketch: Sketch) -> Iterator[str]:
-    """Return the layers on which no output depends.
+    """Yield the layers on which no output depends.
 
-    A graph without outputs is unfinished, so there none counts as unused.
+    A graph without outputs is unfinished, so none of its layers counts as unused.
     """
     needed = {name for name, item in sketch.items.items() if issubclass(item.kind, Output)}
     for name, item in reversed(list(sketch.items.items())) if needed else ():

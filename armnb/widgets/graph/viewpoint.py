@@ -1,4 +1,4 @@
-"""The Viewpoint: which form of a sketch is in sight."""
+"""This module defines Viewpoint, which tracks which form of a sketch is shown."""
 
 from armnb.editing import Sketch
 from armnb.optimizer import optimize
@@ -10,12 +10,14 @@ VIEWS = [AS_BUILT, EVERY_LAYER, OPTIMIZED]
 
 
 class Viewpoint:
-    """`outline` is of the graph in sight: the sketch itself, its optimized form, or a network inside either."""
+    """A Viewpoint holds the `outline` of the shown graph: the sketch, its optimized form, or a network inside
+    either.
+    """
 
     def __init__(self, sketch: Sketch, height: int) -> None:
         self._sketch = sketch
         self.fresh_starts = 0
-        """How often another graph has come into sight. The browser then fits its view anew."""
+        """How many times a different graph has been shown. When this changes, the browser fits its view again."""
         self.look_at(AS_BUILT, (), height)
 
     @property
@@ -33,7 +35,9 @@ class Viewpoint:
         self.fresh_starts += 1
 
     def follow(self, height: int) -> None:
-        """Catch up with the sketch, if it has changed. An edit keeps the folding, and another model starts afresh."""
+        """Update the outline if the sketch has changed. An edit keeps the folding, and opening another model
+        resets it.
+        """
         if self._sketch.items is self._items:
             return
         if self.is_editable and self._sketch.opening is self._opening:
@@ -43,7 +47,7 @@ class Viewpoint:
             self.look_at(AS_BUILT if self.view == OPTIMIZED else self.view, (), height)
 
     def reveal(self, layer: str, height: int) -> bool:
-        """Bring a layer into sight, even if it is in another network. Returns whether anything changed."""
+        """Make a layer visible, even if it is in an inner network. Return whether anything changed."""
         if layer in self.outline.items:
             return self.outline.reveal(layer)
         if (path := path_to(layer, self._top.build.nodes.values())) is None or path == self.path:

@@ -1,8 +1,8 @@
-// The GraphBuilder: its toolbars around the palette, the graph and the form.
+// The GraphBuilder: toolbars around the palette, the graph and the form.
 
 const LEAST_HEIGHT = 160;
 const HELP = [
-  "Click a layer in the palette to add it behind the chosen layer, or into the chosen connection.",
+  "Click a layer in the palette to add it after the chosen layer, or into the chosen connection.",
   "Drag from the dot under a layer to another layer to connect them.",
   "Drag or scroll to pan, and scroll with Ctrl to zoom. Click a ▸ group to unfold it, and its bracket to fold it.",
   "Keys in the graph: arrows choose, Enter opens, U folds, Delete removes, A adds, / finds, F fills the window, " +
@@ -17,7 +17,7 @@ function legendOf(legend) {
   return [lowText, html("i", { class: "heat", style: `background: linear-gradient(90deg, ${stops})` }), highText];
 }
 
-// The edge under the canvas, which is dragged to change its height.
+// Returns the grip under the canvas, which the user drags to change the canvas's height.
 function heightGrip({ model, root, choose }) {
   const onpointerdown = (down) => {
     const heightAt = (event) => Math.max(LEAST_HEIGHT, Math.round(model.get("height") + event.clientY - down.clientY));
@@ -96,7 +96,7 @@ export default widget("builder", (tools) => {
       ),
       button(isFilling() ? "Back to the notebook" : "Fill window", fillWindow),
       button("?", toggleHelp, { "aria-label": "Help" }),
-      button(`⚠ ${status.problems.length} to mend`, () => choose(status.problems[0]), {
+      button(`⚠ ${status.problems.length} to fix`, () => choose(status.problems[0]), {
         class: "problem",
         hidden: !status.problems.length,
       }),

@@ -1,4 +1,5 @@
-// Which part of the graph is in sight. A point (x, y) of the graph is drawn at (view.x + x * scale, view.y + y * scale).
+// The camera decides which part of the graph is visible. A point (x, y) of the graph is drawn at (view.x + x * scale,
+// view.y + y * scale).
 
 const ZOOM = { least: 0.01, most: 3 };
 const LABEL_ROOM = 120; // an edge's label can reach this far beyond its box
@@ -26,18 +27,18 @@ class Camera {
     return [this.element.clientWidth, this.element.clientHeight];
   }
 
-  // The size of the part that the form leaves free.
+  // The size of the part of the canvas that the form does not cover.
   get freeSize() {
     return [this.size[0] - this.covered(), this.size[1]];
   }
 
-  // The scale at which the whole graph is in sight.
+  // The scale at which the whole graph is visible.
   get fittingScale() {
     const [{ left, right, bottom }, [width, height], room] = [this.bounds, this.freeSize, 2 * this.scene.margin];
     return Math.min((width - room) / (right - left), (height - room) / bottom, 1);
   }
 
-  // Shows the whole graph; or if that would be below `least` scale, its top.
+  // Shows the whole graph. If that needs a scale below `least`, it shows the graph's top at that scale.
   fit(least = ZOOM.least) {
     const [{ left, right }, [width]] = [this.bounds, this.freeSize];
     const withLabels = (width - 2 * this.scene.margin) / (right - left + LABEL_ROOM);
@@ -48,7 +49,7 @@ class Camera {
     this.move(x, this.scene.margin, scale, true);
   }
 
-  // The graph never leaves the canvas altogether.
+  // Sets the view, but keeps at least a little of the graph on the canvas.
   move(x, y, scale = this.view.scale, isFitted = false) {
     const [{ left, right, bottom }, [width, height], kept] = [this.bounds, this.size, 30 * Math.min(scale, 1)];
     this.view = {
@@ -75,7 +76,7 @@ class Camera {
     this.move(width / 2 - graphX * scale, height / 2 - graphY * scale);
   }
 
-  // Moves no more than it takes to have a box in sight.
+  // Pans just far enough to make a box visible.
   reveal(box) {
     const [[width, height], { x, y, scale }] = [this.freeSize, this.view];
     if (!box || !width) return;
@@ -88,7 +89,7 @@ class Camera {
     if (toX !== atX || toY !== atY) this.pan(toX - atX, toY - atY);
   }
 
-  // At the graph's ends the wheel goes back to scrolling the notebook.
+  // Pans or zooms by the wheel. At the graph's top and bottom, the wheel scrolls the notebook instead.
   wheel(event) {
     const { x, y, scale } = this.view;
     const lines = event.deltaMode ? 20 : 1;

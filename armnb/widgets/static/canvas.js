@@ -1,4 +1,4 @@
-// The drawn graph: choosing, folding and connecting, by pointer and by keys. Python has placed every box and edge.
+// The drawn graph, in which the pointer and the keys choose, fold and connect. Python places every box and edge.
 
 const ARROWS = { ArrowUp: [0, -1], ArrowDown: [0, 1], ArrowLeft: [-1, 0], ArrowRight: [1, 0] };
 
@@ -7,9 +7,9 @@ class GraphCanvas {
     this.actions = actions;
     this.savedView = savedView;
     this.chosen = ""; // the chosen layer
-    this.group = null; // the key of the folded group on which the keys or a search have come to rest
+    this.group = null; // the key of the folded group that the keys or a search have marked
     this.edge = null; // the chosen connection, as the [layer, operand] at which it ends
-    this.source = null; // the output from which a connection has been begun
+    this.source = null; // the output from which the user is drawing a connection
     this.found = new Set();
     this.world = svg("g");
     this.wire = svg("path", { class: "wire" });
@@ -56,7 +56,8 @@ class GraphCanvas {
     if (this.current?.id !== before?.id) this.camera.reveal(this.current);
   }
 
-  // After the graph or the canvas has changed its size: fit a new graph, and one that was fitted and can still be read.
+  // Adjusts the view after the graph or the canvas has changed size. A new graph is fitted to the canvas. So is a graph
+  // that was fitted before, if it stays readable.
   settle() {
     const { camera, scene, savedView } = this;
     if (!camera.size[0]) return;
@@ -83,7 +84,7 @@ class GraphCanvas {
 
   // ---- What is chosen ----
 
-  // The box that has the mark: that of a group, or of the chosen layer.
+  // The marked box: the marked group's box, or else the chosen layer's.
   get current() {
     const group = this.scene.groups.find(([key]) => key === this.group);
     return this.boxByLayer.get(group ? group[2] : this.chosen);
@@ -106,7 +107,7 @@ class GraphCanvas {
     this.camera.reveal(this.current);
   }
 
-  // Puts the mark on a group without unfolding it.
+  // Marks a group without unfolding it.
   restOn(key) {
     this.group = key;
     this.actions.choose("");
@@ -130,7 +131,7 @@ class GraphCanvas {
     if (port?.link) {
       this.source = { box, port };
       this.drawWire(down);
-      // Without a drag the wire stays in hand, for a second click.
+      // After a click without a drag, the wire follows the pointer until a second click.
       return follow(this.element, down, null, (up, hasMoved) => hasMoved && this.drop(up));
     }
     if (this.source) return this.drop(down);
@@ -168,7 +169,7 @@ class GraphCanvas {
 
   // ---- The keys ----
 
-  // The nearest box in a direction. Without a mark, the first box.
+  // Returns the nearest box in a direction, or the first box if none is marked.
   neighbour([across, down]) {
     const { current, scene } = this;
     if (!current) return scene.boxes[0];

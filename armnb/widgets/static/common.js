@@ -1,4 +1,4 @@
-// What all widgets share. Users' text only ever becomes text nodes and attribute values, never markup.
+// Helpers that all widgets share. Users' text only ever becomes text nodes and attribute values, never markup.
 
 function fill(node, properties, children) {
   for (const [key, value] of Object.entries(properties ?? {})) {
@@ -19,8 +19,8 @@ function refill(node, ...children) {
   return fill(node, {}, children);
 }
 
-// Like `refill`, but it keeps the nodes that have the same tag and `data-key` as a new one, and only changes them.
-// So the focus, a selected text and a click that has begun all survive an update from Python.
+// Like `refill`, but an old node with the same tag and `data-key` as a new node is kept and updated. So the focus,
+// selected text and a click in progress all survive an update from Python.
 function update(node, ...children) {
   const keyOf = (child) => `${child.nodeName} ${child.dataset?.key ?? ""}`;
   const spare = Map.groupBy([...node.childNodes].reverse(), keyOf);
@@ -54,7 +54,7 @@ function copyInto(old, fresh) {
   return old;
 }
 
-// A field that shows the value in force, except while it is being typed in. Enter, or leaving it, commits the text.
+// Returns a field that shows the current value, except during typing. Enter, or leaving the field, commits the text.
 function textField(label, text, commit, { onEnter, ...properties } = {}) {
   const finish = ({ target }) => {
     if (!target.isBeingTyped) return;
@@ -111,16 +111,16 @@ function duration(microseconds) {
 const heatColour = (heat) =>
   `color-mix(in srgb, ${heat < 0 ? "#1e88e5" : "#f4511e"} ${70 * Math.abs(heat)}%, var(--paper))`;
 
-// A name as a search compares it: in lower case, and without spaces or punctuation.
+// Returns a name in the form that searches compare: in lower case, and without spaces or punctuation.
 const searchable = (text) => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
 
-// Where a pointer's event is within an element.
+// Returns the position of a pointer event within an element.
 function positionIn(element, event) {
   const { left, top } = element.getBoundingClientRect();
   return [event.clientX - left, event.clientY - top];
 }
 
-// Scrolls a box, and not the notebook around it, so that an element in it is in sight.
+// Scrolls a box, but not the notebook around it, so that an element in the box is visible.
 function scrollWithin(box, element) {
   const [outer, inner] = [box.getBoundingClientRect(), element.getBoundingClientRect()];
   if (inner.top < outer.top + inner.height || inner.bottom > outer.top + box.clientHeight)
@@ -134,7 +134,8 @@ function shorten(text, width) {
   return text.length <= width ? text : `${text.slice(0, half)}…${text.slice(text.length - (width - half - 1))}`;
 }
 
-// Calls `move(event)` and then `end(event, hasMoved)`. A press that stays within a few pixels is a click.
+// Follows a drag: calls `move(event)` as it moves, and then `end(event, hasMoved)`. A press that stays within a few
+// pixels counts as a click.
 function follow(target, down, move, end) {
   const over = new AbortController();
   let hasMoved = false;

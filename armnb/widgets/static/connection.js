@@ -1,9 +1,9 @@
-// Whether a widget still has its kernel, and what keeps its record up to date.
+// Checks whether a widget is still connected to its kernel, and keeps its record up to date.
 
 const QUIET_MS = 300;
 const CHECK_MS = 250;
 
-// Gives a function that tells whether messages reach the Python object.
+// Returns a function that tells whether messages reach the Python object.
 async function connectionOf(model) {
   if (model.isRecord) return () => false;
   const manager = model.widget_manager;
@@ -20,7 +20,7 @@ function keepRecord(model) {
   const request = async () => (await connection)() && model.send({ action: "record" });
   model.on("change", debounced(QUIET_MS, request));
 
-  // After a reload JupyterLab no longer knows which output an update is for, so it is put in place here.
+  // After a reload, JupyterLab no longer knows which output an update is for, so this code replaces the output.
   const { kernel, context } = model.widget_manager ?? {};
   const isOurs = (metadata) => metadata?.armnb === model.get("_id");
   const replace = (_, { header, content: { data, metadata } }) => {

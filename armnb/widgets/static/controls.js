@@ -14,7 +14,7 @@ export default widget("controls", ({ alert, progress, mirror, send }) => {
     labelled(label, textField(label, String(value), set(name), { size: 4, inputmode: "numeric", onEnter: run }));
 
   mirror(["_bar", "_work"], (bar, work) => {
-    // An edited model has an entry of its own, so that the model as it was can be chosen again.
+    // An edited model has its own entry, so that the unedited model can be chosen again.
     const models = [...(bar.edited ? [["", `${shorten(bar.model, 40)}, edited`]] : []), ...bar.models];
     const named = models.map((model) => (Array.isArray(model) ? model : [model, model.replace(/^\/.*\//, "…/")]));
     const earlier = [["", "nothing"], ...bar.earlier];

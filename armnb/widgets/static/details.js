@@ -1,16 +1,17 @@
-// What the Timeline says of a chosen workload.
+// The details that the Timeline shows for the chosen workload.
 
 const MOST_DESCRIBED = 4;
 const LIMITS = {
   compute: "Arithmetic holds it back.",
   memory: "Reading its data holds it back.",
-  neither: "Overhead or its kernel holds it back, and not a roof.",
+  neither: "It is far below both roofs, so overhead or a slow kernel holds it back.",
 };
 
 const percent = (share) => `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
 const listed = (shapes) => shapes?.map((shape) => `[${shape.map((size) => size ?? "?").join(", ")}]`).join(" ");
 
-// Which sloping roof applies depends on the cache that the data fits into, so the roofline marks the workload's own.
+// Describes a workload's limit. The sloping roof that applies depends on which cache the data fits into, so the
+// roofline also marks this workload's own limit.
 function limitOf({ of_limit, gops, gb_per_s, bound }) {
   const limit = gops ? `${rounded(gops / of_limit)} Gop/s` : `${rounded(gb_per_s / of_limit)} GB/s`;
   const mark = gops ? " (the bar above its dot)" : "";
@@ -42,7 +43,7 @@ function facts(workload) {
   );
 }
 
-// For each profile: the chosen lane's workloads, or else a hint, beside the roofline.
+// Returns a section for each profile: the chosen lane's workloads, or else a hint, next to the roofline.
 function details(sides, lane, hint, chooseLane) {
   return sides.map((side, place) => {
     const chosen = side.workloads.filter((each) => each.lane === lane);

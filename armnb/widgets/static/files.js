@@ -39,7 +39,7 @@ function fileBar({ send, listen }) {
     notice.textContent = isCopied ? "Copied" : "Press Ctrl+C to copy";
   });
 
-  // A notice or a listing is about the graph as it was then.
+  // Clears the notice and the code, which describe the graph as it was before a change.
   const reset = (name) => {
     path.placeholder = `${name}.armnb, or a .tflite or .onnx file to open`;
     [notice.textContent, code.hidden] = ["", true];

@@ -1,9 +1,9 @@
-// The chosen layer's form. It is built anew from Python's state each time, and `update` keeps the focus and the typing.
+// The chosen layer's form. It is rebuilt from Python's state each time, and `update` keeps the focus and typed text.
 
 const GIVEN = "given constant";
 const TYPED = "typed values";
 
-// `typing` is the set of operands whose field for values has been opened, though they have no values to show yet.
+// `typing` is the set of operands whose values field is open, although they have no values to show yet.
 function operandFields(form, place, { edit, pickArray, startTyping }, typing) {
   const [layer, { role, kind, link, shape, values, dtype, about }] = [form.name, form.operands[place]];
   const nameOf = ([name, output]) => `← ${name}${output ? ` [${output}]` : ""}`;
@@ -80,7 +80,7 @@ function layerForm(form, isEditable, actions, typing) {
   ];
 }
 
-// The form's panel, and the function that shows a form in it.
+// Returns the form's panel, and the function that shows a form in it.
 function formPanel(actions) {
   const element = html("div", { class: "form", hidden: true });
   const typing = new Set();
@@ -96,7 +96,7 @@ function formPanel(actions) {
     const hadFocus = element.contains(document.activeElement);
     shown = { form, isEditable };
     if (!isSameLayer) {
-      if (hadFocus) actions.focusGraph(); // which also commits what was being typed, to the layer it was meant for
+      if (hadFocus) actions.focusGraph(); // this also commits any typed text to the previous layer
       typing.clear();
       refill(element);
     }

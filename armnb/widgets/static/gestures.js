@@ -1,4 +1,4 @@
-// What the pointer and the keys do to the Timeline's chart. `actions.chart()` is the chart that is shown now.
+// Handles the pointer and the keys on the Timeline's chart. `actions.chart()` returns the chart that is shown now.
 
 function listenToPointer(canvas, tip, { chart: chartNow, redraw, chooseLane, chooseStretch }) {
   canvas.addEventListener("pointerdown", (down) => {
@@ -41,7 +41,7 @@ function listenToPointer(canvas, tip, { chart: chartNow, redraw, chooseLane, cho
     const [lines, span, before] = [event.deltaMode ? 20 : 1, chart.to - chart.from, chart.scroll];
     if (x < GUTTER) {
       chart.scrollTo(before + event.deltaY * lines);
-      if (chart.scroll === before) return; // the notebook scrolls on
+      if (chart.scroll === before) return; // let the notebook scroll instead
     } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
       chart.setView(chart.from + (event.deltaX * lines * span) / chart.width, span);
     } else {

@@ -1,4 +1,4 @@
-// The whole graph in small, with a frame around the part in sight. It shows only while some of the graph is out of sight.
+// A small map of the whole graph, with a frame around the visible part. It is hidden if the whole graph is visible.
 
 class Minimap {
   constructor(camera) {
@@ -13,7 +13,7 @@ class Minimap {
     this.element = svg("svg", properties, this.boxes, this.frame);
   }
 
-  // The map is a little wider than the graph, so that a plain chain looks like one.
+  // The map is a little wider than the graph, so that a simple chain of layers looks narrow.
   get area() {
     const { left, right, bottom } = this.camera.bounds;
     return { x: left - 100, width: right - left + 200, height: bottom };

@@ -1,4 +1,4 @@
-// The palette of layers. Its search knows the names that other frameworks have for each.
+// The palette of layers. Its search also knows each layer's names in other frameworks.
 
 function layerPalette(entries, add) {
   const list = html("div", { class: "entries" });

@@ -1,8 +1,8 @@
-// The bars from which an inference is picked.
+// The bar chart from which the user picks an inference.
 
 const PICKER_HEIGHT = 30;
 
-// A bar for each run, as high as its latency. Of several that share a pixel, the slowest shows.
+// Draws a bar for each run, as high as its latency. If several runs share a pixel, the slowest is drawn.
 function inferencePicker(side, prefix, pick) {
   const { duration: latencies, longest } = side.runs;
   const count = latencies.length;

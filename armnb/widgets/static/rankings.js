@@ -1,4 +1,5 @@
-// The Timeline's findings and tables. Whatever stands for a layer has its lane as `data-lane`, and chooses it.
+// The Timeline's findings and tables. An element that stands for a layer has its lane in `data-lane`, and a click on it
+// chooses that layer.
 
 function findingsList(findings, laneByName, choose) {
   const piece = (each) => {
@@ -56,7 +57,7 @@ function slowestTable({ workloads }, chooseLane) {
   return rankingTable("The slowest workloads", ["workload", "type", "backend", "median", "share"], rows, chooseLane);
 }
 
-// The rows of a comparison's frame, in its order.
+// Returns a table of the rows of a comparison's frame, in the frame's order.
 function changesTable(changes, chooseLane) {
   const largest = Math.abs(changes[0].difference_us) || 1;
   const time = (microseconds) => (microseconds === null ? "–" : duration(microseconds));

@@ -1,4 +1,4 @@
-// Draws a widget from the state in its record, without Jupyter. It waits until the record comes into sight.
+// Draws a widget from the state in its record, without Jupyter. It waits until the record is displayed.
 (() => {
   const bytesOf = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
 

@@ -1,4 +1,4 @@
-// A small roofline with a dot for each workload. Every roof has its name and its figure.
+// A small roofline with a dot for each workload. Every roof is labelled with its name and its rate.
 
 const PLOT = { left: 16, right: 340, top: 14, bottom: 184, height: 200 };
 
@@ -21,7 +21,7 @@ function roofline(side, lane, chooseLane) {
   const x = logAxis(across, PLOT.left, PLOT.right);
   const y = logAxis([...points.map((each) => each.gops), top, left * slowest], PLOT.bottom, PLOT.top);
 
-  // Sloping roofs lie close together, so each has its own dashes, and a key in the corner where no dots can be.
+  // Sloping roofs lie close together, so each has its own dash pattern. Their key is in the corner that has no dots.
   const dashes = (place) => ["1 2", "5 2 1 2", "5 3", "none"].slice(-sloping.length)[place];
   const line = (x1, y1, x2, y2, dash) => svg("line", { class: "roof", x1, y1, x2, y2, "stroke-dasharray": dash });
   const slope = ([name, rate], place) => {

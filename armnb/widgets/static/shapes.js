@@ -1,4 +1,4 @@
-// The graph's boxes, edges and brackets as SVG. Each element keeps what it was drawn from, for the pointer.
+// Draws the graph's boxes, edges and brackets as SVG. Each element keeps its data, for the pointer handlers.
 
 const LINE_LETTERS = 29;
 const LABEL_LETTERS = 36;
@@ -14,7 +14,7 @@ function drawEdge(edge) {
   return Object.assign(group, { edge });
 }
 
-// One label for each place from which edges start. Where two would overlap, the right one stays.
+// Draws one label for each point at which edges start. If two labels would overlap, the one on the right is kept.
 function drawLabels(edges) {
   const starts = [...Map.groupBy(edges, ({ points }) => String(points[0])).values()].map((together) => {
     const [[x, y], labels] = [together[0].points[0], new Set(together.map(({ label }) => label))];
@@ -48,7 +48,7 @@ function drawBox(box, [width, height], isColoured) {
   const tint = box.heat == null ? plain : heatColour(box.heat);
   const isGroup = box.family === "group";
   const title = (isGroup ? "▸ " : "") + box.title;
-  // A note, such as a time, takes the place of the aside. Beside a long title it goes to the second line.
+  // A note, such as a time, replaces the text at the top right. If the title is long, it goes on the second line.
   const isNoteBelow = box.note && title.length + box.note.length >= LINE_LETTERS;
   const room = LINE_LETTERS - (isNoteBelow ? box.note.length + 1 : 0);
   const state = box.problem ? "wrong" : box.waits ? "waits" : box.unused ? "unused" : "";

@@ -25,7 +25,7 @@ function progressBar(watch, send, isConnected) {
   return { element, draw };
 }
 
-// Makes a widget's module of `build(tools)`, which returns its elements. All that it watches ends with the view.
+// Returns a widget's module, given `build(tools)`, which returns its elements. All listeners end with the view.
 function widget(name, build) {
   const render = ({ model, el }) => {
     const endings = [];
@@ -39,7 +39,7 @@ function widget(name, build) {
       for (const trait of [traits].flat()) listen(`change:${trait}`, call);
       call();
     };
-    // Like `watch`, for what holds controls. If Python refuses a change, they go back to the values in force.
+    // Like `watch`, but for controls. If Python refuses a change, the controls go back to the current values.
     const mirror = (traits, show) => {
       const call = () => show(...[traits].flat().map((trait) => model.get(trait)));
       listen("change:error", () => model.get("error") && call());
@@ -61,7 +61,7 @@ function widget(name, build) {
       if (isConnected()) model.save_changes();
     };
 
-    // Keeps how the user has panned or zoomed, for after a reload and for the record.
+    // Saves the user's panning and zooming, for use after a reload and in the record.
     let unsavedView = {};
     const saveView = debounced(QUIET_MS, () => choose("_view", { ...model.get("_view"), ...unsavedView }));
     const remember = (view) => {

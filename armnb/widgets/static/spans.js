@@ -1,4 +1,4 @@
-// Spans in typed arrays, and the chart that draws them. Nothing here asks Python.
+// Spans in typed arrays, and the chart that draws them. Nothing here calls Python.
 
 const GUTTER = 190;
 const AXIS = 22;
@@ -12,7 +12,7 @@ function unpacked(packed) {
   return spans;
 }
 
-// The positions of the spans that may touch [from, to]. They are sorted by their starts.
+// Returns the range of indices of the spans that may overlap [from, to]. The spans are sorted by their starts.
 function within(spans, from, to) {
   const first = (time) => {
     let [low, high] = [0, spans.start.length];
@@ -28,7 +28,8 @@ function within(spans, from, to) {
 
 // Time 0 is the start of each side's picked inference, so that two profiles line up.
 class Chart {
-  // The mode is "workloads" or "threads", for a lane of each; or "medians", for one span for each workload.
+  // The mode "workloads" has a lane for each workload, and "threads" has one for each thread. The mode "medians" shows
+  // one span for each workload, as long as its median time.
   constructor(data, canvas, mode = data.changes ? "medians" : "workloads") {
     this.data = data;
     this.canvas = canvas;
@@ -43,7 +44,7 @@ class Chart {
     this.hasThreads = this.sides.every((side) => side.threads);
     this.mode = mode === "threads" && !this.hasThreads ? "workloads" : mode;
     this.scroll = 0;
-    this.lane = undefined; // the chosen one
+    this.lane = undefined; // the chosen lane
     this.names = []; // the lanes whose names are drawn, and where
     this.showPicked();
   }
@@ -56,7 +57,7 @@ class Chart {
     return this.mode === "medians";
   }
 
-  // What the user has done to the view, to be restored after a reload.
+  // The user's view settings, which are restored after a reload.
   get view() {
     const { mode, from, to, scroll } = this;
     return { id: this.data.id, mode, from, to, scroll, picked: this.sides.map((side) => side.picked) };
@@ -91,7 +92,7 @@ class Chart {
     return this.showsMedians ? 0 : side.runs.start[side.picked];
   }
 
-  // The time of the picked inference, or of the medians, on the slower side.
+  // The time range of the picked inference, or of the medians, on the slower side.
   get oneInference() {
     const end = ({ start, duration }) => start.reduce((most, time, at) => Math.max(most, time + duration[at]), 0);
     const lengthOf = (side) => (this.showsMedians ? end(side.medians) : side.runs.duration[side.picked]);
@@ -185,7 +186,8 @@ class Chart {
     return y >= AXIS && lane < this.labels.length ? lane : null;
   }
 
-  // The workload's lane that a click means, or null. A name is higher than a thin lane, and counts as its own lane.
+  // Returns the workload lane that was clicked, or null. A name is taller than a thin lane, so a click on a name counts
+  // for that name's lane.
   clickedLane(x, y) {
     const span = this.spanAt(x, y);
     if (span || this.byThread) return span?.workload.lane ?? null;
@@ -193,7 +195,7 @@ class Chart {
     return name ? name.lane : this.laneAt(y);
   }
 
-  // A side's spans, the lane of each, and the part of a lane's height that the side has.
+  // Returns a side's spans, a function for each span's lane, and the side's share of a lane's height.
   rows(side, place) {
     const spans = { workloads: side.executions, threads: side.threads, medians: side.medians }[this.mode];
     const [before, lanes] = [place && this.sides[0].thread_count, side.workloads.map((workload) => workload.lane)];
@@ -248,7 +250,7 @@ class Chart {
     }
   }
 
-  // A line where a side's picked inference ends. What follows it belongs to the next one.
+  // Draws a line where a side's picked inference ends. Spans after the line belong to the next inference.
   drawEnd(pen, theme, side, place) {
     const x = Math.round(this.x(side.runs.duration[side.picked]));
     if (this.sides.length === 1 || x - this.x(0) < 60) return;
@@ -273,7 +275,7 @@ class Chart {
     }
   }
 
-  // Where lanes are too thin for text, the chosen one and the slowest are labelled.
+  // Draws the lanes' names. If lanes are too thin for text, only the chosen lane and the slowest lanes get one.
   drawLabels(pen, theme) {
     const { labels, laneHeight } = this;
     const chosen = this.byThread ? undefined : this.lane;
@@ -302,12 +304,13 @@ class Chart {
     pen.textAlign = "left";
   }
 
-  // Spans that share a pixel become one bar, so a frame costs little more than a loop over the visible ones.
+  // Spans that share a pixel become one bar, so drawing costs little more than a loop over the visible spans.
   drawSpans(pen, theme, side, place) {
     const { spans, laneOf, height, offset } = this.rows(side, place);
     const [origin, scale] = [this.origin(side), (this.width - GUTTER) / (this.to - this.from)];
     const [open, gap] = [[], height >= 6 ? 1 : 0];
-    // Beside a slower side, the faster side's next inferences are in sight too. They must not pass for the picked one.
+    // Next to a slower side, the faster side's later inferences are visible too. Dim them, so that they are not
+    // mistaken for the picked inference.
     const dimsOthers = this.sides.length > 1 && !this.showsMedians && this.to - this.from < 3 * this.oneInference[1];
     const close = ({ left, right, workload, lane, inference }) => {
       const y = this.y(lane) + offset;

@@ -23,7 +23,7 @@ function filterBar({ filters, layers, dtypes, backends }, filter) {
   ];
 }
 
-// The cases that pass the filters, with those that failed first.
+// Returns the table of the cases that pass the filters, with the failed cases first.
 function resultsMatrix({ cases, backends, filters }, progress, limit, { open, showAll }) {
   const columns = backends.filter((backend) => !filters.hidden_backends.includes(backend));
   const results = new Map(progress.rows.map(([test, backend, ...outcome]) => [`${test}\n${backend}`, outcome]));
@@ -139,7 +139,7 @@ export default widget("tests", ({ model, alert, progress, watch, mirror, send, r
     });
   };
 
-  // While the user types, Python's pattern is a letter or two behind.
+  // Do not overwrite the field while the user types, as Python's pattern is a letter or two behind.
   mirror("pattern", (pattern) => document.activeElement !== name && (name.value = pattern));
   mirror("_listing", (listing) => update(filters, filterBar(listing, filter)));
   watch(["_listing", "_progress", "_work"], showResults);

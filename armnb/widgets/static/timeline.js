@@ -1,4 +1,4 @@
-// The Timeline: findings or changes, the chart, and the chosen workload. All of them mark what `selected` names.
+// The Timeline: findings or changes, the chart, and the chosen workload. Each highlights the `selected` layer.
 
 const HINT =
   "Scroll to zoom, drag to pan, click a workload, or Shift+drag over a stretch of time. " +
@@ -11,7 +11,8 @@ function themeOf(root) {
 }
 
 function headlineOf(side, prefix) {
-  return prefix + side.headline + (side.has_starts ? "" : ". The file has no starts, so spans are laid end to end.");
+  const note = side.has_starts ? "" : ". The file has no start times, so spans are laid end to end.";
+  return prefix + side.headline + note;
 }
 
 export default widget("timeline", ({ model, root, alert, watch, observe, choose, remember }) => {
@@ -34,7 +35,7 @@ export default widget("timeline", ({ model, root, alert, watch, observe, choose,
       remember({ chart: chart.view });
     });
   };
-  // Makes a handler of a change to the chart's view.
+  // Wraps a change to the chart's view in a handler that also redraws.
   const changing = (change) => (value) => {
     change(value);
     showBar();

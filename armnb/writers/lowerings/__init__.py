@@ -1,4 +1,4 @@
-"""Rules that state a layer by simpler layers, for a format that has no operator for it."""
+"""This package has lowerings: rules that express a layer as simpler layers, for a format with no operator for it."""
 
 from armnb.writers.lowerings import (  # noqa: F401 (each fills in the table)
     attention,

@@ -1,4 +1,4 @@
-"""Attention, rotary positions and the cache, by plain layers."""
+"""This module lowers attention, rotary positions and the cache to simpler layers."""
 
 import math
 
@@ -9,7 +9,7 @@ from armnb.writers.rules import Results, Step, fixed_size, lowers
 
 
 def _hidden_keys(out: Writer, step: Step) -> Tensor | None:
-    """Return what hides the keys outside each query's reach, if it is added to the scores."""
+    """Return a mask to add to the scores that hides the keys which a query may not see, or None if it sees all."""
     layer, (queries, keys) = step.layer, step.inputs[:2]
     if not (layer.causal or layer.window):
         return None
@@ -61,7 +61,7 @@ def rotary(out: Writer, step: Step) -> Results:
     width = layer.width or fixed_size(x, 3)
 
     def halves(tensor: Tensor) -> tuple[Tensor, Tensor]:
-        if tensor is not x and fixed_size(tensor, 3) != width:  # a value for each pair
+        if tensor is not x and fixed_size(tensor, 3) != width:  # the table has one value for each pair
             return tensor, tensor
         if layer.interleaved:
             return out.sliced(tensor, 3, 0, width, 2), out.sliced(tensor, 3, 1, width, 2)
@@ -78,7 +78,7 @@ def rotary(out: Writer, step: Step) -> Results:
 
 @lowers(layers.CacheUpdate, waits_for=["length"])
 def cache_update(out: Writer, step: Step) -> Results:
-    """Spell out a CacheUpdate. The new cache is picked from the past, the new positions and one position of zeros."""
+    """Lower a CacheUpdate to a Gather from the past, the new positions and one position of zeros."""
     past, new, starts = step.inputs
     had, added = out.size(past, 2), out.size(new, 2)
     places = out.counted(out.binary("Maximum", out.setting(step, "length", "int64"), had))

@@ -1,4 +1,4 @@
-"""An SSD's last step by NonMaxSuppression, and that by its simplest form."""
+"""This module lowers DetectionPostProcess to NonMaxSuppression, and NonMaxSuppression to its simplest form."""
 
 import math
 from dataclasses import replace
@@ -27,8 +27,8 @@ def _decoded(out: Writer, layer: layers.DetectionPostProcess, encodings: Tensor,
 def _survivors(
     out: Writer, layer: layers.DetectionPostProcess, boxes: Tensor, scores: Tensor, most: int
 ) -> tuple[Tensor, Tensor]:
-    """Return rows of (box, class) with `max_detections` rows of zeros behind them, and how many are real."""
-    threshold = np.float32(layer.score_threshold)  # a score that equals it counts here, and not in NonMaxSuppression
+    """Return rows of (box, class), followed by `max_detections` rows of zeros, and the number of real rows."""
+    threshold = np.float32(layer.score_threshold)  # a score equal to it is kept here, but dropped by NonMaxSuppression
     below = min(np.nextafter(threshold, np.float32(-np.inf)), threshold - np.finfo(np.float32).tiny)
     suppression = layers.NonMaxSuppression(most, layer.iou_threshold, float(below))
     rows, _ = out.add(suppression, out.expanded(boxes, 0), out.expanded(out.swapped(scores, 0, 1), 0))
@@ -66,9 +66,9 @@ def detect(out: Writer, step: Step) -> Results:
 
 @lowers(layers.NonMaxSuppression, waits_for=["most", "iou_threshold", "score_threshold"])
 def suppress_one_by_one(out: Writer, step: Step) -> Results:
-    """Spell out a suppression.
+    """Lower a NonMaxSuppression.
 
-    Each image and each class gets an operator of its own, which takes the boxes' corners.
+    Each image and each class gets its own operator, which takes the boxes as corners.
     """
     layer, (boxes, scores) = step.layer, step.inputs
     images, classes = fixed_size(scores, 0), fixed_size(scores, 1)

@@ -1,4 +1,4 @@
-"""Elementwise functions, by those that both formats have."""
+"""This module lowers elementwise functions to the functions that both formats have."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from armnb.writers.base import Writer
 from armnb.writers.rules import Results, Step, lowers
 
 NEAR_ZERO = 0.03
-"""Below this, three terms of a series are more exact in float32 than a difference of nearly equal numbers."""
+"""Below this magnitude, three terms of a series are more exact in float32 than subtracting nearly equal numbers."""
 
 ERF_TERMS = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
 ERF_SLOPE = 0.3275911  # with the terms, formula 7.1.26 of Abramowitz and Stegun, which is off by at most 1.5e-7
@@ -82,7 +82,7 @@ def _asinh(out: Writer, x: Tensor) -> Tensor:
 
 UNARY: dict[str, Callable[[Writer, Tensor], Tensor]] = {
     "Abs": lambda out, x: out.binary("Maximum", x, out.unary("Neg", x)),
-    "Sign": lambda out, x: out.clipped(x, -1, 1),  # only integers come here
+    "Sign": lambda out, x: out.clipped(x, -1, 1),  # only integers reach this rule
     "Rsqrt": lambda out, x: out.unary("Reciprocal", out.unary("Sqrt", x)),
     "Reciprocal": lambda out, x: out.binary("Div", 1, x),
     "Erf": _erf,
@@ -141,7 +141,7 @@ def prelu(out: Writer, step: Step) -> Results:
 
 @lowers(layers.Bitwise)
 def shift(out: Writer, step: Step) -> Results:
-    """Spell out a shift of bits. A shift is a product with a power of two, or a division by one."""
+    """Lower a bit shift to a multiplication or a division by a power of two."""
     a, count = step.inputs
     if not step.layer.operation.startswith("Shift") or a.dtype.kind == "u":
         return None

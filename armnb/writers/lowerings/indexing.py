@@ -1,4 +1,4 @@
-"""Gathers and scatters, by their forms with coordinates."""
+"""This module lowers gathers and scatters to GatherNd and ScatterNd."""
 
 from armnb import layers
 from armnb.formats.composed import spread_like
@@ -8,7 +8,7 @@ from armnb.writers.rules import Results, Step, lowers
 
 
 def _positions(out: Writer, indices: Tensor, axis: int) -> Tensor:
-    """Return, for each index, its own position along one axis."""
+    """Return a tensor shaped like `indices`, in which each element is its own position along one axis."""
     return spread_like(out, out.cast(out.positions(indices, axis), indices.dtype), indices)
 
 

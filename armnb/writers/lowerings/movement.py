@@ -1,4 +1,4 @@
-"""Layers that rearrange elements, by reshapes, transposes, slices and joins."""
+"""This module lowers the layers that rearrange elements to reshapes, transposes, slices and concatenations."""
 
 from collections.abc import Callable
 
@@ -13,12 +13,12 @@ from armnb.writers.base import Writer
 from armnb.writers.rules import Results, Step, fixed_size, lowers
 
 TRIAL_SIZE = 720720
-"""It stands for a free size while a pattern is worked out. Every block size up to 16 divides it."""
+"""The size to try for a free dimension while a pattern is worked out. Every block size up to 16 divides it."""
 
 
 @lowers(layers.Assert, waits_for=["holds"])
 def assertion(out: Writer, step: Step) -> Results:
-    """Leave an Assert out. Neither format can raise an error of a model's own."""
+    """Leave an Assert out, because a model cannot raise its own error in either format."""
     return step.x
 
 
@@ -45,7 +45,7 @@ def permute(out: Writer, step: Step) -> Results:
 
 
 def _by_pattern(out: Writer, x: Tensor, pattern: Callable[[tuple[int, ...]], Pattern], shape: shapes.Shape) -> Tensor:
-    """Reshape, transpose and reshape again. One free size will do, since each Reshape can work out one."""
+    """Add a Reshape, a Transpose and another Reshape. At most one size may be free, since a Reshape allows one -1."""
     trials = [tuple(dim if isinstance(dim, int) else n for dim in x.shape) for n in (TRIAL_SIZE, 2 * TRIAL_SIZE)]
     (parts, order), (other_parts, _) = map(pattern, trials)
     split = tuple(size if size == other else -1 for size, other in zip(parts, other_parts, strict=True))
@@ -56,7 +56,7 @@ def _by_pattern(out: Writer, x: Tensor, pattern: Callable[[tuple[int, ...]], Pat
 
 
 def _channels_reordered(out: Writer, x: Tensor, axis: int, rows: int) -> Tensor:
-    """Read an axis as a matrix with so many rows, and transpose that."""
+    """Treat an axis as a matrix with `rows` rows, and reorder its elements as if that matrix were transposed."""
     order = np.arange(fixed_size(x, axis)).reshape(rows, -1).T.ravel()
     return out.add(layers.Gather(axis), x, out.integers(order))
 
@@ -122,7 +122,7 @@ def update_slice(out: Writer, step: Step) -> Results:
 
 @lowers(layers.CumProd)
 def cumulative_product(out: Writer, step: Step) -> Results:
-    """Spell out a running product. Each round doubles the number of factors that an element has gathered."""
+    """Lower a running product. Each round doubles the number of factors that every element includes."""
     layer, x = step.layer, step.x
     axis, size = layer.axis % x.rank, fixed_size(x, layer.axis)
 

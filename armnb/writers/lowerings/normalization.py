@@ -1,4 +1,4 @@
-"""Normalizations, spelt out as exporters do it, so that each runtime's own fusions find them."""
+"""This module lowers normalizations in the way that exporters do, so that each runtime can fuse them again."""
 
 import numpy as np
 

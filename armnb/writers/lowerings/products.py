@@ -1,4 +1,4 @@
-"""Einsum by matrix products, and the layers with narrow weights by float ones."""
+"""This module lowers Einsum to matrix products, and layers with quantized weights to float layers."""
 
 from typing import Any
 
@@ -46,7 +46,7 @@ def _contracted(out: Writer, a: Tensor, a_term: str, b: Tensor, b_term: str, kep
 
 
 def _diagonals(out: Writer, x: Tensor, term: str) -> tuple[Tensor, str]:
-    """Return x without the second axis of each letter that stands twice."""
+    """Return x and its letters, after taking the diagonal for each letter that appears twice."""
     for axis in reversed(range(len(term))):
         if (first := term.index(term[axis])) < axis:
             is_diagonal = out.compare("Equal", out.positions(x, first), out.positions(x, axis))
@@ -81,7 +81,7 @@ def narrow_weights(step: Step) -> tuple[Array, Array, Array]:
 
 
 def steps_in_range(out: Composer, x: Tensor, axes: Axes) -> tuple[Tensor, Tensor, Tensor]:
-    """Round x to 256 steps that span 0 and its values. Return the steps from 0 on, their scale and the zero point."""
+    """Round x to 256 levels that cover 0 and its values. Return the levels (0 to 255), the scale and the zero point."""
     low = out.binary("Minimum", out.add(layers.Reduce("Min", axes, keep_dims=True), x), 0)
     high = out.binary("Maximum", out.add(layers.Reduce("Max", axes, keep_dims=True), x), 0)
     scale = out.binary("Div", out.binary("Sub", high, low), 255)
@@ -135,7 +135,7 @@ def with_float_filters(out: Writer, step: Step) -> Results:
 
 @lowers(layers.QuantizedGather)
 def gather_then_decode(out: Writer, step: Step) -> Results:
-    """Spell out a QuantizedGather.
+    """Lower a QuantizedGather.
 
     The table keeps a byte for each weight, and only the rows that are picked become floats.
     """

@@ -1,4 +1,4 @@
-"""Recurrent layers, as the layers of one step and a Loop around them."""
+"""This module lowers a recurrent layer to the layers of one time step, with a Loop around them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -39,7 +39,7 @@ def _lstm_step(
     def gate(index: int, seen: Tensor | None) -> Tensor:
         """Compute one gate.
 
-        Gates count from the end, since the first may be missing. The cell gate, -2, has no peephole.
+        Gates are counted from the end, because the input gate may be missing. The cell gate, -2, has no peephole.
         """
         y = gates[index]
         if layer.peephole and seen is not None:

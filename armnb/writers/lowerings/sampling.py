@@ -1,4 +1,4 @@
-"""GridSample, by gathering the cells around each place."""
+"""This module lowers GridSample to gathers of the cells around each sampled position."""
 
 from itertools import product
 
@@ -24,7 +24,7 @@ def _weight(out: Writer, method: str, distance: Tensor, is_near: bool) -> Tensor
 
 
 def _taps(out: Writer, layer: layers.GridSample, coordinates: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor]]:
-    """Return the cells that each place reads along one axis, and their weights."""
+    """Return the cells that each sampled position reads along one axis, and their weights."""
     size = out.cast(size, coordinates.dtype)
     last = out.binary("Sub", size, 1)
     low, span = (0.0, last) if layer.align_corners else (-0.5, size)
@@ -63,7 +63,7 @@ def grid_sample(out: Writer, step: Step) -> Results:
     grid = out.reshape(out.cast(grid, x.dtype), out.size(grid, 0), out.count(grid, axes), len(axes))
     grid = out.clipped(out.select(out.compare("Equal", grid, grid), grid, 0), -FARTHEST, FARTHEST)
     cells, total = out.reshape(x, out.size(x, 0), out.count(x, axes), out.size(x, -1)), None
-    # The grid gives the last axis first.
+    # The grid lists its coordinates starting with the last axis, as (x, y).
     columns = (out.sliced(grid, 2, len(axes) - axis, len(axes) - axis + 1) for axis in axes)
     along = [_taps(out, step.layer, column, out.size(x, axis)) for axis, column in zip(axes, columns, strict=True)]
     for (index, weight), *others in product(*along):

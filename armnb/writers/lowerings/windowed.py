@@ -1,4 +1,4 @@
-"""Convolutions, pooling and resampling in the forms that a format's own operators do not have."""
+"""This module lowers the forms of convolution, pooling and resampling that a format's own operators lack."""
 
 import math
 from dataclasses import replace
@@ -18,11 +18,11 @@ from armnb.writers.rules import Results, Step, fixed_size, lowers
 
 Pairs = list[tuple[int, int]]
 ANY_LARGE_SIZE = 4096
-"""It stands for a free size where the answer does not depend on that size."""
+"""The size to assume for a free dimension, where the answer does not depend on that size."""
 
 
 def explicit_padding(window: Window, image: shapes.Shape) -> Pairs | None:
-    """Return the cells before and after on each axis, or None if those depend on a size that is free."""
+    """Return the (before, after) padding of each axis, or None if the padding depends on a free dimension."""
     strides = checks.extents("stride", window.stride, len(window.kernel))
     pairs = []
     for axis, (size, stride) in enumerate(zip(image[1:-1], strides, strict=True)):
@@ -34,14 +34,14 @@ def explicit_padding(window: Window, image: shapes.Shape) -> Pairs | None:
 
 
 def required_padding(window: Window, x: Tensor) -> Pairs:
-    """Return `explicit_padding`, or raise an error if there is none."""
+    """Return the result of `explicit_padding`, or raise an UnsupportedError if that is None."""
     if (pairs := explicit_padding(window, x.shape)) is None:
         raise UnsupportedError(f"its padding depends on the free sizes of {x}; net.specialized(shapes) fixes them")
     return pairs
 
 
 def crops(layer: layers.TransposeConvolution2d, x: Tensor, kernel: tuple[int, ...]) -> Pairs:
-    """Return what a transposed convolution cuts off before and after on each axis. Below 0, it adds cells."""
+    """Return what a transposed convolution cuts off before and after on each axis. A negative number adds cells."""
     pairs = []
     for axis, (stride, dilation) in enumerate(zip(*map(checks.items, (layer.stride, layer.dilation)), strict=True)):
         is_free = layer.output_size is None and not isinstance(x.shape[1 + axis], int)
@@ -101,7 +101,7 @@ def _over_windows(out: Writer, x: Tensor, window: Window, algorithm: Any) -> Ten
 
 @lowers(PoolingLayer)
 def pooling(out: Writer, step: Step) -> Results:
-    """Pad the image, and pool that. An image of ones, pooled likewise, tells how many cells each window counts."""
+    """Pad the image, and pool it. Pooling an image of ones in the same way gives each window's number of cells."""
     layer, x = step.layer, step.x
     if layer.algorithm == "L2":
         return out.unary("Sqrt", out.add(replace(layer, algorithm="Average"), out.binary("Mul", x, x)))
@@ -156,7 +156,7 @@ def resize_by_indices(out: Writer, step: Step) -> Results:
 
 @lowers(layers.Interpolate)
 def interpolate(out: Writer, step: Step) -> Results:
-    """Resample each axis by itself: pick the cells that each output reads, weigh them, and add them up."""
+    """Resample each axis separately: gather the cells that each output reads, and take their weighted sum."""
     layer, y = step.layer, step.x
     for position, axis in enumerate(checks.distinct_axes(layer.axes, y.rank)):
         if not layer.changes(position, size := fixed_size(y, axis)):

@@ -1,4 +1,4 @@
-"""The ONNX writer."""
+"""This package writes ONNX files."""
 
 from armnb.graph import Network
 from armnb.writers.graph import Graph

@@ -1,7 +1,7 @@
-"""Puts ONNX Runtime's GroupQueryAttention together again, from the layers that the importer made of one.
+"""This module rebuilds ONNX Runtime's GroupQueryAttention from the layers that the importer split it into.
 
-Spelt out, it is over a hundred small operators. Other attention stays spelt out, since ONNX Runtime's operator takes
-only some combinations of sizes.
+Written as simple operators, it would take over a hundred. Other attention layers are still written that way, because
+ONNX Runtime's operator accepts only some combinations of sizes.
 """
 
 from collections import defaultdict
@@ -15,7 +15,7 @@ from armnb.writers.rules import Step
 
 @dataclass(frozen=True)
 class GroupQueryAttention(Layer):
-    """ONNX Runtime's operator. `places` says which of its operands each input is."""
+    """This layer stands for ONNX Runtime's operator. `places` gives each input's position among its operands."""
 
     options: tuple[tuple[str, Any], ...]
     places: tuple[int, ...]
@@ -26,7 +26,7 @@ class GroupQueryAttention(Layer):
 
 
 class _Group:
-    """The layers of one node of the file. A look-up that does not find what the importer writes raises LookupError."""
+    """A _Group holds the layers of one ONNX node. Its methods raise LookupError if they do not match the pattern."""
 
     def __init__(self, nodes: list[Node]) -> None:
         self.nodes, self.writers = nodes, {y: node for node in nodes for y in node.outputs}
@@ -46,7 +46,7 @@ class _Group:
         return [node for node in self.nodes if node.inputs[:1] == (x,)][0]  # noqa: RUF015 (IndexError is a LookupError)
 
     def merged(self) -> tuple[list[Node], Node]:
-        """Return the layers that go, and the one that takes the place of the last of them."""
+        """Return the layers to remove, and the layer that replaces the last of them."""
         main = {type(node.layer): node for node in self.nodes}[layers.Attention]
         layer, (queries, keys, values, *_, starts) = Step.of(main).layer, main.inputs
         caches = [self.step(y, layers.CacheUpdate) for y in (keys, values)]
@@ -77,7 +77,7 @@ class _Group:
 
 
 def with_grouped_attention(net: Network) -> Network:
-    """Return the network with one layer for each GroupQueryAttention of its file. What only served that is now dead."""
+    """Return the network with one layer for each GroupQueryAttention of its file. Their helper layers become dead."""
     groups = defaultdict(list)
     for node in net.nodes:
         if node.origin and node.origin.operator is not None:

@@ -1,4 +1,4 @@
-"""If and Loop. In ONNX a child graph reads the tensors around it by their names."""
+"""This module writes If and Loop. In ONNX, a child graph reads outer tensors by their names."""
 
 from armnb import layers
 from armnb.graph import Tensor

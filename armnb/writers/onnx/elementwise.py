@@ -1,4 +1,4 @@
-"""Elementwise operators and conversions."""
+"""This module writes ONNX's elementwise operators and conversions."""
 
 from typing import Any
 
@@ -107,7 +107,7 @@ def dequantize(out: OnnxWriter, step: Step) -> Results:
 
 @writes(layers.Reinterpret)
 def reinterpret(out: OnnxWriter, step: Step) -> Results:
-    """Write a Reinterpret. To ONNX a scale is an operand of the nodes that need it, so the tensor stays as it is."""
+    """Write a Reinterpret, which needs no operator: in ONNX a scale is an operand, not part of a tensor."""
     return step.x
 
 
@@ -145,7 +145,7 @@ def fourier(out: OnnxWriter, step: Step) -> Results:
 
 @writes(layers.Random, waits_for=["shape"])
 def random(out: OnnxWriter, step: Step) -> Results:
-    if step.x in out.fed:  # its numbers would not follow from the key
+    if step.x in out.fed:  # the runtime's numbers would not depend on the caller's key
         return None
     out.note("the runtime draws random numbers of its own, from the same distribution")
     shaped = out.operator("ConstantOfShape", [out.setting(step, "shape", "int64")], unnamed(step.y, FLOAT))

@@ -1,4 +1,4 @@
-"""From a Graph of ONNX's operators to the file."""
+"""This module writes a Graph of ONNX operators to a file."""
 
 import json
 from collections import defaultdict
@@ -19,15 +19,15 @@ from armnb.writers.graph import Graph, Operator
 
 OPSET = 20
 OPSET_FOR_16_BITS = 21
-"""Only a model that is quantized to 16 bits gets it, since ONNX Runtime's optimizer breaks some int8 models in it."""
-LARGEST_MESSAGE = 2**31 - 2**26  # bytes of weights; protobuf ends at 2 GiB
+"""The opset for a model that is quantized to 16 bits. In this opset, ONNX Runtime breaks some int8 models."""
+LARGEST_MESSAGE = 2**31 - 2**26  # bytes of weights; a protobuf is limited to 2 GiB
 LEAST_EXTERNAL = 1024
 EXTERNAL_ALIGNMENT = 2**16  # so that a runtime can map the weights into memory
 SERVING = {
     "Cast", "QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "Transpose", "Reshape", "Flatten", "Shape",
     "Squeeze", "Unsqueeze", "Identity",
 }  # fmt: skip
-"""Where a layer becomes several nodes, the first of another kind than these gets the layer's name."""
+"""The helper operators. If a layer becomes several nodes, the first that is not a helper gets the layer's name."""
 
 
 def write(graph: Graph, path: Path) -> None:
@@ -50,7 +50,7 @@ def _declared(name: str, info: TensorInfo) -> onnx.ValueInfoProto:
 
 
 class _Serializer:
-    """Fills in the messages in place, since each copy of a graph would copy its weights."""
+    """A _Serializer builds the protobuf messages in place, because copying a graph would copy its weights."""
 
     def __init__(self, graph: Graph, external: BinaryIO | None, location: str) -> None:
         self._external, self._location = external, location

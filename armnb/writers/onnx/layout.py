@@ -1,4 +1,4 @@
-"""Moves a network's images to ONNX's layout, in which the channels come first."""
+"""This module moves a network's images to ONNX's layout, in which the channels come first."""
 
 from dataclasses import replace
 
@@ -19,12 +19,12 @@ ON_IMAGES = (
 
 
 def to_channels_first(rank: int) -> tuple[int, ...]:
-    """Return the Transpose that moves the last axis behind the first."""
+    """Return the permutation that moves the last axis to position 1."""
     return 0, rank - 1, *range(1, rank - 1)
 
 
 def to_channels_last(rank: int) -> tuple[int, ...]:
-    """Return the Transpose that undoes `to_channels_first`."""
+    """Return the permutation that undoes `to_channels_first`."""
     return inverse(to_channels_first(rank))
 
 
@@ -36,7 +36,7 @@ def resamples_an_image(step: Step) -> bool:
 
 
 def put_channels_first(graph: Editor) -> None:
-    """Put each image layer between two Transposes, and then let the optimizer cancel those against each other."""
+    """Put each image layer between two Transposes, and then remove the Transposes that cancel out."""
     has_images = False
     for node in graph.walk():
         step = Step.of(node)

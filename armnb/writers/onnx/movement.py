@@ -1,4 +1,4 @@
-"""Operators that rearrange, pick or make elements."""
+"""This module writes the ONNX operators that rearrange, pick or make elements."""
 
 import numpy as np
 
@@ -87,7 +87,8 @@ def cut(out: OnnxWriter, step: Step) -> Results:
     for axis, (size, part) in enumerate(zip(x.shape, layer.slices(x.rank), strict=True)):
         if part.step == 1 and not part.start and part.stop is None:
             continue
-        if isinstance(size, int) and not range(size)[part]:  # backwards from before the axis, ONNX would take one
+        # an empty slice; going backwards from before the axis, ONNX would take one element
+        if isinstance(size, int) and not range(size)[part]:
             bounds.append((0, 0, axis, 1))
         else:
             start, stop = (0, LAST) if part.step > 0 else (-1, FIRST)

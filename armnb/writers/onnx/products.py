@@ -1,4 +1,4 @@
-"""Matrix products, with those whose weights stay in 8 bits or fewer."""
+"""This module writes ONNX's matrix products, including those whose weights stay in 8 bits or fewer."""
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from armnb.writers.onnx.unsigned import could_saturate, plus_128
 from armnb.writers.onnx.writer import OnnxWriter, writes
 from armnb.writers.rules import Results, Step
 
-BLOCK_SIZES = (16, 32, 64, 128, 256)  # of ONNX Runtime's MatMulNBits
+BLOCK_SIZES = (16, 32, 64, 128, 256)  # the block sizes that ONNX Runtime's MatMulNBits accepts
 
 
 @writes(layers.FullyConnected)
@@ -69,7 +69,8 @@ def with_narrow_weights(out: OnnxWriter, step: Step) -> Results:
 def _on_integers(out: OnnxWriter, step: Step) -> Tensor:
     """Write the nodes of ONNX Runtime's own dynamic quantization, or the same with a scale for each row."""
     x, (weights, scales, zero_points) = step.x, narrow_weights(step)
-    if step.layer.rounding == "Row" and could_saturate(weights):  # "Tensor" is ONNX Runtime's own form, and stays
+    # "Tensor" is ONNX Runtime's own form, so it is left as it is
+    if step.layer.rounding == "Row" and could_saturate(weights):
         weights, zero_points = plus_128(weights), plus_128(zero_points)
     matrix = out.constant(weights.T, name=step.inputs[1].name)
     scale, zero = (
@@ -89,7 +90,7 @@ def _on_integers(out: OnnxWriter, step: Step) -> Tensor:
 
 
 def _in_blocks(out: OnnxWriter, step: Step) -> Tensor | None:
-    """Write ONNX Runtime's MatMulNBits, if that rounds the input as the layer does."""
+    """Write ONNX Runtime's MatMulNBits, or return None if it would not round the input as the layer does."""
     layer, (weights, scales, zero_points) = step.layer, narrow_weights(step)
     size = layer.block_size if layer.blocks > 1 or layer.rounding == "Block" else BLOCK_SIZES[1]
     if layer.rounding not in ("Float", "Block") or size not in BLOCK_SIZES or layer.bits == 2:

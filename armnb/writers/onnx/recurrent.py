@@ -1,4 +1,4 @@
-"""LSTM, GRU and RNN, and an LSTM in fixed point as arithmetic on int64."""
+"""This module writes ONNX's LSTM, GRU and RNN. A fixed-point LSTM is written as int64 arithmetic."""
 
 from collections.abc import Sequence
 
@@ -54,7 +54,7 @@ def recurrent(out: OnnxWriter, step: Step) -> Results:
     like = [x.reshaped((x.shape[0], 1, x.shape[1], units)), *(x.reshaped((1, x.shape[1], units)) for _ in layer.states)]
     history, *states = out.operator(code, inputs, like, **options)
     states = [out.add(layers.Squeeze(0), state) for state in states]
-    if layer.lengths:  # after no step at all, ONNX Runtime gives zeros and not the first state
+    if layer.lengths:  # for a length of 0, ONNX Runtime gives zeros instead of the initial state
         has_run = out.compare("Greater", out.reshape(operands["lengths"], -1, 1), 0)
         states = [out.select(has_run, new, operands[name]) for new, name in zip(states, layer.states, strict=True)]
     return [out.swapped(out.add(layers.Squeeze(1), history), 0, time_axis), *states]
@@ -77,7 +77,7 @@ def _scaled(out: Composer, x: Tensor, multiplier: Array) -> Tensor:
 
 
 def _fixed_point(out: OnnxWriter, step: Step) -> Results:
-    """Follow CpuRef's step exactly. The sums are computed in float32, which holds them without rounding."""
+    """Write a fixed-point LSTM that matches CpuRef exactly. The sums are small enough to be exact in float32."""
     layer, given = step.layer, step.layer.named(step.inputs)
     constants = {name: x.value for name, x in given.items() if x.value is not None}
     if layer.peephole or layer.layer_norm or layer.projection or getattr(layer, "lengths", False):
@@ -92,7 +92,7 @@ def _fixed_point(out: OnnxWriter, step: Step) -> Results:
         return None
     zero_point = int(cell.unprojected.zero_points())
     tables = sigmoid_table(), tanh_table(GATE_INTEGER_BITS), tanh_table(cell.cell_integer_bits)
-    # A negative index counts from the end, so these are indexed by the number itself.
+    # Rotate the tables, so that a signed number is its own index: a negative index counts from the end.
     sigmoid, tanh, cell_tanh = (out.constant(np.roll(table, -(2**15)), "int16") for table in tables)
 
     def steps(name: str) -> Tensor:

@@ -1,4 +1,4 @@
-"""Operators that work along whole axes, normalize, or pick by values."""
+"""This module writes the ONNX operators that work along whole axes, normalize, or pick by value."""
 
 from armnb import layers
 from armnb.graph import Tensor
@@ -14,7 +14,7 @@ def reduce(out: OnnxWriter, step: Step) -> Results:
     if not (axes := layer.resolve_axes(x.rank)):
         return x
     if (layer.operation, axes, x.rank, x.dtype.name) == ("Mean", (2, 3), 4, "float32"):
-        # Only in this form does ONNX Runtime keep its blocked layout, or its integers.
+        # Only in this form does ONNX Runtime keep its blocked layout, or keep computing in integers.
         y = out.operator("GlobalAveragePool", [x], x.reshaped((*x.shape[:2], 1, 1)))
         return y if layer.keep_dims else out.add(layers.Squeeze(axes), y)
     return out.operator(f"Reduce{layer.operation}", [x, out.integers(axes)], step.y, keepdims=int(layer.keep_dims))
@@ -55,7 +55,7 @@ def _gamma_and_beta(out: OnnxWriter, step: Step, sizes: Tensor) -> list[Tensor]:
 @writes(layers.LayerNormalization)
 def layer_normalization(out: OnnxWriter, step: Step) -> Results:
     layer = step.layer
-    if not layer.center:  # in the one spelling that ONNX Runtime fuses
+    if not layer.center:  # RMS normalization, in the only form that ONNX Runtime fuses
         axes = list(range(layer.axis % step.x.rank - step.x.rank, 0))
         squares = out.operator("Pow", [step.x, out.constant(2, step.x.dtype)], unnamed(step.x))
         like = step.x.reshaped((*step.x.shape[: axes[0]], *[1] * len(axes)))

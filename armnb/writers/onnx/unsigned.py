@@ -1,7 +1,7 @@
-"""Writes int8 networks in uint8, where ONNX Runtime would get them wrong otherwise.
+"""This module converts int8 networks to uint8, for the cases that ONNX Runtime would otherwise compute wrongly.
 
-On an x86 CPU without VNNI, it adds each two products of int8 weights in 16 bits, which saturate. With uint8 weights it
-does not. Those need uint8 activations to stay on its integer kernels, on x86 and on Arm alike.
+On an x86 CPU without VNNI, ONNX Runtime adds pairs of products with int8 weights in 16 bits, which can saturate. With
+uint8 weights it does not. But uint8 weights need uint8 activations to use its integer kernels, on both x86 and Arm.
 """
 
 from dataclasses import replace
@@ -11,18 +11,18 @@ import numpy as np
 from armnb.graph import Array, Network, Quantization, Tensor
 from armnb.layers.weighted import WeightedLayer
 
-LARGEST_SAFE_WEIGHT = 64  # two products of this and 255 fit 16 bits
+LARGEST_SAFE_WEIGHT = 64  # two products of this weight and 255 add up within 16 bits
 
 
 def could_saturate(weights: Array | None) -> bool:
-    """Return whether they are int8 weights of more than 7 bits."""
+    """Return whether the weights are int8, and large enough to saturate ONNX Runtime's 16-bit sums."""
     if weights is None or weights.dtype != np.int8:
         return False
     return bool(weights.min() < -LARGEST_SAFE_WEIGHT or weights.max() > LARGEST_SAFE_WEIGHT)
 
 
 def needs_unsigned(net: Network) -> bool:
-    """Return whether a quantized layer has such weights.
+    """Return whether any quantized layer has weights that `could_saturate`.
 
     Explicit Dequantize layers, as from a QDQ file, do not count.
     """
@@ -30,7 +30,7 @@ def needs_unsigned(net: Network) -> bool:
 
 
 def plus_128(values: Array) -> Array:
-    """Return int8 values as uint8."""
+    """Return int8 values plus 128, as uint8."""
     return np.asarray(values.view(np.uint8) ^ np.uint8(0x80))
 
 

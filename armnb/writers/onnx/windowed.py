@@ -1,4 +1,4 @@
-"""Convolutions, pooling and resampling, with their channels first."""
+"""This module writes ONNX's convolutions, pooling and resampling, which have their channels first."""
 
 from dataclasses import replace
 from typing import Any
@@ -47,7 +47,7 @@ def transpose_convolution(out: OnnxWriter, step: Step) -> Results:
     layer, (x, weights, *bias) = step.layer, step.inputs
     (channels, *kernel, depth), groups = weights.sizes, layer.groups
     cut = crops(layer, x, tuple(kernel))
-    # ONNX adds fewer cells than the stride. For more, the kernel gets taps of zeros.
+    # ONNX's output_padding must be less than the stride. For more, the kernel is padded with zeros.
     taps = [
         -(after // dilation) if -after >= stride else 0
         for (_, after), stride, dilation in zip(cut, layer.stride, layer.dilation, strict=True)
@@ -81,7 +81,7 @@ def pooling(out: OnnxWriter, step: Step) -> Results:
         return out.on_image(f"Global{code}", step)
     counts_padding, rounds_up = layer.padding_method == "IgnoreValue", layer.rounding == "Ceiling"
     if rounds_up and shapes.is_fixed(x.shape[1:-1]):
-        # ONNX's shape rule also counts a last window that starts beyond the image, unlike its runtimes.
+        # ONNX's shape rule also counts a last window that starts beyond the image, but its runtimes do not.
         sweeps = window.sweeps(x.shape)
         if any(s.count != -((s.span - s.size - s.before - s.after) // s.stride) + 1 for s in sweeps):
             return None
@@ -96,7 +96,7 @@ def pooling(out: OnnxWriter, step: Step) -> Results:
 
 
 def _resize(out: OnnxWriter, step: Step, axes: tuple[int, ...], field: str, given: Tensor, **options: Any) -> Tensor:
-    """Write a Resize whose `field`, "sizes" or "scales", has an entry for every axis: ONNX Runtime's fast form."""
+    """Write a Resize whose `field`, "sizes" or "scales", has an entry for every axis, as ONNX Runtime runs fastest."""
     rank, is_image = step.x.rank, not {0, step.x.rank - 1} & set(axes)
     order = to_channels_first(rank) if is_image else range(rank)
     places = [axes.index(axis) if axis in axes else len(axes) + position for position, axis in enumerate(order)]
@@ -119,7 +119,8 @@ def resize(out: OnnxWriter, step: Step) -> Results:
             return None
         options |= {"mode": "nearest", "nearest_mode": "floor" if coordinates == "asymmetric" else "round_prefer_ceil"}
     if not step.waiting and all(isinstance(n, int) and size % n == 0 for size, n in zip(layer.size, old, strict=True)):
-        scales = [size / n for size, n in zip(layer.size, old, strict=True)]  # these need no size of the batch
+        # unlike sizes, scales do not need the batch size
+        scales = [size / n for size, n in zip(layer.size, old, strict=True)]
         return _resize(out, step, (1, 2), "scales", out.constant(scales, "float32"), **options)
     return _resize(out, step, (1, 2), "sizes", out.setting(step, "size", "int64"), **options)
 
@@ -130,7 +131,7 @@ def interpolate(out: OnnxWriter, step: Step) -> Results:
     axes, nearest_mode = checks.distinct_axes(layer.axes, rank), layer.nearest_mode
     if nearest_mode == "ceil_if_shrinking" and layer.scales and not step.waiting and min(layer.scales) >= 1:
         nearest_mode = "floor"
-    # Beyond the nearest neighbour, ONNX Runtime resamples only the axes of an image or a volume.
+    # Except for nearest neighbour, ONNX Runtime resamples only the spatial axes of an image or a volume.
     is_known_form = (resamples_an_image(step) and rank in (4, 5)) or rank == 2 or set(axes) <= {rank - 2, rank - 1}
     if (
         not axes

@@ -1,4 +1,4 @@
-"""The writer for ONNX: how it treats types, quantization, layouts and state. The rules are in the other files."""
+"""This module defines OnnxWriter, which handles types, quantization, layouts and state. Other files have its rules."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,7 +34,7 @@ from armnb.writers.rules import MOVING, Results, Rules, Step
 RULES = Rules()
 writes = RULES.register
 
-# ONNX Runtime folds and fuses by itself, and finds its patterns best in a graph that is left as it was exported.
+# ONNX Runtime does its own folding and fusion, and recognizes its patterns best in a graph that is as exported.
 PASSES: list[Pass] = [
     remove_dead_layers,
     partial(fold_constants, keep_quantized=True),
@@ -49,14 +49,16 @@ TAKES_ANY_TYPE = (
     layers.Cast | layers.Quantize | layers.Dequantize | layers.Reinterpret | layers.Bitcast | MeasuringLayer
     | ControlLayer | RecurrentLayer
 )  # fmt: skip
-# ONNX Runtime lacks the kernels of many operators for these types.
+# For these types, ONNX Runtime lacks kernels for many operators.
 NARROW_FLOATS = {"float16": "float32", "bfloat16": "float32"}
 RARE_INTEGERS = {"int8": "int32", "uint8": "int32", "int16": "int32", "uint16": "int32", "uint32": "int64"}
 WITH_COMPLEX = layers.Fourier | layers.ComplexPart | layers.Bitcast
 
 
 class OnnxWriter(Writer):
-    """In the file, a complex tensor is a float one with a last axis for the two parts."""
+    """An OnnxWriter writes ONNX operators. A complex tensor becomes a float tensor with a last axis of its two
+    parts.
+    """
 
     format_name = "ONNX"
     rules = RULES
@@ -74,7 +76,9 @@ class OnnxWriter(Writer):
         self._output_names = Names(tensor.name for tensor in (*net.inputs, *net.outputs))
         for tensor in *net.inputs, *net.outputs:
             if tensor.dtype.kind == "c":
-                self.remarks.refused["ONNX Runtime takes and gives no complex numbers"].append(repr(tensor.name))
+                self.remarks.refused["ONNX Runtime does not support complex inputs or outputs"].append(
+                    repr(tensor.name)
+                )
         self._is_unsigned = needs_unsigned(net)
         return after_passes(with_grouped_attention(net), PASSES)
 
@@ -93,7 +97,7 @@ class OnnxWriter(Writer):
                 return self.in_types(step, types)
         if not step.is_channels_first:
             return self.by_rule(step)
-        # The rules see every image with its channels last. The Transposes that they add cancel these two.
+        # The rules expect every image to have its channels last. The Transposes that they add cancel these two.
         order = to_channels_last(step.y.rank)
         y = unnamed(step.y.reshaped(tuple(step.y.shape[axis] for axis in order)))
         inner = replace(step, inputs=(self.transposed(step.x, order), *step.inputs[1:]), outputs=(y,))
@@ -102,9 +106,12 @@ class OnnxWriter(Writer):
         return self.transposed(result, to_channels_first(y.rank))
 
     def _part_by_part(self, step: Step) -> Results:
-        """Move the real and the imaginary parts of complex tensors, each by themselves."""
+        """Write a layer that moves complex elements, by moving the real and the imaginary parts separately."""
         if not isinstance(step.layer, MOVING) or isinstance(step.layer, layers.Pad):
-            raise UnsupportedError("it can only transform, move and take apart complex numbers")
+            raise UnsupportedError(
+                "complex numbers can be written only for Fourier transforms, and for layers that move them or take "
+                "their parts"
+            )
         halves = []
         for part in layers.ComplexPart("Real"), layers.ComplexPart("Imag"):
             inputs = tuple(self.add(part, x) if x.dtype.kind == "c" else x for x in step.inputs)
@@ -118,7 +125,7 @@ class OnnxWriter(Writer):
     # ---- Layouts ----
 
     def transpose(self, x: Tensor, order: tuple[int, ...]) -> Tensor:
-        """Write a Transpose, as one with any that comes before it."""
+        """Write a Transpose, merging it with any Transpose just before it."""
         y = unnamed(x.reshaped(tuple(x.shape[axis] for axis in order)))
         if earlier := self._transposes.get(self.in_file(x)):
             x, order = earlier[0], then(earlier[1], order)
@@ -144,7 +151,7 @@ class OnnxWriter(Writer):
     # ---- Quantization ----
 
     def dequantized(self, x: Tensor) -> Tensor:
-        """Write a DequantizeLinear. A constant stays quantized too, so that its reader can run on integers."""
+        """Write a DequantizeLinear, even for a constant, so that the operator which reads it can run on integers."""
         if self._is_unsigned and x.dtype == "int8":
             x = self._as_unsigned(x)
         y = self._linear("DequantizeLinear", x, x, unnamed(x, FLOAT))
@@ -174,7 +181,8 @@ class OnnxWriter(Writer):
 
         ONNX Runtime rounds one operand of a quantized Gemm or MatMul to 8 bits, so this is a float MatMul.
 
-        It would also quantize float weights that meet a DequantizeLinear's result, so a Cast takes that node's place.
+        It would also quantize float weights that are multiplied by a DequantizeLinear's result, so the input is
+        dequantized with a Cast instead.
         """
         steps = step.x.quantization
         assert steps
@@ -196,7 +204,7 @@ class OnnxWriter(Writer):
         steps = stored.quantization
         assert steps
         if stored.dtype.name not in ("int8", "uint8", "int16", "uint16", "int32"):
-            raise UnsupportedError(f"it has no quantized {stored.dtype}")
+            raise UnsupportedError(f"ONNX has no quantized {stored.dtype}")
         parameters: Sequence[Tensor] = self.constant(steps.scales()), self.constant(steps.zero_points(), stored.dtype)
         return self.operator(code, [x, *parameters], y, **({} if steps.axis is None else {"axis": steps.axis}))
 
@@ -219,12 +227,12 @@ class OnnxWriter(Writer):
     def as_output(self, x: Tensor, output: Tensor) -> Tensor:
         """Declare an output.
 
-        The file declares the shape that the network knows, which can be more exact than a rule's.
+        The file declares the network's shape for the output, which can be more exact than the shape from a rule.
         """
         return self.bind(unnamed(output), x)
 
     def graph(self, net: Network, inputs: dict[str, Tensor]) -> Graph:
-        """Give each output an operator of its own if it needs one, and put those of the state last."""
+        """Write one graph. An output gets an Identity if it needs its own operator, and state outputs come last."""
         graph = super().graph(net, inputs)
         of_state = {following for _, following in graph.state.values()}
         writers = {y: operator for operator in self.operators for y in operator.outputs}
@@ -240,7 +248,7 @@ class OnnxWriter(Writer):
 
 
 def _is_within(y: Tensor, clamp: layers.Activation) -> bool:
-    """Return whether quantizing to y already does all that the clamp would do."""
+    """Return whether quantizing to y already clamps the values at least as tightly as `clamp`."""
     limits = np.iinfo(y.dtype) if y.quantization else None
     return limits is not None and y.quantize(clamp.bounds or ()).tolist() == [limits.min, limits.max]
 

@@ -1,4 +1,4 @@
-"""The TFLite writer."""
+"""This package writes TFLite files."""
 
 from armnb.graph import Network
 from armnb.writers.graph import Graph

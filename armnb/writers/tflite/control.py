@@ -1,4 +1,4 @@
-"""If and Loop. In TFLite a subgraph sees only its own inputs."""
+"""This module writes If and Loop. In TFLite, a subgraph can read only its own inputs."""
 
 from collections.abc import Sequence
 
@@ -36,7 +36,7 @@ def loop(out: TfliteWriter, step: Step) -> Results:
 
     WHILE passes every value through every iteration: the counter, the condition, the limit and all operands.
 
-    A scanned value becomes two more: a vector to which each iteration adds its elements, and the shape of those.
+    Each scanned value adds two more: a vector to which each iteration appends its elements, and their shape.
     """
     own = 2 + step.layer.carried
     (trip_count, condition, *carried), captured = step.inputs[:own], step.inputs[own:]
@@ -52,7 +52,7 @@ def loop(out: TfliteWriter, step: Step) -> Results:
     before = [counter, flag, *net.inputs[2:own]]
     after = [writer.binary("Add", counter, 1), writer.scalar(goes_on), *results[: len(carried)]]
     for value, declared in zip(scanned, net.outputs[1 + len(carried) :], strict=True):
-        # The vector starts with one spare element, and the shape with a spare axis: LiteRT mistakes empty constants.
+        # LiteRT mishandles empty constants, so the vector starts with a spare element, and the shape with a spare axis.
         first.append(out.constant(np.zeros(1), value.dtype, value.quantization))
         first.append(out.indices([1, *(dim if isinstance(dim, int) else 0 for dim in declared.shape)]))
         before += [unnamed(value.reshaped((None,))), unnamed(first[-1])]
@@ -79,7 +79,7 @@ def loop(out: TfliteWriter, step: Step) -> Results:
 
 
 def _test(out: TfliteWriter, like: Sequence[Tensor], limit_position: int) -> Graph:
-    """Return the subgraph that says whether the loop goes on."""
+    """Return the subgraph that tests whether the loop continues."""
     writer, inputs = TfliteWriter(out.remarks), [unnamed(x) for x in like]
     writer.current = out.current
     is_early = writer.compare("Less", inputs[0], inputs[limit_position])

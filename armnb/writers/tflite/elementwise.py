@@ -1,4 +1,4 @@
-"""Elementwise operators and conversions."""
+"""This module writes TFLite's elementwise operators and conversions."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ ACTIVATIONS = {
     (0, 0, "HardSwish"): "HARD_SWISH",
     (0, 0, "Square"): "SQUARE",
 }
-"""By the layer's two coefficients and its function."""
+"""Maps an Activation's two coefficients and its function to the TFLite operator."""
 UNARY = {
     name: name.upper() for name in ("Abs", "Exp", "Sqrt", "Rsqrt", "Neg", "Log", "Sin", "Cos", "Ceil", "Round", "Sign")
 }
@@ -68,7 +68,7 @@ def binary(out: TfliteWriter, step: Step) -> Results:
         out.note("LiteRT has this operation for int32 and not for int64, so its values must fit int32")
         return out.in_types(step, {"int64": "int32"})
     if operation == "Power" and b.value is not None and a.shape == step.y.shape and (b.value == 2).all():
-        return out.binary("Mul", a, a)  # XNNPACK takes that
+        return out.binary("Mul", a, a)  # XNNPACK can run MUL
     return out.operator(
         BINARY[operation], step.inputs, step.y, **(out.fused(step) if operation in WITH_ACTIVATION else {})
     )
@@ -188,7 +188,7 @@ def fourier(out: TfliteWriter, step: Step) -> Results:
 
 @writes(layers.Random, waits_for=["shape"])
 def random(out: TfliteWriter, step: Step) -> Results:
-    if step.x in out.fed:  # its numbers would not follow from the key
+    if step.x in out.fed:  # the runtime's numbers would not depend on the caller's key
         return None
     out.note("the runtime draws random numbers of its own, from the same distribution")
     code = "RANDOM_UNIFORM" if step.layer.distribution == "Uniform" else "RANDOM_STANDARD_NORMAL"

@@ -1,4 +1,4 @@
-"""From a Graph of TFLite's operators to the file."""
+"""This module writes a Graph of TFLite operators to a file."""
 
 from collections.abc import Sequence
 from importlib import import_module
@@ -16,7 +16,7 @@ from armnb.graph.names import Names
 from armnb.writers.graph import Graph, Operator
 from armnb.writers.tflite.tensors import Handle, OwnState
 
-LARGEST_FLATBUFFER = 2**31 - 2**26  # bytes of weights; the offsets inside a flatbuffer end at 2 GiB
+LARGEST_FLATBUFFER = 2**31 - 2**26  # bytes of weights; a flatbuffer is limited to 2 GiB
 LEAST_OUTSIDE = 1024
 ALIGNMENT = 64
 SPARE_BYTES = 64  # XNNPACK may read a little beyond the end of its weights
@@ -30,7 +30,7 @@ OPTION_TABLES = {
     "LSTM": "LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM": "UnidirectionalSequenceLSTM", "RANDOM_UNIFORM": "Random",
     "RANDOM_STANDARD_NORMAL": "Random",
 }  # fmt: skip
-"""The table of options of each operator for which that is not simply named after the operator."""
+"""The name of each operator's options table, if the table is not simply named after the operator."""
 
 
 def write(graph: Graph, path: Path) -> None:
@@ -52,13 +52,13 @@ def _aligned(size: int) -> int:
 
 
 class _Serializer:
-    """Builds the flatbuffer through the classes that were generated from the schema."""
+    """A _Serializer builds the flatbuffer, with the classes that were generated from the schema."""
 
     def __init__(self, graph: Graph, start: int | None) -> None:
         self._builder = flatbuffers.Builder(2**20 + (0 if start else graph.constant_bytes))
         self._next_offset = start
         self.outside: list[tuple[int, Array]] = []
-        """The weights that are to follow the flatbuffer, each with its place in the file."""
+        """The weights to write after the flatbuffer, each with its offset in the file."""
         self._graphs, self._codes = list(graph.with_children()), dict[str, int]()
         self._buffers, self._buffer_numbers = [self._table("Buffer")], dict[int, int]()
         subgraphs = [self._subgraph(each) for each in reversed(self._graphs)][::-1]
@@ -184,7 +184,7 @@ class _Serializer:
         )
 
     def _signature(self, graph: Graph) -> int:
-        """Write the file's signature. The main graph was written last, so `_numbers` are its own."""
+        """Write the file's signature. The main graph was written last, so `_numbers` holds its tensor indices."""
 
         def entries(side: str, tensors: dict[str, Tensor]) -> int:
             names = {graph.aliases.get((side, name), name): tensor for name, tensor in tensors.items()}

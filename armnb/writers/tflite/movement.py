@@ -1,4 +1,4 @@
-"""Operators that rearrange, pick or make elements."""
+"""This module writes the TFLite operators that rearrange, pick or make elements."""
 
 import numpy as np
 import tflite
@@ -16,7 +16,7 @@ MOST_COMPARED = 256
 
 
 def _constant_shape(out: TfliteWriter, y: Tensor) -> Tensor | None:
-    """Return the shape of y with -1 for its free size, unless it has several. XNNPACK takes only a constant shape."""
+    """Return y's shape as a constant, which XNNPACK needs. A free size is -1, and with several the result is None."""
     sizes = [dim if isinstance(dim, int) else -1 for dim in y.shape]
     return out.indices(sizes) if sizes.count(-1) <= (0 not in sizes) else None
 
@@ -125,7 +125,7 @@ def cut(out: TfliteWriter, step: Step) -> Results:
 def _cut_at_run_time(out: TfliteWriter, step: Step) -> Tensor:
     """Write a slice whose bounds are tensors.
 
-    TFLite wants bounds for every axis. Those of the axes that stay whole are masked.
+    TFLite needs bounds for every axis. The bounds of the axes that are not sliced are masked.
     """
     x, layer = step.x, step.layer
     axes = [axis % x.rank for axis in (range(len(layer.begin)) if layer.axes is None else layer.axes)]
@@ -162,7 +162,7 @@ def tile(out: TfliteWriter, step: Step) -> Results:
 def broadcast(out: TfliteWriter, step: Step) -> Results:
     """Write a broadcast.
 
-    TFLite wants the result's whole shape, where the layer's may be shorter, or have a 1 for the operand's size.
+    TFLite needs the result's full shape. The layer's `shape` may be shorter, or have a 1 where the operand is larger.
     """
     x, y = step.x, step.y
     if not y.rank:
@@ -183,7 +183,7 @@ def update_slice(out: TfliteWriter, step: Step) -> Results:
 
 
 def _from_the_start(out: TfliteWriter, indices: Tensor, sizes: Tensor) -> Tensor:
-    """Make indices count from the start. LiteRT refuses an index that counts from the end."""
+    """Convert negative indices to count from the start, because LiteRT refuses negative indices."""
     if indices.value is not None and (indices.value >= 0).all():
         return indices
     return out.select(
@@ -230,9 +230,9 @@ def scatter(out: TfliteWriter, step: Step) -> Results:
 
 
 def _last_for_each_place(out: TfliteWriter, places: Tensor, updates: Tensor) -> Tensor:
-    """Return the updates with 0 for each that a later one replaces. That compares every pair of places."""
+    """Return the updates, with 0 for each that a later update overwrites. This compares every pair of positions."""
     if not shapes.is_fixed(places.shape) or (count := places.size // places.sizes[-1]) > MOST_COMPARED:
-        out.note("LiteRT adds up the updates of one place, so no index may repeat")
+        out.note("LiteRT adds up the updates for one position, so no index may repeat")
         return updates
     rows = out.reshape(places, count, -1)
     differs = out.cast(out.compare("NotEqual", out.expanded(rows, 0), out.expanded(rows, 1)), "int32")

@@ -1,4 +1,4 @@
-"""Which quantized layers LiteRT runs on their integers. Any other is written as a float layer."""
+"""This module decides which quantized layers LiteRT can run on integers. The others are written as float layers."""
 
 from dataclasses import replace
 
@@ -12,11 +12,11 @@ from armnb.writers.rules import MOVING, Step
 
 CLAMPS = {(0.0, np.inf): "RELU", (0.0, 6.0): "RELU6", (-1.0, 1.0): "RELU_N1_TO_1"}
 FIXED_OUTPUTS = {"Sigmoid": (1 / 256, -128), "Softmax": (1 / 256, -128), "TanH": (1 / 128, 0)}
-"""The only scale and int8 zero point in which LiteRT gives the results of these."""
+"""The only output scale and int8 zero point that LiteRT supports for each of these functions."""
 
 
 def mixes_signs(net: Network) -> bool:
-    """Return whether uint8 values meet int8 weights. ONNX models have that, and LiteRT does not."""
+    """Return whether a layer mixes uint8 values with int8 weights. ONNX allows that, but LiteRT does not."""
     weighted = (node for node in net.nodes if isinstance(node.layer, WeightedLayer))
     return any({x.dtype.name for x in node.inputs[:2]} == {"uint8", "int8"} for node in weighted)
 

@@ -1,4 +1,4 @@
-"""TFLite's LSTM, which keeps its state by itself from run to run."""
+"""This module writes TFLite's LSTM operators, which keep their own state from run to run."""
 
 from typing import Any
 
@@ -52,7 +52,7 @@ def lstm(out: TfliteWriter, step: Step) -> Results:
     keeps_integers = layer.fixed_point or (has_bytes and not layer.peephole)
 
     def by_gate(name: str, count: int, places: int, is_stored: bool) -> list[Tensor | None]:
-        """Cut an operand into a tensor for each gate. The first places stay empty without an input gate."""
+        """Split an operand into a tensor for each gate. Without an input gate, the first entry is None."""
         if name not in given:
             return [None] * places
         parts = np.split(values[name] if is_stored else given[name].dequantize(values[name]), count)
@@ -92,7 +92,7 @@ def lstm(out: TfliteWriter, step: Step) -> Results:
 
 
 def _scale_of_each_gate(weights: Tensor, count: int) -> Array | None:
-    """Return None unless the weights are symmetric, with one scale for all rows of a gate."""
+    """Return each gate's scale, or None unless the weights are symmetric with one scale for all rows of a gate."""
     if not (steps := weights.quantization) or steps.zero_points().any() or steps.axis not in (None, 0):
         return None
     scales = np.broadcast_to(steps.scales(), weights.sizes[:1]).reshape(count, -1)

@@ -1,4 +1,4 @@
-"""Operators that work along whole axes, normalize, or pick by values."""
+"""This module writes the TFLite operators that work along whole axes, normalize, or pick by value."""
 
 import numpy as np
 import tflite
@@ -96,7 +96,7 @@ def unique(out: TfliteWriter, step: Step) -> Results:
 
 @writes(layers.NonMaxSuppression, waits_for=["most", "iou_threshold", "score_threshold", "soft_sigma"])
 def suppression(out: TfliteWriter, step: Step) -> Results:
-    """Write a suppression. TFLite's operator takes the boxes of one image, and the scores of one class."""
+    """Write a NonMaxSuppression. TFLite's operator takes the boxes of one image, and the scores of one class."""
     layer, (boxes, scores) = step.layer, step.inputs
     if scores.shape[:2] != (1, 1) or layer.center_boxes:
         return None

@@ -1,4 +1,4 @@
-"""The kinds of tensor that only TFLite has."""
+"""This module defines the kinds of tensor that only TFLite has."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,9 @@ from armnb.graph import Tensor
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Handle(Tensor):
-    """It stands for a resource variable."""
+    """A Handle is a tensor that refers to a resource variable."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class OwnState(Tensor):
-    """An operator reads it and writes it, and LiteRT keeps it from run to run."""
+    """An OwnState is a tensor that one operator both reads and writes, and that LiteRT keeps from run to run."""

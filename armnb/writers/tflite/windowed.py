@@ -1,4 +1,4 @@
-"""Convolutions, matrix products, pooling and resizing."""
+"""This module writes TFLite's convolutions, matrix products, pooling and resizing."""
 
 from dataclasses import replace
 from typing import Any
@@ -29,11 +29,11 @@ RESIZE_FLAGS = {
     ("round_prefer_ceil", "half_pixel"): (False, True),
     ("round_prefer_ceil", "align_corners"): (True, False),
 }
-"""For Interpolate's method or nearest mode, and its coordinates: align_corners and half_pixel_centers."""
+"""Maps Interpolate's method or nearest mode, and its coordinates, to (align_corners, half_pixel_centers)."""
 
 
 def _padding_word(window: Window, x: Tensor) -> int | None:
-    """Return TFLite's SAME or VALID, if one of them gives the window the positions that it has."""
+    """Return TFLite's SAME or VALID if one of them gives the same window positions, and otherwise None."""
     if window.padding == "same" and not window.round_up:
         return SAME
     if not shapes.is_fixed(x.shape[1:-1]):
@@ -56,7 +56,7 @@ def _steps(window: Window, with_dilation: bool) -> dict[str, int]:
 
 
 def _bias(out: TfliteWriter, step: Step) -> Tensor:
-    """Return the bias, or zeros: several of LiteRT's kernels need one."""
+    """Return the bias, or zeros if the layer has none, because several of LiteRT's kernels need a bias."""
     x, weights, *bias = step.inputs
     zeros = out.constant(np.zeros(weights.sizes[step.layer.output_axis]), "int32" if x.quantization else FLOAT)
     whole = replace(step, inputs=(x, weights, *(bias or [zeros])))
@@ -109,12 +109,12 @@ def transpose_convolution(out: TfliteWriter, step: Step) -> Results:
     cut, filters = crops(layer, x, weights.sizes[1:3]), _without_dilation(out, weights, layer.dilation)
     overlaps = np.subtract(filters.sizes[1:3], layer.stride)
     spread = out.binary("Mul", out.sizes(x, 1, 3), out.integers(layer.stride))
-    # SAME cuts off all that the windows overhang, or up to a stride more, and half of that in front.
+    # SAME cuts off the windows' whole overhang, or up to a stride more, and takes half of that from the front.
     if all(
         0 <= b + a - o < s and b == max(b + a, 0) // 2 for (b, a), o, s in zip(cut, overlaps, layer.stride, strict=True)
     ):
         return convolved(filters, out.binary("Add", spread, out.integers(overlaps - np.sum(cut, axis=1))), SAME, step.y)
-    more = [max(-after, 0) for _, after in cut]  # cells at the far edge, which taps of zeros reach
+    more = [max(-after, 0) for _, after in cut]  # extra cells at the far edge, made by padding the kernel with zeros
     filters = out.padded(filters, [(0, 0), *((0, count) for count in more), (0, 0)])
     size = out.binary("Add", spread, out.integers(overlaps + more))
     whole = convolved(
@@ -208,7 +208,7 @@ def resize(out: TfliteWriter, step: Step) -> Results:
 
 @writes(layers.Interpolate, waits_for=["sizes"])
 def interpolate(out: TfliteWriter, step: Step) -> Results:
-    """Write a Resize, if one reads the same cells."""
+    """Write an Interpolate as a Resize, if there is a Resize that reads the same cells."""
     layer, x = step.layer, step.x
     axes = checks.distinct_axes(layer.axes, x.rank)
     if x.rank != 4 or axes not in ((1, 2), (2, 3)) or layer.method == "Cubic" or layer.antialias:

@@ -1,4 +1,4 @@
-"""The writer for TFLite: how it treats types, quantization and state. The rules are in the other files."""
+"""This module defines TfliteWriter, which handles types, quantization and state. Other files have its rules."""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -28,14 +28,14 @@ from armnb.writers.tflite.tensors import Handle
 RULES = Rules()
 writes = RULES.register
 
-# TFLite has no operator for what these three recognize.
+# TFLite has no operators for the layers that these three passes make.
 PASSES = [run for run in pipeline.ORDER if run not in (recognize_attention, recognize_rotary, recognize_layer_norm)]
 
 TAKES_ANY_TYPE = (
     layers.Cast | layers.Quantize | layers.Dequantize | layers.Reinterpret | layers.Bitcast | MeasuringLayer
     | ControlLayer | RecurrentLayer
 )  # fmt: skip
-# LiteRT lacks the kernels of many operators for these types.
+# For these types, LiteRT lacks kernels for many operators.
 OTHER_FLOATS = {"float16": "float32", "bfloat16": "float32", "float64": "float32"}
 RARE_INTEGERS = {"int8": "int32", "uint8": "int32", "int16": "int32", "uint16": "int32", "uint32": "int64"}
 MOST_AXES = {"STRIDED_SLICE": 5, "SLICE": 5, "PAD": 5, "PADV2": 5, "TRANSPOSE": 6, "BATCH_MATMUL": 5, "SELECT_V2": 5}
@@ -49,7 +49,7 @@ class TfliteWriter(Writer):
         super().__init__(remarks)
         self.variables: dict[Tensor, Variable] = {}
         self.kept_by_operators: set[str] = set()
-        """The variables that an LSTM keeps by itself."""
+        """The variables that an LSTM operator keeps as its own state."""
         self._is_signed = False
         self._signed: dict[Tensor, Tensor] = {}
         self._handles: dict[str, Tensor] = {}
@@ -60,7 +60,7 @@ class TfliteWriter(Writer):
         return prepared
 
     def model(self, net: Network) -> Graph:
-        """Write the whole model. An input with free dimensions also has the sizes that LiteRT starts with."""
+        """Write the whole model. An input with free dimensions also gets example sizes, which LiteRT starts with."""
         graph = super().model(net)
         self._initialize_variables(graph)
         usual = {node.output.name: node.layer.usual_shape for node in net.nodes if isinstance(node.layer, Input)}
@@ -77,7 +77,7 @@ class TfliteWriter(Writer):
         if isinstance(layer, TAKES_ANY_TYPE):
             return self.by_rule(step)
         if is_quantized:
-            with suppress(GraphError, UnsupportedError):  # a form of the layer that needs float arithmetic
+            with suppress(GraphError, UnsupportedError):  # this form of the layer needs float arithmetic
                 if results := self._on_integers(step):
                     return results
             return self.in_floats(step)
@@ -102,7 +102,7 @@ class TfliteWriter(Writer):
         return self.constant(values, "int32")
 
     def fused(self, step: Step) -> dict[str, int]:
-        """Return the option with which an operator applies the clamp behind it, if TFLite has that clamp."""
+        """Return the option that fuses the following clamp into an operator, if TFLite has that clamp."""
         name = quantized.CLAMPS.get(step.clamp.bounds or (0, 0)) if step.clamp else None
         if name is None or not (step.y.dtype == "float32" or step.y.quantization):
             return {}
@@ -130,7 +130,7 @@ class TfliteWriter(Writer):
         return [result and self.stored_as(result, y) for result, y in zip(results, step.outputs, strict=True)]
 
     def _in_signed(self, step: Step) -> Results:
-        """Write a layer in int8. Its results are converted back, which is pruned unless an output needs it."""
+        """Write a uint8 layer in int8. Its results are converted back, and unused conversions are pruned later."""
         outputs = tuple(map(quantized.as_signed, step.outputs))
         results = self.described(
             outputs, self.write(replace(step, inputs=tuple(map(self._as_signed, step.inputs)), outputs=outputs))
