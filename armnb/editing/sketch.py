@@ -130,8 +130,9 @@ class Sketch:
         return name
 
     def remove(self, name: str, *more: str) -> None:
-        """Delete a layer, or several in one edit. A deleted layer's readers are connected to its first input
-        instead.
+        """Delete a layer, or several in one edit.
+
+        A deleted layer's readers are connected to its first input instead.
         """
         items = dict(self.items)
         for gone in dict.fromkeys(self._item(each).name for each in (name, *more)):
@@ -162,8 +163,9 @@ class Sketch:
             self._put(self._seeded(replace(changed, operands=operands), {role.name for role in item.roles}))
 
     def connect(self, source: Link | str | None, name: str, place: int | None = None) -> None:
-        """Connect `source` to an operand of a layer, by default its first free operand. A `source` of None
-        disconnects.
+        """Connect `source` to an operand of a layer, by default its first free operand.
+
+        A `source` of None disconnects.
         """
         item = self._item(name)
         if not item.roles:

@@ -19,8 +19,9 @@ BYTES_FOR_AN_EXECUTION = 64
 
 
 class Execution(NamedTuple):
-    """An Execution is one run of one kernel. Times are in nanoseconds, and `start` counts from the start of its
-    call.
+    """An Execution is one run of one kernel.
+
+    Times are in nanoseconds, and `start` counts from the start of its call.
     """
 
     timed: Timed

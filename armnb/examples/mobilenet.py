@@ -20,8 +20,9 @@ STAGES = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3,
 
 
 def mobilenet_v2(size: int = 224, seed: int = 0) -> Network:
-    """Return MobileNetV2 in float32 with RANDOM weights. It takes as long as a trained one, but its answers mean
-    nothing.
+    """Return MobileNetV2 in float32 with RANDOM weights.
+
+    It takes as long as a trained one, but its answers mean nothing.
     """
     net, rng = Network("mobilenet_v2_random_weights"), np.random.default_rng(seed)
 

@@ -137,8 +137,9 @@ class Network:
         return outputs[0] if len(outputs) == 1 else outputs
 
     def output(self, tensor: Tensor, name: str | None = None) -> Tensor:
-        """Make `tensor` an output of the network. The output is called `name`, or by default what the tensor is
-        called.
+        """Make `tensor` an output of the network.
+
+        The output is called `name`, or by default what the tensor is called.
         """
         name = getattr(tensor, "name", None) if name is None else name
         layer_name = self._free_name("output") if isinstance(name, str) and name in self._nodes else name

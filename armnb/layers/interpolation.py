@@ -155,8 +155,9 @@ class Interpolate(Layer):
 
 @dataclass(frozen=True)
 class GridSample(Layer):
-    """This layer samples an NHWC input at the positions in a grid [batch, height, width, 2]. Each position is an (x, y)
-    pair from -1 to 1.
+    """This layer samples an NHWC input at the positions in a grid [batch, height, width, 2].
+
+    Each position is an (x, y) pair from -1 to 1.
 
     A volume has a grid [batch, depth, height, width, 3] of (x, y, z).
     `border` says what lies outside the image: "Zeros", its nearest edge ("Border"), or its "Reflection".

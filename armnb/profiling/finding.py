@@ -1,5 +1,6 @@
-"""This module defines Finding, a row of `profile.findings`. The rules that make them are in findings.py and
-language.py.
+"""This module defines Finding, a row of `profile.findings`.
+
+The rules that make them are in findings.py and language.py.
 """
 
 from typing import NamedTuple

@@ -147,8 +147,9 @@ class _Reader:
         return {key: np.concatenate([part[key] for part in parts]) for key in (parts[0] if parts else ())}
 
     def tables(self) -> dict[str, Any]:
-        """Return the trace's tables. The workloads, and `self.entries`, are put in the order in which they
-        first ran.
+        """Return the trace's tables.
+
+        The workloads, and `self.entries`, are put in the order in which they first ran.
         """
         executions = self._joined("executions")
         # A child's name starts with its parent's name, so a longer name means deeper nesting.

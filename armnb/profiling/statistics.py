@@ -23,8 +23,9 @@ def by_inference(executions: pd.DataFrame, groups: Array, values: Array) -> Arra
 
 
 def quantiles(table: Array, *shares: float) -> Array:
-    """Return each row's quantiles as [share, row], ignoring NaN. `np.nanquantile` would loop over the rows in
-    Python.
+    """Return each row's quantiles as [share, row], ignoring NaN.
+
+    `np.nanquantile` would loop over the rows in Python.
     """
     ordered, last = np.sort(table, axis=1), np.maximum((~np.isnan(table)).sum(axis=1) - 1, 0)
     places, rows = np.multiply.outer(shares, last), np.arange(len(table))

@@ -67,8 +67,9 @@ def _operands(workload: Workload) -> list[Tensor]:
 def workload_row(
     workload: Workload, latest: Substitution, steady: Substitution, original: Mapping[str, Node]
 ) -> dict[str, Any]:
-    """Return the row that describes a workload at its `latest` sizes. `steady` has only the sizes that never
-    changed.
+    """Return the row that describes a workload at its `latest` sizes.
+
+    `steady` has only the sizes that never changed.
     """
     main, sides = latest.node(workload.main), (_operands(workload), workload.outputs)
     inputs, outputs = (tuple(_in_numbers(latest.tensor(tensor).shape) for tensor in side) for side in sides)

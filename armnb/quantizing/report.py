@@ -182,8 +182,10 @@ class QuantizationReport:
             .join(pd.DataFrame(measured, columns=["error", "own_error"]))
             .join(workloads[["median_us", "share", "kernel"]])
         )
-        """A frame with a row for each workload. `error` is the total error in the workload's result. `own_error` is how
-        far that result is from the float layer's result, when both get the same operands.
+        """A frame with a row for each workload.
+
+        `error` is the total error in the workload's result. `own_error` is how far that result is from the float
+        layer's result, when both get the same operands.
         """
         self.conversions_us = float(workloads.median_us[workloads.type.isin(CONVERSIONS)].sum())
         """The time that one inference spends in converting to and from int8."""

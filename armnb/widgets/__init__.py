@@ -1,5 +1,6 @@
-"""This package has the widgets for JupyterLab. They work offline, follow its theme, and leave their results in
-Python.
+"""This package has the widgets for JupyterLab.
+
+They work offline, follow its theme, and leave their results in Python.
 """
 
 from armnb.widgets.builder import GraphBuilder

@@ -118,8 +118,9 @@ class GraphBuilder(Widget):
         self.workspace.changed()
 
     def color_by(self, frame: pd.DataFrame, column: str) -> None:
-        """Colour the layers by a column of a frame. The layers' names are in its column `layer`, or else in its
-        index.
+        """Colour the layers by a column of a frame.
+
+        The layers' names are in its column `layer`, or else in its index.
         """
         colouring = Colouring(frame, column)
         if not any(map(colouring.knows, [*self.workspace.sketch.items, *self._viewpoint.outline.items])):

@@ -57,8 +57,9 @@ class Lanes:
         return [labels[lane] for lane in range(len(labels))]
 
     def choices(self) -> list[str]:
-        """Return, for each lane, the name to select when it is clicked. A layer of b is preferred, as the graph shows
-        b.
+        """Return, for each lane, the name to select when it is clicked.
+
+        A layer of b is preferred, as the graph shows b.
         """
         choices = {lane: name for name, lane in self.by_name.items()}
         for profile, lanes in zip(self.profiles, self.of_workloads, strict=True):
@@ -159,8 +160,9 @@ def _side(profile: Profile, lanes: Array, colours: TypeColours) -> dict[str, Any
 
 
 def _run_notes(profile: Profile) -> list[list[Any]]:
-    """Return [inference number, text] pairs that give the sizes and the planning time. A pair is added at each
-    change.
+    """Return [inference number, text] pairs that give the sizes and the planning time.
+
+    A pair is added at each change.
     """
     notes: list[list[Any]] = []
     for number, (sizes, plan_us) in enumerate(zip(profile.inferences.sizes, profile.inferences.plan_us, strict=True)):

@@ -71,8 +71,9 @@ class LayerTests(Widget):
 
     @property
     def results(self) -> pd.DataFrame:
-        """Return the latest run's frame, as `armnb.layertests.run` gives it. During a run, it has the results
-        so far.
+        """Return the latest run's frame, as `armnb.layertests.run` gives it.
+
+        During a run, it has the results so far.
         """
         return as_frame(self._rows.copy())
 

@@ -111,8 +111,9 @@ class Writer(Composer):
         return graph
 
     def child(self, step: Step, field_name: str, given: Sequence[Tensor | None]) -> tuple[Self, Network]:
-        """Return a writer for a child network, and that network. Inputs that are `given` as constants become
-        constants.
+        """Return a writer for a child network, and that network.
+
+        Inputs that are `given` as constants become constants.
         """
         assert self.current
         parent = replace(step.node, name=step.node.name or self.current.name)
@@ -125,8 +126,9 @@ class Writer(Composer):
         return self.in_file(x)
 
     def _write_node(self, node: Node) -> Node | None:
-        """Write one layer. If its operators also apply the clamp (such as a ReLu) that follows it, return that
-        clamp.
+        """Write one layer.
+
+        If its operators also apply the clamp (such as a ReLu) that follows it, return that clamp.
         """
         first, self._took_clamp = len(self.operators), False
         clamp = self._following_clamp(node)

@@ -83,8 +83,9 @@ class Rules:
         self._table: dict[type[Layer], tuple[Rule, frozenset[str]]] = {}
 
     def register(self, *kinds: type[Layer], waits_for: Sequence[str] = ()) -> Callable[[Rule], Rule]:
-        """Return a decorator that registers a rule. `waits_for` names the parameters that it also accepts as
-        tensors.
+        """Return a decorator that registers a rule.
+
+        `waits_for` names the parameters that it also accepts as tensors.
         """
 
         def decorate(rule: Rule) -> Rule:

@@ -98,8 +98,9 @@ class Builder:
         self._named[name] = value
 
     def capture(self, outside: Tensor) -> Tensor:
-        """Return the subgraph input that passes in an outer tensor. A constant needs no input, and is returned
-        as is.
+        """Return the subgraph input that passes in an outer tensor.
+
+        A constant needs no input, and is returned as is.
         """
         if outside.value is not None:
             return outside

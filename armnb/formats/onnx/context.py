@@ -41,8 +41,9 @@ class OperatorContext:
         self._operands = operands_of(operator, scope)
         self._scope, self._emit, self._path, self._convert = scope, emit, path, convert
         self.unread = set(operator.attributes)
-        """The attributes that the converter has not read. Any left over are refused, as they might change the
-        result.
+        """The attributes that the converter has not read.
+
+        Any left over are refused, as they might change the result.
         """
 
     @property
@@ -117,8 +118,9 @@ class OperatorContext:
         return listed(self.value(position, name).ravel()) if self.has(position) else self.attribute(name, default)
 
     def tensor_setting(self, name: str, position: int, dtype: str = "int64") -> Tensor:
-        """Return a list that is either an attribute or an operand, as a tensor. Unlike in `setting`, it need not be
-        constant.
+        """Return a list that is either an attribute or an operand, as a tensor.
+
+        Unlike in `setting`, it need not be constant.
         """
         tensor = self.operand(position) if self.has(position) else self._emit.constant(self.attribute(name), dtype)
         require_count(shapes.element_count(tensor.shape) or 0, "values in one parameter")
@@ -128,8 +130,9 @@ class OperatorContext:
         self.unread.difference_update(names)
 
     def require(self, name: str, *accepted: Any) -> Any:
-        """Return an attribute, or raise if its value is not among `accepted`. The first accepted value is the
-        default.
+        """Return an attribute, or raise if its value is not among `accepted`.
+
+        The first accepted value is the default.
         """
         if (value := self.attribute(name, accepted[0])) not in accepted:
             raise UnsupportedError(f"armnb takes its {name} only as {' or '.join(map(repr, accepted))}, not {value!r}")

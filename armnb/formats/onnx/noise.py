@@ -1,5 +1,6 @@
-"""This module converts ONNX's random operators. They have the right distributions, but other runtimes' numbers
-differ.
+"""This module converts ONNX's random operators.
+
+They have the right distributions, but other runtimes' numbers differ.
 """
 
 import numpy as np

@@ -1,5 +1,6 @@
-"""This module converts ONNX's quantized operators. In ONNX a scale is an operand, but in armnb it is part of a
-tensor.
+"""This module converts ONNX's quantized operators.
+
+In ONNX a scale is an operand, but in armnb it is part of a tensor.
 """
 
 from typing import Any

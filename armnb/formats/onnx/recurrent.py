@@ -85,8 +85,9 @@ def _directions(
 
 
 def _activation(op: OperatorContext, kind: str, direction: int) -> Any:
-    """Return the cell's activation function. The gates must use the sigmoid, and all other activations must be
-    equal.
+    """Return the cell's activation function.
+
+    The gates must use the sigmoid, and all other activations must be equal.
     """
     count = {"LSTM": 3, "GRU": 2, "RNN": 1}[kind]
     names = [name.lower() for name in op.attribute("activations", [])[direction * count :][:count]]

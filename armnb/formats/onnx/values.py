@@ -23,8 +23,9 @@ TABLE_WIDTH = shapes.MAX_RANK
 
 @dataclass(frozen=True)
 class ValueType:
-    """A ValueType is the element type and shape of a tensor, or of a sequence's items. An empty sequence has no
-    shape.
+    """A ValueType is the element type and shape of a tensor, or of a sequence's items.
+
+    An empty sequence has no shape.
     """
 
     dtype: dtypes.DType

@@ -113,8 +113,9 @@ class OperatorContext(Emitter):
         return values[0]
 
     def add(self, layer: Layer, *inputs: Tensor, role: str = "", **encoding: Any) -> Any:
-        """Add a helper layer, whose outputs are not tensors of the file. Its name ends in `role`, by default
-        its kind.
+        """Add a helper layer, whose outputs are not tensors of the file.
+
+        Its name ends in `role`, by default its kind.
         """
         name = f"{self.name}_{role or (layer.variant or layer.type).lower()}"
         outputs = self.builder.attach_all(layer, self._placed(inputs), name, (), self.operator.index, **encoding)
@@ -135,8 +136,9 @@ class OperatorContext(Emitter):
         return self.add(constant(like, like.quantize(value)), role=role)
 
     def settings(self, *positions: int) -> list[Tensor]:
-        """Return operands that are layer parameters. They are added to the network only if one of them is not
-        constant.
+        """Return operands that are layer parameters.
+
+        They are added to the network only if one of them is not constant.
         """
         values = [self.stored(position)[1] for position in positions]
         known = [Tensor(value.shape, value.dtype, name="", value=value) for value in values if value is not None]

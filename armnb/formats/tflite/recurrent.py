@@ -135,8 +135,9 @@ def _stacked(op: OperatorContext, positions: Iterable[int], role: str) -> Tensor
 
 
 def _basic(op: OperatorContext) -> None:
-    """Convert the oldest form of LSTM. It has one matrix for input and state, in the order input, cell, forget,
-    output.
+    """Convert the oldest form of LSTM.
+
+    It has one matrix for input and state, in the order input, cell, forget, output.
     """
     x, hidden, cell, info = op.operand(0), op.operand(1), op.operand(4), op.stored(2)[0]
 

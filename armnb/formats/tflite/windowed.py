@@ -31,8 +31,9 @@ def _dilation(options: Any) -> tuple[int, int]:
 
 
 def layer_weights(op: OperatorContext, x: Tensor) -> Tensor:
-    """Return the weights, operand 1. If they are quantized and the input is float ("dynamic range"), dequantize
-    them.
+    """Return the weights, operand 1.
+
+    If they are quantized and the input is float ("dynamic range"), dequantize them.
     """
     info, value = op.weights(1)
     if not (info.quantization and dtypes.is_float(x.dtype)):

@@ -37,8 +37,9 @@ class Data:
 
 @dataclass(frozen=True)
 class Weights:
-    """Weights are a constant operand that is 8-bit in a quantized case. With an `axis`, each channel has its
-    own scale.
+    """Weights are a constant operand that is 8-bit in a quantized case.
+
+    With an `axis`, each channel has its own scale.
     """
 
     values: Any

@@ -71,8 +71,9 @@ class Outline:
         self.unfolded = self.unfolded | keys if unfold else self.unfolded - keys
 
     def reveal(self, target: str) -> bool:
-        """Unfold the groups that hide a layer, or that hide the group with this key. Return whether anything
-        changed.
+        """Unfold the groups that hide a layer, or that hide the group with this key.
+
+        Return whether anything changed.
         """
         group = self.groups.get(target)
         around = self.around(group.layers[0] if group else target)

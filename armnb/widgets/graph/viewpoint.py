@@ -35,8 +35,9 @@ class Viewpoint:
         self.fresh_starts += 1
 
     def follow(self, height: int) -> None:
-        """Update the outline if the sketch has changed. An edit keeps the folding, and opening another model
-        resets it.
+        """Update the outline if the sketch has changed.
+
+        An edit keeps the folding, and opening another model resets it.
         """
         if self._sketch.items is self._items:
             return

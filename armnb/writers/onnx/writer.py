@@ -56,8 +56,9 @@ WITH_COMPLEX = layers.Fourier | layers.ComplexPart | layers.Bitcast
 
 
 class OnnxWriter(Writer):
-    """An OnnxWriter writes ONNX operators. A complex tensor becomes a float tensor with a last axis of its two
-    parts.
+    """An OnnxWriter writes ONNX operators.
+
+    A complex tensor becomes a float tensor with a last axis of its two parts.
     """
 
     format_name = "ONNX"
