@@ -13,8 +13,8 @@ from armnb.resources import shipped
 from armnb.runtime import Model
 
 
-def excerpt(path: str, start: str, count: int) -> Listing:
-    """Return `count` lines of one of armnb's source files, from the first line that contains the text `start`.
+def excerpt(path: str, start: str) -> Listing:
+    """Return a function, loop or macro from one of armnb's source files. Its first line contains the text `start`.
 
     `path` begins with "armnb/" or "native/", as in the repository.
     """
@@ -25,8 +25,23 @@ def excerpt(path: str, start: str, count: int) -> Listing:
     first = next((number for number, line in enumerate(lines) if start in line), None)
     if first is None:
         raise Error(f"no line of {path} contains {start!r}")
-    shown = dedent("\n".join(lines[first : first + count]))
-    return Listing(f"Source: {path}, line {first + 1}\n\n{shown}")
+    shown = dedent("\n".join(_block(lines[first:])))
+    return Listing(f"Source: {path}, line {first + 1}\n\n{shown.rstrip()}")
+
+
+def _block(lines: list[str]) -> list[str]:
+    """Return the first line and the lines that belong to it, going by their indentation."""
+    margin = _indentation(lines[0])
+    for number, line in enumerate(lines[1:], 1):
+        if line.strip() == "}" and _indentation(line) == margin:
+            return lines[: number + 1]
+        if line and not lines[number - 1] and _indentation(line) <= margin:
+            return lines[:number]
+    return lines
+
+
+def _indentation(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def packed_weights(model: Model, layer: str) -> Array:

@@ -70,7 +70,7 @@ def first_failure(kernel: CellKernel) -> str | None:
     outcomes = {test: outcome for test, outcome in kernel.test().items() if outcome.status != "unsupported"}
     for test, outcome in outcomes.items():
         if outcome.status == "failed":
-            return f"{test} fails: {outcome.reason}"
+            return f"{test} fails: {outcome.reason.removeprefix(f'in {test}, ')}"
     return None if outcomes else "the kernel takes no layer test. Keep the function's parameters as they were."
 
 

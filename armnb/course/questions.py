@@ -49,7 +49,7 @@ QUESTIONS = {
     "convolution operations": Question(
         32400,
         {
-            16200: "that is the number of multiplications. Each one comes with an addition, and there are two filters.",
+            16200: "that is half. Did you count both filters, and an addition for each multiplication?",
             36864: "that is for 32 by 32 results. Without padding there are fewer.",
             34200: "that includes the Abs, or the bias. Count only the convolution's multiplications and additions.",
         },

@@ -174,3 +174,14 @@ def test_a_stage_has_a_rung_only_while_it_is_right(said):
     Mine.flip = -1
     assert "flipped" in said(course.check_stage, "loops", Mine())
     assert empty_rungs() == 6
+
+
+@pytest.mark.parametrize(
+    ("path", "start", "end"),
+    [
+        ("armnb/course/verdicts.py", "def check(", "    return run_check"),
+        ("armnb/cells/trial.c", "static void on_fault(", "    _exit(1);\n}"),
+    ],
+)
+def test_an_excerpt_ends_with_its_function(path, start, end):
+    assert course.excerpt(path, start).endswith(end)
