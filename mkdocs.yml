@@ -13,7 +13,13 @@ plugins:
   - mkdocstrings:
       handlers:
         python:
-          options: { docstring_style: null, show_source: false, show_bases: false, filters: ["!^_"] }
+          options:
+            docstring_style: null
+            filters: ["!^_"]
+            merge_init_into_class: true
+            show_attribute_values: false
+            show_bases: false
+            show_source: false
 nav:
   - Getting started: index.md
   - The course: course.md
