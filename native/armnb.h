@@ -29,6 +29,7 @@ typedef struct {
     void *scratch;           // this thread's own, 64-byte aligned
     const armnb_step *then;  // if set, the first of a list of elementwise steps to apply to finished outputs
     void *const *bases;      // of the addresses in those steps
+    size_t ring_rows;        // if not 0, the first input holds only so many rows: row r is at r % ring_rows
     armnb_status status;
 } armnb_work;
 
@@ -101,8 +102,9 @@ typedef struct {
     size_t block_rows;  // output pixels whose inputs are packed at a time
     size_t split_columns;
     const void *weights;  // [panel][depth / group][columns][group]
-    const void *bias;     // this and the next two: a value for each column of each panel
-    const float *scales;
+    const void *bias;     // this and the next three: a value for each column of each panel
+    const float *slopes;  // if set, a negative float result is multiplied by its column's slope, as in PReLU
+    const float *scales;  // if NULL, an integer product stores its sums as int32
     const int32_t *weight_zero_points;  // NULL if they are 0, or were subtracted when packing
 } armnb_convolution;
 
@@ -119,7 +121,7 @@ typedef struct {
     size_t span, width;  // floats in a span, and pixels in a padded row
 } armnb_direct;
 
-// A float 3x3 convolution at stride 1. Items: as many tiles as the product's kernel has rows, or panels of channels if
+// A 3x3 convolution at stride 1. Items: as many tiles as the product's kernel has rows, or panels of channels if
 // `image.split_columns`.
 typedef struct {
     armnb_convolution image;    // the layer itself, without weights; `block_rows` counts tiles
@@ -145,6 +147,14 @@ typedef struct {
     size_t channels;
     const float *weights;  // the bias, then each tap; each has its channels, repeated for one more vector
 } armnb_wide_depthwise;
+
+// A float depthwise convolution with the convolution before it, or the one after it, or both. Items: output rows.
+typedef struct {
+    const armnb_step *before, *depthwise, *after;  // each takes output rows as its items; the outer two may be NULL
+    armnb_sweep y;                                 // the depthwise layer's
+    size_t input_row_size, output_row_size;        // of the depthwise layer, in bytes
+    size_t (*scratch_before)(const void *params), (*scratch_after)(const void *params);
+} armnb_chain;
 
 // Adds up the overlapping windows of a transposed convolution. Inputs: a window of products for each input pixel, and
 // the bias or NULL. Items: output rows. The sweeps go over the output.
@@ -379,6 +389,9 @@ typedef struct {
     size_t base, offset;
 } armnb_address;
 
+// As the base of a fused step's operand, this stands for the output that the step is finishing.
+enum { ARMNB_OWN_OUTPUT = 0x7FFFFFFF };
+
 struct armnb_step {
     armnb_function run;
     const void *params;
@@ -410,6 +423,13 @@ size_t armnb_choose_threads(armnb_step *steps, const armnb_cost *costs, size_t c
 // The bytes of scratch memory that one thread needs for all these steps.
 size_t armnb_scratch_size(const armnb_step *steps, const armnb_cost *costs, size_t count);
 
+// A block of memory to copy.
+typedef struct {
+    void *to;
+    const void *from;
+    size_t size;
+} armnb_move;
+
 // The state of one running inference. The steps themselves are read-only, and shared.
 typedef struct {
     void **bases;  // the first is NULL, so that an offset from it is an absolute address
@@ -419,22 +439,15 @@ typedef struct {
     int64_t *times;                // the start and end of each step, in nanoseconds, if `thread_times` is set
     int64_t *thread_times;         // the same for each thread's part of a shared step, as [thread][step]
     size_t thread_stride;          // the distance between two threads' times
-    size_t position;               // the step at which the call paused or failed
+    const armnb_move *moves;       // these are copied once the last step has run
+    size_t move_count;
+    size_t position;  // the step at which the call paused or failed
 } armnb_call;
 
 // Runs steps [begin, end), unless `*cancelled` is set. A long run pauses now and then, to let Python see Ctrl-C.
 armnb_status armnb_execute(const armnb_step *steps, size_t begin, size_t end, armnb_call *call, const int *cancelled);
 
 void armnb_cancel(int *cancelled);
-
-typedef struct {
-    void *to;
-    const void *from;
-    size_t size;
-} armnb_move;
-
-// Copies several blocks of memory for the price of one call from Python.
-void armnb_move_all(const armnb_move *moves, size_t count);
 
 // The monotonic clock, in nanoseconds.
 int64_t armnb_now(void);

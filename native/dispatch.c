@@ -20,7 +20,8 @@
     X(direct, isa) X(resize, isa) X(movement, isa) X(fixed_point_lstm, isa)                \
     X(dequantized, isa) X(rotary, isa) X(indexing, isa) X(sequences, isa)                \
     X(byte_reduction, isa) X(byte_pooling, isa) X(overlap, isa) X(top_k, isa)              \
-    X(detection, isa) X(grid_sample, isa) X(doubles, isa)
+    X(detection, isa) X(grid_sample, isa) X(doubles, isa) X(dots, isa) X(chain, isa) \
+    X(byte_winograd, isa)
 // clang-format on
 #define DECLARE(file, isa) extern const armnb_kernel armnb_##file##_##isa[];
 #define LIST(file, isa) armnb_##file##_##isa,

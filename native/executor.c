@@ -10,6 +10,7 @@ static const int64_t PAUSE_AFTER_NS = 250 * 1000 * 1000;
 static const size_t CYCLES_BETWEEN_READINGS = 100 * 1000;
 
 static armnb_status run_step(const armnb_step *step, const armnb_call *call, armnb_team *team) {
+    if (step->items == 0) return ARMNB_OK;
     armnb_work work = {.params = step->params,
                        .output = address_of(call->bases, step->output),
                        .scratch = call->scratch,
@@ -20,7 +21,7 @@ static armnb_status run_step(const armnb_step *step, const armnb_call *call, arm
         work.more_outputs[i] = address_of(call->bases, step->more_outputs[i]);
 
     if (step->threads > 1 && team->size > 0) return armnb_team_run(team, step, &work, call);
-    if (step->items > 0) step->run(&work, 0, step->items);
+    step->run(&work, 0, step->items);
     return work.status;
 }
 
@@ -50,13 +51,11 @@ armnb_status armnb_execute(const armnb_step *steps, size_t begin, size_t end, ar
         }
     }
 
+    for (size_t i = 0; i < call->move_count && status == ARMNB_OK; i++)
+        memcpy(call->moves[i].to, call->moves[i].from, call->moves[i].size);
     flush_subnormals(&is_flushing, false, usual_mode);
     armnb_team_return(&team);
     return status;
 }
 
 void armnb_cancel(int *cancelled) { __atomic_store_n(cancelled, 1, __ATOMIC_RELAXED); }
-
-void armnb_move_all(const armnb_move *moves, size_t count) {
-    for (size_t i = 0; i < count; i++) memcpy(moves[i].to, moves[i].from, moves[i].size);
-}

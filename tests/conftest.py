@@ -58,10 +58,10 @@ def backend(request):
 @pytest.fixture
 def strict_execution(monkeypatch):
     """Small layers use every thread, and all memory that a kernel writes is guarded."""
-    from armnb.runtime import arena, execution, recycling
+    from armnb.runtime import arena, execution, handover, recycling
     from support import guarded
 
-    monkeypatch.setattr(execution, "HANDOVER", {"per_thread": 1e-6, "per_moved_byte": 0, "private_cache": 0})
+    monkeypatch.setattr(handover, "measured", lambda: {"per_thread": 1e-6, "per_moved_byte": 0, "private_cache": 0})
     monkeypatch.setattr(arena, "aligned_empty", guarded.guarded_empty)
     monkeypatch.setattr(recycling, "LEAST_BYTES", 2**62)
     monkeypatch.setattr(execution, "new_array", guarded.guarded_empty)

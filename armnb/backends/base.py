@@ -35,6 +35,8 @@ class Fusion:
     name: str
     joins_every_operand: bool = False
     """Whether a layer can be fused with what writes each of its operands, and not only with one."""
+    picks_kernels: bool = False
+    """Whether it needs particular kernels. If so, a layer whose kernel the user has forced stays out of it."""
 
 
 @dataclass(frozen=True)
@@ -114,8 +116,8 @@ class Backend(ABC):
         """Return whether `follower`, the only reader of the last of `nodes`, can join those layers in one workload."""
         return False
 
-    def fusion(self, nodes: Sequence[Node], follower: Node) -> Fusion:
-        """Return the kind of fusion by which `follower` joins `nodes`, once `fuses` has said that it can."""
+    def fusion(self, nodes: Sequence[Node], follower: Node) -> Fusion | None:
+        """Return the kind of fusion by which `follower` joins `nodes`. It is asked only if `fuses` says yes."""
         return Fusion("fuse_activation")
 
     def compute(self, node: Node, *operands: Array) -> Any:

@@ -31,12 +31,23 @@ class Table:
     arguments: tuple[Any, ...]
 
 
+@dataclass(frozen=True, eq=False)
+class Inner:
+    """A step that a struct points to, and that the struct's kernel runs.
+
+    That kernel keeps the `hidden` tensors in its scratch memory, so they have no address.
+    """
+
+    step: "Step"
+    hidden: frozenset[Tensor]
+
+
 class Struct:
     """A C struct. `open_fields` has the word number and the value of each field that only a plan can fill in."""
 
     def __init__(self, c_type: str, fields: dict[str, Any] | list[Any]) -> None:
         self.c_type = c_type
-        self.open_fields: list[tuple[int, Size | Table]] = []
+        self.open_fields: list[tuple[int, Size | Table | Inner]] = []
         self.fields = fields
         """They also keep alive the memory that the struct points to."""
         self.data = ffi.new(c_type, self._closed(fields, ()))
@@ -49,10 +60,10 @@ class Struct:
             }
         if type(value) in (list, tuple):
             return [part if type(part) is int else self._closed(part, (*path, i)) for i, part in enumerate(value)]
-        if not isinstance(value, Size | Table):
+        if not isinstance(value, Size | Table | Inner):
             return value
         self.open_fields.append((word_of(self.c_type, *path), value))
-        return ffi.NULL if isinstance(value, Table) else 0
+        return 0 if isinstance(value, Size) else ffi.NULL
 
 
 @dataclass(frozen=True)
@@ -81,3 +92,9 @@ class Step:
     """Which of the kernel's inputs each of `inputs` is, if an optional one in between is left out."""
     label: str = ""
     """What a profile calls the kernel."""
+
+    @property
+    def nested_count(self) -> int:
+        """The number of steps that this step's kernel runs: its followers, and any inner steps with theirs."""
+        inner = (value.step for _, value in self.params.open_fields if isinstance(value, Inner))
+        return len(self.followers) + sum(1 + step.nested_count for step in inner)

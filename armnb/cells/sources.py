@@ -14,10 +14,10 @@ from armnb.resources import shipped
 
 LABEL = re.compile(rf"([a-z]+\d*)_(\w+)_(?:{TRANSLATED}-)?(generic|avx2|avx512|neon(?:-\w+)?)")
 TILE_USERS = {
-    "gemm": ["gemm.h", "convolution.c", "matmul.c"],
+    "gemm": ["gemm.h", "convolution.c", "packing.h", "matmul.c"],
     "direct": ["gemm.h", "direct.c"],
     "dequantized": ["gemm.h", "dequantized.c"],
-    "scaled": ["scaled.h", "rounding.h"],
+    "scaled": ["scaled.h", "scaled_rows.h", "rounding.h"],
 }
 """For each method that computes in tiles, these are the files that call the tile's innermost loop."""
 WITHOUT_CODE = "// Nothing runs: the result is empty, or is the operand's own memory under another shape."

@@ -52,6 +52,7 @@ FUSIONS = {
     "fuse_gate": "Lets a backend multiply by the gate of a gated MLP while the layer before has its results in cache.",
     "fuse_activation": "Lets a backend apply an activation while the layer before stores its results.",
     "fuse_elementwise": "Lets a backend run a chain of elementwise layers on a large tensor in one pass over memory.",
+    "fuse_convolutions": "Lets a backend run a large depthwise convolution and its neighbours row by row, in cache.",
 }
 
 PASSES: dict[str, str] = {f.__name__: f.__doc__ or "" for f in (getattr(p, "func", p) for p in ORDER)} | FUSIONS

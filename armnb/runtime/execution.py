@@ -10,22 +10,18 @@ import numpy as np
 
 from armnb._native import ffi, lib
 from armnb.backends import Workload, reference
-from armnb.backends.native.caches import L2_BYTES
 from armnb.backends.steps import WORD, word_of
 from armnb.errors import Cancelled, Error, out_of_memory
 from armnb.graph import Array, Tensor
 from armnb.graph.limits import require_memory
 from armnb.graph.substitution import Substitution
-from armnb.runtime import recycling
+from armnb.runtime import handover, recycling
 from armnb.runtime.arena import FIRST_ARRAY, Arena
 from armnb.runtime.calls import Call, RegionEvent, Sizing, Token
 from armnb.runtime.memory import align
 from armnb.runtime.schedule import LateWorkload
 from armnb.runtime.template import Shapes, Template, Unfit
 from armnb.runtime.words import STEP, STEP_WORDS
-
-HANDOVER = {"per_thread": 2000, "per_moved_byte": 0.3, "private_cache": L2_BYTES}
-"""The cycles that it takes to share a step, as measured on Zen 3. native/planning.c says how they are used."""
 
 BYTES = ffi.typeof("char[]")
 pointer_to, new_array = ffi.from_buffer, np.empty
@@ -42,10 +38,10 @@ class RegionPlan:
         self.words, self._tables = template.words.filled(self.numbers, self.offsets, self.substitution.values)
 
         count, threads = template.step_count, template.options.threads
-        self._steps = ffi.cast(STEP, self.words.ctypes.data)
+        self.steps = ffi.cast(STEP, self.words.ctypes.data)
         costs = ffi.cast("armnb_cost *", self.words.ctypes.data + WORD * template.words.first_cost)
-        self.threads = lib.armnb_choose_threads(self._steps, costs, count, threads, HANDOVER)
-        self.scratch_size = align(lib.armnb_scratch_size(self._steps, costs, count))
+        self.threads = lib.armnb_choose_threads(self.steps, costs, count, threads, handover.measured())
+        self.scratch_size = align(lib.armnb_scratch_size(self.steps, costs, count))
         self.sizing = Sizing(template, self.sizes, self.step_field("threads").astype(np.int16))
         needed = self.arena_size + self.threads * self.scratch_size + int(self.numbers[template.result_bytes])
         require_memory(needed, "one run of the model", beside=template.kept_bytes)
@@ -62,8 +58,8 @@ class RegionPlan:
             arena = self._idle.pop()
         except IndexError:
             arena = self.template.new_arena()
-        if arena.steps is not self._steps:
-            arena.fit(self._steps, self.arena_size, self.scratch_size, self.threads)
+        if arena.steps is not self.steps:
+            arena.fit(self.steps, self.arena_size, self.scratch_size, self.threads)
         return arena
 
     def give_back(self, arena: Arena) -> None:
@@ -106,7 +102,7 @@ class RegionPlan:
         for segment in self._segments:
             begin, end = segment.begin, segment.end
             if segment.in_python is None:
-                while (status := lib.armnb_execute(self._steps, begin, end, arena.call, token)) == lib.ARMNB_PAUSED:
+                while (status := lib.armnb_execute(self.steps, begin, end, arena.call, token)) == lib.ARMNB_PAUSED:
                     begin = arena.call.position
                 if status:
                     self._fail(status, self.template.owners[arena.call.position], arena, arrays)

@@ -28,7 +28,7 @@ from armnb.runtime.options import Options
 from armnb.runtime.plan import Plan
 from armnb.runtime.planner import Planner
 from armnb.runtime.program import Program
-from armnb.runtime.results import Inner, named
+from armnb.runtime.results import Arrays, Inner, named
 from armnb.runtime.samples import Sizes, sample_inputs, sample_shapes
 from armnb.runtime.state import State
 from armnb.runtime.streaming import Stream
@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from armnb.profiling.trace import Trace
 
 NOT_COMPUTED = "; if it is a constant or inside a fused workload, compile with optimize=False to see it"
+
+REPEATS_BEFORE_STREAMING = 2  # making a Stream takes as long as several calls, so changing sizes do without one
 
 _changing_logs = threading.Lock()
 
@@ -129,7 +131,9 @@ class Model:
         self._token: Token = ffi.new("int *")
         self._logs: tuple[Log, ...] = ()
         self._latest: Plan | None = None
-        self._stream: tuple[Plan | None, Stream | None] = None, None
+        self._stream: Stream | None = None
+        self._repeats = 0
+        """How many calls in a row have used the latest plan."""
         require_matches(net.nodes, options)
         _refuse_stand_ins(net, options)
         self._state: State | None = State(net, state_of._state if state_of else None) if net.variables else None
@@ -148,9 +152,17 @@ class Model:
         Give a mapping by name, a list in order, or one array. No later call changes the results.
         """
         outputs = self._timed_call(inputs) if self._logs else self._call(inputs, None)
-        if len(outputs) == 1 and not self._aliases:  # a small model's whole run takes a few microseconds
-            return {self._output_names[0]: outputs[0]}
-        return named(zip(self._output_names, outputs), self._aliases)  # noqa: B905 (the keyword is slow)
+        # This is `named`, written out, since a small model's whole run takes only a few microseconds.
+        if self._aliases:
+            results: dict[str, Array] = Arrays()
+            results.aliases = self._aliases  # type: ignore[attr-defined]
+        else:
+            results = {}
+        if len(outputs) == 1:
+            results[self._output_names[0]] = outputs[0]
+        else:
+            results.update(zip(self._output_names, outputs))  # noqa: B905 (the keyword is slow)
+        return results
 
     def __call__(self, *inputs: Any) -> Any:
         """Run the model on the inputs in order, and return the output array, or a tuple of several."""
@@ -321,18 +333,23 @@ class Model:
     # ---- One call ----
 
     def _call(self, inputs: Inputs, call: Call | None) -> list[Array]:
-        token, plan = self._token, self._latest
+        token, stream = self._token, self._stream
+        if stream and (outputs := stream.run(inputs, token, call)) is not None:
+            self._latest = stream.plan
+            return outputs
+        plan = latest = self._latest
         if plan is None or (arrays := plan.matching_arrays(inputs)) is None:
             arrays = self._reader.read(inputs)
             self._latest = plan = self._planner.plan(tuple([x.shape for x in arrays]) + self._state_shapes, call)
+            # Inputs that had to be converted can go through the Stream now.
+            if stream and stream.plan is plan and (outputs := stream.run(arrays, token, call)) is not None:
+                return outputs
+        self._repeats = self._repeats + 1 if plan is latest else 0
+        if self._repeats == REPEATS_BEFORE_STREAMING and not (stream and stream.plan is plan):
+            self._stream = Stream.of(plan, self._state)
         if call:
             call.sizes = plan.sizes
         if self._state:
-            streamed_plan, stream = self._stream
-            if streamed_plan is not plan:
-                self._stream = plan, (stream := Stream.of(plan, self._state))
-            if stream:
-                return stream.run(arrays, token, call)
             return self._state.advance(partial(self._run, plan, arrays, token, call))
         return self._run(plan, arrays, token, call)
 

@@ -14,24 +14,25 @@ from armnb.runtime.schedule import Schedule
 class Arrays(dict[str, Array]):
     """Arrays by tensor name. An alias (a signature's name or a layer's) finds one too, but is not listed."""
 
-    __slots__ = ("_aliases", "_hint")
-    _aliases: Mapping[str, str]
-    _hint: str
+    __slots__ = ("aliases", "hint")
+    aliases: Mapping[str, str]
+    hint: str
+    """If set, this ends the message about a name that is missing."""
 
     @classmethod
     def of(cls, arrays: Iterable[tuple[str, Array]], aliases: Mapping[str, str], hint: str) -> "Arrays":
         """Return the arrays with these aliases. `hint` ends the message about a name that is missing."""
         results = cls(arrays)
-        results._aliases, results._hint = aliases, hint
+        results.aliases, results.hint = aliases, hint
         return results
 
     def __missing__(self, name: str) -> Array:
-        if name not in self._aliases:
-            raise KeyError(f"there is no result {name!r}{self._hint}")
-        return self[self._aliases[name]]
+        if name not in self.aliases:
+            raise KeyError(f"there is no result {name!r}{getattr(self, 'hint', '')}")
+        return self[self.aliases[name]]
 
     def __contains__(self, name: object) -> bool:
-        return super().__contains__(name) or name in self._aliases
+        return super().__contains__(name) or name in self.aliases
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self else default  # noqa: SIM401

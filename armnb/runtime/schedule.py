@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from armnb.backends.base import Workload
+from armnb.backends.base import Backend, Fusion, Workload
 from armnb.backends.store import WeightStore
 from armnb.errors import InputError
 from armnb.graph import Array, Assign, Constant, Input, Network, Node, Output, Tensor, guards, shapes
 from armnb.graph.substitution import SymbolValues, symbols_of
 from armnb.layers.placeholders import Dynamic
 from armnb.optimizer import Change
-from armnb.runtime.assignment import Assigned, assign, build
+from armnb.runtime.assignment import Assigned, assign, build, forced_kernel
 from armnb.runtime.calls import Call, Token
 from armnb.runtime.options import Options
 
@@ -122,7 +122,7 @@ class Scheduler:
                 chain = chains.get((tensor,))
                 if not (backend and chain and reads[tensor] == 1 and backends.get(chain[0]) is backend):
                     continue
-                if backend.fuses(chain, node) and self.options.runs_pass((fusion := backend.fusion(chain, node)).name):
+                if fusion := self._fusion(backend, chain, node):
                     before += chains.pop((tensor,))
                     names = tuple(name for member in (*chain, node) for name in member.members)
                     changes.append(Change(fusion.name, names, f"{backend.name} runs them as one workload"))
@@ -130,6 +130,20 @@ class Scheduler:
                         break
             chains[node.outputs] = [*before, node]
         return list(chains.values())
+
+    def _fusion(self, backend: Backend, chain: Sequence[Node], node: Node) -> Fusion | None:
+        """Return how a layer joins a chain, or None if the backend or the user's options do not allow that."""
+        try:
+            with guards.attempt():
+                fusion = backend.fusion(chain, node) if backend.fuses(chain, node) else None
+        except TypeError:  # the answer needs the sizes as numbers
+            if not symbols_of(node):
+                raise
+            return None
+        if fusion is None or not self.options.runs_pass(fusion.name):
+            return None
+        is_forced = fusion.picks_kernels and any(forced_kernel(member, self.options) for member in (*chain, node))
+        return None if is_forced else fusion
 
     def _build(self, chain: Sequence[Node], assignment: dict[Node, Assigned]) -> list[Workload]:
         """Return the chain's workload. If that needs the sizes as numbers, return a late one for each layer."""

@@ -1,11 +1,11 @@
-"""A quicker way to call a model with small variables, such as one that listens to a stream of audio.
+"""A quicker way to call a tiny model again and again, such as one that listens to a stream of audio.
 
-Such a model computes for a few microseconds, and Python takes longer than that to make and to point at an array for
-each variable. So here the variables stay where they are. A run writes their new values to spare arrays, and one call
-into C then copies those over.
+Such a model computes for a few microseconds. Python takes longer than that to give C the address of each input, output
+and variable. So here all those addresses stay fixed, and the few bytes are copied in and out instead.
 """
 
-from itertools import starmap
+from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -15,44 +15,69 @@ from armnb.runtime.arena import FIRST_ARRAY
 from armnb.runtime.calls import Call, Token
 from armnb.runtime.execution import BYTES, RegionPlan, pointer_to
 from armnb.runtime.plan import Plan
-from armnb.runtime.state import State
+from armnb.runtime.state import LARGEST_IN_PLACE, State, Store
+
+MOST_CYCLES = 1_000_000  # in a longer run, the few microseconds that a Stream saves do not count
 
 
 class Stream:
-    """Runs one plan with one model's state. The state's lock lets only one call at a time use the arena."""
+    """A Stream runs one plan in an arena of its own, for one call at a time."""
 
-    def __init__(self, region: RegionPlan, state: State) -> None:
-        self._region, self._store, self._arena = region, state.store, region.borrow_arena()
-        self._present = [slot.present for slot in state.slots.values()]
-        self._spare = [np.empty_like(slot.present) for slot in state.assigned]
-        self._output_types = region.output_types[: len(region.output_types) - len(self._spare)]
-        first_variable = FIRST_ARRAY + len(region.template.region.inputs) - len(self._present)
-        self._first_output = first_variable + len(self._present)
-        for first, arrays in (
-            (first_variable, self._present),
-            (self._first_output + len(self._output_types), self._spare),
-        ):
-            for base, array in enumerate(arrays, first):
-                self._arena.bases[base] = pointer_to(BYTES, array)
-        pairs = zip(state.assigned, self._spare, strict=True)
-        moves = [(pointer_to(slot.present), pointer_to(spare), spare.nbytes) for slot, spare in pairs]
-        self._moves = ffi.new("armnb_move[]", moves)
+    def __init__(self, plan: Plan, region: RegionPlan, state: State | None) -> None:
+        self.plan = plan
+        self._region, self._arena = region, region.borrow_arena()
+        self._has_state, self._store = state is not None, state.store if state else Store()
+        variables, assigned = ([*state.slots.values()], state.assigned) if state else ([], [])
+        self._inputs = [
+            (tensor.name, tensor.dtype, shape, np.empty(shape, tensor.dtype))
+            for tensor, shape in zip(plan.program.inputs, plan.input_shapes, strict=False)
+        ]
+        results = [np.empty(shape, dtype) for shape, dtype in region.output_types]
+        self._outputs = results[: len(results) - len(assigned)]
+        self._arrays = [*(array for *_, array in self._inputs), *(slot.present for slot in variables), *results]
+        for base, array in enumerate(self._arrays, FIRST_ARRAY):
+            self._arena.bases[base] = pointer_to(BYTES, array)
+        # A run writes the variables' new values to spare arrays, so a run that fails leaves the state as it was.
+        pairs = zip(assigned, results[len(self._outputs) :], strict=True)
+        self._moves = ffi.new(
+            "armnb_move[]", [(pointer_to(s.present), pointer_to(new), new.nbytes) for s, new in pairs]
+        )
+        self._arena.call.moves, self._arena.call.move_count = self._moves, len(assigned)
+        self._execute = partial(lib.armnb_execute, region.steps, 0, region.template.step_count, self._arena.call)
 
     @classmethod
-    def of(cls, plan: Plan, state: State) -> "Stream | None":
-        """Return a stream if the plan is one unbroken run of C steps, and its variables and results are small."""
-        region, is_small = plan.native_region(), all(slot.stays_in_place for slot in state.slots.values())
-        return cls(region, state) if region and is_small and not region.has_large_results else None
+    def of(cls, plan: Plan, state: State | None) -> "Stream | None":
+        """Return a Stream if the plan is one short run of C steps on small arrays, and else None."""
+        region = plan.native_region()
+        if region is None or region.has_large_results or region.step_field("cycles").sum() > MOST_CYCLES:
+            return None
+        tensors = [*plan.program.inputs, *(slot.tensor for slot in (state.slots.values() if state else ()))]
+        sizes = (np.prod(shape) * x.dtype.itemsize for x, shape in zip(tensors, plan.input_shapes, strict=True))
+        return cls(plan, region, state) if max(sizes, default=0) <= LARGEST_IN_PLACE else None
 
-    def run(self, inputs: list[Array], token: Token, call: Call | None) -> list[Array]:
-        """Return the outputs for checked inputs, and advance the state."""
-        outputs = list(starmap(np.empty, self._output_types))
-        with self._store.lock:
-            bases = self._arena.bases
-            for base, array in enumerate(inputs, FIRST_ARRAY):
-                bases[base] = pointer_to(BYTES, array)
-            for base, array in enumerate(outputs, self._first_output):
-                bases[base] = pointer_to(BYTES, array)
-            self._region.run_in(self._arena, [*inputs, *self._present, *outputs, *self._spare], token, call)
-            lib.armnb_move_all(self._moves, len(self._spare))
-        return outputs
+    def run(self, inputs: Any, token: Token, call: Call | None) -> list[Array] | None:
+        """Return the outputs, and advance any state.
+
+        Return None if the call has to take the usual way: its inputs are not just what the plan takes, another thread
+        is using the Stream, or the run did not finish. The usual way then also reports any error.
+        """
+        by_name, lock = type(inputs) is dict, self._store.lock
+        if not by_name and type(inputs) is not tuple:
+            inputs = inputs if type(inputs) is list else (inputs,)
+        if len(inputs) != len(self._inputs) or (not self._has_state and lock.locked()):
+            return None
+        with lock:
+            position = 0
+            for name, dtype, shape, copy in self._inputs:
+                x = inputs.get(name) if by_name else inputs[position]
+                if type(x) is not np.ndarray or x.dtype is not dtype or x.shape != shape:
+                    return None
+                copy[...] = x
+                position += 1  # noqa: SIM113 (enumerate is slower)
+            if call is not None:
+                call.sizes = self.plan.sizes
+                self._region.run_in(self._arena, self._arrays, token, call)
+            elif self._execute(token):
+                return None
+            outputs = self._outputs
+            return [outputs[0].copy()] if len(outputs) == 1 else [array.copy() for array in outputs]

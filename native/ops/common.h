@@ -129,8 +129,10 @@ static inline void finish_elements(const armnb_work *work, size_t begin, size_t 
     for (; begin < end; begin += FOLLOWED_AT_ONCE) {
         for (const armnb_step *step = work->then; step; step = step->then) {
             armnb_work in_place = {.params = step->params, .output = work->output};
-            for (size_t i = 0; i < ARMNB_ELEMENTWISE_INPUTS; i++)
-                in_place.inputs[i] = address_of(work->bases, step->inputs[i]);
+            for (size_t i = 0; i < ARMNB_ELEMENTWISE_INPUTS; i++) {
+                const armnb_address operand = step->inputs[i];
+                in_place.inputs[i] = operand.base == ARMNB_OWN_OUTPUT ? work->output : address_of(work->bases, operand);
+            }
             step->run(&in_place, begin, min_size(begin + FOLLOWED_AT_ONCE, end));
         }
     }

@@ -88,10 +88,9 @@ INLINE void pack_block(armnb_gemm_block *block, const armnb_work *work, size_t p
 
 // ---- Multiplying ----
 
-static void convolution(armnb_work *work, size_t begin, size_t end) {
+static void convolve(armnb_work *work, share own) {
     const armnb_convolution *layer = work->params;
     const armnb_kernel *gemm = layer->gemm;
-    const share own = share_of(layer, layer->batch * layer->y.count * layer->x.count, begin, end);
     const size_t first_pixel = own.rows.begin, end_pixel = own.rows.end;
     const size_t first_panel = own.panels.begin, end_panel = own.panels.end;
 
@@ -137,7 +136,20 @@ static void convolution(armnb_work *work, size_t begin, size_t end) {
     }
 }
 
+static void convolution(armnb_work *work, size_t begin, size_t end) {
+    const armnb_convolution *layer = work->params;
+    convolve(work, share_of(layer, layer->batch * layer->y.count * layer->x.count, begin, end));
+}
+
+// The same with rows of the output image as its items, for chain.c.
+static void convolution_by_rows(armnb_work *work, size_t begin, size_t end) {
+    const armnb_convolution *layer = work->params;
+    const range panels = {0, divide_up(layer->out_channels, layer->gemm->columns)};
+    convolve(work, (share){{begin * layer->x.count, end * layer->x.count}, panels});
+}
+
 KERNEL_TABLE(convolution) = {
+    KERNEL("convolution_by_rows", "convolution", .run = convolution_by_rows, .scratch_size = scratch_size),
     KERNEL("convolution", "convolution", .run = convolution, .scratch_size = scratch_size),
     END_OF_TABLE,
 };

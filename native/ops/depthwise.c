@@ -200,6 +200,49 @@ INLINE void run_rows(armnb_work *work, size_t begin, size_t end, const int width
     }
 }
 
+// ---- A window that covers its whole input ----
+
+// A streaming model filters its buffer of past frames down to one output pixel. Each input is then used once, so
+// staging would gain nothing. Four vectors of channels go side by side.
+INLINE void whole_images(armnb_work *work, size_t begin, size_t end, const int variant, const armnb_type type) {
+    const armnb_depthwise *layer = work->params;
+    const bool quantized = type != ARMNB_FLOAT32;
+    const size_t channels = layer->channels, size = quantized ? 1 : sizeof(float),
+                 all_vectors = divide_up(channels, LANES);
+    const size_t taps = layer->y.kernel * layer->x.kernel;
+    for (size_t image = begin; image < end; image++) {
+        for (size_t first = 0; first < all_vectors; first += 4) {
+            const float *weights[4];
+            size_t offsets[4];
+            vf32 sums[4];
+            UNROLL for (size_t v = 0; v < 4; v++) {
+                const size_t vector = min_size(first + v, all_vectors - 1);
+                weights[v] = layer->weights + vector * (taps + 3) * LANES;
+                offsets[v] = first_channel(vector, channels) * size;
+                sums[v] = vf32_load(weights[v]);
+            }
+            const char *pixel = (const char *)work->inputs[0] + image * taps * channels * size;
+            for (size_t tap = 1; tap <= taps; tap++, pixel += channels * size) {
+                UNROLL for (size_t v = 0; v < 4; v++) {
+                    const vf32 cell = load_elements(pixel + offsets[v], LANES, type, layer->input.zero_point);
+                    sums[v] = vf32_fma(cell, vf32_load(weights[v] + tap * LANES), sums[v]);
+                }
+            }
+            UNROLL for (size_t v = 0; v < 4; v++) {
+                if (!quantized) continue;
+                const float *ending = weights[v] + (1 + taps) * LANES;
+                sums[v] = (sums[v] + vf32_load(ending)) * vf32_load(ending + LANES);
+            }
+            store_vectors((char *)work->output + image * channels * size, offsets, sums, 4, LANES, &layer->output,
+                          quantized);
+        }
+    }
+    finish_pixels(work, begin, end - begin, (range){0, channels}, channels);
+    (void)variant;
+}
+
+FOR_EACH_TYPE(depthwise_whole, armnb_depthwise, whole_images, 0)
+
 #define DEPTHWISE(function, width, stride)                                          \
     static void function(armnb_work *work, size_t begin, size_t end) {              \
         if (((const armnb_depthwise *)work->params)->input.type == ARMNB_FLOAT32) { \
@@ -224,5 +267,6 @@ KERNEL_TABLE(depthwise) = {
     DEPTHWISE_KERNEL(depthwise_w5s2),
     DEPTHWISE_KERNEL(depthwise_s1),
     DEPTHWISE_KERNEL(depthwise),
+    KERNEL("depthwise_whole", "depthwise_whole", .run = depthwise_whole),
     END_OF_TABLE,
 };

@@ -35,11 +35,7 @@ static void direct(armnb_work *work, size_t begin, size_t end) {
         memset(band + row * row_length + left + inside, 0, (row_length - left - inside) * sizeof(float));
     }
 
-    armnb_gemm_block block = {.layer = image,
-                              .input = work->scratch,
-                              .depth = layer->span,
-                              .ahead = work->scratch,
-                              .windows = &layer->windows};
+    armnb_gemm_block block = {.layer = image, .input = work->scratch, .depth = layer->span, .windows = &layer->windows};
     for (size_t rows; begin < end; begin += rows) {
         const size_t y = begin % image->y.count, first_row = begin / image->y.count * image->y.size;
         rows = min_size(min_size(image->block_rows, end - begin), image->y.count - y);
@@ -57,12 +53,19 @@ static void direct(armnb_work *work, size_t begin, size_t end) {
             }
         }
         block.rows = rows * image->x.count;
+        // The input rows that the next band adds arrive while this band is multiplied.
+        const size_t row_size = image->x.size * image->in_stride * sizeof(float);
+        const size_t next_row = first_row + y * image->y.stride + band_height(layer, rows) - image->y.before;
+        const size_t for_each_panel = rows * image->y.stride * row_size / divide_up(image->out_channels, columns);
+        block.ahead = (const char *)((uintptr_t)work->inputs[0] + next_row * row_size);
+        plan_prefetch(&block, for_each_panel);
         for (block.column = 0; block.column < image->out_channels; block.column += columns) {
             const size_t corner = begin * image->x.count * image->out_stride + image->out_first + block.column;
             block.weights = (const float *)image->weights + block.column * layer->windows.span_count * layer->span;
             block.output = (float *)work->output + corner;
             block.residual = work->inputs[1] ? (const float *)work->inputs[1] + corner : NULL;
             image->gemm->multiply(&block);
+            block.ahead += for_each_panel;
         }
         const range channels = {image->out_first, image->out_first + image->out_channels};
         finish_pixels(work, begin * image->x.count, block.rows, channels, image->out_stride);

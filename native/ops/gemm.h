@@ -48,7 +48,7 @@ typedef struct {
 
 static inline void plan_prefetch(armnb_gemm_block *block, size_t size) {
     const armnb_kernel *gemm = block->layer->gemm;
-    const size_t steps = divide_up(block->rows, gemm->rows) * divide_up(block->depth, 4) * (gemm->columns / 8);
+    const size_t steps = divide_up(block->rows, gemm->rows) * divide_up(block->depth, 4) * divide_up(gemm->columns, 8);
     block->prefetch_step = min_size(divide_up(size, steps), 64);
 }
 
@@ -87,6 +87,8 @@ INLINE void sum_by_broadcast(vf32 *sums, const float *const *input, const float 
     for (; k < depth; k++) add_term(sums, input, weights, k, TILE);
 }
 
+INLINE vf32 with_slope(vf32 x, vf32 slope) { return vf32_select((vi32)(x < 0), x * slope, x); }
+
 INLINE void float_tile(const armnb_gemm_block *block, size_t row, size_t columns, float_loop loop,
                        const size_t full_rows, TILE_SIZE) {
     const armnb_convolution *layer = block->layer;
@@ -124,6 +126,10 @@ INLINE void float_tile(const armnb_gemm_block *block, size_t row, size_t columns
             sums[i] += v < vectors - 1 || last == LANES ? vf32_load(from) : vf32_load_part(from, last);
         }
     }
+    if (layer->slopes) {
+        UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] =
+            with_slope(sums[i], vf32_load(layer->slopes + block->column + i % vectors * LANES));
+    }
     float *output = (float *)block->output + row * stride;
     UNROLL for (int r = 0; r < rows; r++, output += stride) {
         UNROLL for (int v = 0; v < vectors; v++) {
@@ -158,6 +164,14 @@ INLINE void integer_tile(const armnb_gemm_block *block, size_t row, size_t colum
         UNROLL for (int i = 0; i < count; i++) {
             sums[i] -= vi32_load(zero_points + i % vectors * LANES) * block->row_sums[row + i / vectors];
         }
+    }
+
+    if (!layer->scales) {  // Winograd's method goes on with the sums themselves, and has room for whole vectors
+        int32_t *to = (int32_t *)block->output + row * layer->out_stride;
+        const size_t stride = layer->out_stride;
+        UNROLL for (int i = 0; i < count; i++)
+            memcpy(to + i / vectors * stride + i % vectors * LANES, &sums[i], sizeof(vi32));
+        return;
     }
 
     // Four vectors of sums narrow to one of bytes, so the tile's rows end up one after another in `bytes`.

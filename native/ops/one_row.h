@@ -28,6 +28,7 @@ static inline void multiply_one_row(const armnb_convolution *layer, const float 
         UNROLL for (size_t v = 0; v < ROW_VECTORS; v++) {
             const size_t at = column + v * LANES;
             if (residual) sums[v] += vf32_load(residual + at);
+            if (layer->slopes) sums[v] = with_slope(sums[v], vf32_load(layer->slopes + at));
             vf32_store(output + at, vf32_clamp(sums[v], layer->output.low, layer->output.high));
         }
     }

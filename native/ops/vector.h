@@ -7,11 +7,10 @@
 
 typedef uint32_t vu32 __attribute__((vector_size(sizeof(vf32))));
 
-INLINE vf32 vf32_load(const float *from) {
-    vf32 x;
-    memcpy(&x, from, sizeof x);
-    return x;
-}
+// A vector at any address. With memcpy instead, gcc loads integers and then keeps two copies of them in registers.
+typedef float unaligned_vf32 __attribute__((vector_size(sizeof(vf32)), aligned(1), may_alias));
+
+INLINE vf32 vf32_load(const float *from) { return *(const unaligned_vf32 *)from; }
 
 INLINE vi32 vi32_load(const int32_t *from) {
     vi32 x;
@@ -19,7 +18,7 @@ INLINE vi32 vi32_load(const int32_t *from) {
     return x;
 }
 
-INLINE void vf32_store(float *to, vf32 x) { memcpy(to, &x, sizeof x); }
+INLINE void vf32_store(float *to, vf32 x) { *(unaligned_vf32 *)to = x; }
 
 INLINE vi32 vi32_splat(int32_t x) { return (vi32){0} + x; }
 INLINE vf32 vf32_from_i32(vi32 x) { return __builtin_convertvector(x, vf32); }

@@ -8,7 +8,7 @@
 // Every input of a patch touches every output of its tile, also those whose window lacks that input: it cancels, but
 // its rounding error stays. So an output is redone as a direct sum if its patch holds a NaN, an infinity, or a value
 // far larger than any in its own window, such as a mark for missing data.
-#include "gemm.h"
+#include "winograd.h"
 
 // The points are 0, A, -A, B, -B and infinity; for F(2,3), 0, 1, -1 and infinity. These two give a third of the
 // rounding error of the usual 1 and 2, and their powers are exact. winograd.py has them too.
@@ -67,21 +67,6 @@ static size_t scratch_size(const void *params) {
     const layout sizes = layout_of(layer);
     const size_t points = (layer->tile + 2) * (layer->tile + 2);
     return (sizes.zeros + points * (sizes.patches + sizes.products)) * sizeof(float) + layer->image.block_rows;
-}
-
-// A tile's first output pixel.
-typedef struct {
-    size_t image, y, x;
-} corner;
-
-INLINE corner corner_of(const armnb_convolution *image, size_t number, const size_t tile) {
-    const size_t across = divide_up(image->x.count, tile), down = divide_up(image->y.count, tile);
-    return (corner){number / across / down, number / across % down * tile, number % across * tile};
-}
-
-INLINE corner next_corner(const armnb_convolution *image, corner at, const size_t tile) {
-    if (at.x + tile < image->x.count) return (corner){at.image, at.y, at.x + tile};
-    return at.y + tile < image->y.count ? (corner){at.image, at.y + tile, 0} : (corner){at.image + 1, 0, 0};
 }
 
 // Finds the pixels of a tile's patch. Those in the padding are the pixel of zeros.
@@ -261,14 +246,8 @@ INLINE void convolve(armnb_work *work, size_t begin, size_t end, const int tile)
     const armnb_winograd *layer = work->params;
     const armnb_convolution *image = &layer->image;
     const size_t width = layer->product.gemm->columns, depth = image->in_channels, points = (tile + 2) * (tile + 2);
-    range tiles = {0, image->batch * divide_up(image->y.count, tile) * divide_up(image->x.count, tile)};
-    range channels = {0, image->out_channels};
-    if (image->split_columns) {
-        channels = (range){begin * width, min_size(end * width, channels.end)};
-    } else {
-        const size_t rows = layer->product.gemm->rows;
-        tiles = (range){begin * rows, min_size(end * rows, tiles.end)};
-    }
+    const tile_share share = tiles_of(layer, begin, end, tile);
+    const range tiles = share.tiles, channels = share.channels;
 
     const layout sizes = layout_of(layer);
     float *patches = (float *)work->scratch + sizes.zeros, *products = patches + points * sizes.patches;

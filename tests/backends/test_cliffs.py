@@ -69,3 +69,29 @@ def test_a_shared_cache_is_divided_among_cores_but_not_among_their_threads(
         (path := tmp_path / "sys/devices/system/cpu/cpu0" / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{text}\n")
     assert cache_of_one_core("L2", tmp_path) == kilobytes * 1024
+
+
+@pytest.mark.parametrize(
+    ("side", "options", "workloads"),
+    [
+        (128, {}, ["expand+filter+project"]),
+        (128, {"skip": "fuse_convolutions"}, ["expand", "filter", "project"]),
+        (128, {"kernels": {"expand": "gemm"}}, ["expand", "filter+project"]),
+        (128, {"kernels": {"filter": "depthwise"}}, ["expand", "filter", "project"]),
+        (8, {}, ["expand", "filter", "project"]),
+    ],
+)
+def test_a_large_inverted_residual_is_one_workload_whose_inner_tensors_take_no_memory(side, options, workloads):
+    rng, net = np.random.default_rng(0), armnb.Network()
+    y = net.input("x", (1, side, side, 8))
+    for name, layer, shape in [
+        ("expand", layers.Convolution2d(), (40, 1, 1, 8)),
+        ("filter", layers.DepthwiseConvolution2d(padding="same"), (1, 3, 3, 40)),
+        ("project", layers.Convolution2d(), (8, 1, 1, 40)),
+    ]:
+        y = net.add(layer, y, net.constant(rng.normal(size=shape) / 3), name=name)
+    net.output(y)
+    model, x = armnb.compile(net, threads=2, **options), rng.normal(size=(1, side, side, 8)).astype(np.float32)
+    assert model.profile(x, runs=1).workloads.layer.tolist() == workloads
+    assert (model.arena_bytes < 4 * side * side * 40) == (len(workloads) == 1)
+    np.testing.assert_allclose(model(x), armnb.compile(net, "CpuRef")(x), atol=1e-4)

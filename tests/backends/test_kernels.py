@@ -5,8 +5,9 @@ import pytest
 
 import armnb
 from armnb._native import ffi
-from armnb.backends.native import depthwise, direct, gemm, winograd
+from armnb.backends.native import chains, depthwise, direct, gemm, winograd
 from armnb.backends.native.kernels import kernels_for
+from armnb.backends.steps import Inner
 from armnb.layertests.errors import distances
 from support.free import with_free_dimensions
 from support.guarded import guarded
@@ -18,6 +19,11 @@ DTYPES = ["float32", "int8", "uint8"]
 CASES = 42
 WITHOUT_SUMS = ("binary", "unary", "conversion", "resize", "movement", "gather", "integers")
 THROUGH_FUNCTIONS = ("softmax", "normalization", "recurrent", "gelu")  # the others are exact when quantized
+
+
+@pytest.fixture(autouse=True)
+def small_chains(monkeypatch):
+    monkeypatch.setattr(chains, "LEAST_SAVED_BYTES", 0)
 
 
 @pytest.mark.parametrize("sizes", ["fixed", "free"])
@@ -57,7 +63,13 @@ def test_the_cases_reach_every_kernel(isa, on_host):
     for family in GENERATORS:
         for case in on_host(random_cases, family, "float32", CASES) + on_host(random_cases, family, "int8", CASES):
             for workload in armnb.compile(case.net, "CpuAcc").plan(case.inputs).program.schedule.workloads:
-                for step in workload.steps:
+                inner = [
+                    value.step
+                    for step in workload.steps
+                    for _, value in step.params.open_fields
+                    if isinstance(value, Inner)
+                ]
+                for step in *workload.steps, *inner:
                     params = step.params.data
                     products = [params, *(getattr(params, part, None) for part in ("image", "product"))]
                     unreached -= {step.kernel, *(getattr(product, "gemm", None) for product in products)}

@@ -238,7 +238,7 @@ def growth(action, times):
         action()
     print(*usage() - before)
 image, net = armnb.examples.digit_images()[0][:1], conv_abs()[0]
-armnb.runtime.execution.HANDOVER.update(per_thread=1e-6, per_moved_byte=0)  # so that the workers are used
+armnb.runtime.handover.measured().update(per_thread=1e-6, per_moved_byte=0)  # so that the workers are used
 model = armnb.compile(armnb.examples.digits(), threads=2)
 growth(lambda: model(image), 100_000)
 growth(lambda: armnb.compile(net, threads=2)(numpy.ones((1, 5, 5, 2))), 1000)

@@ -4,17 +4,19 @@ from types import SimpleNamespace
 import numpy as np
 
 from armnb._native import ffi, lib
-from armnb.runtime.execution import HANDOVER
+from armnb.runtime import handover
+
+HANDOVER = handover.for_speed(handover.REFERENCE_FLOPS)
 
 
 def step(cycles, elements=1, items=100):
     return SimpleNamespace(cycles=int(cycles), read_bytes=4 * elements, items=items)
 
 
-def thread_counts(steps, threads):
+def thread_counts(steps, threads, sharing=HANDOVER):
     native = ffi.new("armnb_step[]", [{"items": each.items, "cycles": each.cycles} for each in steps])
     costs = [{"read_bytes": each.read_bytes, "pieces_per_thread": 4} for each in steps]
-    lib.armnb_choose_threads(native, ffi.new("armnb_cost[]", costs), len(steps), threads, HANDOVER)
+    lib.armnb_choose_threads(native, ffi.new("armnb_cost[]", costs), len(steps), threads, sharing)
     return [each.threads for each in native]
 
 
@@ -22,6 +24,11 @@ def test_only_work_that_repays_the_handover_is_shared():
     assert thread_counts([step(100), step(1e6), step(1e6, items=1), step(1e6, items=3)], 4) == [1, 4, 1, 3]
     assert thread_counts([step(1e6)], 1) == [1]
     assert thread_counts([], 2) == []
+
+
+def test_a_slower_core_shares_smaller_steps_and_a_faster_one_does_not_change():
+    counts = [thread_counts([step(2000)], 2, handover.for_speed(flops)) for flops in (10e9, 70e9, 100e9, 300e9)]
+    assert counts == [[2], [1], [1], [1]]
 
 
 def test_a_light_step_on_much_data_follows_its_neighbours():

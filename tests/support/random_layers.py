@@ -432,6 +432,63 @@ def quantized_weights(draw, seed):
 
 
 @generator
+def depthwise_over_its_whole_input(draw, seed):
+    window, channels = draw.pair(1, 6), draw.choice(CHANNELS)
+    x = draw.input((draw.choice([1, 3]), *window, channels))
+    draw.clamped(draw.weighted(layers.DepthwiseConvolution2d(), x, (1, *window, channels)))
+
+
+def _activated(draw, x):
+    """Follow a float convolution with something that its workload can take over, or with nothing."""
+    kind = draw.choice(["none", "ReLu", "HardSwish", "LeakyReLu", "Prelu", "Prelu by pixel", "Add"])
+    if draw.quantized or kind == "none":
+        return x
+    if kind == "Add":
+        return draw.net.add(layers.ElementwiseBinary("Add"), x, draw.input(x.shape))
+    if kind.startswith("Prelu"):
+        shape = draw.choice([(), x.shape[-1:], (1, 1, x.shape[-1])]) if kind == "Prelu" else (x.shape[2], 1)
+        return draw.net.add(layers.Prelu(), x, draw.net.constant(draw.values(shape, "float32")))
+    return draw.net.add(layers.Activation(kind, 0.3) if kind == "LeakyReLu" else layers.Activation(kind), x)
+
+
+@generator
+def few_outputs_and_slopes(draw, seed):
+    kernel, groups, channels = (
+        draw.choice([(1, 1), (3, 3), draw.pair(1, 4)]),
+        draw.choice([1, 1, 2]),
+        draw.choice(CHANNELS),
+    )
+    x = draw.image(kernel, channels * groups)
+    layer = layers.Convolution2d(draw.pair(1, 2), draw.padding(), 1, groups)
+    y = draw.weighted(layer, x, (draw.choice([1, 1, 2, 3, 20, 70]) * groups, *kernel, channels))
+    draw.net.output(_activated(draw, _activated(draw, y)))
+
+
+@generator
+def convolution_chain(draw, seed):
+    """A depthwise convolution between two others. The kernel tests let even these small ones be fused."""
+    side, channels = draw.choice([3, 5]), draw.choice([3, 8, 20, 33])
+    x = draw.input(
+        (
+            draw.integer(1, 2),
+            draw.integer(side, 14),
+            draw.integer(28, 40),
+            draw.choice([3, 9]) if seed % 3 else channels,
+        )
+    )
+    if seed % 3:
+        window = (3, 3) if x.shape[3] == 3 else (1, 1)
+        x = _activated(draw, draw.weighted(layers.Convolution2d(padding="same"), x, (channels, *window, x.shape[3])))
+    layer = layers.DepthwiseConvolution2d(
+        (draw.integer(1, 4), draw.integer(1, 2)), draw.choice(["same", 2, 6]), (draw.integer(1, 2), 1)
+    )
+    x = _activated(draw, draw.weighted(layer, x, (1, side, side, channels)))
+    if seed % 3 != 1:
+        x = _activated(draw, draw.weighted(layers.Convolution2d(), x, (draw.choice([1, 8, 21]), 1, 1, channels)))
+    draw.net.output(x)
+
+
+@generator
 def quantized_convolution(draw, seed):
     taps, inputs, outputs = draw.pair(1, 4), draw.choice(CHANNELS), draw.choice(CHANNELS)
     layer = layers.QuantizedConvolution2d(draw.pair(1, 3), draw.choice(["same", 4, ((0, 6), (6, 0))]), draw.pair(1, 2))

@@ -8,6 +8,7 @@ from weakref import ref
 from armnb.backends.base import Backend, Fusion, Workload, entry_for
 from armnb.backends.native import (  # noqa: F401 (each fills in a table)
     attention,
+    chains,
     convolution,
     depthwise,
     detection,
@@ -80,22 +81,30 @@ class CpuAcc(Backend):
         return self._support(node).objection
 
     def fuses(self, nodes: Sequence[Node], follower: Node) -> bool:
-        have_kernels = self._support(Fused.of(nodes).main) is HAS_KERNEL and self._support(follower) is HAS_KERNEL
-        return have_kernels and fusion.kind_of(nodes, follower) is not None
+        return self.fusion(nodes, follower) is not None
 
-    def fusion(self, nodes: Sequence[Node], follower: Node) -> Fusion:
-        kind = fusion.kind_of(nodes, follower)
-        assert kind is not None
-        return kind
+    def fusion(self, nodes: Sequence[Node], follower: Node) -> Fusion | None:
+        stages = chains.stages_of(nodes)
+        if self._support(Fused.of(stages[-1]).main) is not HAS_KERNEL or self._support(follower) is not HAS_KERNEL:
+            return None
+        if not isinstance(follower.layer, chains.CONVOLUTION):
+            return fusion.kind_of(stages[-1], follower)
+        *earlier, following = (self._request(stage, WeightStore()) for stage in (*stages, (follower,)))
+        return Fusion("fuse_convolutions", picks_kernels=True) if chains.can_extend(earlier, following) else None
 
     def workload(self, nodes: Sequence[Node], cache: WeightStore) -> Workload:
-        return self._build(Request(tuple(nodes), self.isa, cache, Fused.of(nodes).main, self.winograd))
+        stages = [self._request(stage, cache) for stage in chains.stages_of(nodes)]
+        workloads = [self._build(stage) for stage in stages]
+        return workloads[0] if len(stages) == 1 else chains.chained(stages, workloads)
 
     def forced_workload(self, nodes: Sequence[Node], cache: WeightStore, kernel: str) -> Workload:
-        workload = self._build(Request(tuple(nodes), self.isa, cache, Fused.of(nodes).main, self.winograd, kernel))
+        workload = self._build(self._request(nodes, cache, kernel))
         if not workload.choices and kernel != workload.kernel:
             raise Error(f"its only kernel is {workload.kernel}; convolutions and FullyConnected have a choice")
         return workload
+
+    def _request(self, nodes: Sequence[Node], store: WeightStore, kernel: str | None = None) -> Request:
+        return Request(tuple(nodes), self.isa, store, Fused.of(nodes).main, self.winograd, kernel)
 
     def _build(self, request: Request) -> Workload:
         node, entry = request.node, entry_for(request.node.layer, LAYERS)

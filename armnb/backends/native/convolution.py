@@ -3,8 +3,8 @@
 import math
 
 from armnb.backends.base import Workload
-from armnb.backends.native import depthwise, direct, gemm, wide_depthwise, winograd
-from armnb.backends.native.kernels import ONE_CELL, down_and_across
+from armnb.backends.native import byte_winograd, depthwise, direct, gemm, wide_depthwise, winograd
+from armnb.backends.native.kernels import ONE_CELL
 from armnb.backends.native.methods import Problem, build_best
 from armnb.backends.native.table import Request, builds
 from armnb.backends.native.weights import is_depthwise, unsupported_weights
@@ -13,7 +13,15 @@ from armnb.layers import Convolution1d, Convolution2d, DepthwiseConvolution2d, F
 from armnb.layers.convolution import SlidingLayer
 from armnb.layers.weighted import WeightedLayer
 
-METHODS = wide_depthwise.METHOD, depthwise.METHOD, winograd.method(4), winograd.method(2), direct.METHOD, gemm.METHOD
+METHODS = (
+    wide_depthwise.METHOD,
+    depthwise.METHOD,
+    winograd.method(4),
+    winograd.method(2),
+    byte_winograd.METHOD,
+    direct.METHOD,
+    gemm.METHOD,
+)
 """The first that can and should compute a convolution does so."""
 
 
@@ -26,8 +34,7 @@ def _unsupported(layer: WeightedLayer, node: Node) -> str | None:
 @builds(Convolution1d, Convolution2d, DepthwiseConvolution2d, unless=_unsupported)
 def convolution(layer: SlidingLayer, request: Request) -> Workload:
     """Build a convolution with the first method of the table that suits it."""
-    down, across = down_and_across(layer.window(request.node.inputs[1].sizes).sweeps(request.x.sizes))
-    return build_best(METHODS, Problem(layer, request, request.x.sizes[0], down, across, getattr(layer, "groups", 1)))
+    return build_best(METHODS, Problem.of(layer, request))
 
 
 @builds(FullyConnected, unless=_unsupported)

@@ -58,7 +58,7 @@ def _build(problem: Problem) -> Workload:
     if across == replace(ONE_CELL, stride=across.stride):  # a column lies in memory as a row does, which is faster
         down, across = ONE_CELL, down
     channels = output.sizes[-1]
-    kernel = _choose_kernel(across, channels, request)
+    kernel = _for_whole_input(problem) or _choose_kernel(across, channels, request)
     lanes = kernel.lanes
     weights = request.packed(f"depthwise, in vectors of {lanes}", lambda: _pack(Filters.of(layer, request.node), lanes))
 
@@ -86,6 +86,16 @@ def _build(problem: Problem) -> Workload:
         followers=follower_steps(request),
     )
     return request.workload(label(kernel, x), step)
+
+
+def _for_whole_input(problem: Problem) -> Kernel | None:
+    """Return the kernel for a window that covers exactly its whole input, if the layer has one and fills a vector."""
+    request, channels = problem.request, problem.request.output.sizes[-1]
+    sweeps = problem.down, problem.across
+    covers_input = all((s.size, s.span, s.count, s.before) == (s.kernel, s.kernel, 1, 0) for s in sweeps)
+    if not covers_input or request.x.sizes[-1] != channels:
+        return None
+    return next((kernel for kernel in reversed(request.kernels("depthwise_whole")) if kernel.lanes <= channels), None)
 
 
 def _choose_kernel(across: Sweep, channels: int, request: Request) -> Kernel:

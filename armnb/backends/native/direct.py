@@ -5,7 +5,6 @@ import numpy as np
 from armnb.backends.base import Workload
 from armnb.backends.native import gemm
 from armnb.backends.native.caches import L1_BYTES, L2_BYTES
-from armnb.backends.native.elementwise import follower_steps
 from armnb.backends.native.kernels import c_table, label
 from armnb.backends.native.methods import Method, Problem
 from armnb.backends.steps import Step, Struct
@@ -78,11 +77,12 @@ def _build(problem: Problem) -> Workload:
             items=problem.batch * down.count,
             cycles=gemm.cycles_of_a_group(problem),
             pieces_per_thread=2,
-            followers=follower_steps(request),
+            followers=gemm.remaining_followers(request),
         )
         for fields in gemm.fields_by_group(problem, tile)
     ]
-    return request.workload(label(tile, request.x, f"direct_{tile.rows}x{tile.columns}"), *steps)
+    name = None if gemm.suits_dot_products(problem) else f"direct_{tile.rows}x{tile.columns}"
+    return request.workload(label(tile, request.x, name), *steps)
 
 
 METHOD = Method("direct", _cannot, _should_not, _build, "with few output channels, packing the windows does not pay")

@@ -8,14 +8,16 @@ import numpy as np
 from armnb.backends.base import Workload
 from armnb.backends.native.caches import L1_BYTES, L2_BYTES
 from armnb.backends.native.elementwise import follower_steps
-from armnb.backends.native.kernels import Kernel, format_of, label, sweep_of
+from armnb.backends.native.kernels import Kernel, c_array, format_of, label, sweep_of
 from armnb.backends.native.methods import Method, Problem
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, pack_filters
+from armnb.backends.native.table import Request
 from armnb.backends.native.weights import Filters
 from armnb.backends.steps import Step, Struct
+from armnb.graph import Array
 from armnb.graph.limits import require_count
 from armnb.graph.sizes import Size, at_least, choose, divide_up, typical
-from armnb.layers import DepthwiseConvolution2d
+from armnb.layers import Activation, DepthwiseConvolution2d, Prelu
 
 # Packed input rows are read once for each panel of weights, and all the weights once for each block of rows.
 # While the weights fit in L2, a block is kept to half of L1. Larger weights come from far away: then a block
@@ -23,6 +25,7 @@ from armnb.layers import DepthwiseConvolution2d
 SMALL_WEIGHTS = L2_BYTES // 4
 SMALL_BLOCK = L1_BYTES // 2
 LARGE_BLOCK = L2_BYTES * 3 // 8
+COST_OF_A_TOTAL = 8  # adding up a vector's lanes and storing the total takes as long as so many multiply-adds
 LEAST_ROW_TILES = 6  # fewer do not divide evenly enough among threads
 
 
@@ -32,8 +35,37 @@ def cannot(problem: Problem) -> str | None:
     return "the weights of a DepthwiseConvolution2d do not form a matrix" if is_depthwise else None
 
 
+def suits_dot_products(problem: Problem) -> bool:
+    """Return whether a float layer has so few output channels that a dot product for each is faster than a tile."""
+    lanes, channels = problem.request.kernel("gemm_dots").lanes, typical(problem.out_channels)
+    window_rows, depth = problem.down.kernel, typical(problem.depth)
+    vectors = window_rows * divide_up(depth // window_rows, lanes)
+    return not problem.request.x.quantization and channels < lanes and channels * (vectors + COST_OF_A_TOTAL) < depth
+
+
+def _slopes(request: Request) -> Array | None:
+    """Return each channel's slope if the first follower is a PReLU or a leaky ReLU that a tile can apply itself."""
+    fused, channels = request.fused, request.output.sizes[-1]
+    if fused.clamp or not fused.followers:
+        return None
+    layer, (_, *alpha) = fused.followers[0].layer, fused.followers[0].inputs
+    if isinstance(layer, Activation) and layer.function == "LeakyReLu":
+        return np.full(channels, layer.coefficients[0], np.float32)
+    if not isinstance(layer, Prelu) or (slopes := alpha[0].value) is None or slopes.dtype != np.float32:
+        return None
+    is_by_channel = slopes.size == 1 or slopes.size == slopes.shape[-1]
+    return np.broadcast_to(slopes.ravel(), channels) if is_by_channel else None
+
+
+def remaining_followers(request: Request) -> tuple[Step, ...]:
+    """Return the steps of the followers that the tile does not apply itself."""
+    return follower_steps(request)[0 if _slopes(request) is None else 1 :]
+
+
 def tile_for(problem: Problem) -> Kernel:
     """Return the kernel that multiplies one tile."""
+    if suits_dot_products(problem):
+        return problem.request.kernel("gemm_dots")
     kernels = problem.request.kernels("gemm_quantized" if problem.request.x.quantization else "gemm_float")
     return choose_kernel(kernels, problem.pixels, problem.out_channels, problem.depth)
 
@@ -62,10 +94,14 @@ def fields_by_group(problem: Problem, tile: Kernel) -> list[dict[str, Any]]:
         "out_channels": problem.out_channels,
         "out_stride": groups * problem.out_channels,
     }
-    return [
+    by_group = [
         shared | weights | {"in_first": group * problem.in_channels, "out_first": group * problem.out_channels}
         for group, weights in enumerate(request.packed(label(tile, request.x), pack_groups))
     ]
+    if (slopes := _slopes(request)) is not None:
+        for fields, own in zip(by_group, np.split(slopes, groups), strict=True):
+            fields["slopes"] = c_array(np.pad(own, (0, -len(own) % tile.columns)), "float[]")
+    return by_group
 
 
 def cycles_of_a_group(problem: Problem) -> int:
@@ -108,7 +144,7 @@ def _steps(problem: Problem, tile: Kernel) -> list[Step]:
             items=choose(split_columns, panels, tiles),
             cycles=cycles_of_a_group(problem),
             pieces_per_thread=choose(split_columns, 1, 4),  # each piece of columns packs all the rows again
-            followers=follower_steps(request),
+            followers=remaining_followers(request),
         )
         for fields in fields_by_group(problem, tile)
     ]

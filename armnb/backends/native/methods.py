@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from armnb.backends.base import Choice, Workload
+from armnb.backends.native.kernels import down_and_across
 from armnb.backends.native.table import Request
 from armnb.errors import Error
+from armnb.layers.convolution import SlidingLayer
 from armnb.layers.weighted import WeightedLayer
 from armnb.layers.window import Sweep
 
@@ -20,6 +22,12 @@ class Problem:
     down: Sweep
     across: Sweep
     groups: int = 1
+
+    @classmethod
+    def of(cls, layer: SlidingLayer, request: Request) -> "Problem":
+        """Describe the convolution that is the main layer of a request."""
+        down, across = down_and_across(layer.window(request.node.inputs[1].sizes).sweeps(request.x.sizes))
+        return cls(layer, request, request.x.sizes[0], down, across, getattr(layer, "groups", 1))
 
     @property
     def pixels(self) -> int:

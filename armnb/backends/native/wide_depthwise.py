@@ -1,11 +1,13 @@
 """Float depthwise layers that read their input in place. native/ops/wide_depthwise.c explains it."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from armnb._native import lib
 from armnb.backends.base import Workload
+from armnb.backends.native.caches import L1_BYTES
 from armnb.backends.native.depthwise import MULTIPLY_ADDS_PER_CYCLE
 from armnb.backends.native.elementwise import follower_steps
 from armnb.backends.native.kernels import Kernel, c_array, format_of, kernels_for, label, sweep_of
@@ -14,7 +16,11 @@ from armnb.backends.native.weights import Filters, is_depthwise
 from armnb.backends.steps import Step, Struct
 from armnb.graph.sizes import typical
 
-LEAST_WIDTH = 24  # output pixels
+# In output pixels. A tile has at least 7, and a shorter flat row is mostly border.
+LEAST_TILED_WIDTH, LEAST_FLAT_WIDTH = 7, 24
+TILE_PIXELS = 8
+FLOAT_BYTES = 4
+L1_WAY_BYTES = 4096  # addresses that are this far apart fall into the same set
 
 
 def _kernel(problem: Problem) -> Kernel | None:
@@ -40,8 +46,17 @@ def _cannot(problem: Problem) -> str | None:
 
 
 def _should_not(problem: Problem) -> str | None:
-    is_narrow = typical(problem.across.count) < LEAST_WIDTH
-    return f"rows of fewer than {LEAST_WIDTH} pixels are mostly border" if is_narrow else None
+    down, across = problem.down, problem.across
+    is_flat = _kernel(problem) == problem.request.kernel("depthwise_flat")
+    if typical(across.count) < (least := LEAST_FLAT_WIDTH if is_flat else LEAST_TILED_WIDTH):
+        return f"rows of fewer than {least} pixels are mostly border"
+    # A line can go into only one set of L1, which its address picks. If a pixel's size is a multiple of a large power
+    # of two, then the lines that a tile reads all fall into a few sets, and push each other out.
+    lines = down.kernel * ((TILE_PIXELS - 1) * across.stride + across.kernel)
+    usable_lines = L1_BYTES // math.gcd(problem.request.x.sizes[-1] * FLOAT_BYTES, L1_WAY_BYTES)
+    if not is_flat and lines > usable_lines:
+        return f"with these channels, a tile's {lines} cache lines would compete for {usable_lines} places in L1"
+    return None
 
 
 def _build(problem: Problem) -> Workload:
@@ -68,4 +83,4 @@ def _pack(filters: Filters) -> Any:
     return c_array(table[np.arange(channels + -channels % vector + vector) % channels].T, "float[]")
 
 
-METHOD = Method("depthwise_in_place", _cannot, _should_not, _build, "on a wide image, copying the rows does not pay")
+METHOD = Method("depthwise_in_place", _cannot, _should_not, _build, "on floats, copying the rows does not pay")

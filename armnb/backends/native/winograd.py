@@ -11,6 +11,7 @@ from armnb._native import ffi
 from armnb.backends.base import Workload
 from armnb.backends.native.caches import L2_BYTES
 from armnb.backends.native.elementwise import follower_steps
+from armnb.backends.native.gemm import suits_dot_products
 from armnb.backends.native.kernels import Kernel, c_array, format_of, label, packing_room, sweep_of
 from armnb.backends.native.methods import Method, Problem
 from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, panels
@@ -38,9 +39,15 @@ def method(tile: int) -> Method:
     return Method(f"winograd_{tile}", _cannot, partial(_should_not, tile), partial(_build, tile), merit)
 
 
+def unsuitable_window(problem: Problem) -> str | None:
+    """Return why Winograd's method does not apply to the layer's window, or None if it does."""
+    is_plain = all((s.kernel, s.stride, s.dilation) == (3, 1, 1) for s in (problem.down, problem.across))
+    return None if is_plain else "it takes only a 3x3 window, with a stride and a dilation of 1"
+
+
 def _cannot(problem: Problem) -> str | None:
-    if any((sweep.kernel, sweep.stride, sweep.dilation) != (3, 1, 1) for sweep in (problem.down, problem.across)):
-        return "it takes only a 3x3 window, with a stride and a dilation of 1"
+    if reason := unsuitable_window(problem):
+        return reason
     if problem.request.x.dtype != "float32":
         return "it computes only in float32"
     if problem.groups > 1 or problem.in_channels < LEAST_CHANNELS:
@@ -51,13 +58,15 @@ def _cannot(problem: Problem) -> str | None:
 def _should_not(tile: int, problem: Problem) -> str | None:
     if not problem.request.may_use_winograd:
         return "CpuAcc(winograd=False) turns it off"
+    if suits_dot_products(problem):
+        return "with so few output channels, a dot product for each is faster"
     weights = np.asarray(problem.request.node.inputs[1].value)
     if float(weights.flat[0]).is_integer() and np.array_equal(weights, np.rint(weights)):
         return "its weights are whole numbers, whose plain product is exact"
     inputs, outputs, speed = problem.in_channels, problem.out_channels, 2 * problem.request.kernel("gemm_float").lanes
 
     def cycles(tile: int) -> float:
-        tiles, points = typical(_count(problem, tile)), (tile + 2) ** 2
+        tiles, points = typical(tile_count(problem, tile)), (tile + 2) ** 2
         products = max(tiles * (inputs + TILE_OVERHEAD) / speed, inputs * PER_WEIGHT) * max(outputs, speed / 2)
         return points * (products + tiles * (inputs + outputs) * PER_POINT_AND_CHANNEL * 16 / speed)
 
@@ -69,66 +78,65 @@ def _should_not(tile: int, problem: Problem) -> str | None:
     return None
 
 
-def _count(problem: Problem, tile: int) -> int:
+def tile_count(problem: Problem, tile: int) -> int:
+    """Return how many tiles of this side cover the output."""
     return problem.batch * divide_up(problem.down.count, tile) * divide_up(problem.across.count, tile)
 
 
 def _build(tile: int, problem: Problem) -> Workload:
-    request, down, across, batch = problem.request, problem.down, problem.across, problem.batch
-    x, output, inputs, outputs = request.x, request.output, problem.in_channels, problem.out_channels
-    tiles, points = _count(problem, tile), (tile + 2) ** 2
-    gemm = choose_kernel([k for k in request.kernels("gemm_float") if k.lanes <= inputs], tiles, outputs, inputs)
+    request, inputs = problem.request, problem.in_channels
+    kernels = [kernel for kernel in request.kernels("gemm_float") if kernel.lanes <= inputs]
+    gemm = choose_kernel(kernels, tile_count(problem, tile), problem.out_channels, inputs)
     kernel = next(kernel for kernel in request.kernels(f"winograd_{tile}") if kernel.lanes == gemm.lanes)
-    form = f"{label(gemm, x)}, for winograd_{tile}"
+    form = f"{label(gemm, request.x)}, for winograd_{tile}"
     packed = request.packed(form, lambda: _pack(Filters.of(problem.layer, request.node), gemm, tile))
+    return tiled_workload(problem, tile, kernel, gemm, packed)
 
-    weights_stay = points * inputs * outputs * 4 <= BLOCK_BYTES
-    most = max(BLOCK_BYTES // (points * inputs * 4), 1 if weights_stay else LEAST_BLOCK)
+
+def tiled_workload(problem: Problem, tile: int, kernel: Kernel, gemm: Kernel, packed: dict[str, Any]) -> Workload:
+    """Cut the tiles into blocks, and return the workload. `packed` has the constant fields of `armnb_winograd`."""
+    request, inputs, outputs = problem.request, problem.in_channels, problem.out_channels
+    tiles, points = tile_count(problem, tile), (tile + 2) ** 2
+    weights_stay = points * inputs * outputs * gemm.weight_size <= BLOCK_BYTES
+    most = max(BLOCK_BYTES // (points * inputs * gemm.input_size), 1 if weights_stay else LEAST_BLOCK)
     wanted = min(most, LEAST_BLOCK if weights_stay else 2 * LEAST_BLOCK)
     blocks = maximum(1, (tiles + wanted // 2) // wanted)
-    block = minimum(tiles, gemm.rows * divide_up(tiles, blocks * gemm.rows))
-    # Threads divide the weights if those are the larger part. Each then evaluates all the patches.
+    # Threads divide the weights if those are the larger part. Each thread then evaluates all the patches.
     split_columns = at_least(outputs - 1, tiles) if outputs >= 4 * gemm.columns and not weights_stay else 0
-    params = {
-        "image": {
-            "output": format_of(output, request.bounds),
-            "y": sweep_of(down),
-            "x": sweep_of(across),
-            "batch": batch,
-            "in_channels": inputs,
-            "out_channels": outputs,
-            "out_stride": outputs,
-            "block_rows": block,
-            "split_columns": split_columns,
-            "bias": packed["bias"],
-        },
-        "product": {
-            "gemm": gemm,
-            "output": format_of(output),
-            "out_channels": outputs + -outputs % gemm.lanes,
-            "out_stride": gemm.columns,
-            "weights": packed["weights"],
-            "bias": packed["zeros"],
-        },
-        "tile": tile,
-        "filters": packed["filters"],
-        "has_finite_filters": packed["has_finite_filters"],
+    image = {
+        "input": format_of(request.x),
+        "output": format_of(request.output, request.bounds),
+        "y": sweep_of(problem.down),
+        "x": sweep_of(problem.across),
+        "batch": problem.batch,
+        "in_channels": inputs,
+        "out_channels": outputs,
+        "out_stride": outputs,
+        "block_rows": minimum(tiles, gemm.rows * divide_up(tiles, blocks * gemm.rows)),
+        "split_columns": split_columns,
     }
+    product = {
+        "gemm": gemm,
+        "output": format_of(request.output),
+        "out_channels": outputs + -outputs % gemm.lanes,
+        "out_stride": gemm.columns,
+    }
+    params = packed | {"image": image | packed["image"], "product": product | packed["product"], "tile": tile}
     step = Step(
         kernel,
         Struct("armnb_winograd *", params),
-        (x, *request.residual),
-        output,
+        (request.x, *request.residual),
+        request.output,
         items=choose(split_columns, divide_up(outputs, gemm.columns), divide_up(tiles, gemm.rows)),
         cycles=tiles * points * inputs * outputs // MULTIPLY_ADDS_PER_CYCLE,
         pieces_per_thread=choose(split_columns, 1, maximum(1, minimum(4, blocks // 2))),
         followers=follower_steps(request),
     )
     saved = request.node.operations - 2 * tiles * points * inputs * outputs
-    return replace(request.workload(label(kernel, x), step), saved_operations=saved)
+    return replace(request.workload(label(kernel, request.x), step), saved_operations=saved)
 
 
-def _filter_matrix(tile: int) -> Array:
+def filter_matrix(tile: int) -> Array:
     """Return the matrix [point, tap] that evaluates a filter at each point, and divides by the product of that point's
     distances to the others.
     """
@@ -138,7 +146,7 @@ def _filter_matrix(tile: int) -> Array:
 
 
 def _pack(filters: Filters, gemm: Kernel, tile: int) -> dict[str, Any]:
-    line = _filter_matrix(tile)
+    line = filter_matrix(tile)
     matrix = np.einsum("iy,jx->jiyx", line, line).reshape(-1, 9).astype(np.float32)  # the kernel goes by columns
     by_tap = panels(filters.weights, gemm)
     evaluated = packing_room(by_tap.nbytes // 9 * len(matrix)).view(np.float32).reshape(len(by_tap), len(matrix), -1)
@@ -146,9 +154,8 @@ def _pack(filters: Filters, gemm: Kernel, tile: int) -> dict[str, Any]:
         np.matmul(matrix, by_tap.reshape(len(by_tap), 9, -1), out=evaluated)
     bias = np.pad(filters.bias, (0, -len(filters.bias) % gemm.columns))
     return {
-        "weights": ffi.from_buffer(evaluated),
+        "image": {"bias": c_array(bias)},
+        "product": {"weights": ffi.from_buffer(evaluated), "bias": c_array(np.zeros_like(bias))},
         "filters": ffi.from_buffer("float[]", filters.weights),
         "has_finite_filters": bool(np.isfinite(filters.weights).all()),
-        "bias": c_array(bias),
-        "zeros": c_array(np.zeros_like(bias)),
     }
