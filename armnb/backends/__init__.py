@@ -1,4 +1,4 @@
-"""The backends: CpuAcc, which runs C kernels, and CpuRef, which runs numpy."""
+"""This package has the backends: CpuAcc, which runs C kernels, and CpuRef, which runs numpy."""
 
 from typing import Any
 
@@ -27,14 +27,14 @@ _registered: dict[str, Backend] = {}
 
 
 def register(backend: Backend) -> None:
-    """Let a backend of your own be chosen by its name. It replaces an earlier one of that name."""
+    """Register a backend of your own, so that its name can be used. It replaces any earlier backend of that name."""
     if not isinstance(backend, Backend) or backend.name.lower() in map(str.lower, _BUILT_IN):
         raise Error(f"register takes a Backend with a name of its own, not {getattr(backend, 'name', backend)!r}")
     _registered[backend.name] = backend
 
 
 def unregister(name: str) -> None:
-    """Forget a name, if it is known."""
+    """Remove the backend that was registered under this name, if there is one."""
     _registered.pop(name, None)
 
 

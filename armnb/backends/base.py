@@ -1,4 +1,4 @@
-"""What a backend is, and the workloads that it makes of layers."""
+"""This module defines what a backend is, and the workloads that a backend makes from layers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -16,12 +16,12 @@ from armnb.graph import Array, Layer, Node, Tensor, shapes
 Entry = TypeVar("Entry")
 
 TRANSLATED = "neon-translated-to"
-"""In the name of a kernel that was written for NEON, and runs on another instruction set."""
+"""This text appears in the name of a kernel that was written for NEON, and runs on another instruction set."""
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A kernel that was considered for a workload, whether it was chosen, and why."""
+    """A Choice records a kernel that was considered for a workload, whether it was chosen, and why."""
 
     kernel: str
     chosen: bool
@@ -30,20 +30,21 @@ class Choice:
 
 @dataclass(frozen=True)
 class Fusion:
-    """A kind of fusion. `skip=` turns it off by its `name`."""
+    """A Fusion is a kind of fusion. `skip=` turns it off by its `name`."""
 
     name: str
     joins_every_operand: bool = False
-    """Whether a layer can be fused with what writes each of its operands, and not only with one."""
+    """Whether a layer can be fused with the layers that write all its operands, and not only with one of them."""
     picks_kernels: bool = False
-    """Whether it needs particular kernels. If so, a layer whose kernel the user has forced stays out of it."""
+    """Whether the fusion needs particular kernels. If so, a layer whose kernel the user has forced is not fused."""
 
 
 @dataclass(frozen=True)
 class Workload:
-    """The unit that executes and is timed: one layer, or several fused, on one backend.
+    """A Workload is the unit that is run and timed: one layer, or several fused layers, on one backend.
 
-    It is either native `steps`, or a Python `function` from the arrays of `inputs` to those of `outputs`.
+    It has either native `steps`, or a Python `function` that takes the arrays of `inputs` and returns the arrays of
+    `outputs`.
     """
 
     nodes: tuple[Node, ...]
@@ -54,7 +55,7 @@ class Workload:
     is_view: bool = False
     """Whether the output may share the input's memory, which leaves nothing to do."""
     temporaries: tuple[Tensor, ...] = ()
-    """What the steps pass among themselves."""
+    """The tensors that the steps pass to each other."""
     saved_operations: int = 0
     """The operations that a fast algorithm saves, out of those that the layers count."""
     backend: str = ""
@@ -62,18 +63,18 @@ class Workload:
     choices: tuple[Choice, ...] = ()
     """The kernels that were considered, if there were several."""
     main_position: int = 0
-    """Which of `nodes` the others were fused with."""
+    """The position in `nodes` of the layer that the others were fused with."""
     saved_bytes: int = 0
     """The bytes of constants that a run does not read, because their packed form is smaller."""
 
     @property
     def name(self) -> str:
-        """Its layers' names, joined by "+"."""
+        """The names of the workload's layers, joined by "+"."""
         return "+".join(self.members)
 
     @property
     def executed_operations(self) -> int:
-        """Its layers' operations, less those that it saves."""
+        """The operations of the workload's layers, less those that a fast algorithm saves."""
         return sum(node.operations for node in self.nodes) - self.saved_operations
 
     @property
@@ -83,29 +84,29 @@ class Workload:
 
     @property
     def members(self) -> tuple[str, ...]:
-        """The layers, as they were built or loaded, whose work it does."""
+        """The names of the original layers, as they were built or loaded, whose work the workload does."""
         return tuple(name for node in self.nodes for name in node.members)
 
     @property
     def outputs(self) -> tuple[Tensor, ...]:
-        """Those of its last layer."""
+        """The output tensors of the workload's last layer."""
         return self.nodes[-1].outputs
 
 
 class Backend(ABC):
-    """Turns layers into workloads. The layers that a user's backend sees have no free dimensions.
+    """A Backend turns layers into workloads. The layers that a user's backend sees have no free dimensions.
 
     A backend in Python needs only `declines` and `compute`. Pass an instance wherever a backend's name goes.
     """
 
     @property
     def name(self) -> str:
-        """What frames call it: its class's name, unless the class sets `name`."""
+        """The name that frames show for the backend. It is the class's name, unless the class sets `name`."""
         return type(self).__name__
 
     @property
     def takes_symbolic_sizes(self) -> bool:
-        """Whether its layers may have symbolic sizes. If not, the model is compiled again for each input shape."""
+        """Whether the backend takes symbolic sizes. If not, the model is compiled again for each input shape."""
         return type(self).__module__.startswith("armnb.backends.")
 
     @abstractmethod
@@ -128,7 +129,7 @@ class Backend(ABC):
         raise Error(f"backend {self.name} needs a method compute(self, node, *operands)")
 
     def workload(self, nodes: Sequence[Node], cache: WeightStore) -> Workload:
-        """Return the workload for a layer that it did not decline, and those that it fused with it."""
+        """Return the workload for a layer that the backend takes, together with any layers fused with it."""
         if len(nodes) > 1:
             raise Error(f"backend {self.name} fuses layers, so it needs a method workload(self, nodes, cache)")
         return Workload((nodes[0],), "python", nodes[0].inputs, function=partial(self._call, nodes[0]))
@@ -153,9 +154,9 @@ def as_results(node: Node, returned: Any) -> list[Array]:
 
 
 def checked_results(node: Node, returned: Any) -> list[Array]:
-    """Return what `as_results` does, after checking the shapes.
+    """Return a Python function's results for a layer as arrays, after checking their shapes and types.
 
-    Storing a wrong shape would silently broadcast or truncate it.
+    Storing an array of the wrong shape would silently broadcast or truncate it.
     """
     with blaming(node):
         results = as_results(node, returned)

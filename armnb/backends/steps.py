@@ -1,4 +1,4 @@
-"""A step, which is one call of a C kernel, and the struct of parameters that it takes."""
+"""This module has the Step, which is one call of a C kernel, and the struct that holds its parameters."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from armnb.graph import Array, Tensor
 from armnb.graph.sizes import Size
 
 WORD = 8
-"""The bytes of every field that a plan can fill in."""
+"""The size in bytes of every field that a plan can fill in."""
 
 
 @cache
@@ -25,7 +25,10 @@ def word_of(c_type: str, *path: str | int) -> int:
 
 @dataclass(frozen=True)
 class Table:
-    """An array that a struct points to, and whose values depend on sizes. Each plan calls `make(*arguments)`."""
+    """A Table is an array that a struct points to, and whose values depend on sizes.
+
+    Each plan makes its own array by calling `make(*arguments)`.
+    """
 
     make: Callable[..., Array]
     arguments: tuple[Any, ...]
@@ -33,7 +36,7 @@ class Table:
 
 @dataclass(frozen=True, eq=False)
 class Inner:
-    """A step that a struct points to, and that the struct's kernel runs.
+    """An Inner is a step that a struct points to, and that the struct's kernel runs.
 
     That kernel keeps the `hidden` tensors in its scratch memory, so they have no address.
     """
@@ -43,17 +46,20 @@ class Inner:
 
 
 class Struct:
-    """A C struct. `open_fields` has the word number and the value of each field that only a plan can fill in."""
+    """A Struct holds a kernel's parameters in a C struct.
+
+    `open_fields` has the word number and the value of each field that only a plan can fill in.
+    """
 
     def __init__(self, c_type: str, fields: dict[str, Any] | list[Any]) -> None:
         self.c_type = c_type
         self.open_fields: list[tuple[int, Size | Table | Inner]] = []
         self.fields = fields
-        """They also keep alive the memory that the struct points to."""
+        """The values of the fields. Keeping them here keeps alive the memory that the struct points to."""
         self.data = ffi.new(c_type, self._closed(fields, ()))
 
     def _closed(self, value: Any, path: tuple[str | int, ...]) -> Any:
-        """Return the value with zeros in the open fields, and note where those are."""
+        """Return the value with zeros in its open fields, and add those fields to `open_fields`."""
         if type(value) is dict:
             return {
                 name: part if type(part) is int else self._closed(part, (*path, name)) for name, part in value.items()
@@ -68,9 +74,10 @@ class Struct:
 
 @dataclass(frozen=True)
 class Step:
-    """One call of a native kernel: `items` independent pieces of work, of about `cycles` CPU cycles in all.
+    """A Step is one call of a C kernel.
 
-    Any of its numbers may be a symbolic size.
+    The work consists of `items` independent parts, and takes about `cycles` CPU cycles in all. Any of the step's
+    numbers may be a symbolic size.
     """
 
     kernel: Any
@@ -80,18 +87,20 @@ class Step:
     items: int
     cycles: int
     pieces_per_thread: int = 4
-    """More pieces balance the threads better; fewer suit a kernel that has a cost to start."""
+    """Into how many pieces each thread's share is cut. More pieces balance the threads better; fewer suit a kernel that
+    has a cost to start.
+    """
     keep_alive: Any = None
-    """Whatever else must exist for as long as the step can run."""
+    """Any other objects that must exist for as long as the step can run."""
     more_outputs: tuple[Tensor, ...] = ()
     followers: tuple["Step", ...] = ()
     """Elementwise steps that the kernel applies to its finished outputs, in place."""
     flushes_subnormals: bool = False
     """Whether floats below 1.2e-38 count as 0, which spares many CPUs a slow path."""
     input_places: tuple[int, ...] | None = None
-    """Which of the kernel's inputs each of `inputs` is, if an optional one in between is left out."""
+    """The position of each of `inputs` among the kernel's inputs. It is needed if an optional input is left out."""
     label: str = ""
-    """What a profile calls the kernel."""
+    """The kernel's name in a profile."""
 
     @property
     def nested_count(self) -> int:

@@ -1,4 +1,4 @@
-"""The store of a model's packed weights."""
+"""This module stores a model's packed weights."""
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,10 @@ Made = TypeVar("Made")
 
 @dataclass(frozen=True)
 class Packed:
-    """One layer's `constants`, as `data` in the `form` that one kernel reads. That takes `nbytes` of memory."""
+    """This class holds one layer's `constants`, packed as `data` in the `form` that one kernel reads.
+
+    The data takes `nbytes` of memory.
+    """
 
     layer: str
     form: str
@@ -25,10 +28,10 @@ class Packed:
 
 
 class WeightStore(dict[Hashable, Any]):
-    """What all programs of one model share. A user's backend may keep anything in it, as in a dict."""
+    """A WeightStore is shared by all programs of one model. A user's backend may keep anything in it, as in a dict."""
 
     def packed(self, owner: Node, part: Node, form: str, make: Callable[[], Made]) -> Made:
-        """Return what `make` returns, made only once for this form of a layer's constants.
+        """Return a layer's constants packed in this form. `make` packs them, and is called only the first time.
 
         `part` is the layer itself, or one of the layers that a backend runs in its place.
         """

@@ -1,6 +1,6 @@
-"""This package has portable passes, one to a file.
+"""This package has the passes, which rewrite a network in ways that suit every backend.
 
-Each keeps the network's inputs, outputs and results, and records what it did.
+Each pass keeps the network's inputs, outputs and results, and records what it did.
 """
 
 from armnb.optimizer.editor import Change

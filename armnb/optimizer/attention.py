@@ -1,5 +1,6 @@
-"""This pass recognizes attention, which exporters spell out as two products with a softmax between them, and its rotary
-positions.
+"""These passes recognize attention and rotary position embeddings, which exporters spell out in many layers.
+
+Attention appears as two matrix products with a softmax between them.
 """
 
 import math
@@ -17,7 +18,9 @@ from armnb.optimizer.editor import Editor
 from armnb.optimizer.patterns import find, scalar
 
 HIDING = -1e30
-"""A score below this absorbs any other that is added to it, so putting it in place of a score is the same as adding."""
+"""A mask value below this is so large that adding a score does not change it. Replacing a score with such a value is
+therefore the same as adding the value.
+"""
 ROTATED = ("Add", ("Mul", "x", "cosines"), ("Mul", ("Concat", ("Neg", "second"), "first"), "sines"))
 
 
@@ -31,9 +34,9 @@ def recognize_attention(graph: Editor) -> None:
 
 @dataclass
 class _Search:
-    """This class goes back from the second product.
+    """This class searches for an attention pattern, going back from `last`, its second matrix product.
 
-    `nodes` are those that the Attention stands for, from the last on.
+    `nodes` collects the earlier layers that the Attention will replace, in reverse order.
     """
 
     graph: Editor
@@ -88,8 +91,9 @@ class _Search:
         return self.nodes[-1]
 
     def _before_nan_guard(self, weights: Tensor) -> tuple[Tensor, bool]:
-        """Look behind a guard against NaN. torch writes where(isnan(weights), 0, weights), for the queries whose keys
-        are all hidden.
+        """Return the attention weights from before any layers that replace NaN, and whether there are such layers.
+
+        torch writes where(isnan(weights), 0, weights), for the queries whose keys are all hidden.
         """
         graph = self.graph
         if graph.layer_of(weights, layers.Select) and graph.is_private(weights):
@@ -102,7 +106,7 @@ class _Search:
         return weights, False
 
     def _scaling(self, tensor: Tensor) -> tuple[Tensor, float] | None:
-        """Return the operand and the factor, if nothing else reads the tensor and it is one times the other."""
+        """Return x and the factor, if `tensor` is x times a constant factor and has only one reader."""
         node = self.graph.producer(tensor)
         if self.graph.layer_of(tensor, ElementwiseBinary) and self.graph.is_private(tensor):
             orders = {"Mul": [node.inputs, node.inputs[::-1]], "Div": [node.inputs]}.get(node.layer.variant, [])
@@ -123,7 +127,9 @@ class _Search:
         return tensor
 
     def _unscaled_operand(self, tensor: Tensor) -> Tensor:
-        """Look behind a constant factor on an operand. The factor may also stand in front of a Transpose."""
+        """Return an operand without its constant factor, which goes into `scale`. The factor may also be applied before
+        a Transpose.
+        """
         graph, tensor = self.graph, self._unscaled(tensor)
         if (
             (turn := graph.layer_of(tensor, Transpose))
@@ -134,7 +140,7 @@ class _Search:
         return tensor
 
     def _unmasked(self, masking: Node) -> Tensor | None:
-        """Return the scores that this layer adds a mask to, or hides some of."""
+        """Return the scores that the layer `masking` adds a mask to or partly hides, or None if it does neither."""
         candidates: list[Tensor] = []
         if masking.layer == ElementwiseBinary("Add"):
             candidates = list(masking.inputs)
@@ -158,7 +164,7 @@ class _Search:
         return keys if order == sorted(order) else graph.add(Transpose(tuple(order)), [keys], name)
 
     def _without_repeated_heads(self, keys: Tensor, values: Tensor) -> list[Tensor]:
-        """Look behind the layers that repeat heads.
+        """Return the keys and values as they were before their heads were repeated.
 
         For grouped heads, exporters copy each head of keys and values once for every query head of its group.
         """
@@ -206,7 +212,7 @@ def recognize_rotary(graph: Editor) -> None:
 
 
 def _is_part(graph: Editor, part: Tensor, whole: Tensor, channels: range) -> bool:
-    """Return whether a slice takes just these channels of the whole."""
+    """Return whether `part` is a slice of `whole` that takes exactly these channels."""
     cut = graph.layer_of(part, SlicingLayer)
     if not cut or graph.source(part) is not whole or part.shape[:3] != whole.shape[:3]:
         return False

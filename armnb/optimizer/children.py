@@ -8,10 +8,10 @@ from armnb.layers.control import ControlLayer
 
 
 def child_network(parent: Node, field: str, given: Sequence[Tensor | None]) -> Network:
-    """Return a child with names such as "loop/body/add", which no other layer of the model has.
+    """Return a copy of a child network, whose layers have names such as "loop/body/add" that are unique in the model.
 
-    `given` has the tensor that each of its inputs gets, or None if that changes from one iteration to the next. An
-    input that gets a constant becomes that constant, so that weights are packed once.
+    `given` has the tensor that each input of the child gets, or None if the tensor changes from one iteration to the
+    next. An input that gets a constant becomes that constant, so that weights are packed once.
     """
     assert isinstance(parent.layer, ControlLayer)
     child, prefix = parent.layer.children[field], f"{parent.name}/{field}/"

@@ -30,7 +30,9 @@ def fold_constants(graph: Editor, keep_quantized: bool = False) -> None:
 
 
 def _results(node: Node, values: Values) -> list[Array] | None:
-    """Return the layer's outputs if they are known. Those that hold symbolic sizes are arrays of objects."""
+    """Return the values of the layer's outputs, or None if they are unknown. A value that holds symbolic sizes is an
+    array of objects.
+    """
     constants = [tensor.value for tensor in node.inputs if tensor.value is not None]
     if len(constants) == len(node.inputs) and can_compute(node):
         return reference.fold(node, constants)

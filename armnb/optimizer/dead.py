@@ -18,7 +18,7 @@ def remove_dead_layers(graph: Editor) -> None:
             dead.append(node)
     for node in reversed(dead):
         graph.record([node], "removed: no output depends on it")
-    ends = {node for node in dead if not any(map(graph.reads, node.outputs))}  # the others follow them
+    ends = {node for node in dead if not any(map(graph.reads, node.outputs))}  # the editor then removes the rest
     for node in graph.walk() if ends else ():
         if node in ends:
             graph.remove()

@@ -1,4 +1,4 @@
-"""This module finds layers that do the same to the same operands."""
+"""This pass merges layers that apply the same operation to the same operands."""
 
 from collections.abc import Hashable
 
@@ -7,7 +7,9 @@ from armnb.layers import StandIn
 from armnb.optimizer.editor import Editor
 
 LARGEST_COMPARED = 256
-"""Exporters repeat small constants for every use. Larger ones count as equal only if they are one tensor."""
+"""The most elements in a constant that is compared by value. Exporters repeat small constants for every use. Larger
+constants count as equal only if they are the same tensor.
+"""
 
 
 def merge_duplicates(graph: Editor) -> None:

@@ -16,7 +16,7 @@ Kind = TypeVar("Kind", bound=Layer)
 
 @dataclass(frozen=True)
 class Change:
-    """A Change is one thing that one pass did, to these layers."""
+    """A Change records one edit: the pass that made it, the layers that it concerns, and a description."""
 
     pass_name: str
     layers: tuple[str, ...]
@@ -26,10 +26,9 @@ class Change:
 class Editor:
     """An Editor holds the graph that a pass changes.
 
-    A pass walks the layers in order, and looks back from each for its pattern.
-
-    It may add layers in front of the current one, and replace that. A layer that loses its last reader goes too.
-    Tensors keep their identity, so an edit costs the same in a network of any size.
+    A pass walks the layers in order, and looks back from each layer for its pattern. The pass may add layers in front
+    of the current layer, and replace the current layer. A layer that loses its last reader is removed. Tensors keep
+    their identity, so an edit costs the same in a network of any size.
     """
 
     def __init__(self, net: Network) -> None:
@@ -51,9 +50,9 @@ class Editor:
         return Network.of_nodes(self.name, self._nodes)
 
     def walk(self, kind: Any = Layer) -> Iterator[Node]:
-        """Yield each layer of this class or union of classes.
+        """Yield each layer that is an instance of `kind`, which is a class or a union of classes.
 
-        A user's own classes are left alone, except by `Layer`.
+        Layers of a user's own classes are yielded only if `kind` is `Layer`.
         """
         nodes, self._nodes = self._nodes, {}
         for node in nodes:
@@ -85,7 +84,7 @@ class Editor:
         return self._reads[tensor]
 
     def is_private(self, tensor: Tensor) -> bool:
-        """Return whether only one operand of one layer reads it, so that no one misses it if that layer absorbs it."""
+        """Return whether the tensor is read exactly once, so that its reader can absorb the layer that writes it."""
         return self._reads[tensor] == 1
 
     def exists(self, tensor: Tensor) -> bool:
@@ -95,7 +94,7 @@ class Editor:
         return self._names.claim(wish)
 
     def add(self, layer: Layer, inputs: Sequence[Tensor], name: str, like: Sequence[TensorInfo] = ()) -> Tensor:
-        """Add a new layer with one output. Its name is `name`, or near it."""
+        """Add a layer with one output, and return the output. If `name` is taken, the layer gets a similar name."""
         name = self.fresh_name(name)
         (info,) = infer_outputs(layer, inputs, like=like)
         value = layer.value if isinstance(layer, Constant) else None
@@ -116,7 +115,7 @@ class Editor:
         self._producers.update(dict.fromkeys(node.outputs, node))
 
     def replace(self, node: Node, layer: Layer, inputs: Sequence[Tensor], **fields: Any) -> None:
-        """Let another layer write the outputs of the current one, or those given as `outputs=`."""
+        """Replace the current layer by another, which writes the same outputs unless `outputs=` gives others."""
         self.insert(replace(node, layer=layer, inputs=tuple(inputs), **fields))
         self.remove()
 

@@ -12,7 +12,7 @@ def extract(net: Network, first: str, last: str) -> Network:
     nodes, starts, ends = net.nodes, _named(net, first), _named(net, last)
     after = set(starts)
     written = {tensor for node in starts for tensor in node.outputs}
-    fixed: set[Tensor] = set()  # what depends on no input
+    fixed: set[Tensor] = set()  # the tensors that depend on no input
     for node in nodes:
         if not written.isdisjoint(node.inputs):
             after.add(node)
@@ -43,8 +43,8 @@ def extract(net: Network, first: str, last: str) -> Network:
 
 
 def _named(net: Network, name: str) -> list[Node]:
-    """Return the layer of that name, or else the one that writes that tensor, with those that an importer added
-    for it.
+    """Return the layer with this name, and the layers that an importer added for it. If no layer has the name, use the
+    layer that writes the tensor with this name.
     """
     by_name = {tensor.name: node for node in reversed(net.nodes) for tensor in node.outputs}
     by_name |= {node.name: node for node in net.nodes}

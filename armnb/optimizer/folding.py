@@ -11,7 +11,9 @@ from armnb.layers.weighted import WeightedLayer
 from armnb.optimizer.editor import Editor
 
 LARGEST_SCALE = 2**24
-"""A larger factor, such as a mask's, could overflow in a sum's terms although the sum times the factor does not."""
+"""The largest factor that is folded into weights. A larger factor, such as a mask's, could overflow in a sum's terms
+although the sum times the factor does not.
+"""
 
 
 def fold_batch_norm(graph: Editor) -> None:

@@ -27,7 +27,7 @@ MEAN = ("Mean", "x")
 CENTRED = ("Sub", "x", MEAN)
 DEVIATIONS = [_squared(CENTRED), ("SqDiff", "x", MEAN)]
 FACTOR = ("Mul", _inverse_deviation(DEVIATIONS), "gamma")
-FORMS = [  # a pattern, and whether it takes the mean away
+FORMS = [  # each form is a pattern, and whether the pattern subtracts the mean
     (_normalized(CENTRED, DEVIATIONS), True),  # PyTorch
     (("Add", ("Mul", "x", FACTOR), ("Sub", "beta", ("Mul", MEAN, FACTOR))), True),  # Keras
     (_normalized("x", _squared("x")), False),
@@ -70,7 +70,7 @@ def _absorb_parameter(graph: Editor, node: Node) -> None:
 
 
 def _fits(parameter: Tensor, x: Tensor, first: int) -> bool:
-    """Return whether it is a constant that varies only along the normalized axes."""
+    """Return whether `parameter` is a constant that varies only along the normalized axes."""
     shape = x.shape[first:]
     if parameter.value is None or parameter.rank > x.rank or not shapes.is_fixed(shape):
         return False

@@ -27,7 +27,9 @@ def image_operands(node: Node) -> int:
 
 
 def restated(node: Node, order: Permutation) -> Layer | None:
-    """Return the layer that does the same work where each axis i has become axis `order[i]`; None if there is none."""
+    """Return a layer that does the same work when each axis i has become axis `order[i]`, or None if there is no such
+    layer.
+    """
     layer: Any = node.layer
     rank, place = len(order), inverse(order)
     per_channel = any(t.quantization and t.quantization.axis is not None for t in (*node.inputs, *node.outputs))
@@ -62,8 +64,10 @@ def then(first: Permutation, second: Permutation) -> Permutation:
 def common_factors(
     old: tuple[int, ...], new: tuple[int, ...]
 ) -> tuple[list[int], list[list[int]], list[list[int]]] | None:
-    """Return sizes of which each axis of both shapes is a run, and for each shape, the positions that make up
-    its axes.
+    """Split two shapes into one list of factors, so that each axis is a product of consecutive factors.
+
+    Return the factors and, for each shape, the positions of the factors that make up each axis. For (6, 4) and (2, 12),
+    the factors are [2, 3, 4]. Return None if there is no such list.
     """
 
     def cuts(shape: tuple[int, ...]) -> list[int]:

@@ -1,7 +1,8 @@
-"""This module finds a formula among the layers, looking back from the one that gives its result.
+"""This module finds a formula among the layers, looking back from the layer that gives its result.
 
-A pattern is a name, which stands for any tensor and for the same one each time; a number, for a constant of that one
-value; a tuple of a layer and the patterns of its operands; or a list of alternatives.
+A pattern has one of four forms. A name matches any tensor, but the same tensor wherever the name appears. A number
+matches a constant with that single value. A tuple has a kind of layer, followed by the patterns of its operands. A list
+has alternative patterns.
 """
 
 import math
@@ -15,18 +16,23 @@ from armnb.optimizer.editor import Editor
 
 Pattern = Any
 TOLERANCE = 2e-5
-"""Exporters write constants such as √2 with as few as five digits."""
+"""The relative error that a matched constant may have. Exporters write constants such as √2 with as few as five digits.
+"""
 
 
 @dataclass(frozen=True)
 class Match:
     tensors: dict[str, Tensor]
     nodes: dict[Node, None]
-    """Each after those that it reads."""
+    """The layers that matched. Each comes after the layers whose outputs it reads."""
 
 
 def find(graph: Editor, pattern: Pattern, node: Node) -> Iterator[Match]:
-    """Yield the matches in float layers that nothing else reads from, and whose result has the shape of their "x"."""
+    """Yield each match of the pattern that ends at `node` and can be replaced by one layer.
+
+    The result must be a float tensor with as many axes as the pattern's "x", and no layer outside the match may read a
+    tensor inside it.
+    """
     for match in _matches(graph, pattern, node.output, Match({}, {})) if dtypes.is_float(node.output.dtype) else ():
         reads = [tensor for member in match.nodes for tensor in member.inputs]
         inner = [member.output for member in match.nodes if member is not node]

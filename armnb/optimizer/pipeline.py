@@ -69,7 +69,7 @@ class Optimization:
 
     @property
     def changes(self) -> "pd.DataFrame":
-        """Return a frame with a row for each change: `pass_name`, the `layers` that it concerns, and the `change` in
+        """Return a frame with a row for each change: its `pass_name`, the `layers` concerned, and the `change` in
         words.
         """
         import pandas as pd
@@ -94,7 +94,7 @@ def pass_names(skip: str | Iterable[str]) -> frozenset[str]:
 
 
 def optimize(net: Network, skip: str | Iterable[str] = ()) -> Optimization:
-    """Run the portable passes, but for those named in `skip`. `net` stays as it is."""
+    """Run all portable passes except those named in `skip`. `net` itself is not changed."""
     if not isinstance(net, Network):
         raise Error(f"optimize takes a Network, not {type(net).__name__}")
     skipped, graph = pass_names(skip), Editor(net)

@@ -1,5 +1,6 @@
-"""This pass makes one quantized layer of a Dequantize, a float layer and a Quantize, which is how ONNX writes a
-quantized layer.
+"""This pass replaces a Dequantize, a float layer and a Quantize by one quantized layer.
+
+ONNX files write each quantized layer as those three.
 """
 
 import numpy as np
@@ -22,7 +23,7 @@ RUNS_QUANTIZED = (
     | ShapeChange | ShuffleLayer | SlicingLayer | layers.Concat | layers.Pad | layers.Gather
 )  # fmt: skip
 LARGEST_BIAS_ERROR = 1 / 16
-"""In steps of the output."""
+"""The largest error that rounding a bias to int32 may cause, in quantization steps of the output."""
 
 
 def fuse_quantized(graph: Editor) -> None:
@@ -39,12 +40,12 @@ def _is_bytes(tensor: Tensor) -> bool:
 
 
 def _stored(graph: Editor, tensor: Tensor) -> Tensor | None:
-    """Return the quantized tensor of which this one is the float form."""
+    """Return the quantized tensor that `tensor` was dequantized from, or None."""
     return source if graph.layer_of(tensor, Dequantize) and (source := graph.source(tensor)).quantization else None
 
 
 def _delay_dequantize(graph: Editor, node: Node) -> None:
-    """Move the bytes and not the floats, so that the next layer finds the Dequantize right in front of it."""
+    """Swap a Dequantize with the Transpose or reshape after it, so that the next layer reads the Dequantize."""
     if (stored := _stored(graph, node.inputs[0])) and _is_bytes(stored):
         moved = Tensor(
             node.output.shape, stored.dtype, stored.quantization, name=graph.fresh_name(f"{node.name}:stored")
@@ -91,7 +92,7 @@ def _fuse(graph: Editor, quantize: Node) -> None:
 def _bias_in_steps(
     graph: Editor, bias: Tensor, output: TensorInfo, x: TensorInfo, weights: TensorInfo
 ) -> np.ndarray | None:
-    """Return the bias as the int32 that is added to the sums, or None if that would lose a visible part of it."""
+    """Return the bias as the int32 values that are added to the sums, or None if rounding would change it visibly."""
     source = _stored(graph, bias) or bias
     if source.value is None:
         return None

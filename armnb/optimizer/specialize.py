@@ -1,4 +1,4 @@
-"""This module gives the free dimensions their sizes, and with those, the deferred layers their parameters."""
+"""This module gives sizes to the free dimensions, and then computes the parameters of the deferred layers."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -14,9 +14,10 @@ ANY_RANK = Output | ElementwiseLayer | Reshape | ExpandDims
 
 
 def specialize(net: Network, input_shapes: Mapping[str, tuple[int, ...]]) -> Network:
-    """Return the network for these input shapes. Every layer stays, under its name.
+    """Return the network for these input shapes. Every layer is kept, under the same name.
 
-    A size that depends on the inputs' values stays free. `net` itself comes back if nothing in it is open.
+    A size that depends on the inputs' values stays free. If `net` has no free dimension and no deferred layer, `net`
+    itself is returned.
     """
     chosen = net.example_shapes() | {name: shapes.sizes(shapes.as_shape(shape)) for name, shape in input_shapes.items()}
     if len(chosen) != len(net.inputs):
@@ -29,14 +30,15 @@ def specialize(net: Network, input_shapes: Mapping[str, tuple[int, ...]]) -> Net
 
 
 def is_deferred(node: Node) -> bool:
-    """Return whether the layer waits for parameters."""
+    """Return whether the layer gets some of its parameters from tensors, whose values are not yet known."""
     return isinstance(node.layer, Deferred)
 
 
 def _require_as_declared(deferred: Node, settled: Node) -> None:
     """Raise an error if a tensor's sizes differ from those that the importer assumed.
 
-    An importer has computed with the declared sizes. A size of 0 can overturn them: to a Reshape it means "copy".
+    The importer has already used the declared sizes in its own calculations. A size of 0 can make them wrong, because
+    to a Reshape a 0 means "copy this size from the operand".
     """
     for declared, actual in zip(deferred.outputs, settled.outputs, strict=True):
         pairs = zip(declared.shape, actual.shape, strict=False)
@@ -57,13 +59,13 @@ class Sizer:
         return self.result
 
     def add_all(self, nodes: Iterable[Node], tensors: dict[Tensor, Tensor]) -> None:
-        """Add the counterpart of each node. `tensors` has, and gets, the counterpart of each tensor."""
+        """Add a copy of each node, with its new sizes. `tensors` maps old tensors to new ones, and is extended."""
         for node in nodes:
             outputs = self.add(node, [tensors[tensor] for tensor in node.inputs])
             tensors.update(zip(node.outputs, outputs, strict=True))
 
     def add(self, node: Node, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        """Add the counterpart of `node`, with these operands, and return its outputs."""
+        """Add a copy of `node`, with these operands, and return its outputs."""
         added = self.result.attach_like(node, *self.settled(node, inputs))
         self.values.note(added)
         if is_deferred(node):

@@ -26,7 +26,8 @@ from armnb.optimizer.editor import Change
 from armnb.optimizer.specialize import Sizer
 
 MOST_ROUNDS = 4
-LONGEST_FORMULA = 2000  # characters of a size's key; a longer one gets a new symbol, or formulas could grow without end
+# The most characters in a size's key. A longer size gets a new symbol, so that formulas cannot grow without end.
+LONGEST_FORMULA = 2000
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Symbolic:
 
 
 def has_open_sizes(net: Network) -> bool:
-    """Return whether anything in the network is left to be sized, or to be decided by a run."""
+    """Return whether the network has a free dimension, a deferred layer, an If or a Loop."""
     return any(
         isinstance(node.layer, Deferred | ControlLayer) or not all(shapes.is_fixed(t.shape) for t in node.outputs)
         for node in net.nodes
@@ -51,7 +52,7 @@ def has_open_sizes(net: Network) -> bool:
 def with_symbolic_sizes(
     net: Network, fixed: Mapping[str, shapes.Shape] | None = None, is_cautious: bool = False, may_inline: bool = True
 ) -> Symbolic:
-    """Return the network with symbolic sizes. `fixed` gives, by input, the free dimensions that get numbers instead.
+    """Return the network with symbolic sizes. `fixed` maps inputs to shapes, whose numbers replace free dimensions.
 
     If `is_cautious`, no layer is sized symbolically, so that there is no guard to fail. If `may_inline`, an If whose
     condition follows from constants and shapes is replaced by its branch.
@@ -92,7 +93,7 @@ class _Symbols:
         self._by_name: dict[str, Symbol] = {}
         self._solutions: dict[Symbol, Any] = {}
         self._born: dict[Symbol, int] = {}
-        """The symbols of this round so far. Those of the inputs have 0, and the others ever higher numbers."""
+        """The order in which a run learns each symbol of this round: 0 for the inputs' symbols, and then higher."""
 
     def start_round(self, net: Network, fixed: Mapping[str, shapes.Shape]) -> dict[str, shapes.Shape]:
         """Return the inputs' symbolic shapes."""
@@ -123,7 +124,7 @@ class _Symbols:
         before = len(self._solutions)
         for zero in zeros:
             if options := list(self._ways_to_solve(substitute(zero, self._solutions))):
-                # What a run learns last is derived from the rest. Of equals, a sum is better than a difference.
+                # Solve for the symbol that a run learns last. If several tie, prefer a sum to a difference.
                 symbol, solution = max(reversed(options), key=lambda way: (self._born[way[0]], never_negative(way[1])))
                 self._solutions = {old: substitute(size, {symbol: solution}) for old, size in self._solutions.items()}
                 self._solutions[symbol] = solution

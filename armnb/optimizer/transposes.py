@@ -1,6 +1,7 @@
 """This module removes the Transposes that an NCHW model has around each convolution.
 
-Each is pushed down, past the layers that work in any layout, until it meets its inverse or an edge of the model.
+Each Transpose is moved towards the outputs, past the layers that work in any layout, until it meets its inverse or an
+output of the model.
 """
 
 from dataclasses import replace
@@ -38,7 +39,9 @@ def _order(graph: Editor, tensor: Tensor) -> Permutation | None:
 
 
 def _wishes(graph: Editor) -> dict[Tensor, Permutation]:
-    """Return, for each tensor, the Transpose that waits for it further down, behind layers that work in any layout."""
+    """Return the permutation of the Transpose that each tensor leads to, directly or through layers that work in any
+    layout.
+    """
     wishes: dict[Tensor, Permutation] = {}
     for node in reversed(graph.nodes):
         if order := _order(graph, node.output):
@@ -102,7 +105,7 @@ class _Mover:
         self._then_transpose(replace(node, layer=layer, inputs=inputs), order)
 
     def _is_free(self, tensor: Tensor, order: Permutation, reader: Node) -> bool:
-        """Return whether the operand can be had in the other layout without a Transpose more than before."""
+        """Return whether the operand is available in the other layout without adding to the number of Transposes."""
         graph = self.graph
         if _order(graph, tensor) == order:
             return graph.reads(tensor) == reader.inputs.count(tensor) or self.wishes.get(tensor) == inverse(order)
@@ -126,7 +129,7 @@ class _Mover:
         return twin
 
     def _then_transpose(self, node: Node, order: Permutation) -> None:
-        """Put in `node`, which works in the other layout, with Transposes behind it that write its outputs."""
+        """Insert `node`, which works in the other layout, followed by Transposes that restore its outputs' layout."""
         graph, back = self.graph, inverse(order)
         outputs = tuple(
             replace(old, shape=tuple(old.shape[axis] for axis in back), name=graph.fresh_name(f"{old.name}:transposed"))
@@ -143,7 +146,11 @@ class _Mover:
         graph.remove()
 
     def _past_reshape(self, node: Node) -> None:
-        """Cut both shapes into common factors. The Transpose then only reorders those, and can come later."""
+        """Move a Transpose from before a reshape to after it.
+
+        The shapes before and after the reshape are split into common factors. The Transpose only reorders those
+        factors, so it can run later.
+        """
         graph, (x,), y = self.graph, node.inputs, node.output
         order, wish = _order(graph, x), self.wishes.get(y)
         if not (
@@ -191,8 +198,9 @@ class _Mover:
             graph.replace(node, BatchMatMul(layer.transpose_x != swaps[0], layer.transpose_y != swaps[1]), operands)
 
     def _into_weights(self, node: Node, layer: FullyConnected) -> None:
-        """Remove the Transpose before a feature map is flattened in NCHW order, by putting the dense layer's weights in
-        NHWC order.
+        """Remove the Transpose that comes before a feature map is flattened in NCHW order.
+
+        The weights of the dense layer that reads the flattened map are put in NHWC order instead.
         """
         graph, (rows, weights, *bias) = self.graph, node.inputs
         if not (graph.layer_of(rows, ShapeChange) and rows.rank == 2 and graph.is_private(rows)):

@@ -1,4 +1,4 @@
-"""This module has the evaluator: what is known of a network's values before it runs.
+"""This module has the evaluator, which works out what is known of a network's values before it runs.
 
 Importers, sizing and the passes all use it.
 
@@ -38,9 +38,9 @@ def _equal(a: Any, b: Any) -> Any:
 
 
 def _of_naturals(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    """Wrap an operation that is only right for sizes that are not negative.
+    """Wrap a division or a remainder, so that it gives None if an operand is negative or the divisor is 0.
 
-    Rounding towards zero is rounding down, if neither operand is negative.
+    These layers round towards zero and Python rounds down. The two agree if neither operand is negative.
     """
     return lambda a, b: function(a, b) if a >= 0 and b >= 1 else None
 
@@ -68,7 +68,7 @@ ON_SIZES: dict[str, Callable[..., Any]] = {
     "LogicalOr": maximum,
     "Select": choose,
 }
-"""What each elementwise layer makes of symbolic sizes. A bool is 1 or 0."""
+"""The function that each elementwise layer computes on symbolic sizes. A bool is 1 or 0."""
 REDUCING_SIZES = {"Sum": operator.add, "Prod": operator.mul, "Max": maximum, "Min": minimum}
 
 
@@ -89,7 +89,7 @@ class Values:
         self._entries: dict[Tensor, Array] = {}
 
     def is_static(self, tensor: Tensor) -> bool:
-        """Return whether the tensor follows from constants and shapes, with no other use of an input's values."""
+        """Return whether the tensor can be computed from constants and shapes alone, without any input's values."""
         return tensor.value is not None or tensor in self._static
 
     def entries(self, tensor: Tensor) -> Array:
@@ -163,7 +163,7 @@ def _is_number(entries: Array) -> Array:
 
 
 def _moved(node: Node, operands: list[Array], *others: Array) -> list[Array]:
-    """Run the layer on the entries' positions, and look those up."""
+    """Evaluate a layer that only moves elements: run it on the entries' positions, and look up the entries there."""
     pool = np.concatenate([entries.ravel() for entries in operands])
     ends = np.cumsum([entries.size for entries in operands])
     positions = [np.arange(end - e.size, end).reshape(e.shape) for e, end in zip(operands, ends, strict=True)]
@@ -202,7 +202,7 @@ def _symbolic_entry(node: Node, entries: list[Any]) -> Any:
 
 
 def _if_it_fits(entry: Any, tensor: Tensor) -> Any:
-    """Make sure that a value fits the tensor's integer type.
+    """Return the entry if it fits the tensor's integer type, and else None.
 
     A symbolic size does not wrap around as the tensor's integers would, so a guard keeps it in their range.
     """

@@ -1,4 +1,7 @@
-"""From a Network to a running Model: a Program that is made once, and a Plan for the sizes of each call."""
+"""This package turns a Network into a Model that runs.
+
+A model has a Program, which is made once, and a Plan for the input sizes of each call.
+"""
 
 from armnb.runtime.engine import Engine
 from armnb.runtime.model import Model, compile

@@ -1,4 +1,4 @@
-"""The memory that one running call has to itself."""
+"""This module has the arena: the memory that one running call has to itself."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,20 +12,25 @@ from armnb.graph.limits import limits
 from armnb.runtime.recycling import ResultMemory
 
 ABSOLUTE, ARENA, FIRST_ARRAY = range(3)
-"""The bases of a step's addresses: none, for constants; the arena; each input; each output."""
+"""The numbers of the base addresses. Each address in a step is an offset from a base: from 0 for a constant, from the
+arena, or from the array of an input or an output.
+"""
 
 
 class Arena:
-    """Holds a region's inner tensors, each thread's scratch memory, and the timestamps. It serves plans of any size."""
+    """An Arena holds a region's inner tensors, each thread's scratch memory, and the timestamps.
+
+    The same arena can serve plans of any size.
+    """
 
     def __init__(
         self, step_count: int, input_count: int, output_count: int, threads: int, cores: Sequence[int]
     ) -> None:
         self.memory = np.empty(0, np.uint8)
         self.steps: Any = None
-        """Those of the plan that it was last fitted to."""
+        """The steps of the plan that the arena was last fitted to."""
         self.clock = np.zeros((1 + threads, step_count, 2), np.int64)
-        """Each step's start and end: first as a whole, then for each thread."""
+        """The start and end time of each step: first for the step as a whole, and then for each thread."""
         self.times = self.clock[0]
         self.thread_times = ffi.from_buffer("int64_t[]", self.clock[1:])
         self.results = [ResultMemory() for _ in range(output_count)]
@@ -40,7 +45,10 @@ class Arena:
         self.call = ffi.new("armnb_call *", fields)
 
     def fit(self, steps: Any, tensor_bytes: int, scratch_size: int, threads: int) -> None:
-        """Get ready for a plan. Memory that has to grow doubles, so that a growing cache seldom needs more."""
+        """Make the arena large enough for a plan.
+
+        The memory at least doubles when it grows, so that a language model's growing cache seldom needs more.
+        """
         self.steps = None
         if (size := tensor_bytes + threads * scratch_size) > len(self.memory):
             doubled = min(2 * len(self.memory), limits.total_bytes // 4)

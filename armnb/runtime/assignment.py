@@ -1,4 +1,4 @@
-"""Gives each layer to a backend, and has that backend build the workload."""
+"""This module gives each layer to a backend, and has that backend build the workload."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,14 +14,17 @@ from armnb.runtime.options import Options
 
 @dataclass(frozen=True)
 class Assigned:
-    """The `backend` that takes a layer, and the `reason` why those before it did not."""
+    """This class holds the `backend` that takes a layer, and the `reason` why the earlier backends declined it."""
 
     backend: Backend
     reason: str
 
 
 def assign(nodes: Sequence[Node], backends: Sequence[Backend]) -> dict[Node, Assigned]:
-    """Return the first backend that takes each layer. A layer is left out if the answer needs its sizes as numbers."""
+    """Return the first backend that takes each layer.
+
+    A layer is left out if a backend cannot decide while the layer's sizes are symbolic.
+    """
     assignment, refused = {}, []
     for node in nodes:
         reasons: list[str] = []
@@ -64,9 +67,9 @@ def forced_kernel(node: Node, options: Options) -> str | None:
 
 
 def matches(node: Node, pattern: str) -> bool:
-    """Return whether a pattern such as "conv*" names the layer.
+    """Return whether a pattern such as "conv*" matches the layer's name.
 
-    What an importer added to serve a layer is never meant.
+    The helper layers that an importer added never match.
     """
     if isinstance(node.layer, Input | Constant | Output) or (node.origin and node.origin.part_of):
         return False
@@ -74,7 +77,10 @@ def matches(node: Node, pattern: str) -> bool:
 
 
 def require_matches(nodes: Sequence[Node], options: Options) -> None:
-    """Raise if a pattern of `kernels=` names no layer. One with a slash may name a layer of a child network."""
+    """Raise an error if a pattern of `kernels=` matches no layer.
+
+    A pattern such as "loop/body/add" is accepted, since it may name a layer of a child network.
+    """
     for pattern in options.kernels:
         is_in_child = any(pattern.startswith(f"{node.name}/") for node in nodes)
         if not is_in_child and not any(matches(node, pattern) for node in nodes):

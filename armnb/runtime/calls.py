@@ -1,4 +1,4 @@
-"""What a timed call leaves behind, for the profiler to read."""
+"""This module has the records of a timed call, which the profiler reads."""
 
 import threading
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from armnb.runtime.template import Template
 
 Token = Any
-"""A C int that is set to cancel the calls that were given it."""
+"""A Token is a pointer to a C int. Setting the int cancels every call that was given the token."""
 
 EVENT_BYTES = 100
 MOST_EVENTS = 1000
@@ -22,14 +22,17 @@ MOST_EVENTS = 1000
 
 
 class Sizing:
-    """What a profile needs of a region's plan. It is far smaller than the plan, which a log therefore does not keep."""
+    """A Sizing holds what a profile needs from a region's plan. A log keeps it instead of the far larger plan."""
 
     def __init__(self, template: "Template", sizes: tuple[int, ...], step_threads: Array) -> None:
         self.template, self.sizes, self.step_threads = template, sizes, step_threads
 
 
 class RegionEvent(NamedTuple):
-    """A region ran. `clock` holds int64 [the whole or one thread, step, start or end]."""
+    """A RegionEvent records one run of a region.
+
+    `clock` holds int64 times. Its axes are [the whole step or one thread, step, start or end].
+    """
 
     sizing: Sizing
     clock: bytes
@@ -38,7 +41,7 @@ class RegionEvent(NamedTuple):
 
 
 class LayerEvent(NamedTuple):
-    """A layer between two regions ran, such as an If or a NonZero."""
+    """A LayerEvent records one run of a layer that lies between two regions, such as an If or a NonZero."""
 
     workload: Workload
     parent: str | None
@@ -53,7 +56,7 @@ Event = RegionEvent | LayerEvent
 
 
 class Call:
-    """One timed call of a model. Times are in nanoseconds."""
+    """A Call records one timed call of a model. Times are in nanoseconds."""
 
     __slots__ = ("end", "events", "plan_ns", "sizes", "start", "thread")
 
@@ -70,7 +73,7 @@ class Call:
 
     @property
     def nbytes(self) -> int:
-        """About the memory that keeping this call takes."""
+        """The approximate memory that this record takes, in bytes."""
         return sum(EVENT_BYTES + len(getattr(event, "clock", b"")) for event in self.events)
 
     @property
@@ -80,7 +83,7 @@ class Call:
 
 
 class Totals(Call):
-    """Stands in for a Call during the later iterations of a long loop. It keeps one event for each region."""
+    """A Totals replaces the a Call during the later iterations of a long loop. It keeps one event for each region."""
 
     __slots__ = ("_totals",)
 
@@ -108,7 +111,10 @@ class Totals(Call):
             self._lay_out(call, loop, self.start)
 
     def _lay_out(self, call: Call, parent: str | None, start: int) -> None:
-        """Place the totals of one parent's children end to end, so that a timeline shows them inside that parent."""
+        """Add the totals of one If's or Loop's children to `call`.
+
+        The children are placed end to end, so that a timeline shows them inside their parent.
+        """
         for event, durations, repeats in self._totals.values():
             if _parent_of(event) != parent:
                 continue

@@ -1,4 +1,4 @@
-"""Runs If and Loop. Each child network is compiled like a model of its own, when it is first needed."""
+"""This module runs If and Loop. Each child network is compiled like a model of its own, when it is first needed."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,23 +18,23 @@ from armnb.runtime.plan import Plan
 from armnb.runtime.steady import SteadyBody
 
 STEADY_FROM = 2
-"""The iteration after which a loop tries the quick way. A shorter loop would not repay setting that up."""
+"""The iteration after which a loop tries to use a SteadyBody. A shorter loop would not repay the time to make one."""
 RUNTIME = "runtime"
-"""What frames show as the backend of an If or a Loop. Its children have real backends."""
+"""The backend name that frames show for an If or a Loop. The layers inside have real backends."""
 
 
 class Child(Protocol):
-    """A compiled child network."""
+    """A Child is a compiled child network."""
 
     def call(self, arrays: list[Array], token: Token, call: Call | None) -> list[Array]:
-        """Return its outputs."""
+        """Run the child network, and return its outputs."""
 
     def plan(self, input_shapes: tuple[tuple[int, ...], ...]) -> Plan:
-        """Return its plan for these shapes."""
+        """Return the child network's plan for these shapes."""
 
 
 class ControlFlow:
-    """Runs one If or Loop. `compile_child` takes a child network and the name of its parent."""
+    """This class runs one If or Loop. `compile_child` takes a child network and the name of its parent."""
 
     def __init__(self, node: Node, compile_child: Callable[[Network, str], Child]) -> None:
         assert isinstance(node.layer, Dynamic)
@@ -80,7 +80,7 @@ class ControlFlow:
         return results
 
     def _steady_body(self, layer: Loop, values: list[Array], results: list[Array]) -> SteadyBody | None:
-        """Return the quick way to go on, if the body is all native and has left the carried shapes as they were."""
+        """Return a SteadyBody if the body runs wholly in C and has kept the carried values' shapes, and else None."""
         before, after = values[2 : 2 + layer.carried], results[1 : 1 + layer.carried]
         if [x.shape for x in before] != [x.shape for x in after]:
             return None

@@ -1,7 +1,7 @@
-"""Plans a layer whose parameters are data, such as a Slice whose bounds follow a loop's counter.
+"""This module plans a layer whose parameters are data, such as a Slice whose bounds follow a loop's counter.
 
-The parameters become symbols, like the sizes of an input. So the layer is built once, and each new value only fills
-the gaps of its steps.
+The parameters become symbols, like the sizes of an input. So the layer is built once, and each new value only has to be
+written into the layer's steps.
 """
 
 from collections.abc import Sequence
@@ -25,11 +25,11 @@ from armnb.runtime.regions import Region
 from armnb.runtime.template import Template, Unfit
 
 Pattern = tuple[tuple[int | None, ...], ...]
-"""Each parameter's values, with None for those that a symbol can stand for."""
+"""A Pattern has each parameter's values, with None in place of each value that a symbol can stand for."""
 
 
 class DeferredPlanner:
-    """Makes the plans of one Deferred layer."""
+    """This class makes the plans of one Deferred layer."""
 
     def __init__(self, node: Node, options: Options, store: WeightStore) -> None:
         assert isinstance(node.layer, Deferred)
@@ -40,7 +40,7 @@ class DeferredPlanner:
         self._templates: Recent[list[Template]] = Recent()  # a list is empty if its pattern has no template
 
     def plan(self, arrays: Sequence[Array], sizes: SymbolValues) -> tuple[Workload, RegionPlan] | None:
-        """Return the workload and its plan for these operands, or None if the layer must be built for them alone."""
+        """Return the workload and its plan for these operands, or None if symbols cannot stand for the parameters."""
         operands, parameters = arrays[: len(self._operands)], arrays[len(self._operands) :]
         if any(x.dtype.kind != "i" for x in parameters):
             return None
@@ -72,7 +72,7 @@ class DeferredPlanner:
                 region = Region(self._operands, lambda tensor: tensor, workloads=[workload], symbols=tuple(symbols))
                 region.guards, region.inputs, region.outputs = list(assumed), list(self._operands), list(node.outputs)
                 return [] if workload.function else [Template(region, self._options)]
-        except (TypeError, KeyError, Error):  # it needs numbers, or it has a fault that numbers will put into words
+        except (TypeError, KeyError, Error):  # the layer is then built with numbers, which reports any fault
             return []
 
     def _settled(self, parameters: Sequence[Array]) -> Node:

@@ -1,4 +1,4 @@
-"""The engine protocol: all that profiling and the widgets know of a compiled model."""
+"""This module has the Engine protocol, which is all that the profiler and the widgets know of a compiled model."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -16,21 +16,21 @@ if TYPE_CHECKING:
 ENGINES = ("armnb", "onnxruntime", "litert")
 
 Log = list[Any]
-"""An entry for each timed call. Each has a `start` and an `end` in nanoseconds, and the `nbytes` that it takes."""
+"""A Log has an entry for each timed call, with its `start` and `end` in nanoseconds and its size in `nbytes`."""
 
 
 def require_engine(name: object) -> None:
-    """Raise an error unless it is the name of an engine."""
+    """Raise an error unless `name` is the name of an engine."""
     if name not in ENGINES:
         raise Error(f"an engine is one of {', '.join(map(repr, ENGINES))}, not {name!r}")
 
 
 @runtime_checkable
 class Engine(Protocol):
-    """Something that runs a Network, and can tell where the time went."""
+    """An Engine runs a Network, and can tell where the time went."""
 
     source: Network
-    """The network as it was given. Its inputs are the engine's."""
+    """The network as it was given. The engine takes the same inputs."""
     threads: int
 
     def run(self, inputs: Inputs = ()) -> dict[str, Array]:
@@ -43,7 +43,10 @@ class Engine(Protocol):
         """Make the calls that are running in other threads raise `armnb.Cancelled`."""
 
     def rehearsal(self, inputs: Inputs) -> Callable[[Log | None], None]:
-        """Return a function that runs these inputs once, and leaves any state as it is. A log gets the call."""
+        """Return a function that runs these inputs once, and leaves any state as it is.
+
+        If the function is given a log, it adds its call to the log.
+        """
 
     def logging(self, log: Log) -> AbstractContextManager[None]:
         """Return a context in which every call of `run`, from any thread, is added to the log."""
@@ -51,4 +54,4 @@ class Engine(Protocol):
     def trace(
         self, log: Sequence[Any], warmup: int, conditions: "Conditions | None", inputs: Inputs | None = None
     ) -> "Trace":
-        """Return the tables of a log. If all its calls had the same `inputs`, the engine may examine those."""
+        """Return the tables of a log's calls. If all calls had the same `inputs`, the engine may examine the inputs."""

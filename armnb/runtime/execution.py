@@ -1,4 +1,4 @@
-"""One region at the sizes of one call: its finished C steps, and how they are run.
+"""This module completes a region's C steps for the sizes of one call, and runs them.
 
 A RegionPlan is read-only. All that changes during a run is in an arena, which each call borrows.
 """
@@ -28,7 +28,11 @@ pointer_to, new_array = ffi.from_buffer, np.empty
 
 
 class RegionPlan:
-    """A template with its gaps filled. `earlier` has the earlier regions' sizes, and `arriving` the new shapes."""
+    """A RegionPlan is a region's template, with the numbers for one set of sizes filled in.
+
+    `earlier` has the values of the earlier regions' symbols, and `arriving` the shapes of the tensors that give this
+    region its own sizes.
+    """
 
     def __init__(self, template: Template, earlier: tuple[int, ...], arriving: Shapes) -> None:
         self.template, self.sizes = template, template.bind(earlier, arriving)
@@ -116,7 +120,7 @@ class RegionPlan:
         self, workload: Workload, arena: Arena, arrays: list[Array], token: Token, call: Call | None
     ) -> None:
         operands = [self._view(tensor, arena, arrays) for tensor in workload.inputs]
-        for operand in operands:  # other layers, and the caller, still need them
+        for operand in operands:  # other layers and the caller still need these values
             operand.flags.writeable = False
         if isinstance(workload, LateWorkload):
             results: Sequence[Array] = workload.runner.run(operands, self.substitution.values, token, call)
@@ -133,7 +137,7 @@ class RegionPlan:
         node = workload.main
         if status == lib.ARMNB_CANCELLED:
             raise _cancelled(workload)
-        # C only knows that the data is bad. The reference meets the same fault, and can put it into words.
+        # C reports only that the data is bad. CpuRef meets the same fault, and raises an error that explains it.
         reference.evaluate(self.substitution.node(node), [self._view(tensor, arena, arrays) for tensor in node.inputs])
         raise Error(f"{node}: an operand holds a value that the layer cannot take")
 
@@ -148,7 +152,7 @@ class RegionPlan:
 
 
 def require_not_cancelled(token: Token, workload: Workload) -> None:
-    """Raise if the call was cancelled. C checks the same before each of its steps."""
+    """Raise Cancelled if the call was cancelled. The C executor makes the same check before each step."""
     if token[0]:
         raise _cancelled(workload)
 

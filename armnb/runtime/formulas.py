@@ -1,4 +1,4 @@
-"""Evaluates many symbolic sizes at once."""
+"""This module evaluates many symbolic sizes at once."""
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +10,9 @@ OPERATIONS: dict[str, Callable[[int, int], int]] = {"//": lambda a, b: a // b if
 
 
 class Formulas:
-    """A straight-line program over a list of numbers. Whatever several sizes have in common is computed once.
+    """This class computes a list of symbolic sizes, as a sequence of additions, multiplications and the like.
+
+    A part that several sizes have in common is computed once.
 
     A transformer has thousands of sizes in its steps, but only some hundred different ones.
     """
@@ -21,13 +23,13 @@ class Formulas:
         self._operations: list[tuple[int, Callable[[int, int], int], int, int]] = []
 
     def place(self, size: Any) -> int:
-        """Return where `evaluate` will have the value of this size, which may also be a plain number."""
+        """Return the index of this size in the list that `evaluate` returns. The size may be a plain number."""
         if (place := self._places.get(size)) is None:
             place = self._places[size] = self._sum(size) if isinstance(size, Size) else self._new(int(size))
         return place
 
     def places(self, sizes: Iterable[Any]) -> list[int]:
-        """Return the place of each size."""
+        """Return the index of each size in the list that `evaluate` returns."""
         return [self.place(size) for size in sizes]
 
     def evaluate(self, values: Sequence[int]) -> list[int]:

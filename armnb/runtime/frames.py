@@ -1,4 +1,4 @@
-"""Programs and plans as frames. pandas is imported only when one is asked for."""
+"""This module shows programs and plans as frames. pandas is imported only when a frame is asked for."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
@@ -25,12 +25,15 @@ def _frame(rows: Iterable[Row], *columns: str) -> "pd.DataFrame":
 
 
 def as_built(workload: Workload) -> Workload:
-    """Return the workload, or for one that is built during the run, the latest that was built."""
+    """Return the workload itself, or its latest version if it is built during the run."""
     return workload.runner.latest if isinstance(workload, LateWorkload) else workload
 
 
 def labels(workload: Workload) -> Row:
-    """Return what names a workload. A fused one goes by its main layer, and its own name joins all its layers'."""
+    """Return the columns that identify a workload.
+
+    For a fused workload, "layer" is the name of the main layer, and "workload" joins the names of all its layers.
+    """
     workload = as_built(workload)
     return {
         "workload": workload.name,
@@ -136,7 +139,7 @@ def plan_headline(net: Network, sizes: Mapping[str, int], plans: Sequence[Region
 
 
 def as_html(headline: str, tables: Mapping[str, "pd.DataFrame"]) -> str:
-    """Return the headline, and under it each table, folded."""
+    """Return HTML with the headline, and under it each table in a section that the reader can open."""
     parts = []
     for name, table in tables.items():
         summary = f"<summary><code>.{name}</code> ({len(table):,} rows)</summary>"

@@ -1,8 +1,9 @@
-"""What it costs to share a step among threads, on this CPU. native/planning.c says how the costs are used.
+"""This module estimates what it costs to share a step among threads, on this CPU.
 
-A step estimates its work in the cycles of a reference core, which does 100 billion float operations a second. Waking
-a thread and moving a cache line take much the same time on every CPU, but the work does not. So on a slower core,
-such as a Cortex-A53, a handover is worth fewer of those cycles, and smaller steps are shared.
+native/planning.c says how the costs are used. A step estimates its work in the cycles of a reference core, which does
+100 billion float operations a second. A handover (waking a thread and moving cache lines to it) takes much the same
+time on every CPU, but the work does not. So on a slower core, such as a Cortex-A53, a handover costs fewer reference
+cycles, and smaller steps are shared.
 """
 
 import math
@@ -14,7 +15,7 @@ from armnb.backends.native.peak import float_loop
 
 REFERENCE_FLOPS = 100e9
 PER_THREAD, PER_MOVED_BYTE = 2000, 0.3  # in reference cycles, as measured on AMD Zen 3
-ROUNDS = 20_000  # of multiply-adds in one burst; the bursts take under a millisecond in all
+ROUNDS = 20_000  # rounds of multiply-adds in one burst; the bursts take under a millisecond in all
 MOST_HALVINGS = 4
 
 

@@ -1,4 +1,4 @@
-"""Checks the caller's data, so that what reaches a plan has exactly the expected type, shape and layout."""
+"""This module checks the caller's data, so that a plan gets exactly the expected types, shapes and layout."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,11 +10,11 @@ from armnb.graph import Array, Input, Network, Tensor, dtypes
 from armnb.graph.limits import require_tensor
 
 Inputs = Mapping[str, Any] | Sequence[Any] | Any
-"""A mapping by name, a list in the order of `net.inputs`, or the one array."""
+"""Inputs are a mapping by name, a list in the order of `net.inputs`, or a single array."""
 
 
 class InputReader:
-    """Checks what a caller gives as a network's inputs, and converts it to arrays."""
+    """This class checks the values that a caller gives as a network's inputs, and converts them to arrays."""
 
     def __init__(self, net: Network) -> None:
         self.tensors = net.inputs
@@ -27,7 +27,7 @@ class InputReader:
         } | {name: position for position, name in enumerate(self._names)}
 
     def read(self, inputs: Inputs) -> list[Array]:
-        """Return contiguous arrays of the right types, in order. An array that already is one is not copied."""
+        """Return contiguous arrays of the right types, in order. An array that needs no conversion is not copied."""
         return list(map(_convert, self.tensors, self._in_order(inputs)))
 
     def _in_order(self, inputs: Inputs) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Runs a layer that can be prepared only when its operands are at hand."""
+"""This module runs a layer that can be prepared only during the run, when its operands are known."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -27,7 +27,7 @@ from armnb.runtime.schedule import Schedule
 from armnb.runtime.template import Template, Unfit
 
 NOT_YET_CHOSEN = "chosen during the run"
-REMEMBERED = 128  # so that a loop of usual length finds each iteration's from the run before
+REMEMBERED = 128  # workloads; enough for each iteration of a usual loop to reuse its own from the run before
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _Prepared:
 
 
 class LateLayer:
-    """Sizes, assigns and builds one layer for each new set of operands, and remembers the latest few."""
+    """This class sizes, assigns and builds one layer for each new set of operands, and keeps the latest workloads."""
 
     def __init__(self, node: Node, options: Options, store: WeightStore) -> None:
         self._is_dynamic = isinstance(node.layer, Dynamic)

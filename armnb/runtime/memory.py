@@ -1,4 +1,4 @@
-"""The memory plan: tensors whose lifetimes do not overlap share the same bytes of one arena."""
+"""This module plans memory: tensors whose lifetimes do not overlap share the same bytes of one arena."""
 
 from bisect import bisect_left, insort
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from armnb.runtime.regions import Region
 
 @dataclass(frozen=True)
 class Block:
-    """A tensor's place: `size` bytes at `offset`, from workload `first` to workload `last`."""
+    """A Block is a tensor's place in the arena: `size` bytes at `offset`, from workload `first` to workload `last`."""
 
     offset: int
     size: int
@@ -29,16 +29,16 @@ class Block:
 
 
 def align(size: Any) -> Any:
-    """Round a number of bytes, or an array of such, up to whole cache lines."""
+    """Round a number of bytes, or each number in an array, up to whole cache lines."""
     return (size + ALIGNMENT - 1) & -ALIGNMENT
 
 
 class ArenaLayout:
-    """Says which tensors of a region take turns in one slot. Each plan then makes a slot as large as its largest.
+    """This class divides the arena into slots, and says which tensors of a region take turns in each slot.
 
-    A tensor lies in the middle of its slot. Threads divide a tensor into contiguous shares, so the lower half of a
-    slot stays with the same cores from one tensor to the next, and so does the upper: a core writes slowly to memory
-    that is in another's cache.
+    Each plan makes a slot as large as its largest tensor, and puts each tensor in the middle of its slot. Threads
+    divide a tensor into contiguous shares, so each half of a slot stays with the same cores from one tensor to the
+    next. That matters because a core writes slowly to memory that is in another core's cache.
     """
 
     def __init__(self, region: Region, formulas: Formulas) -> None:
@@ -62,18 +62,21 @@ class ArenaLayout:
         return (slot_ends - slot_sizes)[self._slots] + margins, int(slot_ends[-1])
 
     def blocks(self, numbers: Array) -> dict[Tensor, Block]:
-        """Return each tensor's place and lifetime, in order of birth."""
+        """Return each tensor's place and lifetime, in the order in which the tensors are written."""
         offsets, sizes = self.offsets(numbers)[0].tolist(), align(numbers[self._sizes]).tolist()
         places = {tensor: (offsets[position], sizes[position]) for tensor, position in self.positions.items()}
         return {tensor: Block(*places[tensor], *lifetime) for tensor, lifetime in self.lifetimes.items()}
 
 
 def _choose_slots(lifetimes: dict[Tensor, tuple[int, int]]) -> dict[Tensor, int]:
-    """Give each tensor, as it is born, the smallest free slot that holds it, or else the largest, which then grows."""
+    """Return a slot number for each tensor.
+
+    When a tensor is written, it gets the smallest free slot that holds it. If none does, the largest free slot grows.
+    """
     slots: dict[Tensor, int] = {}
     sizes: list[int] = []
     busy: list[tuple[int, int]] = []  # a heap of the slots' (last workload, number)
-    free: list[tuple[int, int]] = []  # their (size, number), in order
+    free: list[tuple[int, int]] = []  # the free slots' (size, number), in order
     for tensor, (first, last) in lifetimes.items():
         while busy and busy[0][0] < first:
             number = heappop(busy)[1]
@@ -90,7 +93,7 @@ def _choose_slots(lifetimes: dict[Tensor, tuple[int, int]]) -> dict[Tensor, int]
 
 
 def _lifetimes(region: Region) -> dict[Tensor, tuple[int, int]]:
-    """Return the first and last workload to touch each tensor that needs a place, in order of birth."""
+    """Return the first and last workload to use each tensor of the arena, in the order in which they are written."""
     lifetimes: dict[Tensor, tuple[int, int]] = {}
     outputs = set(region.outputs)
     for index, workload in enumerate(region.workloads):

@@ -1,4 +1,4 @@
-"""`compile`, and the Model that it returns."""
+"""This module has `compile`, and the Model that it returns."""
 
 import copy
 import os
@@ -43,7 +43,8 @@ if TYPE_CHECKING:
 
 NOT_COMPUTED = "; if it is a constant or inside a fused workload, compile with optimize=False to see it"
 
-REPEATS_BEFORE_STREAMING = 2  # making a Stream takes as long as several calls, so changing sizes do without one
+# Making a Stream takes as long as several calls, so a model gets none while its input sizes keep changing.
+REPEATS_BEFORE_STREAMING = 2
 
 _changing_logs = threading.Lock()
 
@@ -109,9 +110,9 @@ def compile(
 
 
 class Model:
-    """A compiled network. Made by `armnb.compile`.
+    """A Model is a compiled network. `armnb.compile` makes one.
 
-    Any number of threads may call it at once. If it has state, their calls take turns.
+    Any number of threads may call a model at once. If the model has state, their calls take turns.
     """
 
     def __init__(self, net: Network, options: Options, has_own_threads: bool, state_of: "Model | None" = None) -> None:
@@ -180,9 +181,7 @@ class Model:
         return named(((inner.name, inner.value) for inner in found), by_layer | self._aliases, NOT_COMPUTED)
 
     def inner_tensors(self, inputs: Inputs = ()) -> list[Inner]:
-        """Return the tensors that `inspect` gives in running order, each with the layers and the backend that computed
-        it.
-        """
+        """Return the same tensors as `inspect`, in running order, each with the layers and backend that computed it."""
         token = self._token
         return self._planner.inner_tensors(self._with_present_state(inputs), token)
 
@@ -208,7 +207,7 @@ class Model:
 
     @property
     def program(self) -> Program:
-        """All that does not depend on the inputs' sizes: the passes' result, the kernels, and the packed weights."""
+        """The part of the model that does not depend on input sizes: the optimized network, kernels and weights."""
         return self._latest.program if self._latest else self._planner.general or self.plan().program
 
     def plan(self, inputs: Inputs | None = None, sizes: Sizes | None = None) -> Plan:
@@ -237,7 +236,7 @@ class Model:
 
     @property
     def choices(self) -> "pd.DataFrame":
-        """A frame with a row for each `kernel` that was considered for a `workload`: if it was `chosen`, and why."""
+        """A frame with a row for each `kernel` considered for a `workload`: whether it was `chosen`, and why."""
         return frames.choices(self.program.schedule.workloads)
 
     @property
@@ -266,7 +265,7 @@ class Model:
     def record(self, warmup: int = 0) -> "Recording":
         """Return a context for `with model.record() as recording:`.
 
-        Calls in the block, from any thread, make `recording.profile`.
+        `recording.profile` then describes the calls that any thread made during the block.
         """
         from armnb.profiling.record import Recording
 
@@ -275,7 +274,7 @@ class Model:
     def rehearsal(self, inputs: Inputs) -> Callable[[Log | None], None]:
         """Return a function that runs these inputs once, and leaves the state as it is.
 
-        If given a log, it adds the call.
+        If the function is given a log, it adds its call to the log.
         """
         token, arrays = self._token, self._with_present_state(inputs)
         sizes = self.plan().sizes
@@ -393,7 +392,10 @@ def _require_no_sizes(sizes: Sizes | None) -> None:
 
 
 def _refuse_stand_ins(net: Network, options: Options) -> None:
-    """Name all missing operators at once, before their sizes matter, and those in child networks too."""
+    """Raise one error that names every operator that no backend can run, including those in child networks.
+
+    This check comes before sizing, so that an error about sizes cannot hide it.
+    """
 
     def stand_ins(within: Network) -> Iterator[Node]:
         if not any(isinstance(node.layer, StandIn | ControlLayer) for node in within.nodes):

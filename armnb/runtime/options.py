@@ -1,4 +1,4 @@
-"""What the user chose when compiling."""
+"""This module holds the options that the user chose when compiling."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ from armnb.optimizer import pipeline
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of `armnb.compile`, checked. They hold for every program of a model."""
+    """Options are the checked arguments of `armnb.compile`. They apply to every program of a model."""
 
     backends: tuple[Backend, ...]
     threads: int
@@ -25,7 +25,7 @@ class Options:
 
     @classmethod
     def checked(cls, backends: Any, threads: Any, optimize: bool, skip: Any, cores: Any, kernels: Any) -> "Options":
-        """Return the options for what a user gave, or raise an error that says what is wrong with that."""
+        """Return the options for a user's arguments, or raise an error that says which argument is wrong."""
         pinned = () if cores is None else _checked_cores(cores, threads)
         if threads is not None and threads not in range(1, lib.ARMNB_MAX_THREADS + 1):
             raise Error(f"threads is a whole number from 1 to {lib.ARMNB_MAX_THREADS}, not {threads!r}")

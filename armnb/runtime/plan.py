@@ -1,4 +1,4 @@
-"""A Plan: a Program with the sizes of one call."""
+"""This module has the Plan, which is a Program with the sizes of one call."""
 
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -21,9 +21,9 @@ USABLE = 0x101  # numpy's flags for C-contiguous and aligned
 
 
 class Plan:
-    """The sizes, offsets and threads that a `program` has for some input shapes. Get one from `model.plan(inputs)`.
+    """A Plan has the sizes, offsets and threads of a `program` for some input shapes. `model.plan(inputs)` gives one.
 
-    Sizes that depend on the inputs' values are added by each run, and the frames show those of the latest.
+    Sizes that depend on the inputs' values are found by each run, and the frames show the latest run's.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class Plan:
         return self._first if is_native else None
 
     def matching_arrays(self, inputs: Any) -> list[Array] | None:
-        """Return the inputs in order if they are just what this plan takes, which is the usual case, and else None."""
+        """Return the inputs in order if they have exactly the plan's types and shapes, as is usual, and else None."""
         by_name = type(inputs) is dict
         if not (by_name or type(inputs) is tuple) or len(inputs) != len(self._inputs):
             return self.matching_arrays((inputs,)) if type(inputs) is np.ndarray else None

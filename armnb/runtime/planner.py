@@ -1,4 +1,4 @@
-"""Finds the Program and the Plan for each call of one network.
+"""This module finds the Program and the Plan for each call of one network.
 
 Nearly every call uses the general program, whose sizes are symbolic. If a call breaks one of its guards, the network
 is first sized for that call alone, which raises a clear error if the shapes are wrong. If they are right, the call
@@ -33,11 +33,14 @@ from armnb.runtime.schedule import Runner, Scheduler
 from armnb.runtime.template import Unfit
 
 InputShapes = tuple[tuple[int, ...], ...]
-"""Those of the inputs, and then those of the variables."""
+"""The shapes of the inputs, followed by the shapes of the variables."""
 
 
 class Planner:
-    """Keeps a network's programs and its latest plans. `parent` names the If or Loop that the network is a child of."""
+    """A Planner keeps a network's programs and its latest plans.
+
+    For a child network, `parent` names the If or Loop that holds it.
+    """
 
     def __init__(self, net: Network, options: Options, store: WeightStore, parent: str | None = None) -> None:
         self._net, self._inputs, self._options, self._parent = net, net.inputs, options, parent

@@ -1,4 +1,4 @@
-"""A Program: all of a compiled network that does not depend on the sizes of a call."""
+"""This module has the Program: the part of a compiled network that does not depend on the sizes of a call."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -23,9 +23,10 @@ if TYPE_CHECKING:
 
 
 class Program:
-    """The result of the passes, each layer's backend and kernel, and the packed weights. Get it as `model.program`.
+    """A Program holds the optimized network, each layer's backend and kernel, and the packed weights.
 
-    Its sizes are formulas in the inputs' free dimensions. It suits every call for which its `guards` hold.
+    Get it as `model.program`. Its sizes are formulas in the inputs' free dimensions, and it suits every call for which
+    its `guards` hold.
     """
 
     @budget()
@@ -59,7 +60,7 @@ class Program:
 
     @property
     def guards(self) -> list[str]:
-        """What the program assumes about the sizes. For a call that breaks one, the model makes another program."""
+        """The program's assumptions about sizes. For a call that breaks one, the model makes another program."""
         return list(map(str, self._guards))
 
     @property
@@ -99,7 +100,7 @@ class Program:
 
 
 def _hold_to_limits(net: Network) -> None:
-    """Check what is a number already. Each plan checks what is symbolic."""
+    """Check the sizes that are plain numbers against `armnb.limits`. Each plan checks the symbolic sizes."""
     spend(sum(node.output.nbytes for node in net.nodes if isinstance(node.layer, Constant)), "keeping its constants")
     spend(STATE_COPIES * sum(tensor.nbytes for tensor in net.variables), "keeping its state")
     _check_work(node for node in net.nodes if not isinstance(node.layer, Dynamic))

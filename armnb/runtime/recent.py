@@ -1,4 +1,4 @@
-"""A small cache of what was used last."""
+"""This module has a small cache that keeps the most recently used values."""
 
 from collections.abc import Hashable
 from typing import Generic, TypeVar
@@ -9,7 +9,10 @@ CAPACITY = 8
 
 
 class Recent(Generic[Value]):
-    """Keeps the `capacity` values that were used last. Threads may share it; at worst a value is made twice."""
+    """This cache keeps the `capacity` most recently used values.
+
+    Threads may share the cache. At worst, a value is made twice.
+    """
 
     def __init__(self, capacity: int = CAPACITY) -> None:
         self._capacity = capacity

@@ -1,4 +1,4 @@
-"""Reuses the memory of large results that the caller has let go of.
+"""This module reuses the memory of large results that the caller no longer refers to.
 
 The system hands out fresh memory page by page, as it is first written. For a decoder's cache, which is a new result in
 every call, that takes several times as long as the copy itself.
@@ -19,7 +19,7 @@ new_array = np.empty
 
 
 class ResultMemory:
-    """The memory of one output's latest results. Only the call that has borrowed the arena uses it."""
+    """This class keeps the memory of one output's latest results. Only the call that borrowed the arena uses it."""
 
     def __init__(self) -> None:
         self._blocks: list[tuple[memoryview, ref[Array]]] = []
@@ -34,9 +34,10 @@ class ResultMemory:
                 del self._blocks[place]
                 break
         else:
-            room = size + size // 4 if self._blocks and size > len(self._blocks[-1][0]) else size  # it is growing
+            room = size + size // 4 if self._blocks and size > len(self._blocks[-1][0]) else size  # spare room to grow
             block = new_array(room, np.uint8).data
-        # Every view of this array keeps it alive, since what it lies in is no array.
+        # The base of this array is a memoryview, so numpy makes this array the base of every view of it. The weak
+        # reference therefore lives as long as any view does.
         array = np.frombuffer(block, dtype, size // dtype.itemsize)
         self._blocks = [*self._blocks, (block, ref(array))][-KEPT:]
         return array.reshape(shape)

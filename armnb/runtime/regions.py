@@ -1,4 +1,4 @@
-"""Cuts a schedule into regions: runs of workloads whose sizes are all known before the first of them starts.
+"""This module cuts a schedule into regions: runs of workloads whose sizes are all known before the run starts.
 
 Most models are one region. A new one begins after each If, each Loop, and each layer such as NonZero whose outputs are
 sized by values. Inside a region tensors live in an arena; those that a later region reads are arrays of their own.
@@ -17,19 +17,19 @@ from armnb.runtime.schedule import LateWorkload, Schedule
 
 @dataclass(eq=False)
 class Region:
-    """A run of workloads, with the tensors that enter and leave it."""
+    """A Region is a run of workloads, with the tensors that enter and leave it."""
 
     arriving: Sequence[Tensor]
     """The tensors whose shapes give the region its sizes: the network's inputs, or else the outputs of `opener`."""
     owner: Callable[[Tensor], Tensor]
-    """It gives the tensor that owns the memory in which a tensor lives."""
+    """A function that takes a tensor, and returns the tensor that owns its memory."""
     opener: LateWorkload | None = None
     """The dynamic layer that runs just before the region."""
     parent: str | None = None
     """The If or Loop in whose child network the region lies."""
     workloads: list[Workload] = field(default_factory=list)
     symbols: tuple[Symbol, ...] = ()
-    """Those of the earlier regions, and then one for each of `bindings`."""
+    """The earlier regions' symbols, followed by one symbol for each of `bindings`."""
     bindings: list[tuple[int, int]] = field(default_factory=list)
     """For each new symbol, the position in `arriving` and the axis that give its value."""
     guards: list[Guard] = field(default_factory=list)
@@ -47,7 +47,7 @@ class Region:
 def cut_into_regions(
     schedule: Schedule, guards: Iterable[Guard], parent: str | None = None, keep_all: bool = False
 ) -> list[Region]:
-    """Return the regions in running order. With `keep_all`, every tensor is an array of its own, and stays."""
+    """Return the regions in running order. With `keep_all`, every tensor gets an array of its own, which is kept."""
     regions = [Region(schedule.inputs, schedule.owner, None, parent)]
     for workload in schedule.workloads:
         if isinstance(workload, LateWorkload) and workload.is_dynamic:

@@ -1,4 +1,4 @@
-"""Results under the names, and in the layouts, that the user knows."""
+"""This module presents results under the names, and in the layouts, that the user knows."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -12,7 +12,10 @@ from armnb.runtime.schedule import Schedule
 
 
 class Arrays(dict[str, Array]):
-    """Arrays by tensor name. An alias (a signature's name or a layer's) finds one too, but is not listed."""
+    """This dict holds arrays by tensor name.
+
+    An alias, such as a signature's name or a layer's, also finds an array, but is not among the keys.
+    """
 
     __slots__ = ("aliases", "hint")
     aliases: Mapping[str, str]
@@ -45,7 +48,7 @@ def named(arrays: Iterable[tuple[str, Array]], aliases: Mapping[str, str], hint:
 
 @dataclass(frozen=True)
 class Inner:
-    """A tensor that a run computed. `name` and `value` are as in the model's file."""
+    """An Inner is a tensor that a run computed. `name` and `value` are as in the model's file."""
 
     name: str
     value: Array

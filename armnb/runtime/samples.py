@@ -1,4 +1,4 @@
-"""Sample inputs, for when the user has none at hand."""
+"""This module makes sample inputs, for when the user gives none."""
 
 from collections.abc import Mapping, Sequence
 from numbers import Integral
@@ -30,14 +30,17 @@ def full_name(wish: str, names: Sequence[str]) -> str:
 
 @budget()
 def sample_shapes(net: Network, sizes: Sizes | None = None) -> dict[str, tuple[int, ...]]:
-    """Return input shapes that suit the network. A size that is not given is derived from others, or an example."""
+    """Return input shapes that suit the network.
+
+    A size that is not in `sizes` is derived from the other sizes if possible, and else gets an example value.
+    """
     given = _checked(sizes or {}, net.sizes)
     if not given and len(net.sizes) < 2:
         return net.example_shapes()
     formulas = _formulas(net)
     symbols = {symbol for dim in formulas.values() if isinstance(dim, Size) for symbol in dim.symbols()}
     values = {symbol: given[symbol.name] for symbol in symbols if symbol.name in given}
-    for name, size in given.items():  # a size that follows from others, such as a total, sets one of those
+    for name, size in given.items():  # a size that is a sum of others, such as a total, sets one of its terms
         rest = substitute(formulas[name], values)
         terms = rest.terms if isinstance(rest, Size) else {}
         if free := [
@@ -69,12 +72,12 @@ def _formulas(net: Network) -> dict[str, Any]:
 
 
 def _indexed_sizes(net: Network) -> dict[Symbol, Any]:
-    """Find the sizes that no shape rule fixes, but that must reach as far as the Range that indexes them.
+    """Return a formula for each size that no shape rule fixes, but that must cover the Range that indexes it.
 
-    A decoder's mask is an example: it is read at the positions from 0 to past + sequence. Or its length is that of the
-    new cache, which has to hold both.
+    A decoder's mask is an example: the mask is read at the positions from 0 to past + sequence. In other decoders the
+    mask's length is the length of the new cache, which also has to hold past + sequence positions.
     """
-    limits: dict[Tensor, set[Any]] = {}  # of the symbolic Ranges that each tensor is computed from
+    limits: dict[Tensor, set[Any]] = {}  # the limits of the symbolic Ranges that each tensor is computed from
     found: dict[Symbol, Any] = {}
     for node in net.nodes:
         sources = set().union(*(limits.get(tensor, ()) for tensor in node.inputs))
@@ -105,7 +108,7 @@ def _checked(sizes: Sizes, names: Sequence[str]) -> dict[str, int]:
 
 @budget()
 def sample_inputs(net: Network, sizes: Sizes | None = None) -> list[Array]:
-    """Return seeded data of each input's kind. Plain integers are 1, which suits most indices, masks and divisors."""
+    """Return seeded random data for each input. Plain integers are 1, which suits most indices, masks and divisors."""
     rng, example = np.random.default_rng(0), sample_shapes(net, sizes)
 
     def sample(tensor: Tensor) -> Array:

@@ -1,4 +1,7 @@
-"""Turns layers into an ordered list of workloads: assignment to backends, then each backend's own fusion."""
+"""This module turns layers into an ordered list of workloads.
+
+Each layer is assigned to a backend, and then each backend fuses the layers that it can.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -18,10 +21,10 @@ from armnb.runtime.options import Options
 
 
 class Runner(Protocol):
-    """Runs a layer that is prepared only when its operands are at hand."""
+    """A Runner runs a layer that can be prepared only during the run, when its operands are known."""
 
     latest: Workload
-    """What ran last, or until then a description of the layer."""
+    """The workload that ran last. Before the first run, it only describes the layer."""
 
     def run(self, arrays: list[Array], sizes: SymbolValues, token: Token, call: Call | None) -> list[Array]:
         """Return the layer's outputs."""
@@ -29,7 +32,7 @@ class Runner(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class LateWorkload(Workload):
-    """A workload that its `runner` builds during the run."""
+    """A LateWorkload is a workload that its `runner` builds during the run."""
 
     runner: Runner
 
@@ -41,7 +44,7 @@ class LateWorkload(Workload):
 
 @dataclass
 class Schedule:
-    """The workloads of a network, in running order."""
+    """A Schedule has the workloads of a network, in running order."""
 
     network: Network
     inputs: list[Tensor]
@@ -50,9 +53,9 @@ class Schedule:
     """The tensors that live in the arrays that a run returns: the outputs, and then the variables' new values."""
     workloads: list[Workload] = field(default_factory=list)
     aliases: dict[Tensor, Tensor] = field(default_factory=dict)
-    """Tensors that live in another's memory."""
+    """For each tensor that lives in another tensor's memory, that other tensor."""
     changes: list[Change] = field(default_factory=list)
-    """The fusions."""
+    """A record of each fusion."""
 
     def owner(self, tensor: Tensor) -> Tensor:
         """Return the tensor that owns the memory in which `tensor` lives."""
@@ -62,7 +65,7 @@ class Schedule:
 
 
 class Scheduler:
-    """Makes schedules. `runner_for` gives the Runner of a layer that cannot be built in advance."""
+    """A Scheduler makes schedules. `runner_for` gives the Runner of a layer that cannot be built in advance."""
 
     def __init__(self, options: Options, store: WeightStore, runner_for: Callable[[Node], Runner]) -> None:
         self.options, self.store, self.runner_for = options, store, runner_for
@@ -77,7 +80,7 @@ class Scheduler:
         return schedule
 
     def fused(self, net: Network) -> Schedule:
-        """Return workloads for only what has to be computed. Inputs, constants and outputs are used where they are."""
+        """Return a schedule with fused workloads. Inputs, constants and outputs are used in place, without copies."""
         schedule = Schedule(net, [*net.inputs, *net.variables], _results(net))
         layers = [node for node in net.nodes if not isinstance(node.layer, Input | Constant | Output)]
         assignment = self._assign(layers)
@@ -111,7 +114,7 @@ class Scheduler:
     def _fuse(
         self, net: Network, layers: Sequence[Node], assignment: dict[Node, Assigned], changes: list[Change]
     ) -> list[list[Node]]:
-        """Return chains of layers, each at the place of its last: only there are all its operands ready."""
+        """Return the chains of layers to fuse. Each runs in its last layer's place, when all operands are ready."""
         reads = Counter(tensor for node in net.nodes for tensor in node.inputs)
         backends = {node: assigned.backend for node, assigned in assignment.items()}
         chains: dict[tuple[Tensor, ...], list[Node]] = {}  # by their outputs
@@ -146,7 +149,7 @@ class Scheduler:
         return None if is_forced else fusion
 
     def _build(self, chain: Sequence[Node], assignment: dict[Node, Assigned]) -> list[Workload]:
-        """Return the chain's workload. If that needs the sizes as numbers, return a late one for each layer."""
+        """Return the chain's workload. If symbolic sizes prevent building it, return a LateWorkload for each layer."""
         if chain[0] in assignment:
             try:
                 with guards.attempt():

@@ -1,4 +1,4 @@
-"""The values that a model keeps between runs."""
+"""This module holds a model's state: the values that it keeps between runs."""
 
 import os
 import threading
@@ -14,7 +14,10 @@ STATE_COPIES = 3  # the initial values, the old and the new
 
 
 class Slot:
-    """One variable's memory. A run reads `present` and gives a new array, so a run that fails changes nothing."""
+    """A Slot is one variable's memory.
+
+    A run reads `present` and writes a new array, so a run that fails changes nothing.
+    """
 
     def __init__(self, tensor: Tensor, initial: Array) -> None:
         self.tensor, self.initial = tensor, initial
@@ -23,7 +26,7 @@ class Slot:
         """Whether new values are copied into `present`, so that a Stream can keep pointing at it."""
 
     def assign(self, value: Array) -> None:
-        """Make this the variable's present value."""
+        """Make `value` the variable's present value."""
         if self.stays_in_place:
             self.present[...] = value
         else:
@@ -31,7 +34,7 @@ class Slot:
 
 
 class Store:
-    """The variables of one model, or of several that share their state, by name."""
+    """A Store holds the variables of one model, or of several that share their state, by name."""
 
     def __init__(self) -> None:
         self.slots: dict[str, Slot] = {}
@@ -47,7 +50,7 @@ class Store:
 
 
 class State:
-    """A model's variables."""
+    """A State gives one model access to its variables."""
 
     @budget()
     def __init__(self, net: Network, shared_with: "State | None" = None) -> None:
@@ -81,7 +84,10 @@ class State:
         return tuple(slot.initial.shape for slot in self.slots.values())
 
     def advance(self, run: Callable[[list[Array]], list[Array]]) -> list[Array]:
-        """Call `run` with the present values. Keep the new values, which end its results, and return the others."""
+        """Call `run` with the variables' present values, and return the model's outputs.
+
+        The last results of `run` are the variables' new values, which are stored.
+        """
         with self.store.lock:
             results = run([slot.present for slot in self.slots.values()])
             count = len(results) - len(self.assigned)
@@ -94,9 +100,10 @@ _STORES: WeakSet[Store] = WeakSet()
 
 
 def _unlock_after_fork() -> None:
-    """Give a forked child new locks.
+    """Give a forked child process new locks.
 
-    The thread that held one does not exist there, so its run never ends and changes nothing.
+    A thread that held a lock in the parent does not exist in the child, so it would never release the lock. Its
+    unfinished run changes nothing in the child.
     """
     for store in _STORES:
         store.lock = threading.Lock()

@@ -1,7 +1,8 @@
-"""A quicker way to run a loop's body, once its carried values have stopped changing their shapes.
+"""This module runs a loop's body more quickly, once the carried values have stopped changing their shapes.
 
-Such a body is often tiny, like one step of an LSTM, and Python takes longer to make and to point at its arrays than C
-takes to compute. So here two sets of results take turns: each iteration reads one set and writes the other.
+Such a body is often tiny, like one step of an LSTM. Python then takes longer to make the arrays and pass their
+addresses than C takes to compute. So here two sets of results take turns: each iteration reads one set and writes the
+other.
 """
 
 import numpy as np
@@ -14,11 +15,11 @@ from armnb.runtime.execution import BYTES, RegionPlan, pointer_to
 
 
 class SteadyBody:
-    """Runs the further iterations of one execution of a loop.
+    """A SteadyBody runs the remaining iterations of one execution of a loop.
 
-    `values` are what the latest iteration was given: its number, a condition, the carried values, and the others.
-    `results` are what it gave: a condition, the carried values, and the scanned ones. `fed` has the positions of the
-    values that the body reads.
+    `values` are the latest iteration's inputs: its number, a condition, the carried values, and any others. `results`
+    are its outputs: a condition, the carried values, and the scanned values. `fed` has the positions of the values that
+    the body reads.
     """
 
     def __init__(
@@ -34,7 +35,7 @@ class SteadyBody:
             self._turns.append((arrays, bases, written))
 
     def run(self, number: Array, token: Token, call: Call | None) -> list[Array]:
-        """Run the next iteration. Its results stay as they are until the one after the next begins."""
+        """Run the next iteration, and return its results. The second iteration after it overwrites them."""
         arrays, self._arena.call.bases, results = self._turns[0]
         self._turns.reverse()
         self._number[...] = number

@@ -1,4 +1,4 @@
-"""A quicker way to call a tiny model again and again, such as one that listens to a stream of audio.
+"""This module speeds up repeated calls of a tiny model, such as one that listens to a stream of audio.
 
 Such a model computes for a few microseconds. Python takes longer than that to give C the address of each input, output
 and variable. So here all those addresses stay fixed, and the few bytes are copied in and out instead.
@@ -58,8 +58,8 @@ class Stream:
     def run(self, inputs: Any, token: Token, call: Call | None) -> list[Array] | None:
         """Return the outputs, and advance any state.
 
-        Return None if the call has to take the usual way: its inputs are not just what the plan takes, another thread
-        is using the Stream, or the run did not finish. The usual way then also reports any error.
+        Return None if the inputs are not exactly what the plan takes, if another thread is using the Stream, or if the
+        run did not finish. The model then makes an ordinary call, which also reports any error.
         """
         by_name, lock = type(inputs) is dict, self._store.lock
         if not by_name and type(inputs) is not tuple:

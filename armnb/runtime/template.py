@@ -1,4 +1,4 @@
-"""A template: all that the plans of one region have in common, and the checks that a new size must pass."""
+"""This module has the Template, which holds what a region's plans have in common, and checks each new size."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,17 +25,20 @@ Shapes = Sequence[tuple[int, ...]]
 
 
 class Unfit(Exception):
-    """These sizes are not among those that the program was made for. The planner then finds another program."""
+    """Unfit is raised for sizes that a program was not made for. The planner then finds another program."""
 
     def __init__(self, reason: str, error: type[Error] = InputError) -> None:
         super().__init__(reason)
         self.error = error
-        """What the user gets if no program suits."""
+        """The class of the error that the user gets if no program suits."""
 
 
 @dataclass
 class Segment:
-    """The steps from `begin` to `end`: either one call into C, or the one step that times a workload `in_python`."""
+    """A Segment is the steps from `begin` to `end`, which one call into C runs.
+
+    For a workload that runs `in_python`, the segment is a single blank step that holds the workload's times.
+    """
 
     begin: int
     end: int
@@ -43,7 +46,7 @@ class Segment:
 
 
 class Template:
-    """All that the plans of one region have in common."""
+    """A Template holds everything that the plans of one region have in common."""
 
     def __init__(self, region: Region, options: Options, kept_bytes: int = 0) -> None:
         self.region, self.options = region, options
@@ -76,7 +79,7 @@ class Template:
         self._outputs = [(shape_numbers[tensor.shape], tensor.dtype) for tensor in region.outputs]
         self._guards = [(RELATIONS[guard.relation], formulas.place(guard.value)) for guard in region.guards]
         self.result_bytes = formulas.place(sum(tensor.nbytes for tensor in region.outputs))
-        # Numbers were held to the limits when the program was made.
+        # Sizes that are plain numbers were checked against the limits when the program was made.
         nodes = [node for workload in region.workloads for node in workload.nodes] if region.symbols else []
         tensors = [*self.layout.positions, *region.outputs, *region.arriving] if region.symbols else []
         self._tensor_bytes = set(formulas.places(tensor.nbytes for tensor in tensors))
@@ -110,6 +113,6 @@ class Template:
             raise Unfit("a size does not fit 64 bits", LimitError) from None
 
     def new_arena(self) -> Arena:
-        """Return an arena for one more call that runs at the same time."""
+        """Return a new arena. Each call that runs at the same time as others needs its own."""
         region, options = self.region, self.options
         return Arena(self.step_count, len(region.inputs), len(region.outputs), options.threads, options.cores)

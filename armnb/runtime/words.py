@@ -1,4 +1,4 @@
-"""A region's C steps, with a gap wherever a number depends on the sizes of a call.
+"""This module stores a region's C steps, with a gap wherever a number depends on the sizes of a call.
 
 All steps and their parameters lie in one array of 8-byte words. To make a plan, that array is copied, and a few numpy
 operations fill all its gaps at once. So a new size costs no Python for each workload.
@@ -28,7 +28,7 @@ NOWHERE, OWN_OUTPUT = (ABSOLUTE, 0), (lib.ARMNB_OWN_OUTPUT, 0)
 
 
 class _Gaps:
-    """Words of one kind that a plan fills: `words[positions] = values[sources]`."""
+    """This class lists gaps of one kind, which a plan fills that a plan fills: `words[positions] = values[sources]`."""
 
     def __init__(self) -> None:
         self.positions: Any = []
@@ -43,7 +43,7 @@ class _Gaps:
 
 
 class StepWords:
-    """The array of words: the steps, the steps that are fused behind those, the costs, and then the parameters."""
+    """This class holds the array of words: first the steps, then the nested steps, the costs and the parameters."""
 
     def __init__(self, steps: Sequence[Step | None], region: Region, layout: ArenaLayout, formulas: Formulas) -> None:
         self._formulas, self._owner = formulas, region.owner
@@ -64,7 +64,7 @@ class StepWords:
             gaps.close()
 
     def filled(self, numbers: Array, offsets: Array, values: SymbolValues) -> tuple[Array, list[Array]]:
-        """Return a copy without gaps, and the tables that the copy points to."""
+        """Return a copy of the words with every gap filled, and the tables that the copy points to."""
         words = self._words.copy()
         words[self._numbers.positions] = numbers[self._numbers.sources]
         words[self._offsets.positions] = offsets[self._offsets.sources]

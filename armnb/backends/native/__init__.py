@@ -1,4 +1,6 @@
-"""CpuAcc: chooses a C kernel for each layer, packs its weights and fills in its parameters."""
+"""This package is the backend CpuAcc, which chooses a C kernel for each layer, packs its weights and fills in its
+parameters.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -45,12 +47,18 @@ __all__ = ["CpuAcc"]
 
 TAKING_EMPTY_OPERANDS = MeasuringLayer | Concat | CacheUpdate | ScatterNd | ScatterElements | NonZero
 MULTIPLYING = fusion.WEIGHTED | BatchMatMul | Attention | recurrent.Recurrence
-"""The layers whose kernels take subnormal floats as 0. Each multiplies a value so often that a slow one would show."""
+"""The layers whose kernels treat subnormal floats as 0.
+
+Subnormal numbers are slow on many CPUs, and these layers multiply each value many times.
+"""
 
 
 @dataclass(frozen=True)
 class Support:
-    """How CpuAcc runs a layer: by a kernel of its own, unless there are `parts` or an `objection`."""
+    """This class says how CpuAcc runs a layer.
+
+    The layer has a kernel of its own, unless it is run as `parts` or declined with an `objection`.
+    """
 
     parts: tuple[Node, ...] = ()
     objection: str | None = None
@@ -60,7 +68,7 @@ HAS_KERNEL = Support()
 
 
 class CpuAcc(Backend):
-    """The accelerated backend. `isa` picks an instruction set other than `armnb.cpu().isa`.
+    """CpuAcc is the accelerated backend. `isa` picks an instruction set other than `armnb.cpu().isa`.
 
     `winograd=False` makes every convolution a direct product: slower, with a little less rounding error.
     """
@@ -166,7 +174,7 @@ def _assume_operands_have_elements(node: Node) -> None:
 
 
 def _idle_if_empty(steps: tuple[Step, ...], node: Node) -> tuple[Step, ...]:
-    """Return the steps with no items for the calls in which the layer's outputs are empty."""
+    """Return the steps, changed so that they have no items in a call where the layer's outputs are empty."""
     sizes: list[Any] = [dim for tensor in node.outputs for dim in tensor.shape if isinstance(dim, Size)]
     if all(step.items % size == 0 for step in steps for size in sizes):
         return steps

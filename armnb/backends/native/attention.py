@@ -1,4 +1,4 @@
-"""Attention, rotary positions and the cache. native/ops/attention.c explains the method."""
+"""This module builds attention, rotary positions and cache updates. native/ops/attention.c explains the method."""
 
 from armnb.backends.base import Workload
 from armnb.backends.native.kernels import label

@@ -14,13 +14,13 @@ from armnb.backends.native.weights import LARGEST_STEP, Filters
 from armnb.graph.sizes import typical
 
 TILE, POINTS = 2, 16
-LEAST_CHANNELS = 16  # the kernel widens so many at a time
+LEAST_CHANNELS = 16  # the kernel widens this many channels to 16 bits at a time
 MOST_CHANNELS = (2**31 - 1) // (4 * 9 * LARGEST_STEP**2)  # four times the largest sum has to fit int32
 
 # The costs for one point of one tile, counted in multiply-adds.
 TO_EVALUATE_AN_INPUT = 3
 TO_INTERPOLATE_AN_OUTPUT = 9
-LEAST_TILES = 8  # with fewer, the time is that of reading the weights, which have grown
+LEAST_TILES = 8  # with fewer tiles, reading the enlarged weights takes most of the time
 
 
 def _cannot(problem: Problem) -> str | None:
@@ -54,7 +54,7 @@ def _build(problem: Problem) -> Workload:
 
 
 def _pack(filters: Filters, tile: Kernel) -> dict[str, Any]:
-    """Evaluate the filters, and pack them as [panel][point] matrices of input channels by columns."""
+    """Apply Winograd's transform to the filters, and pack them as [panel][point] matrices of inputs by columns."""
     line, channels = 2 * winograd.filter_matrix(TILE), len(filters.bias)
     matrix = np.einsum("iy,jx->jiyx", line, line).reshape(POINTS, 9).astype(np.float32)  # the kernel goes by columns
     by_tap = filters.weights.reshape(channels, 9, -1).astype(np.float32)

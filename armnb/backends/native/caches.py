@@ -1,4 +1,4 @@
-"""The cache that one core can count on. The kernels' blocks are sized by it."""
+"""This module finds the sizes of the caches that one core can use. The kernels' blocks are sized to fit them."""
 
 from armnb.backends.native.cpu import cache_of_one_core
 
@@ -6,7 +6,10 @@ KB = 1024
 
 
 def _within(level: str, least: int, usual: int, most: int) -> int:
-    """Return the size of a cache. Virtual machines report odd ones, and some systems none."""
+    """Return the size of a cache, kept between `least` and `most`, or `usual` if the system reports none.
+
+    Virtual machines can report odd sizes.
+    """
     return min(max(cache_of_one_core(level) or usual, least), most)
 
 

@@ -21,9 +21,13 @@ from armnb.layers import Convolution2d, DepthwiseConvolution2d
 
 CONVOLUTION = Convolution2d | DepthwiseConvolution2d
 LEAST_SAVED_BYTES = L2_BYTES * 3 // 4
-"""A smaller tensor stays in L2 anyway, so its layers keep their own rows in a profile."""
+"""The smallest tensor that a chain is made for. A smaller tensor stays in L2 anyway, so its layers are not fused, and
+keep their own rows in a profile.
+"""
 MOST_WEIGHT_BYTES = 128 * 1024
-"""A stage reads all its weights for every row, so they have to stay in the cache too."""
+"""The most bytes of weights in one stage. A stage reads all its weights for every row, so they have to stay in the
+cache too.
+"""
 
 
 def stages_of(nodes: Sequence[Node]) -> list[tuple[Node, ...]]:
@@ -48,7 +52,7 @@ def _problem(request: Request) -> Problem | None:
 
 
 def _filters_in_place(request: Request) -> bool:
-    """Return whether a stage gets the depthwise kernel that can read its rows from a ring."""
+    """Return whether a stage gets the depthwise kernel that can read its input rows from a ring buffer."""
     problem, method = _problem(request), wide_depthwise.METHOD
     return problem is not None and not (method.cannot(problem) or method.should_not(problem))
 

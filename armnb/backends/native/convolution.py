@@ -1,4 +1,4 @@
-"""Convolutions and FullyConnected, and the table of the kernels that can compute them."""
+"""This module builds convolutions and FullyConnected, and has the table of the methods that can compute them."""
 
 import math
 
@@ -22,7 +22,7 @@ METHODS = (
     direct.METHOD,
     gemm.METHOD,
 )
-"""The first that can and should compute a convolution does so."""
+"""The methods for a convolution, in order. The first that both can and should compute it is chosen."""
 
 
 def _unsupported(layer: WeightedLayer, node: Node) -> str | None:

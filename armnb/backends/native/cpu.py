@@ -1,4 +1,4 @@
-"""What this CPU is, and which instruction set the kernels use."""
+"""This module describes the CPU, and chooses the instruction set that the kernels use."""
 
 import math
 import os
@@ -19,7 +19,7 @@ from armnb.quotas import control_groups
 
 @dataclass(frozen=True)
 class Cpu:
-    """This machine's processor."""
+    """A Cpu describes this machine's processor."""
 
     name: str
     isa: str
@@ -31,7 +31,7 @@ class Cpu:
     On a Mac, efficiency cores do not count: every layer would wait for the slowest thread.
     """
     caches: dict[str, int]
-    """Bytes in the data caches ("L1", "L2", ...) of the fastest core that it may run on, where the system tells."""
+    """The size in bytes of each data cache ("L1", "L2", ...) that the system reports, for the fastest allowed core."""
 
 
 def cpu() -> Cpu:
@@ -62,7 +62,7 @@ def allowed_cores() -> set[int]:
 def core_count() -> int:
     """Return how many cores this process can keep busy.
 
-    Waiting workers use up a quota too, so a fraction of a core does not count.
+    Worker threads use up a container's CPU quota even while they wait, so a quota is rounded down to whole cores.
     """
     fast_cores = macos.performance_cores() if _is_macos() else None
     return max(1, int(min(fast_cores or len(allowed_cores()), _quota())))
@@ -102,7 +102,10 @@ def _caches(root: Path = Path("/")) -> dict[str, int]:
 
 
 def cache_of_one_core(level: str, root: Path = Path("/")) -> int | None:
-    """Return the bytes of a cache, divided among the cores that share it, as a Cortex-A53's four share their L2."""
+    """Return the bytes of a cache, divided by the number of cores that share it.
+
+    For example, the four cores of a Cortex-A53 share one L2.
+    """
     size = _caches(root).get(level)
     if size is None or _is_macos():
         return size
@@ -128,6 +131,6 @@ def _data_caches(root: Path) -> dict[str, Path]:
 
 
 def _capacity(core: Path) -> int:
-    """Return how fast Linux takes a core to be. Only a CPU with big and little cores needs to tell."""
+    """Return Linux's rating of a core's speed, or 0 if it has none. Only CPUs with big and little cores need one."""
     file = core / "cpu_capacity"
     return int(file.read_text()) if file.exists() else 0

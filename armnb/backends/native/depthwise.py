@@ -1,4 +1,7 @@
-"""Convolutions in which each output channel reads one input channel."""
+"""This module builds depthwise convolutions, in which each output channel reads one input channel.
+
+The kernel first stages the input rows: it copies them, with their padding, into a ring buffer.
+"""
 
 import math
 from dataclasses import replace
@@ -31,8 +34,8 @@ from armnb.layers.window import Sweep
 RING_BYTES = L2_BYTES // 4  # the staged rows stay in L2; on Zen 3, keeping them in L1 gains nothing
 LEAST_BLOCK_BYTES = 64  # a pass over fewer channels would use only part of each cache line that it fetches
 MULTIPLY_ADDS_PER_CYCLE = 8
-STAGING = 3  # an element costs as much to stage as so many multiply-adds
-MOST_STAGED = 4096  # cells of a padded row for each of its own
+STAGING = 3  # staging an element costs as much as this many multiply-adds
+MOST_STAGED = 4096  # the most cells in a padded row, for each cell of the row itself
 BIAS_LOW_PART = 256  # an int32 without its low 8 bits is exact in float32
 
 

@@ -1,4 +1,4 @@
-"""DetectionPostProcess. native/ops/detection.c explains the method."""
+"""This module builds DetectionPostProcess. native/ops/detection.c explains the method."""
 
 from armnb.backends.base import Workload
 from armnb.backends.native.kernels import label
@@ -20,7 +20,7 @@ def _unsupported(layer: DetectionPostProcess, node: Node) -> str | None:
 
 @builds(DetectionPostProcess, unless=_unsupported)
 def detect(layer: DetectionPostProcess, request: Request) -> Workload:
-    """Build one step with a single item, since each kept box depends on the better ones."""
+    """Build one step with a single item, since keeping a box depends on the boxes with higher scores."""
     (encodings, scores, anchors), (boxes, *others) = request.node.inputs, request.node.outputs
     params = {
         "anchors": anchors.sizes[0],

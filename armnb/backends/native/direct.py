@@ -1,4 +1,4 @@
-"""Float convolutions that read their windows in place. native/ops/direct.c explains it."""
+"""This module builds float convolutions that read their windows in place. native/ops/direct.c explains how."""
 
 import numpy as np
 
@@ -13,10 +13,10 @@ from armnb.graph.sizes import divide, divide_up, maximum, minimum, typical
 
 FLOAT_BYTES = 4
 MOST_CHANNELS = 64
-LEAST_ROWS = 4  # threads divide rows, and a band of few rows stages mostly its neighbours'
+LEAST_ROWS = 4  # threads divide the rows, and a band of few rows spends its time copying its neighbours' rows
 LARGEST_BAND = L2_BYTES * 3 // 8
-LARGEST_POSSIBLE_BAND = 2**28  # its offsets have 32 bits
-OUTPUT_BYTES = L1_BYTES  # of a band, which each panel of channels then finds in cache
+LARGEST_POSSIBLE_BAND = 2**28  # offsets into a band have 32 bits
+OUTPUT_BYTES = L1_BYTES  # the output of one band, which then stays in cache from one panel of channels to the next
 LEAST_PIXELS = 48
 
 

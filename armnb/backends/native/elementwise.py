@@ -1,4 +1,4 @@
-"""Elementwise layers. Any function from one 8-bit tensor to another is a table of 256 entries."""
+"""This module builds elementwise layers. Any function from one 8-bit tensor to another is a table of 256 entries."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -51,8 +51,9 @@ def _operation(layer: Layer, node: Node) -> str:
 
 
 def _is_on_bytes(node: Node) -> bool:
-    """Return whether a binary layer has one 8-bit type throughout, broadcasts at most its second operand, and stays
-    finite.
+    """Return whether a binary layer suits the byte kernels.
+
+    It must have one 8-bit type throughout, broadcast at most its second operand, and have scales that cannot overflow.
     """
     output = node.output
     return (
@@ -101,7 +102,10 @@ def elementwise(layer: Layer, request: Request) -> Workload:
 
 
 def follower_steps(request: Request) -> tuple[Step, ...]:
-    """Return the steps of the fused followers. Each reads the output where it would have read the layer before."""
+    """Return the steps of the elementwise layers that are fused after the main layer.
+
+    Each works in place, on the workload's output.
+    """
     inner, steps = {node.output for node in request.nodes}, []
     for node in request.fused.followers:
         build = batch_normalization if isinstance(node.layer, BatchNormalization) else elementwise

@@ -1,4 +1,7 @@
-"""An LSTM in fixed point: an exact float product for the input of all steps, then a kernel that steps through them."""
+"""This module builds an LSTM in fixed point.
+
+One exact float product handles the inputs of all time steps. A second kernel then goes through the time steps.
+"""
 
 from dataclasses import dataclass
 from typing import Any
@@ -23,7 +26,7 @@ EXACT_IN_FLOAT32 = 2**24
 
 @dataclass(frozen=True)
 class FixedPointRecurrence(Recurrence):
-    """A Recurrence on whole numbers, with the multipliers and tables of `lstm`."""
+    """This layer is a Recurrence on whole numbers, with the multipliers and tables of `lstm`."""
 
     lstm: FixedPointLstm
 

@@ -1,4 +1,4 @@
-"""Which layers a kernel can do on its way in or out, while the values are in registers or in cache.
+"""This module decides which layers a kernel can also compute, while its values are in registers or in cache.
 
 A workload has a main layer. Its kernel may also add a residual and clamp the results as it stores them. Any further
 elementwise layers are followers: steps of their own, which the kernel calls for each block that it has finished.
@@ -36,12 +36,14 @@ WEIGHTED = WeightedLayer | QuantizedFullyConnected | QuantizedConvolution2d
 ELEMENTWISE = ElementwiseLayer | BatchNormalization
 GATE = ElementwiseBinary("Mul")
 LEAST_CHAINED_BYTES = 64 * 1024
-"""A smaller tensor stays in cache anyway, so its layers keep their own rows in a profile."""
+"""The smallest tensor for which elementwise layers are chained. A smaller tensor stays in cache anyway, so its layers
+are not fused, and keep their own rows in a profile.
+"""
 
 
 @dataclass(frozen=True)
 class Fused:
-    """The layers of one workload, by their roles."""
+    """This class sorts the layers of one workload, by their roles."""
 
     main: Node
     residual: Node | None
@@ -76,7 +78,7 @@ def kind_of(nodes: Sequence[Node], follower: Node) -> Fusion | None:
 def _is_link(main: Node, last: Node, follower: Node) -> bool:
     """Return whether the follower is the next link of an elementwise chain.
 
-    Conversions of type keep rows of their own.
+    A conversion of type is never a link, so it keeps its own row in a profile.
     """
     return (
         isinstance(follower.layer, ELEMENTWISE)

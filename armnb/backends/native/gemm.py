@@ -1,4 +1,7 @@
-"""A convolution as a matrix product of pixels by output channels. native/ops/convolution.c explains it."""
+"""This module runs a convolution as a matrix product. native/ops/convolution.c explains how.
+
+The result has a row for each pixel, and a column for each output channel.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -25,12 +28,12 @@ from armnb.layers import Activation, DepthwiseConvolution2d, Prelu
 SMALL_WEIGHTS = L2_BYTES // 4
 SMALL_BLOCK = L1_BYTES // 2
 LARGE_BLOCK = L2_BYTES * 3 // 8
-COST_OF_A_TOTAL = 8  # adding up a vector's lanes and storing the total takes as long as so many multiply-adds
+COST_OF_A_TOTAL = 8  # adding up a vector's lanes and storing the total takes as long as this many multiply-adds
 LEAST_ROW_TILES = 6  # fewer do not divide evenly enough among threads
 
 
 def cannot(problem: Problem) -> str | None:
-    """Return why the layer is no matrix product."""
+    """Return why the layer cannot be computed as a matrix product, or None if it can."""
     is_depthwise = isinstance(problem.layer, DepthwiseConvolution2d)
     return "the weights of a DepthwiseConvolution2d do not form a matrix" if is_depthwise else None
 

@@ -1,4 +1,4 @@
-"""GridSample on images."""
+"""This module builds GridSample on images."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""GatherElements, the scatters and NonZero, for elements of any type."""
+"""This module builds GatherElements, the scatters and NonZero, for elements of any type."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""The kernels that the C code offers, and the structs that they all take."""
+"""This module finds the kernels that the C code offers, and fills in the structs that many kernels share."""
 
 import math
 from collections import defaultdict
@@ -55,7 +55,7 @@ def label(kernel: Kernel, tensor: TensorInfo, name: str | None = None) -> str:
 
 
 def unsupported_encoding(*tensors: TensorInfo) -> str | None:
-    """Return why the arithmetic kernels cannot read or write one of these tensors, if so."""
+    """Return why the arithmetic kernels cannot read or write one of these tensors, or None if they can."""
     if others := [tensor.dtype for tensor in tensors if tensor.dtype not in MAIN_TYPES]:
         return f"its kernel computes in float32, int8 and uint8, not {others[0]}"
     return unsupported_real(*tensors)
@@ -110,8 +110,9 @@ def c_table(c_type: str, make: Callable[..., Array], *arguments: Any) -> Any:
 
 
 def merge_axes(shape: tuple[int, ...], *strides: tuple[int, ...]) -> tuple[list[int], list[list[int]]]:
-    """Return a shape and strides that walk several arrays in the same order with as few axes as possible, and at least
-    one.
+    """Merge the neighbouring axes that are contiguous in every array, and return the new shape and strides.
+
+    They visit the elements in the same order as before, with as few axes as possible, but at least one.
     """
     sizes: list[int] = []
     steps: list[tuple[int, ...]] = []

@@ -47,7 +47,7 @@ def _is_narrow_float(tensor: Tensor) -> bool:
 def in_float32(layer: Layer, parts: Parts, *operands: Tensor) -> None:
     """Widen the operands, compute in float32 and round once, as CpuRef does.
 
-    Layers that sum quantized steps exactly cannot go this way.
+    This lowering is not used for layers that must sum quantized values exactly.
     """
     only_picks = layer.variant in ("Max", "Min") and operands[0].same_encoding(parts.node.output)
     is_real = only_picks or isinstance(layer, NormalizingLayer | layers.ArgMinMax)

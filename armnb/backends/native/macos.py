@@ -1,4 +1,4 @@
-"""What macOS tells about the CPU. It has no /proc or /sys, and answers through `sysctl` instead."""
+"""This module asks macOS about the CPU. macOS has no /proc or /sys, and answers through `sysctl` instead."""
 
 import subprocess
 from functools import cache
@@ -26,7 +26,7 @@ def cpu_name() -> str | None:
 def caches() -> dict[str, int]:
     """Return the bytes in the caches of the fastest cores.
 
-    On Apple silicon, `hw.l2cachesize` is an efficiency core's.
+    On Apple silicon, `hw.l2cachesize` describes an efficiency core, so `hw.perflevel0` is read instead.
     """
     answers = _answers()
     prefix = "hw.perflevel0" if "hw.perflevel0.l1dcachesize" in answers else "hw"

@@ -1,4 +1,4 @@
-"""BatchMatMul, and the layers that come down to it."""
+"""This module builds BatchMatMul, and the layers that can be rewritten as a BatchMatMul."""
 
 import math
 from typing import Any
@@ -27,7 +27,7 @@ def _multiplier(node: Node) -> float:
 def _unsupported(layer: BatchMatMul, node: Node) -> str | None:
     x, y = node.inputs
     if layer.transpose_x or (y.value is not None and y.rank == 2):
-        return "it has to be rewritten first"
+        return "its kernel takes neither a transposed x nor a constant matrix y"
     if x.quantization and (x.sizes[-1] * LARGEST_STEP**2 > 2**31 - 1 or not math.isfinite(_multiplier(node))):
         return "its sums could overflow"
     return unsupported_encoding(x, y, node.output)
@@ -54,7 +54,7 @@ def with_computed_weights(layer: FullyConnected, parts: Parts, x: Tensor, weight
 
 @lowers(Einsum)
 def as_product(layer: Einsum, parts: Parts, *operands: Tensor) -> None:
-    """Rewrite an Einsum as Transposes around a BatchMatMul, where it is one."""
+    """Rewrite an Einsum as Transposes around a BatchMatMul, if its equation is a matrix product."""
     terms, result = layer.terms(operands)
     sizes = {
         letter: size

@@ -1,4 +1,4 @@
-"""How a convolution's kernel is chosen: from an ordered table, with a reason for each that is passed over."""
+"""This module chooses a convolution's kernel from an ordered table, and gives a reason for each that it passes over."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from armnb.layers.window import Sweep
 
 @dataclass(frozen=True)
 class Problem:
-    """A convolution to find a kernel for. A FullyConnected counts as one with a window of one cell."""
+    """A Problem is a convolution to find a kernel for. A FullyConnected counts as one with a window of one cell."""
 
     layer: WeightedLayer
     request: Request
@@ -55,14 +55,18 @@ Objection = Callable[[Problem], str | None]
 
 @dataclass(frozen=True)
 class Method:
-    """One row of the table. `cannot` and `should_not` each give a reason, or None if there is none."""
+    """A Method is one way to compute a convolution, and one row of the table.
+
+    `cannot` says why the method would not work, and `should_not` why it is a poor choice. Each returns None if it has
+    no objection.
+    """
 
     name: str
     cannot: Objection
     should_not: Objection
     build: Callable[[Problem], Workload]
     merit: str
-    """Why it is chosen, if nothing speaks against it."""
+    """The reason that is shown when the method is chosen."""
 
 
 def build_best(table: Sequence[Method], problem: Problem) -> Workload:

@@ -1,4 +1,4 @@
-"""Packs quantized weights into the panels that native/ops/scaled.h and native/ops/dequantized.c describe."""
+"""This module packs quantized weights into panels, as native/ops/scaled.h and native/ops/dequantized.c describe."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ WEIGHTS_AT_ONCE = 2**20  # so that unpacking a large matrix takes little memory 
 
 @dataclass(frozen=True)
 class NarrowWeights:
-    """The constants of a QuantizedFullyConnected."""
+    """This class holds the constants of a QuantizedFullyConnected."""
 
     layer: QuantizedFullyConnected
     packed: Array
@@ -29,7 +29,7 @@ class NarrowWeights:
 
     @classmethod
     def of(cls, layer: QuantizedFullyConnected, node: Node) -> "NarrowWeights":
-        """Return them, with a scale and a zero point for every block."""
+        """Return the layer's constants, with a scale and a zero point for every block."""
         packed, scales, zero_points, *bias = (np.asarray(tensor.value) for tensor in node.inputs[1:])
         shape = len(packed), layer.blocks
         biases = bias[0].astype(np.float32) if bias else np.zeros(len(packed), np.float32)
@@ -50,12 +50,17 @@ class NarrowWeights:
 
     @property
     def has_half_scales(self) -> bool:
-        """Whether 4-bit panels can hold the scales as float16: that is exact, and no zero points lie between them."""
+        """Whether 4-bit panels can hold the scales as float16.
+
+        The conversion must be exact, and the panels must not need zero points between the scales.
+        """
         with np.errstate(over="ignore", under="ignore"):
             return self.common_zero_point is not None and np.array_equal(self.scales.astype(np.float16), self.scales)
 
     def by_panel(self, columns: int, block_room: int) -> Iterator[tuple[slice, Array, Array, Array]]:
-        """Yield some panels at a time: which, and their codes, scales and zero points as [panel, column, block, ...].
+        """Yield a few panels at a time: their slice, and their codes, scales and zero points.
+
+        Each array has the axes [panel, column, block, ...].
 
         Zeros fill each block up to `block_room` codes, and the last panel up to its columns.
         """
@@ -79,7 +84,7 @@ def _by_column(values: Array, columns: int, dtype: str, c_type: str = "char[]") 
 
 
 def _side_by_side(*parts: Array) -> Array:
-    """Return arrays that are each [panel, block, ...] as bytes [panel, block, all the bytes of each]."""
+    """Join arrays with the axes [panel, block, ...] into one array of bytes with the axes [panel, block, byte]."""
     return np.concatenate([np.ascontiguousarray(x).reshape(*x.shape[:2], -1).view(np.uint8) for x in parts], axis=2)
 
 
@@ -108,9 +113,9 @@ def pack_bytes(weights: NarrowWeights, kernel: Kernel) -> dict[str, Any]:
 
 
 def pack_nibbles(weights: NarrowWeights, kernel: Kernel) -> dict[str, Any]:
-    """Return the same for weights of 4 bits or fewer."""
+    """Return the fields of an `armnb_scaled_product` for weights of 4 bits or fewer."""
     layer, columns, common = weights.layer, kernel.columns, weights.common_zero_point
-    chunks = -(-layer.block_width // CHUNK_TERMS)  # of a block
+    chunks = -(-layer.block_width // CHUNK_TERMS)  # in each block
     scale_type = np.dtype(np.float16 if weights.has_half_scales else np.float32)
     room = _room(weights, columns, layer.blocks * chunks, scale_type.itemsize + (common is None) + CHUNK_TERMS // 2)
     real_sums = np.zeros((len(room), columns), np.float32)
@@ -127,7 +132,10 @@ def pack_nibbles(weights: NarrowWeights, kernel: Kernel) -> dict[str, Any]:
 
 
 def pack_for_floats(weights: NarrowWeights, kernel: Kernel) -> dict[str, Any]:
-    """Return the same for the product that decodes its weights to floats. All its codes are unsigned."""
+    """Return the fields of an `armnb_scaled_product` for the kernel that decodes its weights to floats.
+
+    All codes are stored unsigned.
+    """
     layer, columns, common = weights.layer, kernel.columns, weights.common_zero_point
     bits, shift = max(layer.bits, 4), 128 if weights.packed.dtype == np.int8 else 0
     code_rows = -(-layer.block_width * bits // 8)

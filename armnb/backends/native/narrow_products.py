@@ -1,4 +1,4 @@
-"""The parameters of a product with quantized weights, which dense layers, convolutions and LSTMs all use."""
+"""This module sets up a matrix product with quantized weights, for dense layers, convolutions and LSTMs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ def could_overflow(depth: int) -> bool:
 
 @dataclass(frozen=True)
 class NarrowProduct:
-    """A matrix of quantized weights, packed for the kernel that multiplies rows by it."""
+    """A NarrowProduct is a matrix of quantized weights, packed for the kernel that multiplies rows by it."""
 
     layer: QuantizedFullyConnected
     channels: int

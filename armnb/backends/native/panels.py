@@ -1,4 +1,4 @@
-"""Chooses a matrix product's kernel, and packs weights into the panels that it reads."""
+"""This module chooses a matrix product's kernel, and packs weights into the panels that it reads."""
 
 import math
 from typing import Any
@@ -12,7 +12,8 @@ from armnb.graph import Array, Tensor
 from armnb.graph.sizes import typical
 
 MULTIPLY_ADDS_PER_CYCLE = 16
-SUMS_IN_FLIGHT = 8  # two multiply-adds a cycle, four cycles each: a tile with fewer sums takes as long
+# A core starts two multiply-adds a cycle, and each takes four cycles. So a tile with fewer sums is no faster.
+SUMS_IN_FLIGHT = 8
 
 
 def choose_kernel(kernels: list[Kernel], pixels: int, channels: int, depth: int) -> Kernel:
@@ -41,7 +42,7 @@ def pack_filters(filters: Filters, gemm: Kernel, x: Tensor) -> dict[str, Any]:
 
     weights, bias, fields = filters.weights, filters.bias, {}
     if gemm.input_size == 1:
-        # The kernel multiplies bytes, not steps: their zero point times the weights leaves the bias.
+        # The kernel multiplies the stored bytes, so the zero point times the weights is subtracted from the bias.
         shift = 128 * (gemm.unsigned_input - (x.dtype.kind == "u"))
         bias = bias - (x.quantization.zero_points() + shift) * weights.sum(axis=1)
     if gemm.weight_size == 1:

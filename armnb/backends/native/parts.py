@@ -1,4 +1,7 @@
-"""A layer without a kernel of its own, made of layers that have one. It is still one workload."""
+"""This module runs a layer that has no kernel as several parts, which are layers that do have kernels.
+
+The parts together are still one workload.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,7 +20,7 @@ from armnb.layers.shuffling import is_in_order
 
 
 class Parts:
-    """The layers that stand for `node`. The last one that is added writes its outputs."""
+    """This class collects the layers that replace `node`. The last layer that is added writes the node's outputs."""
 
     def __init__(self, node: Node) -> None:
         self.node = node
@@ -61,7 +64,10 @@ LOWERINGS: list[tuple[Any, Check | None, Lowering]] = []
 
 
 def lowers(kinds: Any, unless: Check | None = None) -> Callable[[Lowering], Lowering]:
-    """Register `lowering(layer, parts, *operands)`. If it adds no part, the next one that fits is tried."""
+    """Return a decorator that registers `lowering(layer, parts, *operands)` for these kinds of layer.
+
+    If a lowering adds no part, the next lowering for the layer is tried.
+    """
 
     def register(lowering: Lowering) -> Lowering:
         LOWERINGS.append((kinds, unless, lowering))
@@ -71,7 +77,7 @@ def lowers(kinds: Any, unless: Check | None = None) -> Callable[[Lowering], Lowe
 
 
 def lower(node: Node) -> list[Node] | str | None:
-    """Return the layer's parts, or why it has none, or None if no lowering is for it."""
+    """Return the layer's parts, or the reason why it cannot be split, or None if no lowering applies to it."""
     refusal = None
     for kinds, unless, lowering in LOWERINGS:
         if isinstance(node.layer, kinds):
@@ -84,7 +90,7 @@ def lower(node: Node) -> list[Node] | str | None:
             except LimitError as error:
                 refusal = f"as parts, {error}"
                 continue
-            except GraphError:  # a part would not take what this layer does
+            except GraphError:  # a part does not accept this layer's operands
                 continue
             if parts.nodes:
                 *others, last = parts.nodes
@@ -94,9 +100,9 @@ def lower(node: Node) -> list[Node] | str | None:
 
 
 def joined(node: Node, workloads: list[Workload]) -> Workload:
-    """Return one workload with the steps of all.
+    """Return one workload with the steps of all the parts' workloads.
 
-    Parts that only reshape share their operand's memory, and need none.
+    A part that only reshapes shares its operand's memory, and needs no step.
     """
     homes: dict[Tensor, Tensor] = {}
 

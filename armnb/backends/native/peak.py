@@ -1,4 +1,4 @@
-"""Measures the most that one core of this CPU can do: float arithmetic, 8-bit arithmetic, and reading."""
+"""This module measures one core's highest rates of float arithmetic, 8-bit arithmetic and reading."""
 
 from typing import Any
 
@@ -12,14 +12,17 @@ from armnb.backends.native.kernels import Kernel, all_kernels, c_array, kernels_
 FLOAT_ROUNDS = 200_000
 MULTIPLY_ADDS = 16_000_000
 BYTES_READ = 16 * 2**20
-FLOAT_BURSTS = 8  # in a row, since the wide units doze off again during the other loops
+FLOAT_BURSTS = 8  # in a row, since the CPU turns its wide vector units off again during the other loops
 TILE_DEPTHS = (512, 2048)  # a deep tile spends less on its end; a shallow one stays in L1
 FOUR_BIT_TILES, FOUR_BIT_PANELS = 8, 64
 SUBNORMAL = 1e-40
 
 
 class Loop:
-    """A kernel of peak.c with its data. A burst is `rounds` rounds, and each round does `each` operations or bytes."""
+    """A Loop is a kernel of peak.c with its data.
+
+    A burst is `rounds` rounds, and each round does `each` operations or reads `each` bytes.
+    """
 
     def __init__(self, kernel: Kernel, fields: dict[str, Any], rounds: int, each: int, bursts: int) -> None:
         self._kernel, self._rounds, self._each, self._bursts = kernel, rounds, each, bursts
@@ -71,7 +74,7 @@ def quantized_loops(isa: str) -> list[Loop]:
 
 
 def four_bit_loop(isa: str) -> Loop:
-    """Return the whole product of rows and 4-bit weights, small enough to stay in cache. A round is one panel."""
+    """Return a loop that multiplies rows by 4-bit weights that fit in the cache. A round is one panel."""
     (kernel, *_), depth, panels = kernels_for(isa)["scaled_4"], TILE_DEPTHS[0], FOUR_BIT_PANELS
     rows, channels = FOUR_BIT_TILES * kernel.rows, panels * kernel.columns
     zeros, output = (c_array(np.zeros(depth * channels, np.uint8)) for _ in range(2))

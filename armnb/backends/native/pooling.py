@@ -1,4 +1,4 @@
-"""Pooling along one or two axes."""
+"""This module builds pooling along one or two axes."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from armnb.layers.pooling import PoolingLayer
 from armnb.layers.window import Sweep
 
 CELLS_PER_CYCLE = 4
-WIDEST_ON_BYTES = 1024  # that kernel also visits the padding
+WIDEST_ON_BYTES = 1024  # the byte kernel also visits the padding, so it is slow on wider windows
 
 
 def unsupported_window(node: Node, algorithm: str, cells: int) -> str | None:
@@ -44,7 +44,7 @@ def _works_on_bytes(layer: PoolingLayer, request: Request, sweeps: Sequence[Swee
 
 @builds(Pooling1d, Pooling2d, unless=_unsupported)
 def pooling(layer: PoolingLayer, request: Request) -> Workload:
-    """Build one step, on the stored bytes if the layer only picks the largest."""
+    """Build one step. A quantized max pooling works directly on the stored bytes where it can."""
     image, output = request.x.sizes, request.output
     down, across = sweeps = down_and_across(layer.window(image).sweeps(image))
     on_bytes = _works_on_bytes(layer, request, sweeps)

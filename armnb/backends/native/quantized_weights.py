@@ -1,4 +1,7 @@
-"""Layers on floats whose weights stay narrow. native/ops/scaled.h and native/ops/dequantized.c explain them."""
+"""This module builds the layers that have float inputs and outputs, but keep their weights quantized.
+
+native/ops/scaled.h and native/ops/dequantized.c explain the kernels.
+"""
 
 import math
 from dataclasses import replace
@@ -31,7 +34,7 @@ def _unsupported(layer: QuantizedFullyConnected, node: Node) -> str | None:
         return "its scales are not finite, and would spoil the padding that it adds"
     if layer.bits == 8 and layer.rounding != "Float":
         if layer.blocks > 1 or layer.rounding == "Block":
-            return "its integer kernel for 8-bit weights takes neither those nor the input in blocks"
+            return "its integer kernel for 8-bit weights takes neither weights nor inputs that are quantized in blocks"
         if could_overflow(layer.width):
             return "its sums could overflow"
     return None

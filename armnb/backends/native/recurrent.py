@@ -1,4 +1,7 @@
-"""LSTM and GRU: one matrix product for the input of all steps, then a kernel that steps through them."""
+"""This module builds LSTM and GRU.
+
+One matrix product handles the inputs of all time steps. A second kernel then goes through the time steps.
+"""
 
 import math
 from collections.abc import Callable
@@ -25,7 +28,7 @@ from armnb.layers.recurrent import LstmLayer, RecurrentLayer, SequenceLayer
 
 @dataclass(frozen=True)
 class Recurrence(Layer):
-    """The part of an LSTM or a GRU that goes step by step.
+    """A Recurrence is the part of an LSTM or a GRU that goes step by step.
 
     Its operands are the gates' sums from the input, the states, and then the recurrent weights and bias. If the
     layer `rounds_state` to 8 bits in each step, then the weights are int8, and their scales replace the bias.

@@ -1,4 +1,4 @@
-"""Reduce over neighbouring axes."""
+"""This module builds Reduce over neighbouring axes."""
 
 import math
 
@@ -12,7 +12,7 @@ from armnb.graph.sizes import divide_up
 from armnb.layers import Reduce
 
 AS_POOLING = {"Mean": "Average", "Sum": "Average", "Max": "Max", "Min": "Max"}
-"""The kind of pooling whose totals grow as those of a quantized reduction do."""
+"""For each quantized reduction, the kind of pooling that has the same risk of overflow."""
 
 
 def _unsupported(layer: Reduce, node: Node) -> str | None:

@@ -1,4 +1,4 @@
-"""Resize, and Interpolate where it reads at most two neighbours on each of two neighbouring axes."""
+"""This module builds Resize, and each Interpolate that reads at most two cells along one or two neighbouring axes."""
 
 import math
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ SAMPLES = "armnb_sample[]"
 
 @dataclass(frozen=True)
 class Axis:
-    """An axis that is resampled, with an `armnb_sample` for each index of its new size."""
+    """This class describes an axis that is resampled, with an `armnb_sample` for each index of its new size."""
 
     size: int
     new_size: int
@@ -51,7 +51,7 @@ def without_change(layer: Interpolate, parts: Parts, x: Tensor) -> None:
 
 @builds(Resize, unless=_unsupported)
 def resize(layer: Resize, request: Request) -> Workload:
-    """Build one step, with tables of the input rows and columns that each output one reads."""
+    """Build one step, with tables of the input rows and columns that each output row and column reads."""
     (_, *image, channels), (_, *resized, _) = request.x.sizes, request.output.sizes
     down, across = (
         Axis(image[axis], resized[axis], c_table(SAMPLES, _resize_samples, layer, axis, image[axis])) for axis in (0, 1)
@@ -84,7 +84,7 @@ def _resize_samples(layer: Resize, axis: int, size: int) -> Array:
 
 
 def _interpolation_samples(layer: Interpolate, position: int, size: int) -> Array:
-    if not layer.changes(position, size):  # a symbolic size can turn out so
+    if not layer.changes(position, size):  # with symbolic sizes, an axis can turn out to keep its size
         return _as_samples(np.arange(size), np.arange(size), np.zeros(size))
     cells, weights = layer.taps(position, size)
     return _as_samples(cells[:, 0], cells[:, -1], weights[:, -1])

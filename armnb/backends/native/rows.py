@@ -1,4 +1,4 @@
-"""Layers that work along the last axis: Softmax, LayerNormalization, ArgMinMax and TopK."""
+"""This module builds the layers that work along the last axis: Softmax, LayerNormalization, ArgMinMax and TopK."""
 
 import math
 from typing import Any

@@ -20,7 +20,7 @@ def _unsupported_sum(layer: CumSum, node: Node) -> str | None:
 
 @builds(CumSum, unless=_unsupported_sum)
 def cumulative_sum(layer: CumSum, request: Request) -> Workload:
-    """Build one step, whose items are the indices of the axes in front."""
+    """Build one step, with an item for each position along the axes before the summed axis."""
     x, kernel = request.x, request.kernel("cumulative_sum")
     axis = layer.axis % x.rank
     params = {

@@ -1,4 +1,4 @@
-"""The table of native layers. For each: why it might be declined, and how its workload is built."""
+"""This module has the table of CpuAcc's layers, which says when each is declined and how its workload is built."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -18,13 +18,13 @@ Shared = TypeVar("Shared")
 
 @dataclass(frozen=True)
 class Request:
-    """A layer to build a workload for, with the layers that were fused behind it."""
+    """A Request holds a layer to build a workload for, with the layers that were fused behind it."""
 
     nodes: tuple[Node, ...]
     isa: str
     store: WeightStore
     owner: Node
-    """The network's layer: the main one of `nodes`, or the one of which that is a part."""
+    """The layer of the network that is being built: the main layer of `nodes`, or the layer that it is a part of."""
     may_use_winograd: bool
     forced_kernel: str | None = None
 
@@ -34,7 +34,7 @@ class Request:
 
     @cached_property
     def fused(self) -> Fused:
-        """The layers by their roles."""
+        """The request's layers, sorted by their roles in the workload."""
         return Fused.of(self.nodes)
 
     @property
@@ -89,7 +89,7 @@ Check = Callable[[Any, Node], str | None]
 
 @dataclass(frozen=True)
 class NativeLayer:
-    """One row of the table. `unless` gives the reason to decline a layer, if there is one."""
+    """A NativeLayer is one row of the table. `unless` gives the reason to decline a layer, if there is one."""
 
     unless: Check
     build: Build
@@ -99,7 +99,10 @@ LAYERS: dict[type[Layer], NativeLayer] = {}
 
 
 def builds(*layer_types: type[Layer], unless: Check) -> Callable[[Build], Build]:
-    """Register `build(layer, request)`, for layers of which `unless(layer, node)` gives no reason to decline."""
+    """Return a decorator that registers `build(layer, request)` for these types of layer.
+
+    CpuAcc declines a layer if `unless(layer, node)` returns a reason.
+    """
 
     def register(build: Build) -> Build:
         LAYERS.update(dict.fromkeys(layer_types, NativeLayer(unless, build)))

@@ -1,8 +1,10 @@
-"""TransposeConvolution2d. Output pixels a stride apart, a phase, use the same taps.
+"""This module builds TransposeConvolution2d.
 
-So plain convolutions compute a block of stride by stride pixels in their channels, and these are then spread out.
-A float layer with few output channels would leave those convolutions' vectors empty. It multiplies each input pixel by
-all the weights instead, and then adds up the overlapping windows.
+Output pixels that are a stride apart use the same taps of the filter, and are called a phase. So plain convolutions can
+compute a block of stride by stride pixels as their channels, which are then spread out into pixels.
+
+A float layer with few output channels would leave the vectors of those convolutions mostly empty. Such a layer
+multiplies each input pixel by all the weights instead, and then adds up the overlapping windows.
 """
 
 import math
@@ -25,7 +27,7 @@ from armnb.layers import BroadcastTo, Concat, Convolution2d, Slice, TransposeCon
 from armnb.layers.window import Sweep
 
 MOST_OVERLAPPED_CHANNELS = 7
-MOST_SPREAD = 256  # of the filters, by the gaps between their taps
+MOST_SPREAD = 256  # the largest factor by which the gaps between the taps may enlarge the filters
 
 
 def _spread(sweeps: Sequence[Sweep]) -> float:
@@ -61,7 +63,10 @@ def by_phases(layer: TransposeConvolution2d, parts: Parts, x: Tensor, weights: T
 
 @dataclass(frozen=True)
 class OverlapAdd(Layer):
-    """Adds up windows where they overlap. Operands: each input pixel's window in its channels, and any bias."""
+    """This layer adds up windows where they overlap.
+
+    The channels of its first operand hold each input pixel's window. The second operand is an optional bias.
+    """
 
     down: Sweep
     across: Sweep
@@ -151,5 +156,5 @@ def _phases(sweep: Sweep) -> list[list[int]]:
 
 
 def _blocks_back(sweep: Sweep, tap: int) -> int:
-    """Return how far before a block lies the input pixel that this tap brings to it."""
+    """Return the distance, in input pixels, from an output block back to the pixel that this tap reads."""
     return tap * sweep.dilation // sweep.stride

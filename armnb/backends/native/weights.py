@@ -1,4 +1,4 @@
-"""A weighted layer's constants, as a row for each output channel."""
+"""This module arranges a weighted layer's constants with a row for each output channel."""
 
 from dataclasses import dataclass
 
@@ -14,14 +14,14 @@ LARGEST_STEP = 255
 
 @dataclass(frozen=True)
 class Filters:
-    """The constants of a layer with weights, arranged by output channel."""
+    """This class holds the constants of a layer with weights, arranged by output channel."""
 
     weights: Array
-    """[channels, depth]: float32, or int16 steps."""
+    """The weights as [channels, depth]: float32, or for a quantized layer int16 with the zero point subtracted."""
     bias: Array
-    """float32, or int64."""
+    """The bias of each channel: float32, or for a quantized layer int64."""
     multipliers: Array
-    """What takes a quantized sum to the output's steps."""
+    """The factor for each channel that converts a quantized sum to steps of the output."""
 
     @classmethod
     def of(cls, layer: WeightedLayer, node: Node) -> "Filters":
@@ -40,7 +40,7 @@ class Filters:
 
 
 def unsupported_weights(layer: WeightedLayer, node: Node, sum_limit: int) -> str | None:
-    """Return why the kernels cannot run this layer, whose quantized sums they hold exactly below `sum_limit`."""
+    """Return why the kernels cannot run this layer, or None. They hold quantized sums exactly below `sum_limit`."""
     x, *constants = node.inputs
     if reason := unsupported_encoding(x, node.output):
         return reason
@@ -62,7 +62,7 @@ def unsupported_weights(layer: WeightedLayer, node: Node, sum_limit: int) -> str
 
 
 def _multipliers(node: Node) -> Array:
-    """Return what takes a quantized layer's sums to its output's steps."""
+    """Return the factors that convert a quantized layer's sums to steps of its output."""
     assert node.output.quantization
     with np.errstate(over="ignore"):
         return sum_scales(*node.inputs[:2]) / node.output.quantization.scales()

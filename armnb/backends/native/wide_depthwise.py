@@ -1,4 +1,7 @@
-"""Float depthwise layers that read their input in place. native/ops/wide_depthwise.c explains it."""
+"""This module builds float depthwise layers that read their input in place.
+
+native/ops/wide_depthwise.c explains how.
+"""
 
 import math
 from typing import Any
@@ -16,7 +19,7 @@ from armnb.backends.native.weights import Filters, is_depthwise
 from armnb.backends.steps import Step, Struct
 from armnb.graph.sizes import typical
 
-# In output pixels. A tile has at least 7, and a shorter flat row is mostly border.
+# The shortest rows for each kernel, in output pixels. A tile has at least 7, and a shorter flat row is mostly border.
 LEAST_TILED_WIDTH, LEAST_FLAT_WIDTH = 7, 24
 TILE_PIXELS = 8
 FLOAT_BYTES = 4
@@ -77,7 +80,10 @@ def _build(problem: Problem) -> Workload:
 
 
 def _pack(filters: Filters) -> Any:
-    """Return [bias and taps][channel]. The channels go round again, up to whole vectors and for one vector more."""
+    """Pack the weights as [bias and taps][channel].
+
+    The channels are repeated from the first, to fill whole vectors and one vector more.
+    """
     channels, vector = len(filters.bias), lib.ARMNB_WIDEST_VECTOR
     table = np.column_stack([filters.bias, filters.weights]).astype(np.float32)
     return c_array(table[np.arange(channels + -channels % vector + vector) % channels].T, "float[]")

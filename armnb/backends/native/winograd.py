@@ -1,4 +1,4 @@
-"""Float 3x3 convolutions by Winograd's method, where it pays. native/ops/winograd.c explains it."""
+"""This module runs float 3x3 convolutions by Winograd's method. native/ops/winograd.c explains how."""
 
 import math
 from dataclasses import replace
@@ -22,12 +22,13 @@ from armnb.graph.sizes import at_least, choose, divide_up, maximum, minimum, typ
 
 POINTS = {2: (0, 1, -1), 4: (0, 0.625, -0.625, 1.5, -1.5)}
 LEAST_CHANNELS = 8
-BLOCK_BYTES = L2_BYTES // 2  # of evaluated patches: with a panel of weights and its products, they stay in L2
+# The bytes of transformed input patches in a block. They stay in L2, with a panel of weights and its products.
+BLOCK_BYTES = L2_BYTES // 2
 LEAST_BLOCK = 24  # tiles; with fewer, the weights cannot arrive as fast as they are used
 
 # Cycles, as measured on Zen 3.
-PER_POINT_AND_CHANNEL = 0.6  # of a tile, to evaluate an input channel or to interpolate an output one
-PER_WEIGHT = 0.8  # to read it from memory
+PER_POINT_AND_CHANNEL = 0.6  # for one tile, to transform an input channel or an output channel
+PER_WEIGHT = 0.8  # to read one weight from memory
 TILE_OVERHEAD = 6  # a matrix tile's start and end, in steps of its depth
 LEAST_GAIN = 1.15
 
@@ -137,8 +138,9 @@ def tiled_workload(problem: Problem, tile: int, kernel: Kernel, gemm: Kernel, pa
 
 
 def filter_matrix(tile: int) -> Array:
-    """Return the matrix [point, tap] that evaluates a filter at each point, and divides by the product of that point's
-    distances to the others.
+    """Return the matrix [point, tap] of Winograd's transform for filters.
+
+    Each row evaluates a filter at one point, and divides by the product of that point's distances to the other points.
     """
     points = POINTS[tile]
     rows = [np.power(p, range(3)) / math.prod(p - other for other in points if other != p) for p in points]
