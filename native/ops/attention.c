@@ -12,6 +12,9 @@
 
 enum { VECTORS = LANES == 4 ? 4 : 2, TILE_QUERIES = VECTORS * LANES };
 enum { KEYS_AT_ONCE = 6, CHANNELS_AT_ONCE = 4, MASKED_AT_ONCE = 64 };
+// A softmax has a few large weights and many tiny ones. Added one by one to a large total, the tiny ones would be
+// rounded away. So a long row of keys is added up in blocks of this many.
+enum { SUMMED_AT_ONCE = 128 };
 enum { FEW_QUERIES = TILE_QUERIES / 4 };  // fewer go one by one
 
 // One head's tensors, from its first query on.
@@ -23,7 +26,8 @@ typedef struct {
 
 static size_t scratch_size(const void *params) {
     const armnb_attention *layer = params;
-    return (layer->keys + max_size(layer->depth, layer->value_depth) + MASKED_AT_ONCE) * TILE_QUERIES * sizeof(float);
+    const size_t rows = layer->keys + MASKED_AT_ONCE + max_size(layer->depth, 2 * layer->value_depth);
+    return rows * TILE_QUERIES * sizeof(float);
 }
 
 static size_t clamped(int64_t position, size_t count) { return position < 0 ? 0 : min_size((size_t)position, count); }
@@ -183,12 +187,30 @@ static void exponentials_of_tile(float *scores, size_t keys, vf32 totals[VECTORS
     for (const float *row = scores; row < scores + keys * TILE_QUERIES; row += TILE_QUERIES) {
         UNROLL for (int v = 0; v < VECTORS; v++) largest[v] = vf32_at_least(largest[v], vf32_load(row + v * LANES));
     }
-    for (float *row = scores; row < scores + keys * TILE_QUERIES; row += TILE_QUERIES) {
-        UNROLL for (int v = 0; v < VECTORS; v++) {
-            const vf32 weights = vf32_exp_fast(vf32_load(row + v * LANES) - largest[v]);
-            vf32_store(row + v * LANES, weights);
-            totals[v] += weights;
+    for (size_t first = 0; first < keys; first += SUMMED_AT_ONCE) {
+        const float *end = scores + min_size(first + SUMMED_AT_ONCE, keys) * TILE_QUERIES;
+        vf32 sums[VECTORS] = {{0}};
+        for (float *row = scores + first * TILE_QUERIES; row < end; row += TILE_QUERIES) {
+            UNROLL for (int v = 0; v < VECTORS; v++) {
+                const vf32 weights = vf32_exp_fast(vf32_load(row + v * LANES) - largest[v]);
+                vf32_store(row + v * LANES, weights);
+                sums[v] += weights;
+            }
         }
+        UNROLL for (int v = 0; v < VECTORS; v++) totals[v] += sums[v];
+    }
+}
+
+// tile[channel][query] = the sum over the keys of values[key][channel] * weights[key][query]. The sums of each later
+// block of keys are first put behind the tile.
+static void weigh_values_of_tile(float *tile, const armnb_attention *layer, const float *values, const float *weights,
+                                 size_t keys) {
+    const size_t stride = layer->value.position, size = layer->value_depth * TILE_QUERIES;
+    for (size_t first = 0; first == 0 || first < keys; first += SUMMED_AT_ONCE) {
+        multiply_rows(first ? tile + size : tile, values + first * stride, 1, stride, weights + first * TILE_QUERIES,
+                      min_size(SUMMED_AT_ONCE, keys - first), layer->value_depth, CHANNELS_AT_ONCE);
+        for (size_t i = 0; first > 0 && i < size; i += LANES)
+            vf32_store(tile + i, vf32_load(tile + i) + vf32_load(tile + size + i));
     }
 }
 
@@ -200,8 +222,8 @@ static void attend_with_tile(const armnb_attention *layer, head at, size_t count
 
     into_lanes(tile, at.queries, layer->query.position, count, depth);
     for (size_t i = 0; i < depth * TILE_QUERIES; i += LANES) vf32_store(tile + i, vf32_load(tile + i) * layer->scale);
-    multiply_rows(scores, at.keys + seen.begin * layer->key.position, layer->key.position, 1, tile, depth, keys,
-                  KEYS_AT_ONCE);
+    const float *first_key = at.keys + seen.begin * layer->key.position;
+    multiply_rows(scores, first_key, layer->key.position, 1, tile, depth, keys, KEYS_AT_ONCE);
     for (size_t i = 0; i < keys * TILE_QUERIES && layer->softcap; i += LANES) {
         vf32_store(scores + i, capped(vf32_load(scores + i), layer->softcap));
     }
@@ -211,7 +233,7 @@ static void attend_with_tile(const armnb_attention *layer, head at, size_t count
     vf32 totals[VECTORS], factors[VECTORS];
     exponentials_of_tile(scores, keys, totals);
     const float *values = at.values + seen.begin * layer->value.position;
-    multiply_rows(tile, values, 1, layer->value.position, scores, keys, value_depth, CHANNELS_AT_ONCE);
+    weigh_values_of_tile(tile, layer, values, scores, keys);
     UNROLL for (int v = 0; v < VECTORS; v++) factors[v] = 1 / totals[v];
     for (float *row = tile; row < tile + value_depth * TILE_QUERIES; row += TILE_QUERIES) {
         UNROLL for (int v = 0; v < VECTORS; v++) {

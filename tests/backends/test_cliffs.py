@@ -92,6 +92,17 @@ def test_a_large_inverted_residual_is_one_workload_whose_inner_tensors_take_no_m
         y = net.add(layer, y, net.constant(rng.normal(size=shape) / 3), name=name)
     net.output(y)
     model, x = armnb.compile(net, threads=2, **options), rng.normal(size=(1, side, side, 8)).astype(np.float32)
-    assert model.profile(x, runs=1).workloads.layer.tolist() == workloads
+    assert model.profile(x, runs=1).workloads.workload.tolist() == workloads
     assert (model.arena_bytes < 4 * side * side * 40) == (len(workloads) == 1)
     np.testing.assert_allclose(model(x), armnb.compile(net, "CpuRef")(x), atol=1e-4)
+
+
+def test_attention_keeps_the_many_tiny_weights_beside_a_large_one(isa):
+    """One key has the weight 1, and each of the others a weight that would vanish if it were added to 1."""
+    keys = np.full((1, 1, 4000, 1), np.log(2.0**-25), np.float32)
+    keys[0, 0, 0] = 0
+    values, tiny_share = np.float32(keys < 0) + 1, 3999 * 2.0**-25 / (1 + 3999 * 2.0**-25)
+    net = armnb.Network()
+    queries = net.input("queries", (1, 1, 32, 1))
+    net.output(net.add(layers.Attention(scale=1), queries, net.constant(keys), net.constant(values)))
+    np.testing.assert_allclose(armnb.compile(net)(np.ones(queries.shape, np.float32)), 1 + tiny_share, atol=1e-5)

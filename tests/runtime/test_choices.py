@@ -8,7 +8,7 @@ from armnb import layers
 from support.free import with_free_dimensions
 from support.random_layers import random_cases
 
-KERNELS = ["depthwise_in_place", "depthwise", "winograd_4", "winograd_2", "direct", "gemm"]
+KERNELS = ["depthwise_in_place", "depthwise", "winograd_4", "winograd_2", "winograd_integer", "direct", "gemm"]
 
 
 def two_convolutions():
