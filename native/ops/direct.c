@@ -20,8 +20,14 @@ static void stage_row(float *to, const float *from, const armnb_convolution *ima
         copy_bytes(to, from, image->x.size * channels * sizeof(float));
         return;
     }
-    for (size_t x = 0; x < image->x.size; x++)
-        copy_bytes(to + x * channels, from + x * image->in_stride, channels * sizeof(float));
+    const size_t width = image->x.size, in_stride = image->in_stride;
+    if (channels % LANES == 0) {  // as in most groups
+        for (size_t c = 0; c < channels; c += LANES) {
+            for (size_t x = 0; x < width; x++) vf32_store(to + x * channels + c, vf32_load(from + x * in_stride + c));
+        }
+        return;
+    }
+    for (size_t x = 0; x < width; x++) copy_bytes(to + x * channels, from + x * in_stride, channels * sizeof(float));
 }
 
 static void direct(armnb_work *work, size_t begin, size_t end) {

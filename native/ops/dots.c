@@ -7,24 +7,16 @@
 
 enum { ROWS = 8 };  // enough independent sums to hide the latency of a multiply-add
 
-typedef float four __attribute__((vector_size(4 * sizeof(float))));
-typedef uint32_t four_words __attribute__((vector_size(sizeof(four))));
-
-INLINE four fold_to_four(vf32 x) {
-    four parts[LANES / 4];
-    memcpy(parts, &x, sizeof x);
-    UNROLL for (int i = 1; i < LANES / 4; i++) parts[0] += parts[i];
-    return parts[0];
-}
+typedef uint32_t four_words __attribute__((vector_size(sizeof(four_floats))));
 
 // Adds the upper half of each vector to its lower half, and interleaves the two results.
-INLINE four add_halves(four a, four b) {
+INLINE four_floats add_halves(four_floats a, four_floats b) {
     const four_words x = (four_words)a, y = (four_words)b;
-    return (four)PICK(x, y, LOW_OF_4) + (four)PICK(x, y, HIGH_OF_4);
+    return (four_floats)PICK(x, y, LOW_OF_4) + (four_floats)PICK(x, y, HIGH_OF_4);
 }
 
 // Returns the total of each of four vectors.
-INLINE four totals_of(const vf32 sums[4]) {
+INLINE four_floats totals_of(const vf32 sums[4]) {
     return add_halves(add_halves(fold_to_four(sums[0]), fold_to_four(sums[2])),
                       add_halves(fold_to_four(sums[1]), fold_to_four(sums[3])));
 }
@@ -56,7 +48,7 @@ INLINE void dot_rows(const armnb_gemm_block *block, size_t row, const int rows) 
     }
 
     const float bias = ((const float *)layer->bias)[block->column];
-    const four totals[] = {totals_of(sums) + bias, totals_of(sums + 4) + bias};
+    const four_floats totals[] = {totals_of(sums) + bias, totals_of(sums + 4) + bias};
     const float low = layer->output.low, high = layer->output.high;
     UNROLL for (int r = 0; r < rows; r++) {
         const size_t at = (row + r) * layer->out_stride;

@@ -52,10 +52,19 @@ INLINE void add_product(vf32 *sum, vf32 a, vf32 b) {
 #endif
 }
 
+typedef float four_floats __attribute__((vector_size(4 * sizeof(float))));
+
+// Adds the vector's groups of four lanes to each other.
+INLINE four_floats fold_to_four(vf32 x) {
+    four_floats parts[LANES / 4];
+    memcpy(parts, &x, sizeof x);
+    UNROLL for (int i = 1; i < LANES / 4; i++) parts[0] += parts[i];
+    return parts[0];
+}
+
 INLINE float vf32_total(vf32 x) {
-    float total = 0;
-    UNROLL for (int lane = 0; lane < LANES; lane++) total += x[lane];
-    return total;
+    const four_floats four = fold_to_four(x);
+    return (four[0] + four[2]) + (four[1] + four[3]);
 }
 
 INLINE vi32 lane_numbers(void) {
