@@ -91,12 +91,38 @@ INLINE void map_bytes(uint8_t *out, const uint8_t *x, const void *y, size_t coun
     }
 }
 
+typedef enum { COMPUTES, PICKS_LARGER, PICKS_SMALLER } byte_method;
+
+static bool share_quantization(const armnb_format *a, const armnb_format *b) {
+    return a->scale == b->scale && a->zero_point == b->zero_point;
+}
+
+// If both operands and the output have one quantization, then the stored bytes can be compared as they are.
+INLINE void pick_bytes(uint8_t *out, const uint8_t *x, const uint8_t *y, size_t count, const armnb_format *format,
+                       const byte_method method, const armnb_type type) {
+    const uint8_t flip = type == ARMNB_INT8 ? 0x80 : 0;  // makes signed bytes compare as unsigned ones
+    const uint8_t low = (uint8_t)((int32_t)format->low + format->zero_point) ^ flip;
+    const uint8_t high = (uint8_t)((int32_t)format->high + format->zero_point) ^ flip;
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t a = x[i] ^ flip, b = y[i] ^ flip;
+        const uint8_t picked = method == PICKS_LARGER ? (a > b ? a : b) : (a < b ? a : b);
+        const uint8_t raised = picked > low ? picked : low;
+        out[i] = (raised < high ? raised : high) ^ flip;
+    }
+}
+
 // Returns where it has stopped: only whole vectors are done here.
-INLINE size_t in_bytes(armnb_work *work, size_t begin, size_t end, binary_function *function, const armnb_type type) {
+INLINE size_t in_bytes(armnb_work *work, size_t begin, size_t end, binary_function *function, const byte_method method,
+                       const armnb_type type) {
     const armnb_elementwise *layer = work->params;
     const uint8_t *x = work->inputs[0], *y = work->inputs[1];
     uint8_t *out = work->output;
     end -= (end - begin) % sizeof(vu8);
+    if (method != COMPUTES && layer->dense[1] && share_quantization(&layer->inputs[0], &layer->output) &&
+        share_quantization(&layer->inputs[1], &layer->output)) {
+        pick_bytes(out + begin, x + begin, y + begin, end - begin, &layer->output, method, type);
+        return end;
+    }
     if (layer->dense[1]) {
         map_bytes(out + begin, x + begin, y + begin, end - begin, layer, function, type, false);
         return end;
@@ -204,19 +230,24 @@ static float floor_modulo(float x, float y) {
 OPERATIONS(DEFINE)
 
 // Quantized values are never NaN, which makes the largest and the smallest cheaper.
-#define BYTE_OPERATIONS(X) \
-    X(add, x + y)          \
-    X(sub, x - y)          \
-    X(mul, x *y) X(maximum, vf32_at_least(x, y)) X(minimum, vf32_at_most(x, y)) X(sqdiff, (x - y) * (x - y))
-#define DEFINE_ON_BYTES(name, expression)                                                            \
+// clang-format off
+#define BYTE_OPERATIONS(X)                        \
+    X(add, x + y, COMPUTES)                       \
+    X(sub, x - y, COMPUTES)                       \
+    X(mul, x * y, COMPUTES)                       \
+    X(maximum, vf32_at_least(x, y), PICKS_LARGER) \
+    X(minimum, vf32_at_most(x, y), PICKS_SMALLER) \
+    X(sqdiff, (x - y) * (x - y), COMPUTES)
+// clang-format on
+#define DEFINE_ON_BYTES(name, expression, method)                                                    \
     INLINE vf32 name##_finite(vf32 x, vf32 y) { return expression; }                                 \
     static void name##_on_bytes(armnb_work *work, size_t begin, size_t end) {                        \
         const bool is_signed = ((const armnb_elementwise *)work->params)->output.type == ARMNB_INT8; \
-        begin = is_signed ? in_bytes(work, begin, end, name##_finite, ARMNB_INT8)                    \
-                          : in_bytes(work, begin, end, name##_finite, ARMNB_UINT8);                  \
+        begin = is_signed ? in_bytes(work, begin, end, name##_finite, method, ARMNB_INT8)            \
+                          : in_bytes(work, begin, end, name##_finite, method, ARMNB_UINT8);          \
         name##_run(work, begin, end);                                                                \
     }
-#define LIST_ON_BYTES(name, expression) KERNEL("byte_" #name, #name, .run = name##_on_bytes),
+#define LIST_ON_BYTES(name, expression, method) KERNEL("byte_" #name, #name, .run = name##_on_bytes),
 
 BYTE_OPERATIONS(DEFINE_ON_BYTES)
 

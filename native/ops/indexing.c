@@ -18,6 +18,10 @@ INLINE void visit_elements(armnb_work *work, size_t begin, size_t end, const boo
     const armnb_elements *layer = work->params;
     const size_t last = layer->rank - 1, length = layer->index_shape[last];
     const size_t along_row = layer->axis == last ? 0 : 1, along_axis = layer->strides[layer->axis];
+    // Copies, which no store can change, stay in registers.
+    const size_t index_size = layer->index_size, axis_size = layer->axis_size;
+    const char *indices = work->inputs[1], *from = work->inputs[scatters ? 2 : 0];
+    char *to = work->output;
     while (begin < end) {
         size_t offset = 0;
         for (size_t axis = layer->rank, rest = begin; axis-- > 0; rest /= layer->index_shape[axis]) {
@@ -25,15 +29,15 @@ INLINE void visit_elements(armnb_work *work, size_t begin, size_t end, const boo
         }
         for (const size_t row_end = min_size(end, begin - begin % length + length); begin < row_end; begin++) {
             size_t place;
-            if (!resolve(&place, work->inputs[1], begin, layer->index_size, layer->axis_size)) {
+            if (!resolve(&place, indices, begin, index_size, axis_size)) {
                 work->status = ARMNB_BAD_DATA;
                 return;
             }
             const size_t element = (offset + place * along_axis) * size;
             if (scatters) {
-                put((char *)work->output + element, (const char *)work->inputs[2] + begin * size, size, layer->adds);
+                put(to + element, from + begin * size, size, layer->adds);
             } else {
-                copy_short((char *)work->output + begin * size, (const char *)work->inputs[0] + element, size);
+                copy_short(to + begin * size, from + element, size);
             }
             offset += along_row;
         }

@@ -1,22 +1,23 @@
 // Layers in which each number follows from those before it: running sums, and random numbers.
 #include "vector.h"
 
-// Where the summed axis is the last, the total stays in a register. Elsewhere each row is added to the row before.
+enum { SHORTEST_ROW = 4 };
+
+// Each row is added to the row before. Very short rows go column by column instead, with the total in a register.
 // Integers are added as unsigned ones, which wrap around as numpy's do.
-#define RUNNING_SUMS(function, type)                                                                      \
-    static void function(const armnb_cumulative *layer, const type *from, type *restrict to) {            \
-        const ptrdiff_t inner = (ptrdiff_t)layer->inner, next = layer->reverse ? -inner : inner;          \
-        const ptrdiff_t first = layer->reverse ? (ptrdiff_t)(layer->length - 1) * inner : 0;              \
-        const ptrdiff_t lag = layer->exclusive ? next : 0, end = first + (ptrdiff_t)layer->length * next; \
-        for (ptrdiff_t i = first; i < first + inner; i++) to[i] = lag ? 0 : from[i];                      \
-        if (inner == 1) {                                                                                 \
-            type total = to[first];                                                                       \
-            for (ptrdiff_t at = first + next; at != end; at += next) to[at] = total += from[at - lag];    \
-            return;                                                                                       \
-        }                                                                                                 \
-        for (ptrdiff_t row = first + next; row != end; row += next) {                                     \
-            for (ptrdiff_t i = row; i < row + inner; i++) to[i] = to[i - next] + from[i - lag];           \
-        }                                                                                                 \
+#define RUNNING_SUMS(function, type)                                                                           \
+    static void function(const armnb_cumulative *layer, const type *from, type *restrict to) {                 \
+        const ptrdiff_t inner = (ptrdiff_t)layer->inner, next = layer->reverse ? -inner : inner;               \
+        const ptrdiff_t first = layer->reverse ? (ptrdiff_t)(layer->length - 1) * inner : 0;                   \
+        const ptrdiff_t lag = layer->exclusive ? next : 0, end = first + (ptrdiff_t)layer->length * next;      \
+        for (ptrdiff_t i = first; i < first + inner; i++) to[i] = lag ? 0 : from[i];                           \
+        for (ptrdiff_t i = 0; i < inner && inner < SHORTEST_ROW; i++) {                                        \
+            type total = to[first + i];                                                                        \
+            for (ptrdiff_t at = first + next; at != end; at += next) to[at + i] = total += from[at + i - lag]; \
+        }                                                                                                      \
+        for (ptrdiff_t row = first + next; row != end && inner >= SHORTEST_ROW; row += next) {                 \
+            for (ptrdiff_t i = row; i < row + inner; i++) to[i] = to[i - next] + from[i - lag];                \
+        }                                                                                                      \
     }
 
 RUNNING_SUMS(sums_of_floats, float)

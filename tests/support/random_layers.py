@@ -140,6 +140,14 @@ def binary(draw, seed):
 
 
 @generator
+def larger_or_smaller_of_one_quantization(draw, seed):
+    x = draw.input((draw.integer(1, 300),))
+    y = draw.given(draw.values(x.shape), x.quantization)
+    layer = layers.ElementwiseBinary(["Maximum", "Minimum"][seed % 2])
+    draw.clamped(draw.net.add(layer, x, y, quantization=x.quantization))
+
+
+@generator
 def integers(draw, seed):
     layer, shape = INTEGER[seed % len(INTEGER)], draw.shape()
     dtype = (

@@ -55,6 +55,11 @@ def _cannot(problem: Problem) -> str | None:
     return None if is_depthwise(problem.layer, problem.request.node) else "an output channel reads several inputs"
 
 
+def _should_not(problem: Problem) -> str | None:
+    has_one_channel = problem.request.x.sizes[-1] == 1 and problem.request.x.dtype == "float32"
+    return "with one input channel, a plain convolution does the same faster" if has_one_channel else None
+
+
 def _build(problem: Problem) -> Workload:
     layer, request, down, across = problem.layer, problem.request, problem.down, problem.across
     x, output = request.x, request.output
@@ -122,4 +127,4 @@ def _pack(filters: Filters, lanes: int) -> Any:
     return c_array(table[np.minimum(firsts[:, None] + np.arange(lanes), channels - 1)].transpose(0, 2, 1), "float[]")
 
 
-METHOD = Method("depthwise", _cannot, lambda problem: None, _build, "each output channel reads one input channel")
+METHOD = Method("depthwise", _cannot, _should_not, _build, "each output channel reads one input channel")

@@ -34,7 +34,7 @@ LEAST_ROW_TILES = 6  # fewer do not divide evenly enough among threads
 
 def cannot(problem: Problem) -> str | None:
     """Return why the layer cannot be computed as a matrix product, or None if it can."""
-    is_depthwise = isinstance(problem.layer, DepthwiseConvolution2d)
+    is_depthwise = isinstance(problem.layer, DepthwiseConvolution2d) and problem.request.x.sizes[-1] != 1
     return "the weights of a DepthwiseConvolution2d do not form a matrix" if is_depthwise else None
 
 
