@@ -4,6 +4,8 @@ import os
 import stat
 import sys
 from codecs import BOM_UTF8
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -83,7 +85,7 @@ def _import(file: Path, source: SourceFile, start: bytes, strict: bool, signatur
     if start[4:8] == b"TFL3":
         from armnb.formats.tflite import read_tflite
 
-        content = source.content or _read(file).tobytes()
+        content = source.content or _read_bytes(file)
         with blaming(place):
             net = read_tflite(content, file, strict, signature)
         if signature is None:
@@ -112,13 +114,25 @@ def _import(file: Path, source: SourceFile, start: bytes, strict: bool, signatur
 
 def _read(file: Path, size: int = -1) -> Array:
     """Return a file's bytes as an array. numpy uses huge memory pages, which halves the time to read a large file."""
+    with _reading(file, is_whole=size < 0):
+        return np.fromfile(file, np.uint8, size)
+
+
+def _read_bytes(file: Path) -> bytes:
+    with _reading(file, is_whole=True):
+        return file.read_bytes()
+
+
+@contextmanager
+def _reading(file: Path, is_whole: bool) -> Iterator[None]:
+    """Check that a file is an ordinary one that fits in memory, and turn the errors of reading it into FileError."""
     try:
         if not stat.S_ISREG((status := file.stat()).st_mode):
             raise FileError(f"cannot read {file}: it is a folder, a pipe or a device; give the name of a file")
         with blaming(file):
-            if size < 0:  # parsing makes a second copy
+            if is_whole:  # parsing makes a second copy
                 require_memory(2 * status.st_size, "reading it")
-            return np.fromfile(file, np.uint8, size)
+            yield
     except OSError as error:
         raise FileError(f"cannot read {file}: {error.strerror}") from None
 

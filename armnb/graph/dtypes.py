@@ -1,5 +1,6 @@
 """This module lists the element types that a tensor can have. armnb represents them as numpy dtypes."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,21 @@ def as_dtype(spec: Any) -> DType:
         dtype: DType = np.dtype(spec)
     except (TypeError, ValueError):
         raise GraphError(f"{spec!r} is not a data type; use one of {', '.join(NAMES)}") from None
-    if dtype.name not in NAMES:
+    if name_of(dtype) not in NAMES:
         raise GraphError(f"tensors cannot be {dtype.name}; use one of {', '.join(NAMES)}")
     return dtype if dtype.isnative else dtype.newbyteorder()
+
+
+@cache
+def name_of(dtype: DType) -> str:
+    """Return `dtype.name`. The result is cached, because numpy takes microseconds to work it out."""
+    return dtype.name
+
+
+@cache
+def integer_range(dtype: DType) -> tuple[int, int]:
+    """Return the lowest and the highest value of an integer type."""
+    return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
 def is_float(dtype: DType) -> bool:

@@ -149,7 +149,7 @@ def _check_encoding(layer: Layer, inputs: Sequence[TensorInfo], inferred: Tensor
             )
     elif output.quantization is None:
         raise GraphError("its output is quantized, so say how: net.add(..., quantization=(scale, zero_point))")
-    elif output.dtype.name not in dtypes.QUANTIZABLE:
+    elif dtypes.name_of(output.dtype) not in dtypes.QUANTIZABLE:
         raise GraphError(f"a quantized output is one of {', '.join(dtypes.QUANTIZABLE)}, not {output.dtype}")
     elif output.quantization.axis is not None and any(tensor.quantization for tensor in inputs):
         raise GraphError("its output cannot be quantized per channel; give one scale")

@@ -1,5 +1,6 @@
 """This module defines Quantization, which maps stored integers to the real values that they stand for."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,20 +24,23 @@ class Quantization:
     axis: int | None
 
     def __init__(self, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int | None = None) -> None:
-        scales, zero_points = np.ravel(scale), np.ravel(zero_point)
+        scales, zero_points = np.asarray(scale).ravel(), np.asarray(zero_point).ravel()
         if scales.dtype.kind not in "fiu" or zero_points.dtype.kind not in "iu":
             raise GraphError(f"a scale must be a number and a zero point an integer, not {scale!r} and {zero_point!r}")
         with np.errstate(over="ignore"):
             scales = scales.astype(np.float32)
-        if not scales.size or not np.all(np.isfinite(scales) & (scales > 0)):
+        least, most = _extremes(scales) if scales.size else (0, 0)
+        if not 0 < least <= most < math.inf:
             raise GraphError(f"a quantization scale must be positive and finite, not {scales}")
         if zero_points.size not in (1, scales.size):
             raise GraphError(f"{scales.size} scales cannot have {zero_points.size} zero points")
         if scales.size == 1:
             self.__dict__.update(scale=float(scales[0]), zero_point=int(zero_points[0]), axis=None)
         elif isinstance(axis, int | np.integer) and axis >= 0:
-            zero_points = np.broadcast_to(zero_points, scales.shape)
+            zero_points = zero_points.repeat(scales.size // zero_points.size)
             self.__dict__.update(scale=tuple(scales.tolist()), zero_point=tuple(zero_points.tolist()), axis=int(axis))
+            if np.can_cast(zero_points.dtype, np.int64):
+                self.__dict__.update(_arrays=(scales, zero_points.astype(np.int64, copy=False)))
         else:
             raise GraphError(f"{scales.size} scales need axis=, the dimension (from 0) that they run along")
 
@@ -47,29 +51,36 @@ class Quantization:
 
     def scales(self, rank: int = 0) -> NDArray[np.float32]:
         """Return the scales, flat or shaped to broadcast against a tensor of this rank."""
-        return self._along_axis(self._arrays[0].copy(), rank)
+        if self.axis is None:
+            return np.array(self.scale, np.float32)
+        return self._arrays[0].reshape(-1, *[1] * (rank - 1 - self.axis)).copy()
 
     def zero_points(self, rank: int = 0) -> NDArray[np.int64]:
         """Return the zero points, shaped like `scales`."""
-        return self._along_axis(self._arrays[1].copy(), rank)
+        if self.axis is None:
+            return np.array(self.zero_point, np.int64)
+        return self._arrays[1].reshape(-1, *[1] * (rank - 1 - self.axis)).copy()
 
     @cached_property
     def _arrays(self) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
         """Return the scales and zero points as arrays. They are cached because converting long tuples is slow."""
         return np.array(self.scale, np.float32), np.array(self.zero_point, np.int64)
 
-    def _along_axis(self, values: NDArray[Any], rank: int) -> NDArray[Any]:
-        return values if self.axis is None else values.reshape(-1, *[1] * (rank - 1 - self.axis))
-
     def check(self, shape: shapes.Shape, dtype: dtypes.DType) -> None:
         """Raise a GraphError unless a tensor of this shape and type can have this quantization."""
         if dtype.kind not in "iu":
             raise GraphError(f"a {dtype} tensor cannot be quantized; use one of {', '.join(dtypes.QUANTIZABLE)}")
-        limits, zero_points = np.iinfo(dtype), self.zero_points()
-        if zero_points.min() < limits.min or zero_points.max() > limits.max:
-            raise GraphError(f"a zero point of {dtype} lies in [{limits.min}, {limits.max}], not at {zero_points}")
+        (low, high), zero_points = dtypes.integer_range(dtype), self.zero_points()
+        least, most = _extremes(zero_points)
+        if least < low or most > high:
+            raise GraphError(f"a zero point of {dtype} lies in [{low}, {high}], not at {zero_points}")
         if self.axis is not None and shape[self.axis : self.axis + 1] != (zero_points.size,):
             raise GraphError(f"{self} do not fit shape {shapes.show(shape)}")
+
+
+def _extremes(values: NDArray[Any]) -> tuple[Any, Any]:
+    """Return the smallest and the largest value. Most tensors have a single scale, for which numpy's way is slow."""
+    return (values.item(), values.item()) if values.size == 1 else (values.min(), values.max())
 
 
 QuantizationLike = Quantization | tuple[Any, ...] | None

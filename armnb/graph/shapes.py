@@ -19,6 +19,8 @@ Shape = tuple[Dim, ...]
 MAX_RANK = 8
 """The highest rank that the native kernels support."""
 
+_KNOWN_TYPES = frozenset({int, Size})
+
 
 def as_shape(spec: Any) -> Shape:
     """Return a user's shape as a tuple of Python values; -1 means free, like `None`."""
@@ -28,7 +30,7 @@ def as_shape(spec: Any) -> Shape:
 
 
 def _as_dim(dim: Any) -> Dim:
-    if dim is None or isinstance(dim, str):
+    if dim is None or isinstance(dim, str) or (type(dim) is int and dim >= 0):
         return dim
     if not isinstance(dim, Integral) or int(dim) < -1:
         raise GraphError(f"a dimension must be a size, or None or a name if it is free, not {dim!r}")
@@ -42,7 +44,7 @@ def is_known(dim: Any) -> TypeGuard[int]:
 
 def all_known(shape: Shape) -> bool:
     """Return whether no dimension is free."""
-    return set(map(type, shape)) <= {int, Size}
+    return _KNOWN_TYPES.issuperset(map(type, shape))
 
 
 def known_sizes(shape: Iterable[Dim]) -> tuple[int, ...]:

@@ -20,7 +20,8 @@ def frozen(array: Array) -> Array:
 
     Kernels can read such an array in place. It is read-only because plans rely on its values.
     """
-    array = np.require(array, requirements=["C", "A"])
+    if not (type(array) is np.ndarray and array.flags.c_contiguous and array.flags.aligned):
+        array = np.require(array, requirements=["C", "A"])
     array.flags.writeable = False
     return array
 

@@ -19,6 +19,8 @@ LARGEST_EXTENT = 2**24
 def choice(what: str, value: Any, options: Any) -> str:
     """Return the member of the Literal type `options` that `value` spells, in any letter case."""
     names: tuple[str, ...] = get_args(options)
+    if type(value) is str and value in names:
+        return value
     for name in names:
         if isinstance(value, str) and value.lower() == name.lower():
             return name
@@ -54,12 +56,21 @@ def integers(what: str, value: Any, least: int | None = None) -> tuple[int, ...]
 
 def extents(what: str, value: Any, count: int, least: int = 1) -> tuple[int, ...]:
     """Return `count` integers. `value` is either that many integers, or one integer to repeat."""
+    if type(value) is tuple and len(value) == count and _are_extents(value, least):
+        return value
     values = integers(what, value, least)
     if len(values) not in (1, count):
         raise GraphError(f"{what} is one integer{['', ' or two', ' or three'][min(count, 3) - 1]}, not {value!r}")
     if any(extent > LARGEST_EXTENT for extent in values):
         raise GraphError(f"{what} can be at most {LARGEST_EXTENT}, not {value!r}")
     return values * (count // len(values))
+
+
+def _are_extents(values: tuple[Any, ...], least: int) -> bool:
+    for value in values:  # noqa: SIM110 (this runs for every window, and a generator takes twice as long)
+        if type(value) is not int or not least <= value <= LARGEST_EXTENT:
+            return False
+    return True
 
 
 def pair(what: str, value: Any, least: int = 1) -> tuple[int, int]:

@@ -78,9 +78,9 @@ class Window:
         dimensions = len(self.kernel)
         if not size:
             raise GraphError(f"the input is empty: its {AXES[axis - dimensions]} is 0")
-        kernel, stride, dilation = (
-            checks.extents("window", part, dimensions)[axis] for part in (self.kernel, self.stride, self.dilation)
-        )
+        kernel = checks.extents("window", self.kernel, dimensions)[axis]
+        stride = checks.extents("window", self.stride, dimensions)[axis]
+        dilation = checks.extents("window", self.dilation, dimensions)[axis]
         span = (kernel - 1) * dilation + 1
         if self.padding in ("same", "same_lower"):
             count = divide_up(size, stride)

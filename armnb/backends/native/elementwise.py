@@ -75,7 +75,7 @@ def _is_table(node: Node) -> bool:
 
 def _unsupported(layer: Layer, node: Node) -> str | None:
     x, output = node.inputs[0], node.output
-    if unknown := [tensor.dtype for tensor in (*node.inputs, output) if tensor.dtype.name not in TYPES]:
+    if unknown := [tensor.dtype for tensor in (*node.inputs, output) if dtypes.name_of(tensor.dtype) not in TYPES]:
         return f"it does not compute in {unknown[0]}"
     if isinstance(layer, Activation) and not checks.is_real(x):
         return f"it computes activations in {x.dtype} only if that is quantized"

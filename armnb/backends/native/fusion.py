@@ -53,6 +53,8 @@ class Fused:
     @classmethod
     def of(cls, nodes: Sequence[Node]) -> "Fused":
         """Find the role of each layer in a list that `kind_of` has allowed."""
+        if len(nodes) == 1:
+            return cls(nodes[0], None, None, ())
         computing = [node for node in nodes if not isinstance(node.layer, Transpose)]
         main, *rest = computing or nodes[:1]
         residual = rest.pop(0) if rest and _is_residual([main], rest[0]) else None

@@ -31,11 +31,16 @@ UNBOUNDED = (-math.inf, math.inf)
 @cache
 def kernels_for(isa: str) -> dict[str, list[Kernel]]:
     """Return, for each operation, the kernels of `isa`, or else those of the nearest instruction set below it."""
+    levels = available_isas()[: available_isas().index(isa) + 1]
+    return {operation: kernels for level in levels for operation, kernels in _kernels_by_isa()[level].items()}
+
+
+@cache
+def _kernels_by_isa() -> dict[str, dict[str, list[Kernel]]]:
     by_isa: dict[str, dict[str, list[Kernel]]] = defaultdict(lambda: defaultdict(list))
     for kernel in takewhile(bool, map(lib.armnb_kernel_at, count())):
         by_isa[ffi.string(kernel.isa).decode()][ffi.string(kernel.operation).decode()].append(kernel)
-    levels = available_isas()[: available_isas().index(isa) + 1]
-    return {operation: kernels for level in levels for operation, kernels in by_isa[level].items()}
+    return by_isa
 
 
 @cache
@@ -51,7 +56,8 @@ def all_kernels(isa: str, operation: str) -> list[Kernel]:
 
 def label(kernel: Kernel, tensor: TensorInfo, name: str | None = None) -> str:
     """Return what a profile calls the kernel, such as "int8_gemm_6x16c2_avx2"."""
-    return f"{tensor.dtype}_{name or ffi.string(kernel.name).decode()}_{ffi.string(kernel.isa).decode()}"
+    isa = ffi.string(kernel.isa).decode()
+    return f"{dtypes.name_of(tensor.dtype)}_{name or ffi.string(kernel.name).decode()}_{isa}"
 
 
 def unsupported_encoding(*tensors: TensorInfo) -> str | None:
@@ -75,10 +81,19 @@ def unsupported_real(*tensors: TensorInfo) -> str | None:
 
 def format_of(tensor: TensorInfo, bounds: Bounds = UNBOUNDED) -> dict[str, Any]:
     """Return the fields of an `armnb_format`. `bounds` are the real values that an output is clamped to."""
-    quantization = tensor.quantization
-    low, high = tensor.steps(tensor.quantize(bounds)).tolist() if quantization else bounds
+    quantization, kind = tensor.quantization, TYPES[dtypes.name_of(tensor.dtype)]
     scale, zero_point = (quantization.scale, quantization.zero_point) if quantization else (1, 0)
-    return {"type": TYPES[tensor.dtype.name], "scale": scale, "zero_point": zero_point, "low": low, "high": high}
+    low, high = _in_steps(bounds, tensor.dtype, scale, zero_point) if quantization else bounds
+    return {"type": kind, "scale": scale, "zero_point": zero_point, "low": low, "high": high}
+
+
+def _in_steps(bounds: Bounds, dtype: dtypes.DType, scale: Any, zero_point: Any) -> list[int]:
+    """Return real bounds as whole steps from the zero point, rounded and saturated as `Tensor.quantize` does."""
+    lowest, highest = dtypes.integer_range(dtype)
+    if bounds != UNBOUNDED:
+        with np.errstate(over="ignore"):
+            bounds = (np.array(bounds, np.float32) / np.float32(scale)).tolist()
+    return [round(min(max(steps, lowest - zero_point), highest - zero_point)) for steps in bounds]
 
 
 def down_and_across(sweeps: Sequence[Sweep]) -> tuple[Sweep, Sweep]:

@@ -75,7 +75,7 @@ def by_bytes(layer: WeightedLayer, parts: Parts, x: Tensor, weights: Tensor, *bi
     high_bias, low_bias = np.divmod(filters.bias, 256)
     if (
         weights.dtype.itemsize > 1
-        or (256 * np.abs(filters.weights).sum(axis=1) + np.abs(high_bias) + 256).max() > 2**24
+        or (256 * filters.absolute_sums() + np.abs(high_bias) + 256).max() > 2**24
     ):
         return
     steps = parts.add(layers.Dequantize(), parts.add(layers.Reinterpret(_in_steps(x.quantization)), x))

@@ -17,7 +17,7 @@ class Filters:
     """This class holds the constants of a layer with weights, arranged by output channel."""
 
     weights: Array
-    """The weights as [channels, depth]: float32, or for a quantized layer int16 with the zero point subtracted."""
+    """The weights as [channels, depth]: float32, or for a quantized layer int8 or int16, less their zero point."""
     bias: Array
     """The bias of each channel: float32, or for a quantized layer int64."""
     multipliers: Array
@@ -28,15 +28,21 @@ class Filters:
         """Read the constants of this layer."""
         _, weights, *bias = node.inputs
         assert weights.value is not None
-        channels = weights.sizes[layer.output_axis]
-        rows = np.moveaxis(weights.value, layer.output_axis, 0).reshape(channels, -1)
+        axis = layer.output_axis
+        channels = weights.sizes[axis]
+        rows = (np.moveaxis(weights.value, axis, 0) if axis else weights.value).reshape(channels, -1)
         biases = np.zeros(channels) if not bias or bias[0].value is None else bias[0].value
         if weights.quantization is None or node.output.quantization is None:
             return cls(rows.astype(np.float32, copy=False), biases.astype(np.float32), np.ones(channels, np.float32))
-        steps, zero_points = rows.astype(np.int16), weights.quantization.zero_points()
-        if zero_points.any():
-            steps -= zero_points.astype(np.int16).reshape(-1, 1)
-        return cls(steps, biases.astype(np.int64), np.broadcast_to(_multipliers(node), channels))
+        zero_points = weights.quantization.zero_points()
+        if rows.dtype != np.int8 or np.count_nonzero(zero_points):
+            rows = rows.astype(np.int16)
+            rows -= zero_points.astype(np.int16).reshape(-1, 1)
+        return cls(rows, biases.astype(np.int64), np.full(channels, _multipliers(node)))
+
+    def absolute_sums(self) -> Array:
+        """Return the sum of the magnitudes of each channel's quantized weights."""
+        return np.abs(self.weights, dtype=np.int16).sum(axis=1, dtype=np.int64)
 
 
 def unsupported_weights(layer: WeightedLayer, node: Node, sum_limit: int) -> str | None:
@@ -55,7 +61,7 @@ def unsupported_weights(layer: WeightedLayer, node: Node, sum_limit: int) -> str
     largest_sum = LARGEST_STEP**2 * (weights.size // weights.sizes[layer.output_axis])
     if largest_sum >= sum_limit or largest_sum + largest_bias >= 2**31:  # only then do the real weights matter
         filters = Filters.of(layer, node)
-        largest_sums = LARGEST_STEP * np.abs(filters.weights).sum(axis=1, dtype=np.float64)  # before the bias
+        largest_sums = LARGEST_STEP * filters.absolute_sums()  # before the bias
         if largest_sums.max() >= sum_limit or (largest_sums + np.abs(filters.bias * 1.0)).max() >= 2**31:
             return "its sums could overflow with these weights and bias"
     return None if np.isfinite(_multipliers(node)).all() else "the ratio of the scales overflows float32"

@@ -86,8 +86,8 @@ class OperatorContext(Emitter):
         weights in that way, and LiteRT still reads them as signed.
         """
         info, value = self.stored(position)
-        is_symmetric = info.quantization is not None and not info.quantization.zero_points().any()
-        if info.dtype == "uint8" and is_symmetric and dtypes.is_float(self.declared.dtype):
+        is_really_signed = info.dtype == "uint8" and info.quantization and not info.quantization.zero_points().any()
+        if is_really_signed and dtypes.is_float(self.declared.dtype):
             return replace(info, dtype=np.dtype("int8")), None if value is None else value.view(np.int8)
         return info, value
 

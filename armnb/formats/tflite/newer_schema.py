@@ -9,6 +9,7 @@ from flatbuffers.number_types import Int32Flags, Uint32Flags, Uint64Flags
 from flatbuffers.table import Table
 
 from armnb.errors import FileError, UnsupportedError
+from armnb.formats.tflite.quick_table import QuickTable
 
 TENSOR_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}
 # The number of each field within its flatbuffer table.
@@ -29,7 +30,8 @@ def raw(generated: Any) -> Table:
 
 def external_place(model: Any, tensor: Any) -> tuple[str, int, int] | None:
     """Return the file, offset and length of a tensor's data, if that lies outside the model."""
-    if not (wanted := raw(tensor).GetSlot(_slot(TENSOR_EXTERNAL_BUFFER), 0, Uint32Flags)):
+    table, slot = raw(tensor), _slot(TENSOR_EXTERNAL_BUFFER)
+    if not (table.Offset(slot) and (wanted := table.GetSlot(slot, 0, Uint32Flags))):
         return None
     for buffer in _tables(raw(model), MODEL_EXTERNAL_BUFFERS):
         if buffer.GetSlot(_slot(BUFFER_ID), 0, Uint32Flags) == wanted:
@@ -56,9 +58,9 @@ def block_details(quantization: Any) -> tuple[int, int, int] | None:
     return scales, zero_points, size
 
 
-def refuse_unknown_fields(options: Table, kind: str) -> None:
+def refuse_unknown_fields(options: QuickTable, kind: str) -> None:
     """Raise if an operator sets an option that is newer than armnb, because ignoring it could change the result."""
-    for field in range(_field_count(kind), MOST_FIELDS):
+    for field in range(_field_count(kind), min(options.field_count, MOST_FIELDS)):
         if options.Offset(_slot(field)):
             name = "quant_spec" if (kind, field) == ("FullyConnectedOptions", 5) else f"number {field}"
             raise UnsupportedError(f"armnb does not know its option {name}")

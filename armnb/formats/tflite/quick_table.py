@@ -3,6 +3,7 @@
 from struct import Struct
 from typing import Any, TypeVar
 
+import numpy as np
 from flatbuffers.table import Table
 
 Generated = TypeVar("Generated")
@@ -33,6 +34,15 @@ class QuickTable(Table):  # type: ignore[misc]  # the library has no type annota
 
     def VectorLen(self, offset: int) -> int:
         return unsigned(self.Bytes, self.Indirect(self.Pos + offset))[0]
+
+    def GetVectorAsNumpy(self, flags: Any, offset: int) -> Any:
+        start = self.Indirect(self.Pos + offset)
+        return np.frombuffer(self.Bytes, flags.packer_type.format, unsigned(self.Bytes, start)[0], start + 4)
+
+    @property
+    def field_count(self) -> int:
+        """Return the number of fields that the table's vtable lists. Any later field has its default value."""
+        return (self._vtable_size - 3) // 2
 
 
 def quick(generated: Generated) -> Generated:

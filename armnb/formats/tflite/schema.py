@@ -60,9 +60,9 @@ def reading() -> Iterator[None]:
 
 
 def _integers(table: Any, name: str) -> tuple[int, ...]:
-    if not getattr(table, f"{name}Length")():
+    if not isinstance(values := getattr(table, f"{name}AsNumpy")(), np.ndarray):  # it is 0 if the field is absent
         return ()
-    if len(values := getattr(table, f"{name}AsNumpy")()) > LONG:
+    if len(values) > LONG:
         spend(PYTHON_NUMBER * len(values), f"a list of {len(values):,} numbers")
     return tuple(values.tolist())
 
@@ -284,9 +284,10 @@ class File:
     def _data(self, tensor: Any) -> Array:
         if place := newer_schema.external_place(self._model, tensor):
             return read_external(self._path, *place)
-        if tensor.Buffer() >= max(1, self._model.BuffersLength()):
-            raise FileError(f"it refers to buffer {tensor.Buffer()}, but has {self._model.BuffersLength()}")
-        buffer = quick(self._model.Buffers(tensor.Buffer())) if self._model.BuffersLength() else None
+        number, count = tensor.Buffer(), self._model.BuffersLength()
+        if number >= max(1, count):
+            raise FileError(f"it refers to buffer {number}, but has {count}")
+        buffer = quick(self._model.Buffers(number)) if count else None
         if buffer and buffer.Offset() > 1:  # large models store their data after the flatbuffer
             return np.frombuffer(self._content, np.uint8, buffer.Size(), buffer.Offset())
         return buffer.DataAsNumpy() if buffer and buffer.DataLength() else np.empty(0, np.uint8)
@@ -300,19 +301,18 @@ class File:
 
     @staticmethod
     def _quantization(tensor: Any, dtype: dtypes.DType, rank: int) -> Quantization | None:
-        table = quick(tensor.Quantization())
         # A bias's scale is derived from its layer's other operands, so the file's value for it is ignored.
-        if table is None or dtype.name not in dtypes.QUANTIZABLE:
+        if dtypes.name_of(dtype) not in dtypes.QUANTIZABLE or (table := quick(tensor.Quantization())) is None:
             return None
         if table.DetailsType():
             raise UnsupportedError(
                 "its quantization is blockwise or custom; armnb takes blocks only in a dense layer or an embedding"
             )
-        if not table.ScaleLength() or not table.ScaleAsNumpy().any():
+        if not table.ScaleLength() or not np.count_nonzero(scales := table.ScaleAsNumpy()):
             return None
-        spend(2 * PYTHON_NUMBER * table.ScaleAsNumpy().size, "its scales")
+        spend(2 * PYTHON_NUMBER * scales.size, "its scales")
         axis = table.QuantizedDimension() if rank > 1 else 0
-        return Quantization(table.ScaleAsNumpy(), table.ZeroPointAsNumpy() if table.ZeroPointLength() else 0, axis)
+        return Quantization(scales, table.ZeroPointAsNumpy() if table.ZeroPointLength() else 0, axis)
 
     @staticmethod
     def _code(table: Any) -> str:

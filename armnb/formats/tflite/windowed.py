@@ -61,9 +61,9 @@ def _bias(op: OperatorContext, position: int = 2) -> list[Tensor]:
     return [op.add(constant(info, value.ravel()), role="bias")]  # a bias may have any shape, so flatten it
 
 
-def _is_dense(op: OperatorContext, x: Tensor) -> bool:
+def _is_dense(op: OperatorContext, options: Any, x: Tensor) -> bool:
     """Return whether a float convolution is 1x1 with stride 1, and has enough channels to gain from rounding."""
-    options, shape = op.options("Conv2DOptions"), op.weights(1)[0].shape
+    shape = op.weights(1)[0].shape
     is_pointwise = x.rank == 4 and shape[1:] == (1, 1, x.shape[3]) and (options.StrideH(), options.StrideW()) == (1, 1)
     return is_pointwise and x.dtype == "float32" and isinstance(depth := shape[3], int) and depth >= LEAST_ROUNDED_ROW
 
@@ -71,7 +71,7 @@ def _is_dense(op: OperatorContext, x: Tensor) -> bool:
 @converts("CONV_2D")
 def convolution(op: OperatorContext) -> None:
     options, x = op.options("Conv2DOptions"), op.operand(0)
-    if _is_dense(op, x) and (narrow := narrow_matrix(op, 1)):
+    if _is_dense(op, options, x) and (narrow := narrow_matrix(op, 1)):
         parameters, constants = narrow
         layer = layers.QuantizedFullyConnected(**parameters, rounding="Row")
         op.add_result(layer, x, *constants, *_bias(op), fused=options.FusedActivationFunction())
