@@ -59,7 +59,11 @@ def recording() -> Iterator[Guards]:
 @contextmanager
 def attempt() -> Iterator[None]:
     """Keep the guards that are assumed inside the block only if the block ends without an exception."""
-    with recording() as guards:
+    guards: Guards = {}
+    outer = _recorded.set(guards)
+    try:
         yield
+    finally:
+        _recorded.reset(outer)
     for guard in guards:
         assume(guard.value, guard.relation)

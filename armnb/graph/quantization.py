@@ -71,7 +71,7 @@ class Quantization:
         if dtype.kind not in "iu":
             raise GraphError(f"a {dtype} tensor cannot be quantized; use one of {', '.join(dtypes.QUANTIZABLE)}")
         (low, high), zero_points = dtypes.integer_range(dtype), self.zero_points()
-        least, most = _extremes(zero_points)
+        least, most = _extremes(zero_points) if np.count_nonzero(zero_points) else (0, 0)
         if least < low or most > high:
             raise GraphError(f"a zero point of {dtype} lies in [{low}, {high}], not at {zero_points}")
         if self.axis is not None and shape[self.axis : self.axis + 1] != (zero_points.size,):

@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterable, Mapping
 from itertools import zip_longest
 from numbers import Integral
-from typing import Any, TypeGuard, cast
+from typing import Any, TypeGuard
 
 from armnb.errors import GraphError, InputError
 from armnb.graph.sizes import Size, differ, divide_up, maximum, minimum, never_negative
@@ -52,9 +52,10 @@ def known_sizes(shape: Iterable[Dim]) -> tuple[int, ...]:
 
 
 def sizes(shape: Shape) -> tuple[int, ...]:
-    if not all_known(shape):
-        raise GraphError(f"shape {show(shape)} must not have a free dimension here")
-    return cast("tuple[int, ...]", shape)
+    for dim in shape:
+        if type(dim) is not int and type(dim) is not Size:
+            raise GraphError(f"shape {show(shape)} must not have a free dimension here")
+    return shape  # type: ignore[return-value]  # typing.cast would be a call, and compiling does this very often
 
 
 def is_fixed(shape: Shape) -> bool:

@@ -57,7 +57,7 @@ class TensorInfo:
     @property
     def size(self) -> int:
         """Return the number of elements."""
-        return math.prod(self.sizes)
+        return math.prod(shapes.sizes(self.shape))
 
     @property
     def nbytes(self) -> int:

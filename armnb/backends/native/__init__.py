@@ -97,6 +97,8 @@ class CpuAcc(Backend):
             return None
         if not isinstance(follower.layer, chains.CONVOLUTION):
             return fusion.kind_of(stages[-1], follower)
+        if not chains.is_worthwhile(follower):
+            return None
         *earlier, following = (self._request(stage, WeightStore()) for stage in (*stages, (follower,)))
         return Fusion("fuse_convolutions", picks_kernels=True) if chains.can_extend(earlier, following) else None
 
@@ -125,7 +127,9 @@ class CpuAcc(Backend):
         steps = _idle_if_empty(workload.steps, node)
         if isinstance(node.layer, MULTIPLYING) and request.x.dtype == "float32":
             steps = tuple(replace(step, flushes_subnormals=True) for step in steps)
-        return replace(workload, steps=steps, main_position=request.nodes.index(node))
+        position = request.nodes.index(node)
+        is_unchanged = steps is workload.steps and position == workload.main_position
+        return workload if is_unchanged else replace(workload, steps=steps, main_position=position)
 
     def _support(self, node: Node) -> Support:
         known = self._support_by_node

@@ -36,9 +36,15 @@ def stages_of(nodes: Sequence[Node]) -> list[tuple[Node, ...]]:
     return [tuple(nodes[start:end]) for start, end in zip(starts, [*starts[1:], len(nodes)], strict=True)]
 
 
+def is_worthwhile(convolution: Node) -> bool:
+    """Return whether a convolution's input is float32, and so large that a chain would gain by never storing it."""
+    x = convolution.inputs[0]
+    return x.dtype == "float32" and typical(x.nbytes) >= LEAST_SAVED_BYTES
+
+
 def can_extend(stages: Sequence[Request], following: Request) -> bool:
     """Return whether a convolution that reads the output of these stages should become their next stage."""
-    if following.x is not stages[-1].output or typical(following.x.nbytes) < LEAST_SAVED_BYTES:
+    if following.x is not stages[-1].output:
         return False
     if _filters_in_place(following):
         return len(stages) == 1 and _works_by_rows(stages[0])

@@ -73,10 +73,7 @@ def by_bytes(layer: WeightedLayer, parts: Parts, x: Tensor, weights: Tensor, *bi
         return
     filters = Filters.of(layer, parts.node)
     high_bias, low_bias = np.divmod(filters.bias, 256)
-    if (
-        weights.dtype.itemsize > 1
-        or (256 * filters.absolute_sums() + np.abs(high_bias) + 256).max() > 2**24
-    ):
+    if weights.dtype.itemsize > 1 or (256 * filters.absolute_sums() + np.abs(high_bias) + 256).max() > 2**24:
         return
     steps = parts.add(layers.Dequantize(), parts.add(layers.Reinterpret(_in_steps(x.quantization)), x))
     high = parts.add(layers.Floor(), parts.add(MUL, steps, 1 / 256))

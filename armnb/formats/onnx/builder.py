@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnx
 
 from armnb.errors import FileError, UnsupportedError, blaming
 from armnb.formats.composed import RUN_COUNTER
 from armnb.formats.onnx.emitter import OnnxEmitter
+from armnb.formats.onnx.messages import protos
 from armnb.formats.onnx.narrow_floats import with_float32_between_layers
 from armnb.formats.onnx.schema import Operator, array_of, text
 from armnb.formats.onnx.scope import Scope
@@ -46,7 +46,7 @@ class Builder:
     """
 
     def __init__(
-        self, graph: onnx.GraphProto, operators: list[Operator], path: Path, outer: Scope | None = None
+        self, graph: protos.GraphProto, operators: list[Operator], path: Path, outer: Scope | None = None
     ) -> None:
         self.values, self._path, self._outer = Values(), path, outer
         self.captured: dict[Tensor, Tensor] = {}

@@ -3,12 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-import onnx
-from onnx import helper
-
 from armnb.errors import Error, FileError, UnsupportedError
 from armnb.formats.onnx.emitter import OnnxEmitter
-from armnb.formats.onnx.schema import Operator, array_of, text
+from armnb.formats.onnx.messages import protos
+from armnb.formats.onnx.schema import Operator, array_of, attribute_value, text
 from armnb.formats.onnx.scope import Scope
 from armnb.formats.onnx.subgraph import Convert, Subgraph
 from armnb.formats.onnx.values import AnySequence, Value
@@ -106,8 +104,8 @@ class OperatorContext:
             if default is REQUIRED:
                 raise FileError(f"its attribute {name!r} is missing")
             return default
-        value = helper.get_attribute_value(self.operator.attributes[name])
-        if isinstance(value, onnx.TensorProto | onnx.SparseTensorProto):
+        value = attribute_value(self.operator.attributes[name])
+        if isinstance(value, protos.TensorProto | protos.SparseTensorProto):
             return array_of(value, self._path)
         if isinstance(value, list):
             return [text(item) if isinstance(item, bytes) else item for item in value]

@@ -4,9 +4,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import onnx
-from onnx import helper
-
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats.onnx import (  # noqa: F401 (each fills in the table)
     arithmetic,
@@ -30,6 +27,7 @@ from armnb.formats.onnx import (  # noqa: F401 (each fills in the table)
 )
 from armnb.formats.onnx.context import CONVERTERS, OperatorContext, operands_of
 from armnb.formats.onnx.emitter import OnnxEmitter
+from armnb.formats.onnx.messages import protos
 from armnb.formats.onnx.schema import Operator, domain_of, opsets_of
 from armnb.formats.onnx.scope import Scope
 from armnb.formats.onnx.values import Value, type_of
@@ -50,7 +48,7 @@ KINDS = {code: kind for kind, codes in REFUSED.items() for code in codes}
 class Conversion:
     """A Conversion converts the operators of one model."""
 
-    def __init__(self, model: onnx.ModelProto, path: Path) -> None:
+    def __init__(self, model: protos.ModelProto, path: Path) -> None:
         self._path = path
         self._functions = {(domain_of(f), f.name, f.overload): f for f in model.functions}
         self._lacking: dict[int, list[str]] = {}
@@ -68,7 +66,7 @@ class Conversion:
         for graph in operator.subgraphs():
             yield from self._missing_in(graph.node, opsets, depth)
 
-    def _missing_in(self, nodes: Iterable[onnx.NodeProto], opsets: dict[str, int], depth: int) -> Iterator[str]:
+    def _missing_in(self, nodes: Iterable[protos.NodeProto], opsets: dict[str, int], depth: int) -> Iterator[str]:
         for node in nodes:
             yield from self.missing(Operator.of(node, opsets), opsets, depth + 1)
 
@@ -94,7 +92,7 @@ class Conversion:
             raise UnsupportedError(f"armnb gives only {len(results)} of its {len(operator.outputs)} outputs")
         return results
 
-    def _own_function(self, operator: Operator) -> onnx.FunctionProto | None:
+    def _own_function(self, operator: Operator) -> protos.FunctionProto | None:
         return self._functions.get((domain_of(operator.proto), operator.proto.op_type, operator.proto.overload))
 
     def _call(self, operator: Operator, outer: Scope, emit: OnnxEmitter) -> list[Value]:
@@ -120,15 +118,19 @@ def _name_if_lacking(operator: Operator) -> str | None:
     return None if operator.code in CONVERTERS or _defined_by_function(operator) else operator.code
 
 
-def _type_proto(value: Value | None) -> onnx.TypeProto:
+def _type_proto(value: Value | None) -> protos.TypeProto:
+    from onnx import helper
+
     if value is None:
-        return onnx.TypeProto()
+        return protos.TypeProto()
     kind = type_of(value)
-    proto = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(kind.dtype), kind.shape)
-    return helper.make_sequence_type_proto(proto) if kind.is_sequence else proto
+    tensor = helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(kind.dtype), kind.shape)
+    return helper.make_sequence_type_proto(tensor) if kind.is_sequence else tensor
 
 
 def _defined_by_function(operator: Operator) -> Any:
+    import onnx
+
     try:
         schema: Any = onnx.defs.get_schema(operator.proto.op_type, operator.opset, domain_of(operator.proto))
     except (onnx.defs.SchemaError, TypeError):
@@ -136,17 +138,19 @@ def _defined_by_function(operator: Operator) -> Any:
     return schema if schema.has_function or schema.has_context_dependent_function else None
 
 
-def _standard_function(operator: Operator, operands: Sequence[Value | None]) -> onnx.FunctionProto:
+def _standard_function(operator: Operator, operands: Sequence[Value | None]) -> protos.FunctionProto:
     """Find the function that defines an operator.
 
     The ONNX standard defines many operators in terms of others. Some definitions depend on attributes and types.
     """
+    import onnx
+
     if (schema := _defined_by_function(operator)) is None:
         raise UnsupportedError(f"armnb lacks the operator {operator.code}")
     if schema.has_function:
         body = schema.get_function_with_opset_version(min(schema.function_opset_versions))
     else:
-        node = onnx.NodeProto(op_type=operator.proto.op_type, input=operator.inputs, output=operator.outputs)
+        node = protos.NodeProto(op_type=operator.proto.op_type, input=operator.inputs, output=operator.outputs)
         for name, attribute in operator.attributes.items():
             node.attribute.append(attribute)
             node.attribute[-1].name = name
@@ -156,7 +160,7 @@ def _standard_function(operator: Operator, operands: Sequence[Value | None]) -> 
             body = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
         except (RuntimeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError) as error:
             raise FileError(f"its attributes and operands do not fit the operator ({error})") from None
-    if not (function := onnx.FunctionProto.FromString(body)).node:
+    if not (function := protos.FunctionProto.FromString(body)).node:
         raise UnsupportedError(
             "the ONNX standard does not define it in terms of other operators for these attributes and types"
         )

@@ -7,12 +7,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnx
 
 from armnb.errors import Error, FileError, GraphError, UnsupportedError, blaming
 from armnb.formats.missing import Shortfalls, as_refusal
 from armnb.formats.onnx.builder import Builder
 from armnb.formats.onnx.convert import Conversion
+from armnb.formats.onnx.messages import protos
 from armnb.formats.onnx.quantized import quantization_of
 from armnb.formats.onnx.quantized_weights import with_dynamic_products_joined
 from armnb.formats.onnx.schema import Operator, declared, in_running_order, opsets_of, text
@@ -27,7 +27,7 @@ STATE_KEY = "armnb.state"
 READING_QUANTIZED = ("DequantizeLinear", "QLinearConv", "QLinearMatMul")
 
 
-def read_onnx(model: onnx.ModelProto, file: Path, strict: bool) -> Network:
+def read_onnx(model: protos.ModelProto, file: Path, strict: bool) -> Network:
     """Return a model's Network. Unless `strict`, an operator that cannot be converted becomes a StandIn."""
     return _Reader(model, file, strict).network()
 
@@ -38,7 +38,7 @@ class _Reader:
     Even in strict mode it adds StandIn layers and continues, so that the final error can list everything unsupported.
     """
 
-    def __init__(self, model: onnx.ModelProto, file: Path, strict: bool) -> None:
+    def __init__(self, model: protos.ModelProto, file: Path, strict: bool) -> None:
         require_count(len(model.graph.node), "operators")
         self.graph, self.name, self.strict, self.opsets = model.graph, file.stem, strict, opsets_of(model)
         self.operators = [Operator.of(node, self.opsets) for node in model.graph.node]
@@ -71,7 +71,7 @@ class _Reader:
             self.shortfalls.refuse_if_any()
         return self.builder.network(self.name)
 
-    def _add_input(self, name: str, kind: onnx.TypeProto) -> None:
+    def _add_input(self, name: str, kind: protos.TypeProto) -> None:
         with blaming(place := f"input {name!r}"):
             try:
                 info = declared(kind)
@@ -105,7 +105,7 @@ class _Reader:
             self.shortfalls.add_reason(f"output {name!r}", error)
 
 
-def _state_pairs(model: onnx.ModelProto) -> dict[str, str]:
+def _state_pairs(model: protos.ModelProto) -> dict[str, str]:
     """Find the inputs and outputs that stand for variables.
 
     Another tool may have edited the graph and kept the metadata, so only pairs that are still there count.
@@ -153,7 +153,7 @@ class _StandIns:
     A later operator that does not fit a guessed shape becomes a StandIn too.
     """
 
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: protos.ModelProto) -> None:
         self._model, self._has_inferred = model, False
         self.guessed: set[str] = set()
         """The names of the tensors whose type is a guess, and of all tensors computed from them."""
@@ -169,6 +169,8 @@ class _StandIns:
 
     def add(self, builder: Builder, index: int, operator: Operator, reason: str) -> None:
         if not self._has_inferred:
+            import onnx
+
             graph, self._has_inferred = self._model.graph, True
             with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
                 graph = onnx.shape_inference.infer_shapes(self._model, data_prop=True).graph

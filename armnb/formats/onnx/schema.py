@@ -9,20 +9,38 @@ from heapq import heappop, heappush
 from pathlib import Path
 from typing import Any
 
-import onnx
+import numpy as np
 from google.protobuf.message import DecodeError
-from onnx import numpy_helper
 
 from armnb.errors import FileError, UnsupportedError
 from armnb.formats.external import read_external
+from armnb.formats.onnx.messages import protos
 from armnb.graph import Array, TensorInfo, dtypes, shapes
 from armnb.graph.limits import require_tensor, spend
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
 """The newest opset that the converters were checked against."""
-TYPE_NAMES = {number: name.lower() for name, number in onnx.TensorProto.DataType.items()}
+TYPE_NAMES = {number: name.lower() for name, number in protos.TensorProto.DataType.items()}
 NUMPY_NAMES = {"float": "float32", "double": "float64"}
+ATTRIBUTE_FIELDS = {
+    protos.AttributeProto.FLOAT: "f",
+    protos.AttributeProto.INT: "i",
+    protos.AttributeProto.STRING: "s",
+    protos.AttributeProto.TENSOR: "t",
+    protos.AttributeProto.GRAPH: "g",
+}
+LIST_FIELDS = {
+    protos.AttributeProto.FLOATS: "floats",
+    protos.AttributeProto.INTS: "ints",
+    protos.AttributeProto.STRINGS: "strings",
+}
+NUMBER_FIELDS = {
+    protos.TensorProto.FLOAT: "float_data",
+    protos.TensorProto.INT64: "int64_data",
+    **dict.fromkeys((protos.TensorProto.INT32, protos.TensorProto.INT8, protos.TensorProto.UINT8), "int32_data"),
+}
+"""The field that holds the values of a tensor without raw bytes, for the usual types."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +51,11 @@ class Operator:
     opset: int
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
-    attributes: dict[str, onnx.AttributeProto]
-    proto: onnx.NodeProto
+    attributes: dict[str, protos.AttributeProto]
+    proto: protos.NodeProto
 
     @classmethod
-    def of(cls, node: onnx.NodeProto, opsets: dict[str, int]) -> "Operator":
+    def of(cls, node: protos.NodeProto, opsets: dict[str, int]) -> "Operator":
         domain = domain_of(node)
         code = f"{domain}.{text(node.op_type)}" if domain else text(node.op_type)
         attributes = {attribute.name: attribute for attribute in node.attribute}
@@ -45,7 +63,7 @@ class Operator:
             code, opsets.get(domain, 1), tuple(map(text, node.input)), tuple(map(text, node.output)), attributes, node
         )
 
-    def bound(self, arguments: dict[str, onnx.AttributeProto]) -> "Operator":
+    def bound(self, arguments: dict[str, protos.AttributeProto]) -> "Operator":
         """Return the operator with each attribute that refers to a function's argument replaced by that argument."""
         given = {key: arguments.get(a.ref_attr_name) if a.ref_attr_name else a for key, a in self.attributes.items()}
         return replace(self, attributes={key: value for key, value in given.items() if value is not None})
@@ -64,7 +82,7 @@ class Operator:
         is_inside = len(names) > 1 and names[0] == ""  # the outermost module has no name
         return names[-2] if is_inside else ""
 
-    def subgraphs(self) -> list[onnx.GraphProto]:
+    def subgraphs(self) -> list[protos.GraphProto]:
         return [attribute.g for attribute in self.attributes.values() if attribute.HasField("g")]
 
     def reads(self) -> Iterator[str]:
@@ -87,15 +105,15 @@ def domain_of(item: Any) -> str:
     return "" if item.domain == "ai.onnx" else text(item.domain)
 
 
-def opsets_of(owner: onnx.ModelProto | onnx.FunctionProto) -> dict[str, int]:
+def opsets_of(owner: protos.ModelProto | protos.FunctionProto) -> dict[str, int]:
     return {domain_of(entry): entry.version for entry in owner.opset_import}
 
 
-def parse(content: Any) -> onnx.ModelProto:
+def parse(content: Any) -> protos.ModelProto:
     try:
-        model = onnx.ModelProto.FromString(content)
+        model = protos.ModelProto.FromString(content)
     except DecodeError:
-        model = onnx.ModelProto()
+        model = protos.ModelProto()
     if not model.graph.output:
         raise FileError("it is neither a TFLite nor an ONNX model, or it is cut short; fetch or export it again")
     if (version := opsets_of(model).get("", OLDEST_OPSET)) < OLDEST_OPSET:
@@ -120,7 +138,7 @@ def as_dtype(number: int) -> dtypes.DType:
     return dtypes.as_dtype(NUMPY_NAMES.get(name, name))
 
 
-def declared(kind: onnx.TypeProto) -> TensorInfo:
+def declared(kind: protos.TypeProto) -> TensorInfo:
     if not kind.HasField("tensor_type"):
         what = (kind.WhichOneof("value") or "value without a type").removesuffix("_type")
         raise UnsupportedError(f"it is a {what}, and armnb has only tensors")
@@ -141,30 +159,57 @@ def declared(kind: onnx.TypeProto) -> TensorInfo:
     return TensorInfo(tuple(map(size, dims)), dtype)
 
 
-def array_of(tensor: onnx.TensorProto | onnx.SparseTensorProto, model: Path) -> Array:
+def attribute_value(attribute: protos.AttributeProto) -> Any:
+    """Return an attribute's value. Only an unusual attribute needs the slow import of `onnx`."""
+    if not attribute.ref_attr_name and attribute.type in ATTRIBUTE_FIELDS:
+        return getattr(attribute, ATTRIBUTE_FIELDS[attribute.type])
+    if not attribute.ref_attr_name and attribute.type in LIST_FIELDS:
+        return list(getattr(attribute, LIST_FIELDS[attribute.type]))
+    from onnx import helper
+
+    return helper.get_attribute_value(attribute)
+
+
+def array_of(tensor: protos.TensorProto | protos.SparseTensorProto, model: Path) -> Array:
     """Return a tensor's values. `model` is the path of the ONNX file, which is used to find external data."""
-    if isinstance(tensor, onnx.SparseTensorProto):
+    if isinstance(tensor, protos.SparseTensorProto):
         raise UnsupportedError("it is sparse, and armnb reads only dense weights")
-    is_packed = tensor.data_type in (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
+    is_packed = tensor.data_type in (protos.TensorProto.INT4, protos.TensorProto.UINT4)
     if min(tensor.dims, default=0) < 0:
         raise FileError(f"its shape {list(tensor.dims)} has a negative size")
     require_tensor(
-        info := TensorInfo(tuple(tensor.dims), as_dtype(onnx.TensorProto.INT8 if is_packed else tensor.data_type))
+        info := TensorInfo(tuple(tensor.dims), as_dtype(protos.TensorProto.INT8 if is_packed else tensor.data_type))
     )
     spend(info.nbytes, "its data")
     try:
-        if tensor.data_location != onnx.TensorProto.EXTERNAL:
-            return numpy_helper.to_array(tensor)
+        if tensor.data_location != protos.TensorProto.EXTERNAL:
+            return _converted_by_onnx(tensor) if is_packed else _inline_values(tensor, info)
         data = _external_bytes(tensor, model, (info.size + 1) // 2 if is_packed else info.nbytes)
         if not is_packed:
             return data.view(info.dtype).reshape(info.sizes)
-        inline = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data.tobytes())
-        return numpy_helper.to_array(inline)
+        inline = protos.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data.tobytes())
+        return _converted_by_onnx(inline)
     except (ValueError, TypeError) as error:
         raise FileError(f"its data does not fill its shape {list(tensor.dims)} ({error})") from None
 
 
-def _external_bytes(tensor: onnx.TensorProto, model: Path, size: int) -> Array:
+def _inline_values(tensor: protos.TensorProto, info: TensorInfo) -> Array:
+    """Return the values that a tensor's own message holds. Only an unusual form needs the slow import of `onnx`."""
+    if not tensor.HasField("segment"):
+        if tensor.HasField("raw_data"):
+            return np.frombuffer(tensor.raw_data, info.dtype).reshape(info.sizes)
+        if field := NUMBER_FIELDS.get(tensor.data_type):
+            return np.asarray(getattr(tensor, field)).astype(info.dtype).reshape(info.sizes)
+    return _converted_by_onnx(tensor)
+
+
+def _converted_by_onnx(tensor: protos.TensorProto) -> Array:
+    from onnx import numpy_helper
+
+    return numpy_helper.to_array(tensor)
+
+
+def _external_bytes(tensor: protos.TensorProto, model: Path, size: int) -> Array:
     given = {entry.key: text(entry.value) for entry in tensor.external_data}
     if int(given.get("length", size)) != size:
         raise ValueError(f"its length is given as {given['length']} bytes, but its shape takes {size}")

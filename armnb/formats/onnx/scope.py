@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import onnx
-
+from armnb.formats.onnx.messages import protos
 from armnb.formats.onnx.values import Value
 from armnb.graph import Tensor
 
@@ -18,6 +17,6 @@ class Scope:
     random_key: Callable[[], Tensor]
     """A function that returns the key for a random layer. The key differs in each run and each iteration."""
     opsets: dict[str, int]
-    arguments: dict[str, onnx.AttributeProto] = field(default_factory=dict)
+    arguments: dict[str, protos.AttributeProto] = field(default_factory=dict)
     """The attributes with which the surrounding function was called."""
     depth: int = 0

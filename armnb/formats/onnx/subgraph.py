@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import onnx
-
 from armnb.errors import FileError, blaming
 from armnb.formats.onnx.builder import Builder
 from armnb.formats.onnx.emitter import OnnxEmitter
+from armnb.formats.onnx.messages import protos
 from armnb.formats.onnx.schema import Operator, array_of, in_running_order, text
 from armnb.formats.onnx.scope import Scope
 from armnb.formats.onnx.values import Value
@@ -19,7 +18,7 @@ Convert = Callable[[Operator, Scope, OnnxEmitter], list[Value]]
 class Subgraph:
     """A Subgraph is a graph inside an operator. It can read every value that is visible to that operator."""
 
-    def __init__(self, proto: onnx.GraphProto, outer: Scope, path: Path, convert: Convert) -> None:
+    def __init__(self, proto: protos.GraphProto, outer: Scope, path: Path, convert: Convert) -> None:
         self.proto, self._outer, self._path, self._convert = proto, outer, path, convert
         self.operators = [Operator.of(node, outer.opsets).bound(outer.arguments) for node in proto.node]
 

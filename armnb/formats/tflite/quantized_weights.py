@@ -36,11 +36,13 @@ def narrow_matrix(op: OperatorContext, position: int) -> tuple[dict[str, Any], l
 
 def narrow_filters(op: OperatorContext, x: Tensor) -> list[Tensor] | None:
     """Return the weights and scales for a QuantizedConvolution2d, or None if that layer does not suit the operator."""
+    if x.dtype != "float32":
+        return None
     info, codes = op.weights(1)
     steps = info.quantization
     if codes is None or codes.ndim != 4 or codes.dtype != "int8" or not steps or not codes.size:
         return None
-    if not (x.dtype == op.declared.dtype == "float32") or x.shape[3:] != codes.shape[3:]:
+    if op.declared.dtype != "float32" or x.shape[3:] != codes.shape[3:]:
         return None
     if steps.axis not in (None, 0) or steps.zero_points().any() or codes[0].size < LEAST_ROUNDED_ROW:
         return None

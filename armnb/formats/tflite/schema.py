@@ -5,6 +5,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import tflite
 from armnb.errors import FileError, UnsupportedError, blaming
 from armnb.formats.external import read_external
 from armnb.formats.tflite import newer_schema
-from armnb.formats.tflite.quick_table import QuickTable, quick
+from armnb.formats.tflite.quick_table import quick
 from armnb.formats.tflite.sparse import densify
 from armnb.graph import Array, Quantization, TensorInfo, dtypes, shapes
 from armnb.graph.limits import require_count, require_tensor, spend
@@ -72,6 +73,13 @@ def _type_name(tensor: Any) -> str:
     return TENSOR_TYPES.get(number, f"type {number}").lower()
 
 
+@cache
+def _dtype(name: str) -> dtypes.DType:
+    if name not in NARROW_TYPES and name not in dtypes.NAMES:
+        raise UnsupportedError(f"it is {name}, and armnb has only {', '.join(dtypes.NAMES)}")
+    return dtypes.as_dtype(NARROW_TYPES[name][0] if name in NARROW_TYPES else name)
+
+
 def _text(raw: bytes | None) -> str:
     if raw and len(raw) > LONG:
         spend(len(raw), f"a name of {len(raw):,} characters")
@@ -109,11 +117,11 @@ class Operator:
         else:
             table = self.table.BuiltinOptions() if OPTIONS.get(self.table.BuiltinOptionsType()) == kind else None
         if table is not None:
-            newer_schema.refuse_unknown_fields(QuickTable(table.Bytes, table.Pos), kind)
             options.Init(table.Bytes, table.Pos)
         else:
             options.Init(struct.pack("<HHi", 4, 4, 4), 4)  # a vtable without fields, and a table that uses it
-        return quick(options)
+        newer_schema.refuse_unknown_fields(newer_schema.raw(quick(options)), kind)
+        return options
 
 
 @dataclass
@@ -213,7 +221,7 @@ class File:
         tensor = self._tensor(index)
         shape, signature = _integers(tensor, "Shape"), _integers(tensor, "ShapeSignature")
         with blaming(f"tensor {self.tensor_names[index]!r}"):
-            dtype = self._dtype(tensor)
+            dtype = _dtype(_type_name(tensor))
             is_open = len(signature) == len(shape) and signature != shape and not self._data(tensor).size
             quantization = self._quantization(tensor, dtype, len(shape))
             require_tensor(info := TensorInfo(shapes.as_shape(signature if is_open else shape), dtype, quantization))
@@ -268,12 +276,13 @@ class File:
         tensor = self._tensor(index)
         data, shape = self._data(tensor), _integers(tensor, "Shape")
         with blaming(f"tensor {self.tensor_names[index]!r}"):
-            if tensor.Sparsity() is not None:
-                return densify(np.frombuffer(data, self._dtype(tensor)), shape, tensor.Sparsity())
+            name = _type_name(tensor)
+            if (sparsity := quick(tensor.Sparsity())) is not None:
+                return densify(np.frombuffer(data, _dtype(name)), shape, sparsity)
             if tensor.IsVariable() or (not data.size and 0 not in shape):
                 return None
-            dtype, count = self._dtype(tensor), math.prod(shape)
-            bits = NARROW_TYPES.get(_type_name(tensor), (dtype, 8 * dtype.itemsize))[1]
+            dtype, count = _dtype(name), math.prod(shape)
+            bits = NARROW_TYPES.get(name, (dtype, 8 * dtype.itemsize))[1]
             if min(shape, default=0) < 0 or 8 * data.size < count * bits:
                 raise FileError(f"{data.size} bytes do not fill {dtype} {shapes.show(shape)}")
         if bits < 8:  # several values share a byte, with the first in the lowest bits
@@ -291,13 +300,6 @@ class File:
         if buffer and buffer.Offset() > 1:  # large models store their data after the flatbuffer
             return np.frombuffer(self._content, np.uint8, buffer.Size(), buffer.Offset())
         return buffer.DataAsNumpy() if buffer and buffer.DataLength() else np.empty(0, np.uint8)
-
-    @staticmethod
-    def _dtype(tensor: Any) -> dtypes.DType:
-        name = _type_name(tensor)
-        if name not in NARROW_TYPES and name not in dtypes.NAMES:
-            raise UnsupportedError(f"it is {name}, and armnb has only {', '.join(dtypes.NAMES)}")
-        return dtypes.as_dtype(NARROW_TYPES[name][0] if name in NARROW_TYPES else name)
 
     @staticmethod
     def _quantization(tensor: Any, dtype: dtypes.DType, rank: int) -> Quantization | None:

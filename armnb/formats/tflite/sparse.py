@@ -10,6 +10,7 @@ import numpy as np
 import tflite
 
 from armnb.errors import FileError
+from armnb.formats.tflite.quick_table import quick
 from armnb.graph import Array, TensorInfo, shapes
 from armnb.graph.limits import require_memory, require_tensor, spend
 
@@ -23,7 +24,7 @@ def densify(values: Array, shape: tuple[int, ...], sparsity: Any) -> Array:
     tensor's axes each belongs to.
     """
     order = [sparsity.TraversalOrder(level) for level in range(sparsity.TraversalOrderLength())]
-    levels = [sparsity.DimMetadata(level) for level in range(sparsity.DimMetadataLength())]
+    levels = [quick(sparsity.DimMetadata(level)) for level in range(sparsity.DimMetadataLength())]
     require_tensor(info := TensorInfo(shapes.as_shape(shape), values.dtype))
     require_memory(24 * len(levels) * info.size, "making it dense")
     spend(info.nbytes, "making it dense")
@@ -53,4 +54,5 @@ def densify(values: Array, shape: tuple[int, ...], sparsity: Any) -> Array:
 def _vector(level: Any, field: str) -> Array:
     table, vector = getattr(level, field)(), getattr(tflite, VECTORS[getattr(level, f"{field}Type")()])()
     vector.Init(table.Bytes, table.Pos)
+    quick(vector)
     return vector.ValuesAsNumpy().astype(np.int64) if vector.ValuesLength() else np.zeros(0, np.int64)

@@ -63,9 +63,11 @@ def _bias(op: OperatorContext, position: int = 2) -> list[Tensor]:
 
 def _is_dense(op: OperatorContext, options: Any, x: Tensor) -> bool:
     """Return whether a float convolution is 1x1 with stride 1, and has enough channels to gain from rounding."""
+    if x.dtype != "float32":
+        return False
     shape = op.weights(1)[0].shape
     is_pointwise = x.rank == 4 and shape[1:] == (1, 1, x.shape[3]) and (options.StrideH(), options.StrideW()) == (1, 1)
-    return is_pointwise and x.dtype == "float32" and isinstance(depth := shape[3], int) and depth >= LEAST_ROUNDED_ROW
+    return is_pointwise and isinstance(depth := shape[3], int) and depth >= LEAST_ROUNDED_ROW
 
 
 @converts("CONV_2D")
