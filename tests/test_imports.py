@@ -100,3 +100,17 @@ print(*sorted({name.split(".")[0] for name in sys.modules.keys() - before} - sys
         "_cffi_backend",
         "armnb",
     ]
+
+
+def test_a_usual_onnx_file_loads_without_the_slow_imports_of_onnx(tmp_path):
+    armnb.examples.digits().save(path := tmp_path / "digits.onnx")
+    script = """
+import sys, armnb
+armnb.compile(armnb.load(sys.argv[1]))
+assert not {"onnx", "ml_dtypes"} & sys.modules.keys()
+import onnx
+from armnb.formats.onnx.messages import protos
+assert protos.ModelProto is onnx.ModelProto
+armnb.load(onnx.load(sys.argv[1]))
+"""
+    subprocess.run([sys.executable, "-P", "-c", script, path], check=True)

@@ -38,7 +38,7 @@ def integer(what: str, value: Any, least: int | None = None) -> int:
 
 
 def number(what: str, value: Any) -> float:
-    if not (type(value) is float or isinstance(value, Real)) or math.isnan(value):
+    if not (type(value) in (float, int) or isinstance(value, Real)) or math.isnan(value):
         raise GraphError(f"{what} must be a number, not {value!r}")
     return float(value)
 

@@ -41,6 +41,8 @@ class Editor:
         self._names = Names([*(node.name for node in net.nodes), *(tensor.name for tensor in self._producers)])
         self._successors: dict[Tensor, Tensor] = {}
         self._is_replaced = False
+        self._classes = {type(node.layer) for node in net.nodes}
+        """The classes of all layers that the graph has had. A walk that looks for none of them can be skipped."""
 
     @property
     def nodes(self) -> list[Node]:
@@ -54,6 +56,8 @@ class Editor:
 
         Layers of a user's own classes are yielded only if `kind` is `Layer`.
         """
+        if not any(issubclass(each, kind) for each in self._classes):
+            return
         nodes, self._nodes = self._nodes, {}
         for node in nodes:
             if self._successors and not self._successors.keys().isdisjoint(node.inputs):
@@ -111,6 +115,7 @@ class Editor:
     def insert(self, node: Node) -> None:
         """Put a layer in front of the current one."""
         self._nodes[node] = None
+        self._classes.add(type(node.layer))
         self._reads.update(node.inputs)
         self._producers.update(dict.fromkeys(node.outputs, node))
 

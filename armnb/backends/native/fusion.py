@@ -33,8 +33,12 @@ from armnb.layers.weighted import WeightedLayer
 
 DENSE = FullyConnected | QuantizedFullyConnected
 WEIGHTED = WeightedLayer | QuantizedFullyConnected | QuantizedConvolution2d
+CLAMPING = WEIGHTED | BatchMatMul | BatchNormalization | ElementwiseBinary | Prelu | PoolingLayer
+"""The layers whose kernels can clamp their results."""
+ADDING = Convolution1d | Convolution2d | QuantizedConvolution2d | DENSE
+"""The layers whose kernels can add a residual."""
 ELEMENTWISE = ElementwiseLayer | BatchNormalization
-GATE = ElementwiseBinary("Mul")
+GATE, RESIDUAL = ElementwiseBinary("Mul"), ElementwiseBinary("Add")
 LEAST_CHAINED_BYTES = 64 * 1024
 """The smallest tensor for which elementwise layers are chained. A smaller tensor stays in cache anyway, so its layers
 are not fused, and keep their own rows in a profile.
@@ -101,10 +105,9 @@ def _is_gate(nodes: Sequence[Node], follower: Node) -> bool:
 
 
 def _is_clamp(nodes: Sequence[Node], follower: Node) -> bool:
-    last = nodes[-1].layer
     return (
-        isinstance(last, WEIGHTED | BatchMatMul | BatchNormalization | ElementwiseBinary | Prelu | PoolingLayer)
-        and isinstance(follower.layer, Activation)
+        isinstance(follower.layer, Activation)
+        and isinstance(nodes[-1].layer, CLAMPING)
         and follower.layer.bounds is not None
         and follower.output.same_encoding(nodes[-1].output)
     )
@@ -125,9 +128,9 @@ def _is_function(nodes: Sequence[Node], follower: Node) -> bool:
 def _is_residual(nodes: Sequence[Node], follower: Node) -> bool:
     # A quantized Add reads rounded values, so it has to wait for the layer before it to store them.
     return (
-        isinstance(nodes[-1].layer, Convolution1d | Convolution2d | QuantizedConvolution2d | DENSE)
+        isinstance(nodes[-1].layer, ADDING)
         and not is_depthwise(nodes[-1].layer, nodes[-1])
-        and follower.layer == ElementwiseBinary("Add")
+        and follower.layer == RESIDUAL
         and follower.output.quantization is None
         and follower.inputs[0].shape == follower.inputs[1].shape
     )

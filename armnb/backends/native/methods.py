@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from armnb.backends.base import Choice, Workload
 from armnb.backends.native.kernels import down_and_across
@@ -29,22 +30,22 @@ class Problem:
         down, across = down_and_across(layer.window(request.node.inputs[1].sizes).sweeps(request.x.sizes))
         return cls(layer, request, request.x.sizes[0], down, across, getattr(layer, "groups", 1))
 
-    @property
+    @cached_property
     def pixels(self) -> int:
         """The number of output pixels."""
         return self.batch * self.down.count * self.across.count
 
-    @property
+    @cached_property
     def out_channels(self) -> int:
         """The output channels of one group."""
         return self.request.output.sizes[-1] // self.groups
 
-    @property
+    @cached_property
     def depth(self) -> int:
         """The number of terms in each sum."""
         return self.request.node.inputs[1].size // self.request.output.sizes[-1]
 
-    @property
+    @cached_property
     def in_channels(self) -> int:
         """The input channels of one group."""
         return self.depth // (self.down.kernel * self.across.kernel)

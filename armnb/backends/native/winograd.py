@@ -14,7 +14,7 @@ from armnb.backends.native.elementwise import follower_steps
 from armnb.backends.native.gemm import suits_dot_products
 from armnb.backends.native.kernels import Kernel, c_array, format_of, label, packing_room, sweep_of
 from armnb.backends.native.methods import Method, Problem
-from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel, panels
+from armnb.backends.native.panels import MULTIPLY_ADDS_PER_CYCLE, choose_kernel
 from armnb.backends.native.weights import Filters
 from armnb.backends.steps import Step, Struct
 from armnb.graph import Array
@@ -150,10 +150,15 @@ def filter_matrix(tile: int) -> Array:
 def _pack(filters: Filters, gemm: Kernel, tile: int) -> dict[str, Any]:
     line = filter_matrix(tile)
     matrix = np.einsum("iy,jx->jiyx", line, line).reshape(-1, 9).astype(np.float32)  # the kernel goes by columns
-    by_tap = panels(filters.weights, gemm)
-    evaluated = packing_room(by_tap.nbytes // 9 * len(matrix)).view(np.float32).reshape(len(by_tap), len(matrix), -1)
-    with np.errstate(all="ignore"):
-        np.matmul(matrix, by_tap.reshape(len(by_tap), 9, -1), out=evaluated)
+    (channels, depth), columns = filters.weights.shape, gemm.columns
+    shape = divide_up(channels, columns), len(matrix), depth // 9 * columns
+    evaluated = packing_room(4 * math.prod(shape)).view(np.float32).reshape(shape)
+    by_tap = np.empty((depth, columns), np.float32)  # one panel at a time, which stays in the cache
+    for number, panel in enumerate(evaluated):
+        rows = filters.weights[number * columns : (number + 1) * columns]
+        by_tap[:, : len(rows)], by_tap[:, len(rows) :] = rows.T, 0
+        with np.errstate(all="ignore"):
+            np.matmul(matrix, by_tap.reshape(9, -1), out=panel)
     bias = np.pad(filters.bias, (0, -len(filters.bias) % gemm.columns))
     return {
         "image": {"bias": c_array(bias)},

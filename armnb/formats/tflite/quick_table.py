@@ -1,9 +1,11 @@
 """This module has a flatbuffer table that is several times faster than the library's, because it skips type checks."""
 
+from functools import cache
 from struct import Struct
 from typing import Any, TypeVar
 
 import numpy as np
+from flatbuffers.number_types import to_numpy_type
 from flatbuffers.table import Table
 
 Generated = TypeVar("Generated")
@@ -37,12 +39,17 @@ class QuickTable(Table):  # type: ignore[misc]  # the library has no type annota
 
     def GetVectorAsNumpy(self, flags: Any, offset: int) -> Any:
         start = self.Indirect(self.Pos + offset)
-        return np.frombuffer(self.Bytes, flags.packer_type.format, unsigned(self.Bytes, start)[0], start + 4)
+        return np.frombuffer(self.Bytes, _dtype_of(flags), unsigned(self.Bytes, start)[0], start + 4)
 
     @property
     def field_count(self) -> int:
         """Return the number of fields that the table's vtable lists. Any later field has its default value."""
         return (self._vtable_size - 3) // 2
+
+
+@cache
+def _dtype_of(flags: Any) -> np.dtype[Any]:
+    return to_numpy_type(flags)
 
 
 def quick(generated: Generated) -> Generated:
