@@ -53,7 +53,7 @@ def known_sizes(shape: Iterable[Dim]) -> tuple[int, ...]:
 
 def sizes(shape: Shape) -> tuple[int, ...]:
     for dim in shape:
-        if type(dim) is not int and type(dim) is not Size:
+        if type(dim) not in _KNOWN_TYPES:
             raise GraphError(f"shape {show(shape)} must not have a free dimension here")
     return shape  # type: ignore[return-value]  # typing.cast would be a call, and compiling does this very often
 

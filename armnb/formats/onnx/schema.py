@@ -35,7 +35,7 @@ LIST_FIELDS = {
     protos.AttributeProto.INTS: "ints",
     protos.AttributeProto.STRINGS: "strings",
 }
-NUMBER_FIELDS = {
+NUMBER_FIELDS: dict[int, str] = {
     protos.TensorProto.FLOAT: "float_data",
     protos.TensorProto.INT64: "int64_data",
     **dict.fromkeys((protos.TensorProto.INT32, protos.TensorProto.INT8, protos.TensorProto.UINT8), "int32_data"),
