@@ -38,7 +38,8 @@ class Quantization:
             self.__dict__.update(scale=float(scales[0]), zero_point=int(zero_points[0]), axis=None)
         elif isinstance(axis, int | np.integer) and axis >= 0:
             zero_points = zero_points.repeat(scales.size // zero_points.size)
-            self.__dict__.update(scale=tuple(scales.tolist()), zero_point=tuple(zero_points.tolist()), axis=int(axis))
+            points = tuple(zero_points.tolist()) if np.count_nonzero(zero_points) else (0,) * scales.size
+            self.__dict__.update(scale=tuple(scales.tolist()), zero_point=points, axis=int(axis))
             if np.can_cast(zero_points.dtype, np.int64):
                 self.__dict__.update(_arrays=(scales, zero_points.astype(np.int64, copy=False)))
         else:
@@ -66,15 +67,19 @@ class Quantization:
         """Return the scales and zero points as arrays. They are cached because converting long tuples is slow."""
         return np.array(self.scale, np.float32), np.array(self.zero_point, np.int64)
 
+    def _zero_point_range(self) -> tuple[int, int]:
+        if isinstance(self.zero_point, int):
+            return self.zero_point, self.zero_point
+        return _extremes(self._arrays[1]) if np.count_nonzero(self._arrays[1]) else (0, 0)
+
     def check(self, shape: shapes.Shape, dtype: dtypes.DType) -> None:
         """Raise a GraphError unless a tensor of this shape and type can have this quantization."""
         if dtype.kind not in "iu":
             raise GraphError(f"a {dtype} tensor cannot be quantized; use one of {', '.join(dtypes.QUANTIZABLE)}")
-        (low, high), zero_points = dtypes.integer_range(dtype), self.zero_points()
-        least, most = _extremes(zero_points) if np.count_nonzero(zero_points) else (0, 0)
+        (low, high), (least, most) = dtypes.integer_range(dtype), self._zero_point_range()
         if least < low or most > high:
-            raise GraphError(f"a zero point of {dtype} lies in [{low}, {high}], not at {zero_points}")
-        if self.axis is not None and shape[self.axis : self.axis + 1] != (zero_points.size,):
+            raise GraphError(f"a zero point of {dtype} lies in [{low}, {high}], not at {self.zero_points()}")
+        if self.axis is not None and shape[self.axis : self.axis + 1] != self._arrays[0].shape:
             raise GraphError(f"{self} do not fit shape {shapes.show(shape)}")
 
 

@@ -42,7 +42,7 @@ BIAS_LOW_PART = 256  # an int32 without its low 8 bits is exact in float32
 def unsupported(layer: WeightedLayer, node: Node) -> str | None:
     """Return why the depthwise kernels cannot run the layer, or None if they can."""
     weights = node.inputs[1].value
-    if weights is not None and not np.isfinite(weights).all():
+    if weights is not None and weights.dtype.kind not in "iu" and not np.isfinite(weights).all():
         return "its weights are not finite, and its kernel would skip their products with the padding"
     assert isinstance(layer, SlidingLayer)
     sweeps = layer.window(node.inputs[1].sizes).sweeps(node.inputs[0].sizes)

@@ -44,7 +44,8 @@ def pack_filters(filters: Filters, gemm: Kernel, x: Tensor) -> dict[str, Any]:
     if gemm.input_size == 1:
         # The kernel multiplies the stored bytes, so the zero point times the weights is subtracted from the bias.
         shift = 128 * (gemm.unsigned_input - (x.dtype.kind == "u"))
-        bias = bias - (x.quantization.zero_points() + shift) * weights.sum(axis=1, dtype=np.int32)
+        if zero_point := x.quantization.zero_points() + shift:
+            bias = bias - zero_point * weights.sum(axis=1, dtype=np.int32)
     if gemm.weight_size == 2:
         weights = weights.astype(np.int16, copy=False)
     elif weights.dtype != np.int8:

@@ -137,6 +137,7 @@ class File:
 
     def __init__(self, content: bytes, path: Path, subgraph: str | int = 0, shared: _Shared | None = None) -> None:
         self._content, self._path, self._shared = content, path, shared or _Shared()
+        self._shapes: dict[int, tuple[int, ...]] = {}
         self._infos: dict[int, TensorInfo] = {}
         self._values: dict[int, Array | None] = {}
         self._model = quick(tflite.Model.GetRootAs(content))
@@ -219,7 +220,7 @@ class File:
 
     def _read_info(self, index: int) -> TensorInfo:
         tensor = self._tensor(index)
-        shape, signature = _integers(tensor, "Shape"), _integers(tensor, "ShapeSignature")
+        shape, signature = self.saved_shape(index), _integers(tensor, "ShapeSignature")
         with blaming(f"tensor {self.tensor_names[index]!r}"):
             dtype = _dtype(_type_name(tensor))
             is_open = len(signature) == len(shape) and signature != shape and not self._data(tensor).size
@@ -229,7 +230,9 @@ class File:
 
     def saved_shape(self, index: int) -> tuple[int, ...]:
         """Return the shape that the tensor had when the file was written, free dimensions included."""
-        return _integers(self._tensor(index), "Shape")
+        if index not in self._shapes:
+            self._shapes[index] = _integers(self._tensor(index), "Shape")
+        return self._shapes[index]
 
     def sum_quantization(self, index: int) -> tuple[float, int]:
         """Return the scale and zero point of an int32 tensor, which `info` leaves out."""
@@ -274,7 +277,7 @@ class File:
 
     def _read_value(self, index: int) -> Array | None:
         tensor = self._tensor(index)
-        data, shape = self._data(tensor), _integers(tensor, "Shape")
+        data, shape = self._data(tensor), self.saved_shape(index)
         with blaming(f"tensor {self.tensor_names[index]!r}"):
             name = _type_name(tensor)
             if (sparsity := quick(tensor.Sparsity())) is not None:

@@ -29,23 +29,26 @@ def densify(values: Array, shape: tuple[int, ...], sparsity: Any) -> Array:
     require_memory(24 * len(levels) * info.size, "making it dense")
     spend(info.nbytes, "making it dense")
 
-    coordinates = np.zeros((1, 0), np.int64)  # the coordinates of each entry in the levels read so far
+    coordinates: list[Array] = []  # for each level read so far, every entry's index in that level
+    entries = 1
     for level in levels:
         if level.Format() == tflite.DimensionType.DENSE:
-            if len(coordinates) * level.DenseSize() > math.prod(shape):
+            if entries * level.DenseSize() > math.prod(shape):
                 raise FileError("its sparse form is larger than its shape")
-            counts = np.full(len(coordinates), level.DenseSize())
-            indices = np.tile(np.arange(level.DenseSize()), len(coordinates))
+            counts = np.full(entries, level.DenseSize())
+            indices = np.tile(np.arange(level.DenseSize()), entries)
         else:
             counts, indices = np.diff(_vector(level, "ArraySegments")), _vector(level, "ArrayIndices")
             if counts.sum() != len(indices):
                 raise FileError("the segments of its sparse form do not add up")
-        coordinates = np.column_stack([coordinates.repeat(counts, axis=0), indices])
+        if len(counts) != entries:
+            raise FileError("the segments of its sparse form do not add up")
+        coordinates, entries = [*(earlier.repeat(counts) for earlier in coordinates), indices], len(indices)
 
-    places = [coordinates[:, order.index(axis)] for axis in range(len(shape))]
+    places = [coordinates[order.index(axis)] for axis in range(len(shape))]
     for block in range(sparsity.BlockMapLength()):
         level, axis = order.index(len(shape) + block), sparsity.BlockMap(block)
-        places[axis] = places[axis] * levels[level].DenseSize() + coordinates[:, level]
+        places[axis] = places[axis] * levels[level].DenseSize() + coordinates[level]
     dense = np.zeros(shape, values.dtype)
     dense[tuple(places)] = values
     return dense
