@@ -1,6 +1,6 @@
-// Everything that Python sees of the native code. cffi reads this file with its # lines removed.
+// This header has everything that Python sees of the native code. cffi reads this file with its # lines removed.
 //
-// Python checks, C trusts: every size and offset here was validated before it arrived. A field that can depend on the
+// Python has checked every size and offset here, so the C code trusts them. A field that can depend on the
 // sizes of a call has 8 bytes, since a plan writes those fields as one array of words.
 #pragma once
 #include <stddef.h>
@@ -27,8 +27,8 @@ typedef struct {
     const void *inputs[ARMNB_MAX_INPUTS];
     void *output, *more_outputs[ARMNB_MORE_OUTPUTS];
     void *scratch;           // this thread's own, 64-byte aligned
-    const armnb_step *then;  // if set, the first of a list of elementwise steps to apply to finished outputs
-    void *const *bases;      // of the addresses in those steps
+    const armnb_step *then;  // if set, the first of a list of elementwise steps that are applied to finished outputs
+    void *const *bases;      // what the addresses in the `then` steps are counted from
     size_t ring_rows;        // if not 0, the first input holds only so many rows: row r is at r % ring_rows
     armnb_status status;
 } armnb_work;
@@ -39,13 +39,13 @@ typedef void (*armnb_function)(armnb_work *work, size_t begin, size_t end);
 typedef struct armnb_gemm_block armnb_gemm_block;
 
 typedef struct {
-    const char *operation;  // what it does; several kernels may do the same
+    const char *operation;  // what the kernel computes; several kernels may offer one operation
     const char *name;
     const char *isa;
     armnb_function run;
-    size_t (*scratch_size)(const void *params);  // NULL if it needs none
+    size_t (*scratch_size)(const void *params);  // NULL if the kernel needs no scratch memory
 
-    // The shape of its work, which decides how weights are packed.
+    // These fields give the shape of the kernel's work, which decides how weights are packed.
     size_t lanes;                    // channels in one vector
     size_t rows, columns;            // pixels and channels of one tile
     size_t group;                    // consecutive terms of a sum that are packed together
@@ -54,15 +54,16 @@ typedef struct {
     void (*multiply)(const armnb_gemm_block *block);
 } armnb_kernel;
 
-// The instruction sets that this CPU can run, slowest first; NULL past the last. One with an option is there twice.
+// Returns the name of an instruction set that this CPU can run, or NULL past the last one. The slowest comes first. A
+// set with an optional extension, such as AVX-512 with VNNI, is listed twice.
 const char *armnb_isa_at(size_t index);
 
-// The kernels of all those instruction sets; NULL past the last.
+// Returns a kernel of any instruction set that this CPU can run, or NULL past the last one.
 const armnb_kernel *armnb_kernel_at(size_t index);
 
 // ---- The kernels' parameters ----
 
-// Every kernel takes the first three. The others are for those that say so.
+// Every kernel takes the first three types. A kernel that takes other types says so.
 typedef enum {
     ARMNB_FLOAT32,
     ARMNB_INT8,
@@ -77,7 +78,8 @@ typedef enum {
     ARMNB_FLOAT64
 } armnb_type;
 
-// How a tensor stores its values. A "step" of a quantized tensor is a stored value less the zero point.
+// How a tensor stores its values. A quantized value is counted in "steps" of the scale: the number of steps is the
+// stored value minus the zero point. This has nothing to do with armnb_step, which is one call of a kernel.
 typedef struct {
     armnb_type type;
     float scale;
@@ -97,18 +99,20 @@ typedef struct {
     armnb_format input, output;
     armnb_sweep y, x;
     size_t batch;
-    size_t in_channels, in_first, in_stride;  // this group's channels, its first, and those of a whole pixel
+    size_t in_channels, in_first,
+        in_stride;  // the group's channel count and first channel, and a pixel's channel count
     size_t out_channels, out_first, out_stride;
     size_t block_rows;  // output pixels whose inputs are packed at a time
     size_t split_columns;
     const void *weights;  // [panel][depth / group][columns][group]
-    const void *bias;     // this and the next three: a value for each column of each panel
+    const void *bias;     // this field and the next three have a value for each column of each panel
     const float *slopes;  // if set, a negative float result is multiplied by its column's slope, as in PReLU
     const float *scales;  // if NULL, an integer product stores its sums as int32
     const int32_t *weight_zero_points;  // NULL if they are 0, or were subtracted when packing
 } armnb_convolution;
 
-// Rows of a matrix that are windows of an image: where each starts, and from there, each of its spans. In bytes.
+// Describes a matrix whose rows are windows of an image. A span is a contiguous part of a window. `starts` has the
+// offset of each window, and `spans` the offset of each span within a window. Both are in bytes.
 typedef struct {
     const uint32_t *starts, *spans;
     size_t span_count;
@@ -339,7 +343,7 @@ typedef struct {
 typedef struct {
     size_t depth, shape[ARMNB_MAX_RANK];  // the axes that are indexed
     size_t count, run, index_size;
-    size_t sharing;  // how many of those in a row have the same indices
+    size_t sharing;  // how many consecutive indices of the axes in front use the same index values
 } armnb_gather;
 
 // GatherElements, and the updates of ScatterElements. Items: the indices for a gather, and one in all for a scatter.
@@ -420,7 +424,7 @@ typedef struct {
 size_t armnb_choose_threads(armnb_step *steps, const armnb_cost *costs, size_t count, size_t threads,
                             armnb_handover handover);
 
-// The bytes of scratch memory that one thread needs for all these steps.
+// Returns the bytes of scratch memory that one thread needs for all these steps.
 size_t armnb_scratch_size(const armnb_step *steps, const armnb_cost *costs, size_t count);
 
 // A block of memory to copy.
@@ -449,7 +453,7 @@ armnb_status armnb_execute(const armnb_step *steps, size_t begin, size_t end, ar
 
 void armnb_cancel(int *cancelled);
 
-// The monotonic clock, in nanoseconds.
+// Returns the monotonic clock's time, in nanoseconds.
 int64_t armnb_now(void);
 
 // The nanoseconds for which this process's threads, added up, were running or waiting for a core. Only macOS tells

@@ -39,7 +39,9 @@ FILES(DECLARE, generic)
 #ifdef ARMNB_AVX2
 FILES(DECLARE, avx2)
 
-static bool has_avx2(void) { return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"); }  // F16C is older
+static bool has_avx2(void) {
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+}  // both imply F16C
 #endif
 
 #ifdef ARMNB_AVX512
@@ -68,7 +70,7 @@ DECLARE(gemm, neon_i8mm)
 static bool has_dotprod(void) { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
 static bool has_i8mm(void) {
     return has_dotprod() && (getauxval(AT_HWCAP2) & (1 << 13));
-}  // older headers lack its name
+}  // older headers lack the name of this bit
 #elif defined(__APPLE__)
 static bool has_feature(const char *name) {
     int present = 0;

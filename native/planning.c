@@ -22,7 +22,8 @@ static size_t worthwhile_pieces(const armnb_step *step, armnb_handover handover)
     return pieces < 1 ? 1 : pieces > INT32_MAX ? INT32_MAX : (size_t)pieces;
 }
 
-// A gather or a slice reads only a part of its inputs, as its few cycles show.
+// Returns the bytes that a step would pull from another core's cache. A gather or a slice reads only a part of its
+// inputs, so the step's cycles also limit this number.
 static double moved_bytes(const armnb_step *step, const armnb_cost *cost, size_t cache) {
     const size_t cycles = smaller(step->cycles, cache);
     return (double)smaller(smaller(cost->read_bytes, cycles * MOST_BYTES_PER_CYCLE), cache);

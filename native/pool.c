@@ -10,7 +10,8 @@
 
 #include "subnormals.h"
 
-// Long enough to stay awake from one inference to the next, short enough that an idle notebook uses no CPU.
+// A worker spins for this long before it sleeps. So it stays awake from one inference to the next, and yet an idle
+// notebook uses no CPU.
 static const int64_t SPIN_NS = 1000 * 1000;
 
 #if defined(__APPLE__) && defined(__aarch64__)
@@ -20,7 +21,7 @@ enum { CACHE_LINE = 64 };
 #endif
 enum { SPINS_PER_YIELD = 256, UNPINNED = -1 };
 
-// The items that one thread starts on. Whoever runs out of their own takes from the others'.
+// The items that one thread starts on. A thread that has finished its own share takes items from the other shares.
 typedef struct {
     alignas(CACHE_LINE) atomic_size_t next;
     size_t end;
@@ -78,7 +79,7 @@ static void work_on(job *job, size_t rank) {
     if (work.status != ARMNB_OK) atomic_store(&job->status, work.status);
 }
 
-// One turn of a waiting loop. Now and then it gives way, in case the awaited thread needs this very core.
+// Does one turn of a waiting loop. Now and then it yields the core, in case the awaited thread needs this very core.
 static bool spin(unsigned turn) {
 #if defined(__x86_64__)
     __builtin_ia32_pause();

@@ -32,7 +32,7 @@ static size_t scratch_size(const void *params) {
 
 static size_t clamped(int64_t position, size_t count) { return position < 0 ? 0 : min_size((size_t)position, count); }
 
-// The keys that any of `count` queries may see.
+// Returns the keys that any of `count` queries may see.
 static range visible_keys(const armnb_attention *layer, int64_t position, size_t count) {
     const size_t end = layer->is_causal ? clamped(position + (int64_t)count, layer->keys) : layer->keys;
     return (range){layer->window ? clamped(position + 1 - (int64_t)layer->window, end) : 0, end};
@@ -42,7 +42,7 @@ INLINE vf32 capped(vf32 scores, float softcap) { return vf32_tanh(scores / softc
 
 // ---- One query ----
 
-// The products of a query with `count` keys, whose chains of multiply-adds overlap.
+// Computes the products of a query with `count` keys, whose chains of multiply-adds overlap.
 INLINE void dot_products(float *scores, const float *query, const float *keys, const armnb_attention *layer,
                          const size_t count) {
     vf32 sums[LANES];
@@ -131,7 +131,7 @@ INLINE void multiply_tile(float *to, const float *from, size_t row_stride, size_
     UNROLL for (size_t i = 0; i < rows * VECTORS; i++) vf32_store(to + i * LANES, sums[i]);
 }
 
-// The same for any number of rows. The last group of them moves back to overlap the one before.
+// Does multiply_tile for any number of rows. The last group of rows moves back to overlap the one before.
 INLINE void multiply_rows(float *to, const float *from, size_t row_stride, size_t term_stride, const float *tile,
                           size_t terms, size_t count, const size_t at_once) {
     for (size_t next = 0; next < count && count >= at_once; next += at_once) {

@@ -71,7 +71,7 @@ INLINE void spread(void *buffer, const armnb_work *work, size_t operand, size_t 
     }
 }
 
-// Whether every chunk sees the same values of this operand, as it does if that is one number.
+// Returns whether every chunk sees the same values of this operand, as when the operand is a single number.
 INLINE bool is_same_for_all_chunks(const armnb_elementwise *layer, size_t operand) {
     size_t period = 1;
     for (size_t axis = 1; axis < layer->rank; axis++) period *= layer->shape[axis];

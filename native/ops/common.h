@@ -1,4 +1,4 @@
-// Small things that every kernel uses.
+// This header has the small macros and functions that every kernel uses.
 #pragma once
 #include <stdbool.h>
 #include <string.h>
@@ -52,7 +52,7 @@ INLINE size_t element_size(const armnb_format *format) {
     return SIZES[format->type];
 }
 
-// memcpy without the call, for up to 64 bytes: two moves of a fixed size, which may overlap.
+// Copies up to 64 bytes without calling memcpy. It makes two moves of a fixed size, which may overlap.
 INLINE void copy_short(void *to, const void *from, size_t size) {
     UNROLL for (int shift = 5; shift >= 0; shift--) {
         const size_t piece = (size_t)1 << shift;
@@ -70,7 +70,7 @@ INLINE void copy_bytes(void *to, const void *from, size_t size) {
     } else if (size <= 512) {
         for (size_t i = 0; i + 32 < size; i += 32) {
             char *piece = (char *)to + i;
-            OPAQUE(piece);  // or the compiler turns the loop back into a call
+            OPAQUE(piece);  // without this, the compiler turns the loop back into a call
             memcpy(piece, (const char *)from + i, 32);
         }
         memcpy((char *)to + size - 32, (const char *)from + size - 32, 32);
@@ -79,10 +79,10 @@ INLINE void copy_bytes(void *to, const void *from, size_t size) {
     }
 }
 
-// How far a window reaches, gaps included.
+// Returns how many cells a window spans, including the gaps that dilation leaves.
 INLINE size_t span_of(const armnb_sweep *sweep) { return (sweep->kernel - 1) * sweep->dilation + 1; }
 
-// Where a tap of one window position lies in the input. Padding on either side gives an index >= sweep->size,
+// Returns the input index that one tap of the window reads. Padding on either side gives an index >= sweep->size,
 // since a negative one wraps around.
 INLINE size_t input_index(const armnb_sweep *sweep, size_t position, size_t tap) {
     return position * sweep->stride + tap * sweep->dilation - sweep->before;
@@ -92,7 +92,7 @@ typedef struct {
     size_t begin, end;
 } range;
 
-// The positions at which a window touches neither side's padding.
+// Returns the positions at which a window touches neither side's padding.
 INLINE range inner_positions(const armnb_sweep *sweep) {
     const size_t span = span_of(sweep), right = sweep->before + sweep->size;
     const size_t end = right < span ? 0 : min_size((right - span) / sweep->stride + 1, sweep->count);
@@ -105,7 +105,7 @@ INLINE int32_t load_32_bits(const void *from) {
     return bits;
 }
 
-// Element `at` of a tensor of int32 or int64.
+// Returns element `at` of a tensor of int32 or int64.
 INLINE int64_t load_index(const void *indices, size_t at, size_t size) {
     return size == sizeof(int32_t) ? ((const int32_t *)indices)[at] : ((const int64_t *)indices)[at];
 }
@@ -138,7 +138,7 @@ static inline void finish_elements(const armnb_work *work, size_t begin, size_t 
     }
 }
 
-// The same for these channels of `count` pixels, which a kernel has just written.
+// Applies the fused elementwise layers to some channels of `count` pixels, which a kernel has just written.
 static inline void finish_pixels(const armnb_work *work, size_t first, size_t count, range channels, size_t stride) {
     if (!work->then) return;
     if (channels.end - channels.begin == stride) {

@@ -141,7 +141,7 @@ static void convolution(armnb_work *work, size_t begin, size_t end) {
     convolve(work, share_of(layer, layer->batch * layer->y.count * layer->x.count, begin, end));
 }
 
-// The same with rows of the output image as its items, for chain.c.
+// Does the convolution with rows of the output image as its items, for chain.c.
 static void convolution_by_rows(armnb_work *work, size_t begin, size_t end) {
     const armnb_convolution *layer = work->params;
     const range panels = {0, divide_up(layer->out_channels, layer->gemm->columns)};

@@ -126,7 +126,7 @@ static void dequantized_product(armnb_work *work, size_t begin, size_t end) {
     }
 }
 
-// Indices are data, so this kernel checks what it is given.
+// The indices come from a tensor, so Python could not check them. This kernel does.
 static void dequantized_gather(armnb_work *work, size_t begin, size_t end) {
     const armnb_scaled_gather *layer = work->params;
     const size_t bits = layer->bits;

@@ -12,7 +12,7 @@ typedef struct {
     size_t anchor, label;
 } detection;
 
-// The most boxes that are kept at any time.
+// Returns the most boxes that are kept at any time.
 static size_t most_kept(const armnb_detection *layer) {
     return layer->is_by_class ? layer->classes * min_size(layer->detections_per_class, layer->anchors)
                               : min_size(layer->max_detections, layer->anchors);
@@ -96,7 +96,7 @@ static size_t detect_by_class(const armnb_work *work, detection *kept, key *heap
     const armnb_detection *layer = work->params;
     size_t total = 0;
     for (size_t label = 0; label < layer->classes; label++) {
-        // No class can give more than all detections.
+        // One class cannot contribute more boxes than the layer returns in all.
         total +=
             suppress(kept + total, min_size(layer->detections_per_class, layer->max_detections), heap, label, work);
     }

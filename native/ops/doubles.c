@@ -30,7 +30,7 @@ static void in_chunks(armnb_work *work, size_t begin, size_t end, chunk_function
     }
 }
 
-// Like numpy's, these give NaN if either operand is.
+// Like numpy's maximum and minimum, these functions give NaN if either operand is NaN.
 INLINE double larger(double x, double y) { return x > y || isnan(x) ? x : y; }
 INLINE double smaller(double x, double y) { return x < y || isnan(x) ? x : y; }
 

@@ -111,7 +111,7 @@ INLINE void pick_bytes(uint8_t *out, const uint8_t *x, const uint8_t *y, size_t 
     }
 }
 
-// Returns where it has stopped: only whole vectors are done here.
+// Computes as many whole vectors of bytes as fit, and returns the first element that is left.
 INLINE size_t in_bytes(armnb_work *work, size_t begin, size_t end, binary_function *function, const byte_method method,
                        const armnb_type type) {
     const armnb_elementwise *layer = work->params;
@@ -142,7 +142,7 @@ INLINE vf32 one_if(vi32 mask) { return (vf32)(mask & (vi32)vf32_splat(1)); }
 INLINE vf32 vf32_floor(vf32 x) { return vf32_round(x) - one_if((vi32)(vf32_round(x) > x)); }
 INLINE vf32 vf32_sign(vf32 x) { return vf32_select(vf32_is_nan(x), x, one_if((vi32)(x > 0)) - one_if((vi32)(x < 0))); }
 
-// log(1 + e^x). Where 1 + e rounds, the quotient makes up for it.
+// Returns log(1 + e^x). The factor e / (sum - 1) corrects the rounding error of 1 + e.
 INLINE vf32 vf32_softplus(vf32 x) {
     const vf32 e = vf32_exp(-vf32_abs(x)), sum = 1 + e;
     return vf32_at_least(x, vf32_splat(0)) + vf32_select((vi32)(sum == 1), e, vf32_log(sum) * (e / (sum - 1)));

@@ -7,7 +7,7 @@
 INLINE int32_t held(int64_t x, int32_t low, int32_t high) { return x < low ? low : x > high ? high : (int32_t)x; }
 INLINE int32_t saturated(int64_t x) { return held(x, INT16_MIN, INT16_MAX); }
 
-// x / 2^bits, with a half rounded away from zero.
+// Returns x / 2^bits, with a half rounded away from zero.
 INLINE int64_t shifted_right(int64_t x, int32_t bits) {
     const int64_t half = ((int64_t)1 << bits) >> 1;
     return (x + half - (x < 0 && bits > 0)) >> bits;

@@ -28,7 +28,7 @@ INLINE vf32 vf32_exp(vf32 x) {
     return fraction * power_of_two(n >> 1) * power_of_two(n - (n >> 1));
 }
 
-// e^x - 1 for x <= 0, which stays accurate near 0.
+// Returns e^x - 1 for x <= 0, and stays accurate near 0.
 INLINE vf32 vf32_expm1_negative(vf32 x) {
     vi32 n;
     const vf32 fraction = reduce_exponent(vf32_clamp(x, -80, 0), &n);
@@ -47,7 +47,8 @@ INLINE vf32 polynomial(vf32 x, const float *coefficients, const int count) {
     return sum;
 }
 
-// e^x in half the instructions, for sums and denominators: it is 0 below 2e-38, and infinite above 2e38.
+// Returns e^x in half the instructions of vf32_exp. A result below 2e-38 becomes 0, and one above 2e38 becomes
+// infinite, which does no harm in a sum or a denominator.
 INLINE vf32 vf32_exp_fast(vf32 x) {
     static const float FITTED[] = {0.00829028323f, 0.0418981001f, 0.166676376f, 0.499991483f, 0.999999707f, 1};
     const vf32 rounder =
@@ -60,7 +61,8 @@ INLINE vf32 vf32_exp_fast(vf32 x) {
 
 INLINE vf32 vf32_sigmoid(vf32 x) { return 1 / (1 + vf32_exp_fast(-x)); }
 
-// x P(x^2) / Q(x^2), fitted for the least relative error up to where erf rounds to 1. That error is 5e-7.
+// Approximates erf as x P(x^2) / Q(x^2). The polynomials were fitted up to where erf rounds to 1, and their relative
+// error is at most 5e-7.
 INLINE vf32 vf32_erf(vf32 x) {
     static const float P[] = {2.05008759e-6f, 2.84883184e-4f, 3.76562949e-3f,
                               5.27487629e-2f, 0.190406734f,   1.12837915f};
@@ -102,7 +104,7 @@ INLINE vf32 vf32_sine(vf32 x, const bool is_cosine) {
     return (vf32)((vu32)size ^ (vu32)(n & 2) << 30);
 }
 
-// The angle of x is one of 0, 45 and 90 degrees, and a rest whose series converges quickly.
+// Returns the arctangent as 0, 45 or 90 degrees, plus a small angle whose series converges quickly.
 INLINE vf32 vf32_atan(vf32 x) {
     static const float SERIES[] = {1.0f / 17, -1.0f / 15, 1.0f / 13, -1.0f / 11, 1.0f / 9,
                                    -1.0f / 7, 1.0f / 5,   -1.0f / 3, 1};

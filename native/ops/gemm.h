@@ -1,4 +1,4 @@
-// The matrix product under Convolution2d and FullyConnected: all of it but the innermost loop.
+// This is the matrix product that Convolution2d and FullyConnected use, except for its innermost loop.
 //
 // A tile of `rows` pixels by `vectors` vectors of channels keeps its sums in registers for the whole depth. One
 // step of the depth loads `rows + vectors` operands and does `rows * vectors` multiply-adds, so the best tile is
@@ -17,9 +17,9 @@ struct armnb_gemm_block {
     const int32_t *row_sums;           // needed only with weight zero points
     const void *weights;
     size_t column;  // the panel's first channel
-    void *output;   // this and `residual` point at the block's first row and the panel's first channel
+    void *output;   // `output` and `residual` point at the block's first row and the panel's first channel
     const float *residual;
-    const char *ahead;  // what to fetch meanwhile, in steps of this many bytes
+    const char *ahead;  // what to prefetch during the product, `prefetch_step` bytes at a time
     size_t prefetch_step;
 };
 
@@ -39,8 +39,8 @@ INLINE share share_of(const armnb_convolution *layer, size_t rows, size_t begin,
 enum { MAX_TILE_ROWS = 8, MAX_TILE_VECTORS = MAX_TILE_ROWS * 8 };
 
 // Large weights come from memory, and the first tile of each panel would wait for them. So while the tiles of one
-// panel work, each fetches its share of what comes next: every four terms, a float loop takes a step for each 8
-// columns.
+// panel work, each tile prefetches its share of the next panel. For every four terms, a float loop makes one prefetch
+// for each 8 columns.
 typedef struct {
     const char *at;
     size_t step;
@@ -196,7 +196,7 @@ INLINE void integer_tile(const armnb_gemm_block *block, size_t row, size_t colum
     }
 }
 
-// Of `floats` and `integers`, one is NULL.
+// Computes one tile with the loop `floats` or the loop `integers`. The other of the two is NULL.
 INLINE void one_tile(const armnb_gemm_block *block, size_t row, size_t columns, float_loop floats,
                      integer_loop integers, const int full_rows, TILE_SIZE) {
     if (floats) {

@@ -1,4 +1,4 @@
-// Layers that read, write or find single elements. Indices are data, so these kernels check what they are given.
+// Layers that read, write or find single elements. The indices come from tensors, so these kernels check them.
 #include "vector.h"
 
 // Returns false if the index is out of range. A negative one counts from the end.
@@ -46,7 +46,7 @@ INLINE void visit_elements(armnb_work *work, size_t begin, size_t end, const boo
 
 static void gather_elements(armnb_work *work, size_t begin, size_t end) {
     const size_t size = ((const armnb_elements *)work->params)->element_size;
-    if (size == sizeof(float)) {  // the same call twice, so that this one has the size as a constant
+    if (size == sizeof(float)) {  // both branches make the same call, but this one has the size as a constant
         visit_elements(work, begin, end, false, sizeof(float));
     } else {
         visit_elements(work, begin, end, false, size);
@@ -83,7 +83,7 @@ static void non_zero(armnb_work *work, size_t begin, size_t end) {
     int64_t *coordinates = work->output;
     size_t found = 0;
     for (size_t i = 0; i < layer->count && begin < end; i++) {
-        uint64_t bits[8] = {0};  // as much as copy_short can take
+        uint64_t bits[8] = {0};  // room for the most that copy_short can write
         copy_short(bits, (const char *)work->inputs[0] + i * layer->element_size, layer->element_size);
         if (!(bits[0] & ~sign)) continue;
         for (size_t axis = layer->rank, rest = i; coordinates && axis-- > 0; rest /= layer->shape[axis]) {

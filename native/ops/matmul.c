@@ -1,4 +1,4 @@
-// BatchMatMul. Its right operand is known only now, so each panel of it is packed just before it is multiplied.
+// BatchMatMul. Its right operand is known only at run time, so each panel of it is packed just before it is multiplied.
 //
 // Float rows of the left operand are read in place. 8-bit operands both become 16-bit steps.
 #include "gemm.h"

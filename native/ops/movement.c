@@ -1,4 +1,5 @@
-// Moving bytes. One strided copy serves Transpose, slices, Concat and Pad, and with a table, any function of a byte.
+// These kernels move bytes. One strided copy serves Transpose, slices, Concat and Pad, and with a table, any function
+// of a byte.
 #include "transpose.h"
 #include "vector.h"
 
@@ -36,7 +37,7 @@ typedef struct {
     ptrdiff_t from, to;
 } place;
 
-// The offsets of the element that is number `position` over the first `rank` axes.
+// Returns the offsets of the element that is number `position` over the first `rank` axes.
 INLINE place locate(const armnb_copy *copy, size_t position, size_t rank) {
     place at = {copy->from_offset, copy->to_offset};
     for (size_t axis = rank; axis-- > 0; position /= copy->shape[axis]) {
@@ -83,7 +84,7 @@ static void transposing_copy(armnb_work *work, size_t begin, size_t end) {
     }
 }
 
-// Indices are data, so this kernel checks what it is given.
+// The indices come from a tensor, so Python could not check them. This kernel does.
 static void gather(armnb_work *work, size_t begin, size_t end) {
     const armnb_gather *layer = work->params;
     for (size_t item = begin; item < end; item++) {
@@ -104,7 +105,7 @@ static void gather(armnb_work *work, size_t begin, size_t end) {
     }
 }
 
-// A start is data too.
+// The start comes from a tensor, so this kernel checks it.
 static void cache_update(armnb_work *work, size_t begin, size_t end) {
     const armnb_cache_update *layer = work->params;
     const size_t row = layer->row_bytes;

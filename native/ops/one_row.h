@@ -34,8 +34,8 @@ static inline void multiply_one_row(const armnb_convolution *layer, const float 
     }
 }
 
-// The number of panels, out of `count`, that `multiply_one_row` should take: they must make whole groups of channels.
-// A kernel for one row, or a wide panel, has enough sums by itself.
+// Returns the number of panels, out of `count`, that `multiply_one_row` should take: they must make whole groups of
+// channels. A kernel for one row, or a wide panel, has enough sums by itself.
 static inline size_t panels_for_one_row(const armnb_kernel *gemm, size_t count) {
     if (gemm->rows == 1 || gemm->input_size != sizeof(float) || gemm->columns >= ROW_COLUMNS) return 0;
     if (gemm->columns % LANES) return 0;

@@ -37,7 +37,7 @@ static inline void read_parts(armnb_work *work, size_t begin, size_t end, const 
     for (size_t pass = begin; pass < end; pass++) {
         const int32_t *memory = work->inputs[0];
         OPAQUE(memory);
-        __asm__ volatile("" ::: "memory");  // or the compiler reads it only once
+        __asm__ volatile("" ::: "memory");  // without this, the compiler reads the memory only once
         for (size_t i = 0; i < part_length; i += vectors * LANES) {
             UNROLL for (size_t s = 0; s < STREAMS; s++) {
                 seen[s] |= vi32_load(memory + s / vectors * part_length + i + s % vectors * LANES);

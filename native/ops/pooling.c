@@ -102,7 +102,7 @@ INLINE void pool(armnb_work *work, size_t begin, size_t end, const algorithm alg
         window window = {(const char *)work->inputs[0] + corner, down.cells, across.cells, row_size, pixel_size, LANES};
         char *output = (char *)work->output + pixel * pixel_size;
         const float divisor = (float)(down.divisor * across.divisor);
-        if (layer.channels >= LANES) {  // the same call twice, so that this one has `lanes` as a constant
+        if (layer.channels >= LANES) {  // both branches make the same call, but this one has `lanes` as a constant
             pool_run(output, window, count, divisor, &layer, algorithm, type);
         } else {
             window.lanes = layer.channels;

@@ -1,7 +1,7 @@
 // Finds the best of many scores, with a heap of keys.
 //
-// A key holds a score in its high half and an index in its low half, both so that a smaller key is a better one. Of
-// equal scores, the first therefore wins.
+// A key holds a score in its high half and an index in its low half, encoded so that a smaller key is better.
+// Among equal scores, the lowest index therefore wins.
 #pragma once
 #include <math.h>
 
@@ -9,7 +9,7 @@
 
 typedef uint64_t key;
 
-// A number with the order of the floats. As in numpy, NaN is the largest, and both zeros are equal.
+// Returns an integer that sorts as the float does. As in numpy, NaN is the largest, and both zeros are equal.
 INLINE uint32_t order_of(float x) {
     x += 0.0f;
     const uint32_t bits = (uint32_t)load_32_bits(&x);

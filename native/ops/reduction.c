@@ -33,7 +33,7 @@ INLINE void reduce_rows(vf32 totals[CHAINS], const float *from, size_t count, si
     }
 }
 
-// The last axis is folded into rows of COLUMNS, and what is left of those into one value.
+// Reduces the last axis. It first treats the values as rows of COLUMNS, and then combines the COLUMNS totals.
 INLINE float reduce_last_axis(const float *from, size_t length, const operation op) {
     vf32 totals[CHAINS];
     reduce_rows(totals, from, length / COLUMNS, COLUMNS, COLUMNS, op);
@@ -62,7 +62,7 @@ INLINE void reduce(armnb_work *work, size_t begin, size_t end, const operation o
         const size_t width = min_size(COLUMNS, layer.inner - column);
         const float *from = input + outer * layer.length * layer.inner + column;
         vf32 totals[CHAINS];
-        if (width == COLUMNS) {  // the same call twice, so that this one has the width as a constant
+        if (width == COLUMNS) {  // both branches make the same call, but this one has the width as a constant
             reduce_rows(totals, from, layer.length, layer.inner, COLUMNS, op);
         } else {
             reduce_rows(totals, from, layer.length, layer.inner, width, op);

@@ -38,7 +38,7 @@ static inline extremes find_extremes(const float *values, size_t count) {
     return (extremes){-((vf32)vi32_splat(vi32_largest(low)))[0], ((vf32)vi32_splat(vi32_largest(high)))[0]};
 }
 
-// For unsigned bytes, as ONNX's DynamicQuantizeLinear has it.
+// Returns the encoding in unsigned bytes that covers a range, as ONNX's DynamicQuantizeLinear defines it.
 static inline encoding covering(extremes range) {
     const float scale = (range.high - range.low) / 255;
     if (!isfinite(scale)) return (encoding){NAN, 0};

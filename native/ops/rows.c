@@ -55,7 +55,7 @@ INLINE void map_rows(armnb_work *work, size_t begin, size_t end, row_function fu
     }
 }
 
-// `x` where it lies in a row of `length`, and `filler` in the lanes past its end.
+// Returns `x`, which starts at element `at` of a row, with `filler` in the lanes past the row's end.
 INLINE vf32 within(vf32 x, size_t at, size_t length, float filler) {
     return at + LANES <= length ? x : vf32_select(first_lanes(length - at), x, vf32_splat(filler));
 }
@@ -69,7 +69,7 @@ INLINE vf32 exponential(float *kept, vf32 x, const bool logarithm) {
 INLINE void softmax_row(float *values, const float *row, const armnb_rows *layer, const bool logarithm) {
     const size_t length = layer->length;
     const float beta = layer->beta;
-    // Less the largest value, no exponential overflows. A NaN spreads through the sum.
+    // Subtracting the largest value keeps the exponentials from overflowing. A NaN spreads through the sum.
     const size_t whole = length - length % LANES;
     vf32 largest = vf32_splat(-INFINITY), sums = vf32_splat(0);
     for (size_t i = 0; i < whole; i += LANES) largest = vf32_at_least(largest, vf32_load(row + i) * beta);
@@ -111,7 +111,7 @@ INLINE void softmax_lanes(float *values, const armnb_rows *layer, const bool log
 INLINE void exponentials_in_lanes(float *values, const armnb_work *work) { softmax_lanes(values, work->params, false); }
 INLINE void logarithms_in_lanes(float *values, const armnb_work *work) { softmax_lanes(values, work->params, true); }
 
-// The mean of (x - offset), or of its square. Sums of blocks keep a long row's rounding error small.
+// Returns the mean of (x - offset), or of its square. Sums of blocks keep a long row's rounding error small.
 INLINE float row_mean(const float *row, size_t length, float offset, const bool squared) {
     enum { CHAINS = 4, BLOCK = 64 * CHAINS * LANES };
     double total = 0;

@@ -1,4 +1,4 @@
-// Float rows times 8-bit or 4-bit weights, in integers: all of it but the innermost loop.
+// This is the product of float rows and 8-bit or 4-bit weights, in integers, except for its innermost loop.
 //
 // The rows are rounded to 8 bits, a block of rows at a time. The integer sums are exact, and become floats by the
 // scales of the inputs and of the weights. One packing of the weights serves any number of rows. With one row, as in
@@ -38,7 +38,7 @@ typedef struct {
     const rounded_rows *input;
     const char *weights;
     size_t rows, column;
-    float *output;  // this and `residual` point at the block's first row and the panel's first channel
+    float *output;  // `output` and `residual` point at the block's first row and the panel's first channel
     const float *residual;
 } scaled_panel;
 

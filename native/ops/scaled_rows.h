@@ -6,13 +6,13 @@
 
 enum { CHUNK_TERMS = 32 };
 
-// What a tile needs of one chunk of one row, beside its bytes.
+// What a tile has to know about one chunk of one row, besides the chunk's bytes.
 typedef struct {
     float scale;
     int32_t offset;  // minus the sum of its bytes, times the weights' zero point if they all have the same
 } chunk_facts;
 
-// The same for a whole row. `zero_point` is that of its stored values, and `sum` their sum.
+// What a tile has to know about a whole row: the scale, the zero point and the sum of its stored values.
 typedef struct {
     float scale;
     int32_t zero_point, sum;
@@ -86,7 +86,8 @@ static inline void round_for_nibbles(const armnb_scaled_product *layer, const ro
         const size_t count = min_size(layer->block_size, layer->depth - first);
         if (!by_block) {
             round_in_range(bytes, from + first, count, code, 128);
-        } else if (count == CHUNK_TERMS) {  // the same call twice, so that this one has the count as a constant
+        } else if (count ==
+                   CHUNK_TERMS) {  // both branches make the same call, but this one has the count as a constant
             code.scale = round_symmetrically(bytes, from + first, CHUNK_TERMS);
         } else {
             code.scale = round_symmetrically(bytes, from + first, count);

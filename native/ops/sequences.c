@@ -38,7 +38,7 @@ static void cumulative_sum(armnb_work *work, size_t begin, size_t end) {
     }
 }
 
-// Output number `position`, counted from 1, of the generator SplitMix64.
+// Returns output number `position`, counted from 1, of the generator SplitMix64.
 INLINE uint64_t split_mix(uint64_t state, uint64_t position) {
     uint64_t z = state + position * 0x9E3779B97F4A7C15;
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;

@@ -11,7 +11,7 @@ INLINE key key_at(const void *row, size_t i, uint32_t flip, const armnb_type typ
     return key_of(order ^ flip, i);
 }
 
-// Whether no float of a vector can beat `worst`.
+// Returns whether no float of a vector can beat `worst`.
 INLINE bool all_lose(const float *from, float worst, bool wants_largest) {
     const vi32 loses = wants_largest ? (vi32)(vf32_load(from) <= worst) : (vi32)(vf32_load(from) >= worst);
     return vi32_largest(loses) == -1;

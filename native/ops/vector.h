@@ -25,7 +25,7 @@ INLINE vf32 vf32_from_i32(vi32 x) { return __builtin_convertvector(x, vf32); }
 INLINE vf32 vf32_abs(vf32 x) { return (vf32)((vi32)x & INT32_MAX); }
 INLINE vi32 vf32_is_nan(vf32 x) { return (vi32)(x != x); }
 
-// Like numpy's, these give NaN if either operand is.
+// Like numpy's maximum and minimum, these functions give NaN if either operand is NaN.
 INLINE vf32 vf32_max(vf32 a, vf32 b) { return (vf32)((vi32)vf32_at_least(a, b) | vf32_is_nan(b)); }
 INLINE vf32 vf32_min(vf32 a, vf32 b) { return (vf32)((vi32)vf32_at_most(a, b) | vf32_is_nan(b)); }
 
@@ -35,13 +35,14 @@ INLINE vf32 vf32_clamp(vf32 x, float low, float high) {
 
 INLINE vf32 vf32_with_sign_of(vf32 size, vf32 x) { return (vf32)((vi32)vf32_abs(size) | ((vi32)x & INT32_MIN)); }
 
-// To the nearest whole number, and a half to the even one. From 2^23 up, a float has no fraction.
+// Rounds to the nearest whole number, and rounds a half to the even one. From 2^23 up, a float has no fraction.
 INLINE vf32 vf32_round(vf32 x) {
     const vf32 size = vf32_abs(x);
     return vf32_with_sign_of(vf32_select((vi32)(size < 0x1p23f), size + 0x1p23f - 0x1p23f, size), x);
 }
 
-// x86 can also write an FMA's result over a factor. gcc likes that, and then has to move sums around, or spills them.
+// Adds a * b to a sum that stays in its register. An x86 multiply-add can also write its result over a factor. gcc
+// often chooses that form, and then has to move the sums between registers, or to the stack.
 INLINE void add_product(vf32 *sum, vf32 a, vf32 b) {
 #if defined(__FMA__) && !defined(ARMNB_SIMDE)
     vf32 total = *sum;
@@ -72,12 +73,12 @@ INLINE vi32 lane_numbers(void) {
     return vi32_load(NUMBERS);
 }
 
-// All ones in the first `count` lanes.
+// Returns a mask that has all bits set in the first `count` lanes.
 INLINE vi32 first_lanes(size_t count) { return (vi32)(lane_numbers() < (int32_t)min_size(count, LANES)); }
 
 // Stores the first `size` bytes of a vector.
 INLINE void store_part(void *to, vu8 x, size_t size) {
-    uint8_t bytes[64];  // as much as copy_short can take
+    uint8_t bytes[64];  // room for the most that copy_short can write
     memcpy(bytes, &x, sizeof x);
     copy_short(to, bytes, min_size(size, sizeof x));
 }
@@ -86,7 +87,7 @@ INLINE void store_floats(float *to, vf32 x, size_t count) {
     count < LANES ? store_part(to, (vu8)x, count * sizeof(float)) : vf32_store(to, x);
 }
 
-// One to seven bytes as the low end of a number, from loads that may overlap. Every CPU here is little-endian.
+// Loads one to seven bytes into the low end of a number, with loads that may overlap. This assumes a little-endian CPU.
 INLINE uint64_t load_few_bytes(const uint8_t *from, size_t count) {
     if (count >= 4) {
         const uint64_t first = (uint32_t)load_32_bits(from), last = (uint32_t)load_32_bits(from + count - 4);
@@ -96,9 +97,9 @@ INLINE uint64_t load_few_bytes(const uint8_t *from, size_t count) {
            (uint64_t)from[count - 1] << 8 * (count - 1);
 }
 
-// `count` elements of an 8-bit tensor, at most a vector's worth, as they are stored.
+// Loads `count` elements of an 8-bit tensor as they are stored. It loads at most one vector.
 INLINE vi32 load_stored(const uint8_t *from, size_t count, armnb_type type) {
-    uint64_t words[8];  // as much as copy_short can take
+    uint64_t words[8];  // room for the most that copy_short can write
     if (count < LANES) {
         // The CPU cannot pass several small stores on to one wide load, so the usual case puts its bytes together
         // first.
@@ -109,7 +110,7 @@ INLINE vi32 load_stored(const uint8_t *from, size_t count, armnb_type type) {
     return type == ARMNB_INT8 ? vi32_load_i8((const int8_t *)from) : vi32_load_u8(from);
 }
 
-// `count` elements of any tensor, at most a vector's worth: floats, or steps if it is quantized.
+// Loads `count` elements, and at most one vector. For a quantized tensor it subtracts the zero point.
 INLINE vf32 load_elements(const void *from, size_t count, armnb_type type, int32_t zero_point) {
     if (type != ARMNB_FLOAT32) return vf32_from_i32(load_stored(from, count, type) - zero_point);
     return count < LANES ? vf32_load_part(from, count) : vf32_load(from);

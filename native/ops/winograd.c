@@ -83,9 +83,9 @@ INLINE void find_patch(const float *pixels[MAX_PATCH][MAX_PATCH], const armnb_wo
     }
 }
 
-// It returns whether the patch may hold an outlier. Between them, the points 0, A and infinity of both axes read every
-// pixel, and each window holds one of the four middle pixels. So those two sums of squares bound the ratio that
-// matters.
+// Evaluates a patch, and returns whether it may hold an outlier. Between them, the points 0, A and infinity of both
+// axes read every pixel, and each window holds one of the four middle pixels. So those two sums of squares bound the
+// ratio that matters.
 INLINE bool evaluate_patch(float *to, size_t stride, const armnb_work *work, corner at, const int tile) {
     const size_t channels = ((const armnb_winograd *)work->params)->image.in_channels;
     const int side = tile + 2, middle = side / 2;
@@ -116,8 +116,8 @@ INLINE bool evaluate_patch(float *to, size_t stride, const armnb_work *work, cor
     return !(vf32_total(least * (SUSPECT_RATIO * SUSPECT_RATIO) - of_points) >= 0);
 }
 
-// One vector of channels, of which `lanes` exist. It returns a witness, which is finite only if the products are, and
-// leaves that in place of the first of them.
+// Interpolates and stores one vector of channels, of which `lanes` exist. It returns a "witness": a value that is
+// finite only if all the products are. It also stores the witness in place of the first product.
 INLINE vf32 interpolate_tile(float *products, size_t stride, const armnb_work *work, corner at, size_t channel,
                              size_t lanes, const int tile) {
     const float *from = products;
@@ -177,7 +177,7 @@ static void store_sum(const armnb_work *work, corner at, size_t channel, float s
     ((float *)work->output)[place] = vf32_clamp(vf32_splat(value), image->output.low, image->output.high)[0];
 }
 
-// Redoes those of a tile's channels whose witness is not finite.
+// Computes a tile again as direct sums, in each channel whose witness is not finite.
 __attribute__((noinline)) static void redo_tile(const float *witnesses, const armnb_work *work, corner at,
                                                 range channels) {
     const armnb_winograd *layer = work->params;
@@ -193,7 +193,7 @@ __attribute__((noinline)) static void redo_tile(const float *witnesses, const ar
     }
 }
 
-// The largest absolute value of a pixel. A NaN counts as infinite.
+// Returns the largest absolute value of a pixel. A NaN counts as infinite.
 static float largest_size(const float *pixel, size_t channels) {
     vf32 sizes = {0};
     for (size_t v = 0; v * LANES < channels; v++) {
@@ -205,7 +205,8 @@ static float largest_size(const float *pixel, size_t channels) {
     return largest;
 }
 
-// Redoes those of a tile's output pixels whose window is far smaller than the rest of the patch.
+// Computes an output pixel again as a direct sum if the values in its window are far smaller than the rest of the
+// patch.
 __attribute__((noinline)) static void redo_beside_outliers(const armnb_work *work, corner at, range channels) {
     const armnb_winograd *layer = work->params;
     const armnb_convolution *image = &layer->image;

@@ -40,7 +40,7 @@ static void *call_often(void *argument) {
         int64_t times[2 * STEPS], thread_times[THREADS][2 * STEPS] = {0};
         void *bases[] = {NULL, first, second};
         armnb_call call = {bases, scratch,       SCRATCH,   THREADS, round % 7 ? NULL : cores,
-                           times, *thread_times, 2 * STEPS, 0};
+                           times, *thread_times, 2 * STEPS, NULL, 0, 0};
         const int is_bad = round % 10 == 3, may_be_cancelled = round % 10 == 5;
         for (int i = 0; i < ITEMS; i++) first[i] = i + round;
         if (is_bad) first[0] = -1;

@@ -10,7 +10,7 @@ INLINE __m256i broadcast_pair(const void *row, size_t k) {
 
 INLINE void add_products(vi32 *sum, __m256i inputs, __m256i weights) {
     vi32 total = *sum + (vi32)_mm256_madd_epi16(inputs, weights);
-    __asm__("" : "+x"(total));  // or the compiler does all the multiplies first, and runs out of registers
+    __asm__("" : "+x"(total));  // without this, the compiler does all the multiplies first, and runs out of registers
     *sum = total;
 }
 
@@ -37,7 +37,7 @@ INLINE void sum_narrow_pairs(vi32 *sums, const void *const *input, const void *p
     }
 }
 
-// The same for a panel of 16 columns, which is one cache line for every four terms. That line is fetched ahead.
+// Does sum_narrow_pairs for a panel of 16 columns. Four terms of such a panel fill one cache line, which is prefetched.
 INLINE void sum_narrow_lines(vi32 *sums, const void *const *input, const void *packed, size_t depth, TILE_SIZE) {
     const int8_t *weights = packed;
     const void *rest[MAX_TILE_ROWS];
@@ -64,7 +64,7 @@ INLINE void sum_nibbles(vi32 *sums, const void *const *input, const void *packed
             const __m256i x = _mm256_set1_epi32(load_32_bits((const int8_t *)input[i / vectors] + k));
             __m256i total = _mm256_maddubs_epi16(codes[i % vectors], x);
             if (k > 0) total = _mm256_add_epi16(total, pairs[i]);
-            __asm__ volatile("" : "+x"(total));  // or the compiler does all the multiplies first
+            __asm__ volatile("" : "+x"(total));  // without this, the compiler does all the multiplies first
             pairs[i] = total;
         }
     }

@@ -9,7 +9,9 @@ INLINE void sum_pairs(vi32 *sums, const void *const *input, const void *packed, 
             UNROLL for (int v = 0; v < vectors; v++) {
                 sums[r * vectors + v] += (vi32)_mm512_madd_epi16(x, (__m512i)vi32_load(weights + v * LANES));
 #ifndef ARMNB_SIMDE
-                __asm__("" : "+v"(sums[r * vectors + v]));  // or the compiler does all the multiplies first, and spills
+                __asm__(""
+                        : "+v"(sums[r * vectors +
+                                    v]));  // without this, the compiler does all the multiplies first, and spills
 #endif
             }
         }

@@ -35,7 +35,7 @@ INLINE vf32 from_halves(__m256 low, __m256 high) {
     return (vf32)_mm512_inserti64x4(_mm512_castsi256_si512((__m256i)low), (__m256i)high, 1);
 }
 
-// In halves, which the SIMDe of Debian can run too.
+// These work on half a vector at a time, because Debian's version of SIMDe lacks the full-width instructions.
 INLINE vf32 vf32_load_part(const float *from, size_t count) {
     const vi32 wanted = (vi32){0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} < (int32_t)count;
     return from_halves(_mm256_maskload_ps(from, half_of(wanted, 0)), _mm256_maskload_ps(from + 8, half_of(wanted, 1)));
@@ -78,7 +78,8 @@ INLINE vu16 f16_from_vf32(vf32 x) {
                                   _mm256_cvtps_ph((__m256)half_of((vi32)x, 0), _MM_FROUND_TO_NEAREST_INT));
 }
 
-// As on AVX2. The packs work within each quarter of a register, so the result has to be put in order.
+// This follows the AVX2 version. The pack instructions work within each quarter of a register, so the result has to be
+// put in order.
 INLINE vu8 vu8_from_steps(const vf32 steps[4], const armnb_format *format) {
     __m512i rounded[4];
     UNROLL for (int v = 0; v < 4; v++) {

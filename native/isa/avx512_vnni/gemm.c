@@ -12,7 +12,7 @@ INLINE void sum_fours(vi32 *sums, const void *const *input, const void *packed, 
                 vi32 *sum = &sums[r * vectors + v];
                 *sum = (vi32)_mm512_dpbusd_epi32((__m512i)*sum, x, (__m512i)vi32_load(weights + v * LANES));
 #ifndef ARMNB_SIMDE
-                __asm__("" : "+v"(*sum));  // or gcc copies each sum to another register and back
+                __asm__("" : "+v"(*sum));  // without this, gcc copies each sum to another register and back
 #endif
             }
         }

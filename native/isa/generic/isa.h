@@ -16,14 +16,14 @@ INLINE vf32 vf32_splat(float x) { return (vf32){x, x, x, x}; }
 INLINE vf32 vf32_fma(vf32 a, vf32 b, vf32 sum) { return a * b + sum; }
 INLINE vf32 vf32_sqrt(vf32 x) { return (vf32){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
 
-// `yes` where the mask's lane is all ones, `no` where it is zero.
+// Returns `yes` in the lanes where the mask is all ones, and `no` where the mask is zero.
 INLINE vf32 vf32_select(vi32 mask, vf32 yes, vf32 no) { return (vf32)((mask & (vi32)yes) | (~mask & (vi32)no)); }
 
-// A NaN in `x` stays.
+// These apply a lower and an upper bound to `x`. A NaN in `x` stays NaN.
 INLINE vf32 vf32_at_least(vf32 x, vf32 bound) { return vf32_select(x < bound, bound, x); }
 INLINE vf32 vf32_at_most(vf32 x, vf32 bound) { return vf32_select(x > bound, bound, x); }
 
-// The first `count` lanes from memory, and zeros.
+// Loads the first `count` lanes from memory, and sets the others to zero.
 INLINE vf32 vf32_load_part(const float *from, size_t count) {
     vf32 x = {0};
     for (size_t i = 0; i < count; i++) x[i] = from[i];
@@ -40,11 +40,11 @@ INLINE int32_t vi32_largest(vi32 x) {
 INLINE vi32 vi32_load_u8(const uint8_t *from) { return (vi32){from[0], from[1], from[2], from[3]}; }
 INLINE vi32 vi32_load_i8(const int8_t *from) { return (vi32){from[0], from[1], from[2], from[3]}; }
 
-// IEEE half precision, to and from its bits. Narrowing rounds to even.
+// These convert between floats and the bits of IEEE half precision. Narrowing rounds to even.
 INLINE vf32 vf32_from_f16(vu16 halves) {
     const vi32 bits = __builtin_convertvector(halves, vi32), magnitude = (bits & 0x7FFF) << 13;
-    // Moving the exponent's bias gives a normal half. A subnormal one is converted as the integer that it holds, since a
-    // kernel may be flushing subnormal floats to 0.
+    // Moving the exponent's bias gives a normal half. A subnormal one is converted as the integer that it holds, since
+    // a kernel may be flushing subnormal floats to 0.
     const vf32 subnormal = __builtin_convertvector(bits & 0x3FF, vf32) * 0x1p-24f;
     const vi32 finite = (vi32)vf32_select((bits & 0x7C00) == 0, subnormal, (vf32)(magnitude + (112 << 23)));
     return (vf32)(finite | (((bits & 0x7C00) == 0x7C00) & 0x7F800000) | ((bits > 0x7FFF) & INT32_MIN));
@@ -58,7 +58,8 @@ INLINE vu16 f16_from_vf32(vf32 x) {
     return __builtin_convertvector(((half | (x != x)) & 0x7FFF) | (((vi32)x >> 16) & 0x8000), vu16);
 }
 
-// Four vectors of steps as stored bytes: clamped, rounded to even, plus the zero point. No lane is NaN.
+// Turns four vectors of steps into stored bytes: it clamps, rounds to even, and adds the zero point. No lane may be
+// NaN.
 INLINE vu8 vu8_from_steps(const vf32 steps[4], const armnb_format *format) {
     const vf32 rounder = vf32_splat(0x1.8p23f);  // adding this leaves the nearest integer in the low bits
     typedef int32_t sixteen_i32 __attribute__((vector_size(64)));
@@ -78,7 +79,7 @@ INLINE vu8 vu8_look_up(const uint8_t table[256], vu8 x) {
     return x;
 }
 
-// Sixteen bytes as 16-bit steps: (byte ^ flip) - zero, where the flip makes the byte unsigned.
+// Widens sixteen bytes to 16-bit steps, as (byte ^ flip) - zero. The flip makes the byte unsigned.
 INLINE void widen_16(int16_t *restrict to, const uint8_t *restrict from, uint8_t flip, int16_t zero) {
     for (int i = 0; i < 16; i++) to[i] = (int16_t)((from[i] ^ flip) - zero);
 }

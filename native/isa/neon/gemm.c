@@ -31,7 +31,7 @@ INLINE void sum_floats(vf32 *sums, const float *const *input, const float *weigh
     }
 }
 
-// Eight weights of `size` bytes each, from number `at` on, in 16 bits.
+// Loads eight weights of `size` bytes each, from number `at` on, and widens them to 16 bits.
 INLINE int16x8_t load_steps(const char *weights, int at, const int size) {
     return size == 1 ? vmovl_s8(vld1_s8((const int8_t *)weights + at)) : vld1q_s16((const int16_t *)weights + at);
 }

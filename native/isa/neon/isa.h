@@ -35,7 +35,7 @@ INLINE uint8x8_t load_four_bytes(const void *from) {
     return vreinterpret_u8_u32(vdup_n_u32(bytes));
 }
 
-// The high or the low four bits of each of 16 bytes.
+// Returns the high or the low four bits of each of 16 bytes.
 INLINE int8x16_t half_of_each_byte(const uint8_t *from, const bool high) {
     return vreinterpretq_s8_u8(high ? vshrq_n_u8(vld1q_u8(from), 4) : vandq_u8(vld1q_u8(from), vdupq_n_u8(15)));
 }

@@ -13,7 +13,7 @@ INLINE void add_eight(vi32 *blocks, const vi32 *x, const int8_t *weights, const 
         const int8x16_t w = vld1q_s8(weights + c * 16);
         UNROLL for (int p = 0; p < pairs; p++) {
             vi32 block = vmmlaq_s32(blocks[p * 2 * vectors + c], (int8x16_t)x[p], w);
-            __asm__ volatile("" : "+w"(block));  // or gcc moves sums from register to register
+            __asm__ volatile("" : "+w"(block));  // without this, gcc moves sums from register to register
             blocks[p * 2 * vectors + c] = block;
         }
     }
