@@ -27,8 +27,7 @@ class Quantization:
         scales, zero_points = np.asarray(scale).ravel(), np.asarray(zero_point).ravel()
         if scales.dtype.kind not in "fiu" or zero_points.dtype.kind not in "iu":
             raise GraphError(f"a scale must be a number and a zero point an integer, not {scale!r} and {zero_point!r}")
-        with np.errstate(over="ignore"):
-            scales = scales.astype(np.float32)
+        scales = scales.copy() if scales.dtype == np.float32 else _narrowed(scales)
         least, most = _extremes(scales) if scales.size else (0, 0)
         if not 0 < least <= most < math.inf:
             raise GraphError(f"a quantization scale must be positive and finite, not {scales}")
@@ -81,6 +80,11 @@ class Quantization:
             raise GraphError(f"a zero point of {dtype} lies in [{low}, {high}], not at {self.zero_points()}")
         if self.axis is not None and shape[self.axis : self.axis + 1] != self._arrays[0].shape:
             raise GraphError(f"{self} do not fit shape {shapes.show(shape)}")
+
+
+def _narrowed(scales: NDArray[Any]) -> NDArray[np.float32]:
+    with np.errstate(over="ignore"):
+        return scales.astype(np.float32)
 
 
 def _extremes(values: NDArray[Any]) -> tuple[Any, Any]:

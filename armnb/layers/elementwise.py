@@ -70,8 +70,9 @@ class Activation(ElementwiseLayer):
     @property
     def bounds(self) -> tuple[float, float] | None:
         """Return the lowest and highest output if the function only clamps its input, and otherwise None."""
-        a, b = self.coefficients
-        return {"ReLu": (0.0, math.inf), "BoundedReLu": (b, a)}.get(self.function)
+        if self.function == "BoundedReLu":
+            return self.coefficients[::-1]
+        return (0.0, math.inf) if self.function == "ReLu" else None
 
     def infer(self, x: TensorInfo) -> TensorInfo:
         if self.bounds:

@@ -92,13 +92,13 @@ class CpuAcc(Backend):
         return self.fusion(nodes, follower) is not None
 
     def fusion(self, nodes: Sequence[Node], follower: Node) -> Fusion | None:
+        if isinstance(follower.layer, chains.CONVOLUTION) and not chains.is_worthwhile(follower):
+            return None
         stages = chains.stages_of(nodes)
         if self._support(Fused.of(stages[-1]).main) is not HAS_KERNEL or self._support(follower) is not HAS_KERNEL:
             return None
         if not isinstance(follower.layer, chains.CONVOLUTION):
             return fusion.kind_of(stages[-1], follower)
-        if not chains.is_worthwhile(follower):
-            return None
         *earlier, following = (self._request(stage, WeightStore()) for stage in (*stages, (follower,)))
         return Fusion("fuse_convolutions", picks_kernels=True) if chains.can_extend(earlier, following) else None
 

@@ -160,14 +160,18 @@ class Builder:
         indices: tuple[int, ...],
         operator: int | None,
         has_more: bool = False,
+        has_one_output: bool = False,
         **encoding: Any,
     ) -> tuple[Tensor, ...]:
         """Add a layer whose outputs are the file's tensors `indices`.
 
         With `has_more`, the layer has further outputs that the file lacks, and they are named after the layer.
+        `has_one_output` saves applying the shape rule an extra time, only to count the outputs.
         """
         name, tensor_names = self.layer_names.claim(name), [self.names[index] for index in indices]
-        if has_more or not indices:
+        if has_one_output and not indices:
+            tensor_names = [self._tensor_names.claim(name)]
+        elif has_more or not indices:
             with blaming(describe(name, layer)):
                 inferred = layer.infer(*inputs)
             count = len(inferred) if isinstance(inferred, tuple) else 1

@@ -173,7 +173,7 @@ class OperatorContext(Emitter):
             # them.
             if function not in ACTIVATIONS or (encoding and not ACTIVATIONS[function].bounds):
                 raise UnsupportedError(f"its fused activation {function} is not defined for {declared.dtype}")
-            before = attach(layer, list(inputs), self.name, (), position, **encoding)
+            before = attach(layer, list(inputs), self.name, (), position, has_one_output=True, **encoding)
             attach(
                 ACTIVATIONS[function],
                 [before],
