@@ -1,4 +1,4 @@
-"""Models of one layer each, in a wide spread of awkward shapes: few channels, odd sizes, short axes, large strides.
+"""Builds models of one layer each, in awkward shapes: few channels, odd sizes, short axes and large strides.
 
 Layers on images are written as TFLite files, since an ONNX file would add Transposes around them.
 """
@@ -25,7 +25,10 @@ BOTH_TYPES = "float32", "int8"
 
 
 def tflite(code: str, dtype: str, operands: Callable[[TFLiteFile], list[int]], result=None, **fields) -> Writer:
-    """`result` is the quantization of an 8-bit output, if that differs from the inputs'."""
+    """Return the writer of a TFLite file with one operator.
+
+    `result` is the quantization of an 8-bit output, if that differs from the inputs'.
+    """
 
     def write(folder: Path) -> Path:
         file = TFLiteFile()

@@ -35,7 +35,10 @@ def fastest_us(call: Callable[[], object]) -> float:
 
 
 def agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
-    """Whether floats differ only by rounding, and 8-bit results by at most the two steps that LiteRT's can be off."""
+    """Return whether two results agree.
+
+    Floats may differ by rounding. 8-bit results may differ by two steps, because LiteRT's can be that far off.
+    """
     allowed = 2 if theirs.dtype.itemsize == 1 else 1e-3 * np.abs(theirs).max()
     return ours.shape == theirs.shape and np.abs(ours.astype(float) - theirs).max() <= allowed
 

@@ -1,4 +1,4 @@
-"""Holds one core's tokens against the memory limit, against ONNX Runtime's memory, and against llama.cpp.
+"""Measures a language model on one core: a token against the memory limit, the peak memory, and llama.cpp's speed.
 
     python benchmarks/decoding.py MODEL.onnx --llama-bench PROGRAM --weights REPOSITORY
 
@@ -23,16 +23,15 @@ import armnb
 ROUNDS = 5
 PEAK_MEMORY = """
 import sys, numpy
+sys.path.append(sys.path[-1] + "/support")  # as a part of its package, it would import armnb
+import peer
 inputs = dict(numpy.load(sys.argv[1].removesuffix(".onnx") + ".npz"))
 if sys.argv[2] == "armnb":
     import armnb
     armnb.compile(armnb.load(sys.argv[1]), threads=1).run(inputs)
 else:
-    import onnxruntime
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    onnxruntime.InferenceSession(sys.argv[1], options).run(None, inputs)
-print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    peer.onnxruntime(sys.argv[1])[1](inputs)
+print(peer.resident_bytes(peak=True))
 """
 GGUF_NAMES = {
     r"model\.layers": "blk",
@@ -86,7 +85,7 @@ def llama_seconds(program: str, path: Path) -> tuple[float, float]:
 
 
 def armnb_seconds(model: armnb.Model) -> tuple[float, float]:
-    """Return the same for armnb, which also takes the better of two passes."""
+    """Return armnb's time for the prompt, and for one token after it. Like llama.cpp's, each is the better of two."""
     passes = [[seconds for _, (seconds,), _ in calls(model.run, model.source)] for _ in range(2)]
     return min(each[0] for each in passes), min(statistics.fmean(each[1:]) for each in passes)
 
@@ -102,7 +101,7 @@ def main() -> None:
     with model.record(warmup=2) as recording:
         list(calls(model.run, model.source))
     print(*recording.profile.findings.query("kind == 'decoding'").text)
-    ours, theirs = (in_fresh_process(PEAK_MEMORY, arguments.model, engine)[0] / 1e3 for engine in ("armnb", "peer"))
+    ours, theirs = (in_fresh_process(PEAK_MEMORY, arguments.model, engine)[0] / 1e6 for engine in ("armnb", "peer"))
     print(f"Peak memory: {ours:.0f} MB, against ONNX Runtime's {theirs:.0f} MB.")
     if arguments.llama_bench:
         with TemporaryDirectory() as folder:

@@ -22,7 +22,7 @@ IMAGENET_CLASSES = {"parrot.jpg": 88, "cat.jpg": 285, "coffee.jpg": 967}
 
 
 class WrittenFile(Judge):
-    """Holds answers against those of the format's runtime on a written file, by the rule of the tests."""
+    """Compares answers with those that the format's own runtime gives for a written file, by the rule of the tests."""
 
     def __init__(self, net: armnb.Network, engine: str, feeds: list[dict[str, np.ndarray]]) -> None:
         self.feeds = feeds
@@ -36,7 +36,7 @@ class WrittenFile(Judge):
 
 
 def feeds_for(path: Path) -> list[dict[str, np.ndarray]]:
-    """The inputs in NAME.npz if there is such a file, and else noise and the photos beside the model."""
+    """Return the inputs in NAME.npz if that file exists. Otherwise return noise, and the photos beside the model."""
     if path.with_suffix(".npz").exists():
         return [dict(np.load(path.with_suffix(".npz")))]
     specs = peer(path)[0]

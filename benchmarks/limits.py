@@ -1,4 +1,4 @@
-"""How near large products come to the CPU's limit, and what calls, imports and large graphs cost."""
+"""Measures how near large products come to the CPU's limit, and what calls, imports and large graphs cost."""
 
 import statistics
 import subprocess
@@ -28,7 +28,10 @@ CONVOLUTIONS = {  # side of the image, channels in and out, side of the window, 
 
 
 def shares_of_peak(side: int, inputs: int, outputs: int, window: int, winograd: bool) -> list[float]:
-    """The median and the best tenth: another thread on the same core slows a product more than the peak."""
+    """Return the share of the CPU's peak that a layer reaches, as the median and as the best tenth of the turns.
+
+    The best tenth matters because another thread on the same core slows a product more than it slows the peak.
+    """
     rng, net = np.random.default_rng(0), armnb.Network()
     x, weights = (
         net.input("x", (1, side, side, inputs)),

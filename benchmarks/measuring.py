@@ -1,4 +1,4 @@
-"""What the benchmarks share: taking turns, and measuring in a fresh process."""
+"""These helpers time two engines in turns, and measure in a fresh process. All the benchmarks use them."""
 
 import statistics
 import subprocess
@@ -40,7 +40,10 @@ def median_seconds(call: Callable[[], object]) -> float:
 
 
 def in_turns(ours: Callable[[], float], theirs: Callable[[], float], rounds: int) -> tuple[float, float]:
-    """The median of our figure, and of its ratio to theirs. Taking turns lets a noisy neighbour hit both alike."""
+    """Return the median of armnb's figure, and the median of its ratio to the peer's.
+
+    The two take turns, so that other programs on the machine slow both alike.
+    """
     turns = [(ours(), theirs()) for _ in range(rounds)]
     return statistics.median(a for a, _ in turns), statistics.median(a / b for a, b in turns)
 
@@ -52,10 +55,10 @@ def in_fresh_process(code: str, *arguments: object) -> list[float]:
 
 
 def load_cost(path: Path, engine: str) -> list[float]:
-    """The seconds and the peak bytes that it takes to get a file ready to run, with all imports but numpy's."""
+    """Return the seconds and the peak bytes needed to get a file ready to run, with all imports but numpy's."""
     return in_fresh_process(LOAD, path, engine)
 
 
 def executed_operations(model: armnb.Model) -> int:
-    """The arithmetic of one run as it is really done: Winograd does less than the layer's formula says."""
+    """Return how many operations one run really does. Winograd does fewer than the layer's formula says."""
     return int(model.profile(runs=1, warmup=0).workloads.operations.sum())

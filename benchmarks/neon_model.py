@@ -49,7 +49,7 @@ def functions(compiler: str, source: str, isa: str, names: str) -> Iterator[tupl
 
 
 def innermost_loops(lines: list[str]) -> Iterator[list[str]]:
-    """The runs of straight code that end in a branch to their own start."""
+    """Find the innermost loops, which are runs of straight code that end in a branch to their own start."""
     start = None
     for position, line in enumerate(lines):
         if line.endswith(":"):

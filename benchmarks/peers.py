@@ -1,4 +1,4 @@
-"""The peers at their best, for timing. Those of the tests run a file just as it is."""
+"""Sets up the other runtimes with their fastest settings, for timing. The tests run them on a file just as it is."""
 
 import platform
 from collections.abc import Callable
@@ -32,7 +32,10 @@ def fastest(path: Path, threads: int) -> Run:
 
 
 def _make_activations_unsigned(graph: onnx.GraphProto, weights: dict[str, onnx.TensorProto]) -> None:
-    """On x86, ONNX Runtime runs QDQ layers with int8 activations in float. As uint8 they have the same real values."""
+    """Turn int8 activations into uint8 ones with the same real values.
+
+    On x86, ONNX Runtime would otherwise run the quantized layers in float.
+    """
     quantizers = [node for node in graph.node if node.op_type == "QuantizeLinear" and len(node.input) == 3]
     quantized = {node.output[0] for node in quantizers}
     readers = [node for node in graph.node if quantized.intersection(node.input)]

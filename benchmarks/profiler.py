@@ -1,4 +1,4 @@
-"""What the profiler costs, and how far `compare` can be trusted. Run it on a quiet machine; it takes three minutes."""
+"""Measures what the profiler costs, and how far `compare` can be trusted. It needs three minutes on a quiet machine."""
 
 import statistics
 import time
@@ -21,7 +21,7 @@ def timed(call: Callable[[], object]) -> float:
 
 
 def overhead(threads: int, rounds: int = 300) -> tuple[float, float]:
-    """A recorded call's time over a plain one's, in turns; and the workloads' share of an inference."""
+    """Return a recorded call's time over a plain one's, and the workloads' share of an inference."""
     model = armnb.compile(net := armnb.examples.mobilenet_v2(), threads=threads)
     (image,), ratios = sample_inputs(net), []
 
@@ -46,7 +46,7 @@ def convolutions(count: int) -> armnb.Network:
 
 
 def verdicts(more_layers: int, threads: int, as_profiles: bool) -> list[armnb.profiling.Comparison]:
-    """Each trial compiles both sides anew."""
+    """Return the results of repeated comparisons. Each trial compiles both sides anew."""
     results = []
     for _ in range(TRIALS):
         a, b = (armnb.compile(convolutions(count), threads=threads) for count in (20, 20 + more_layers))

@@ -1,4 +1,4 @@
-"""Whether the roofline can be believed: how the measured limits repeat, and how near any workload comes to its own."""
+"""Checks the roofline: how well the measured limits repeat, and how near any workload comes to its limit."""
 
 import argparse
 import multiprocessing

@@ -1,4 +1,4 @@
-"""How soon and how readably a graph is drawn, and how smoothly a timeline pans, in JupyterLab."""
+"""Measures in JupyterLab how soon and how readably a graph is drawn, and how smoothly a timeline pans."""
 
 import argparse
 import statistics

@@ -22,5 +22,5 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    """In the repository the notebooks lie beside `docs`, and in the site they lie inside it."""
+    """Correct a page's links to the notebooks, which lie beside `docs` in the repository and inside it in the site."""
     return markdown.replace("](../notebooks/", "](notebooks/")

@@ -37,7 +37,7 @@ NOTEBOOK = [
 
 
 def write_json(path, sections):
-    """Each entry of a section gets a line, so that the file can be read and searched."""
+    """Write a JSON file with one line for each entry of a section, so that the file can be read and searched."""
     parts = []
     for title, entries in sections.items():
         lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in entries.items())
@@ -58,7 +58,7 @@ def record_surface(folder):
 
 
 def record_programs(folder):
-    """The manual's examples are programs that were written against this release."""
+    """Save the manual's examples, which are programs that were written against this release."""
     (folder / "programs").mkdir()
     for page in ROOT / "README.md", *ROOT.glob("docs/*.md"):
         if blocks := re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
@@ -84,7 +84,7 @@ def quantized_dense():
 
 
 def imported_with_free_sizes(scratch):
-    """It has a file's layout, and a Reshape that waits for the input's shape. ONNX Runtime gives the results."""
+    """Make a network imported from ONNX, whose Reshape depends on the input's shape. ONNX Runtime gives the results."""
     file = OnnxFile(scratch)
     y = file.Relu(file.Conv(file.input("batch", 2, "height", "width"), file.weights(3, 2, 3, 3), file.weights(3)))
     path = file.save(file.Reshape(y, file.Concat(file.Slice(file.Shape(y), [0], [2]), [-1], axis=0)))
@@ -94,7 +94,7 @@ def imported_with_free_sizes(scratch):
 
 
 def one_case_of_each_layer():
-    """The first layer test of each layer in float32, in int8, and in any other type. Formulas give the results."""
+    """Pick the first layer test of each layer in float32, in int8, and in any other type. Formulas give the results."""
     chosen = {}
     for name, layer, dtype in armnb.layertests.catalog.listing():
         if dtype not in ("float16", "bfloat16"):  # numpy's files cannot hold bfloat16, and both round coarsely
@@ -105,7 +105,10 @@ def one_case_of_each_layer():
 
 
 def record_networks(folder, scratch):
-    """For each network NAME.armnb, and NAME.npz with the arrays "CALL/inputs/TENSOR" and "CALL/expected/TENSOR"."""
+    """Save each network as NAME.armnb, and its inputs and results as NAME.npz.
+
+    The arrays are named "CALL/inputs/TENSOR" and "CALL/expected/TENSOR".
+    """
     networks = {"state": running_total(), "quantized": quantized_dense(), "free": imported_with_free_sizes(scratch)}
     with zipfile.ZipFile(folder / "networks.zip", "w", zipfile.ZIP_DEFLATED) as archive:
         for name, (net, calls) in (networks | dict(one_case_of_each_layer())).items():
@@ -122,7 +125,7 @@ def record_networks(folder, scratch):
 
 
 def record_profile(folder):
-    """It has shared work, phases, a fused layer and a fallback. Its frames are saved beside it."""
+    """Save a profile and its frames. The profile has shared work, phases, a fused layer and a fallback."""
     net = armnb.Network("recorded")
     x = net.add(layers.FullyConnected(), net.input("x", (256, 64)), net.constant(np.ones((64, 64))), name="dense")
     x = net.add(layers.Activation("ReLu"), x, name="relu")

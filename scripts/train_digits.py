@@ -23,7 +23,7 @@ LEARNING_RATE, MOMENTUM, WEIGHT_DECAY = 0.03, 0.9, 5e-4
 
 
 def windows(x: Array) -> Array:
-    """[image, y, x, 3, 3, channel]: what a 3x3 window covers at each pixel."""
+    """Return what a 3x3 window covers at each pixel, with the axes [image, y, x, 3, 3, channel]."""
     padded = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
     return np.moveaxis(sliding_window_view(padded, (3, 3), axis=(1, 2)), 3, 5)
 
@@ -41,7 +41,7 @@ def forward(parameters: Arrays, images: Array) -> Arrays:
 
 
 def gradients(parameters: Arrays, images: Array, labels: Array) -> Arrays:
-    """Of the mean cross-entropy."""
+    """Return the gradients of the mean cross-entropy."""
     values = forward(parameters, images)
     powers = np.exp(values["dense"] - values["dense"].max(axis=1, keepdims=True))
     dense = (powers / powers.sum(axis=1, keepdims=True) - np.eye(10, dtype=np.float32)[labels]) / len(images)
