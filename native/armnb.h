@@ -102,7 +102,8 @@ typedef struct {
     size_t in_channels, in_first,
         in_stride;  // the group's channel count and first channel, and a pixel's channel count
     size_t out_channels, out_first, out_stride;
-    size_t block_rows;  // output pixels whose inputs are packed at a time
+    size_t block_rows;   // output pixels whose inputs are packed at a time
+    size_t block_depth;  // if not 0, a float product is summed in slices of this many terms
     size_t split_columns;
     const void *weights;  // [panel][depth / group][columns][group]
     const void *bias;     // this field and the next three have a value for each column of each panel
@@ -118,11 +119,11 @@ typedef struct {
     size_t span_count;
 } armnb_windows;
 
-// A float convolution without packing. Items: output rows, of which `image.block_rows` make a band.
+// A convolution that reads its windows in place. Items: output rows, of which `image.block_rows` make a band.
 typedef struct {
     armnb_convolution image;
     armnb_windows windows;
-    size_t span, width;  // floats in a span, and pixels in a padded row
+    size_t span, width;  // terms in a span, filled up to whole groups; and pixels in a padded row
 } armnb_direct;
 
 // A 3x3 convolution at stride 1. Items: as many tiles as the product's kernel has rows, or panels of channels if

@@ -14,10 +14,10 @@
 // clang-format off
 #define WIDE_FILES(X, isa) \
     X(gemm, isa) X(winograd, isa) X(depthwise, isa) X(rows, isa) X(elementwise, isa) X(recurrent, isa) \
-    X(attention, isa) X(wide_depthwise, isa) X(peak, isa)
+    X(attention, isa) X(wide_depthwise, isa) X(movement, isa) X(peak, isa)
 #define FILES(X, isa) WIDE_FILES(X, isa)                                                    \
     X(convolution, isa) X(matmul, isa) X(pooling, isa) X(reduction, isa) X(integers, isa)   \
-    X(direct, isa) X(resize, isa) X(movement, isa) X(fixed_point_lstm, isa)                \
+    X(direct, isa) X(resize, isa) X(fixed_point_lstm, isa)                \
     X(dequantized, isa) X(rotary, isa) X(indexing, isa) X(sequences, isa)                \
     X(byte_reduction, isa) X(byte_pooling, isa) X(overlap, isa) X(top_k, isa)              \
     X(detection, isa) X(grid_sample, isa) X(doubles, isa) X(dots, isa) X(chain, isa) \

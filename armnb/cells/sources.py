@@ -15,7 +15,7 @@ from armnb.resources import shipped
 LABEL = re.compile(rf"([a-z]+\d*)_(\w+)_(?:{TRANSLATED}-)?(generic|avx2|avx512|neon(?:-\w+)?)")
 TILE_USERS = {
     "gemm": ["gemm.h", "convolution.c", "packing.h", "matmul.c"],
-    "direct": ["gemm.h", "direct.c"],
+    "direct": ["gemm.h", "direct.c", "packing.h"],
     "dequantized": ["gemm.h", "dequantized.c"],
     "scaled": ["scaled.h", "scaled_rows.h", "rounding.h"],
 }

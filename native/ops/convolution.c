@@ -3,11 +3,15 @@
 // A row holds all that its pixel's window covers. Only one block of rows exists at a time, in a scratch buffer
 // that stays in cache, so there is never a full im2col matrix. Packing also brings 8-bit inputs into the form that
 // the kernel multiplies. Where the input already is that matrix (1x1 windows), it is read in place.
+//
+// Every tile of rows reads a whole panel of weights, so a panel has to stay in the L2 cache. A very deep float product
+// has panels that are too large for that, and is summed in slices of its depth. The terms keep their order.
 #include "gemm.h"
 #include "one_row.h"
 #include "packing.h"
 
 enum { CACHED_WEIGHTS = 128 * 1024 };
+enum { SLICED_COLUMNS = 512 };  // so many columns go through the slices together, and their sums stay in the cache
 
 static size_t depth_of(const armnb_convolution *layer) {
     return layer->y.kernel * layer->x.kernel * layer->in_channels;
@@ -29,9 +33,15 @@ static size_t padded_row_size(const armnb_convolution *layer) {
     return round_up(depth_of(layer) + CHUNK - 1, CHUNK) * layer->gemm->input_size;
 }
 
+// The scratch memory holds the sums of the rows, then the packed rows, and then any sums that wait for the next slice.
+static size_t waiting_sums_offset(const armnb_convolution *layer) {
+    return row_sums_size(layer) + layer->block_rows * padded_row_size(layer);
+}
+
 static size_t scratch_size(const void *params) {
     const armnb_convolution *layer = params;
-    return row_sums_size(layer) + layer->block_rows * padded_row_size(layer);
+    const size_t sums = layer->block_depth ? layer->block_rows * SLICED_COLUMNS : 0;
+    return waiting_sums_offset(layer) + sums * sizeof(float);
 }
 
 // ---- Packing ----
@@ -54,24 +64,13 @@ INLINE void sum_rows(int32_t *sums, const armnb_gemm_block *block, const packed_
 // its last group of terms; the weights for those are 0.
 INLINE void pack_block(armnb_gemm_block *block, const armnb_work *work, size_t pixel, const packed_form form) {
     const armnb_convolution *layer = block->layer;
-    const bool to_unsigned = form == WIDE || layer->gemm->unsigned_input;
-    const bool flips = layer->input.type == (to_unsigned ? ARMNB_INT8 : ARMNB_UINT8);
-    const size_t input_count = layer->batch * layer->y.size * layer->x.size * layer->in_stride;
-    const packer packer = {
-        .input = (const char *)work->inputs[0] + layer->in_first * stored_size(form),
-        .input_end = (const char *)work->inputs[0] + input_count * stored_size(form),
-        .row_size = padded_row_size(layer),
-        .flip = flips ? 0x80 : 0,
-        .zero = (int16_t)(layer->input.zero_point + (!flips        ? 0
-                                                     : to_unsigned ? 128
-                                                                   : -128)),
-    };
+    const packer packer = packer_for(layer, work->inputs[0], padded_row_size(layer), form);
     char *rows = (char *)work->scratch + row_sums_size(layer);
     block->input = rows;
     if (input_is_matrix(layer)) {
         const char *from = packer.input + pixel * block->depth * stored_size(form);
         block->input_stride = block->depth * packed_size(form);
-        if (form == FLOATS || (form == NARROW && !flips && block->depth % layer->gemm->group == 0)) {
+        if (form == FLOATS || (form == NARROW && !packer.flip && block->depth % layer->gemm->group == 0)) {
             block->input = from;
         } else {
             pack_span(rows, from, 0, 1, block->rows * block->depth, packer, form);
@@ -88,16 +87,82 @@ INLINE void pack_block(armnb_gemm_block *block, const armnb_work *work, size_t p
 
 // ---- Multiplying ----
 
+static size_t panel_size(const armnb_convolution *layer) {
+    return round_up(depth_of(layer), layer->gemm->group) * layer->gemm->columns * layer->gemm->weight_size;
+}
+
+// Points `block` at a panel's weights, and at the place of its results. The block's rows start at output pixel `pixel`.
+INLINE void select_panel(armnb_gemm_block *block, const armnb_work *work, size_t pixel, size_t panel, size_t size) {
+    const armnb_convolution *layer = block->layer;
+    block->column = panel * layer->gemm->columns;
+    const size_t corner = pixel * layer->out_stride + layer->out_first + block->column;
+    block->weights = (const char *)layer->weights + panel * size;
+    block->output = (char *)work->output + corner * element_size(&layer->output);
+    block->residual = work->inputs[1] ? (const float *)work->inputs[1] + corner : NULL;
+}
+
+// Multiplies a single row by several panels at once, if the kernel gains from that. Returns how many panels it took.
+INLINE size_t multiply_side_by_side(const armnb_gemm_block *block, const armnb_work *work, size_t pixel, range panels) {
+    const armnb_convolution *layer = block->layer;
+    const size_t columns = layer->gemm->columns, row = pixel * layer->out_stride + layer->out_first;
+    const size_t full_panels = min_size(panels.end, layer->out_channels / columns) - panels.begin;
+    const size_t count = panels_for_one_row(layer->gemm, full_panels);
+    if (count == 0) return 0;
+    multiply_one_row(layer, (const float *)block->input, block->depth, panels.begin * columns,
+                     (panels.begin + count) * columns, (float *)work->output + row,
+                     work->inputs[1] ? (const float *)work->inputs[1] + row : NULL);
+    return count;
+}
+
+INLINE void multiply_whole_depth(armnb_gemm_block *block, const armnb_work *work, size_t pixel, range panels) {
+    const armnb_convolution *layer = block->layer;
+    const size_t count = panels.end - panels.begin, size = panel_size(layer);
+    const size_t rows_size = block->rows * block->input_stride;
+    // Few weights stay in cache, and then it is the next block of rows that has to come from afar.
+    const bool weights_stay = count * size <= CACHED_WEIGHTS && input_is_matrix(layer);
+    const size_t next_rows_share = divide_up(rows_size, count);
+    plan_prefetch(block, weights_stay ? next_rows_share : size);
+    size_t panel = panels.begin + (block->rows == 1 ? multiply_side_by_side(block, work, pixel, panels) : 0);
+    for (; panel < panels.end; panel++) {
+        select_panel(block, work, pixel, panel, size);
+        block->ahead = weights_stay ? block->input + rows_size + (panel - panels.begin) * next_rows_share
+                                    : (const char *)block->weights + size;
+        layer->gemm->multiply(block);
+    }
+}
+
+static void multiply_in_slices(const armnb_gemm_block *whole, const armnb_work *work, size_t pixel, range panels) {
+    const armnb_convolution *layer = whole->layer;
+    const size_t columns = layer->gemm->columns, size = panel_size(layer), term_size = columns * sizeof(float);
+    float *waiting = (float *)((char *)work->scratch + waiting_sums_offset(layer));
+    armnb_gemm_block slice = *whole;
+    for (size_t first = 0; first < whole->depth; first += slice.depth) {
+        slice.depth = min_size(layer->block_depth, whole->depth - first);
+        slice.input = whole->input + first * sizeof(float);
+        plan_prefetch(&slice, slice.depth * term_size);
+        const size_t next = first + slice.depth;
+        const char *next_slice = (const char *)layer->weights + panels.begin * size + next * term_size;
+        for (size_t panel = panels.begin; panel < panels.end; panel++) {
+            float *sums = waiting + (panel - panels.begin) * slice.rows * columns;
+            select_panel(&slice, work, pixel, panel, size);
+            slice.weights = (const char *)slice.weights + first * term_size;
+            slice.ahead = panel + 1 < panels.end ? (const char *)slice.weights + size : next_slice;
+            slice.sums_so_far = first > 0 ? sums : NULL;
+            slice.unfinished_sums = next < whole->depth ? sums : NULL;
+            layer->gemm->multiply(&slice);
+        }
+    }
+}
+
 static void convolve(armnb_work *work, share own) {
     const armnb_convolution *layer = work->params;
     const armnb_kernel *gemm = layer->gemm;
-    const size_t first_pixel = own.rows.begin, end_pixel = own.rows.end;
-    const size_t first_panel = own.panels.begin, end_panel = own.panels.end;
+    const size_t end_channel = min_size(own.panels.end * gemm->columns, layer->out_channels);
+    const range channels = {layer->out_first + own.panels.begin * gemm->columns, layer->out_first + end_channel};
 
     armnb_gemm_block block = {.layer = layer, .depth = depth_of(layer)};
-    const size_t panel_size = round_up(block.depth, gemm->group) * gemm->columns * gemm->weight_size;
-    for (size_t pixel = first_pixel; pixel < end_pixel; pixel += block.rows) {
-        block.rows = min_size(layer->block_rows, end_pixel - pixel);
+    for (size_t pixel = own.rows.begin; pixel < own.rows.end; pixel += block.rows) {
+        block.rows = min_size(layer->block_rows, own.rows.end - pixel);
         if (gemm->input_size == packed_size(FLOATS)) {
             pack_block(&block, work, pixel, FLOATS);
         } else if (gemm->input_size == packed_size(WIDE)) {
@@ -105,33 +170,13 @@ static void convolve(armnb_work *work, share own) {
         } else {
             pack_block(&block, work, pixel, NARROW);
         }
-        // Few weights stay in cache, and then it is the next block of rows that has to come from afar.
-        const size_t panels = end_panel - first_panel, rows_size = block.rows * block.input_stride;
-        const bool weights_stay = panels * panel_size <= CACHED_WEIGHTS && input_is_matrix(layer);
-        plan_prefetch(&block, weights_stay ? divide_up(rows_size, panels) : panel_size);
-        size_t panel = first_panel;
-        if (block.rows == 1) {
-            const size_t full_panels = min_size(end_panel, layer->out_channels / gemm->columns) - first_panel;
-            const size_t row = pixel * layer->out_stride + layer->out_first;
-            panel += panels_for_one_row(gemm, full_panels);
-            if (panel > first_panel) {
-                multiply_one_row(layer, (const float *)block.input, block.depth, first_panel * gemm->columns,
-                                 panel * gemm->columns, (float *)work->output + row,
-                                 work->inputs[1] ? (const float *)work->inputs[1] + row : NULL);
-            }
+        if (layer->block_depth && block.rows > gemm->rows) {  // a single tile reads each weight only once anyway
+            const size_t together = SLICED_COLUMNS / gemm->columns;
+            for (size_t panel = own.panels.begin; panel < own.panels.end; panel += together)
+                multiply_in_slices(&block, work, pixel, (range){panel, min_size(panel + together, own.panels.end)});
+        } else {
+            multiply_whole_depth(&block, work, pixel, own.panels);
         }
-        for (; panel < end_panel; panel++) {
-            block.column = panel * gemm->columns;
-            const size_t corner = pixel * layer->out_stride + layer->out_first + block.column;
-            block.weights = (const char *)layer->weights + panel * panel_size;
-            block.ahead = weights_stay ? block.input + rows_size + (panel - first_panel) * rows_size / panels
-                                       : (const char *)block.weights + panel_size;
-            block.output = (char *)work->output + corner * element_size(&layer->output);
-            block.residual = work->inputs[1] ? (const float *)work->inputs[1] + corner : NULL;
-            gemm->multiply(&block);
-        }
-        const size_t end_channel = min_size(end_panel * gemm->columns, layer->out_channels);
-        const range channels = {layer->out_first + first_panel * gemm->columns, layer->out_first + end_channel};
         finish_pixels(work, pixel, block.rows, channels, layer->out_stride);
     }
 }

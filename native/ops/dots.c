@@ -40,8 +40,7 @@ INLINE void dot_rows(const armnb_gemm_block *block, size_t row, const int rows) 
     const armnb_windows *windows = block->windows;
     const char *starts[ROWS];
     vf32 sums[ROWS] = {{0}};
-    UNROLL for (int r = 0; r < rows; r++) starts[r] =
-        block->input + (windows ? windows->starts[row + r] : (row + r) * block->input_stride);
+    UNROLL for (int r = 0; r < rows; r++) starts[r] = start_of_row(block, row + r);
     for (size_t span = 0; span < (windows ? windows->span_count : 1); span++) {
         const float *weights = (const float *)block->weights + span * block->depth;
         add_span(sums, starts, windows ? windows->spans[span] : 0, weights, block->depth, rows);

@@ -13,13 +13,16 @@ struct armnb_gemm_block {
     const armnb_convolution *layer;
     const char *input;
     size_t input_stride, rows, depth;  // the stride is in bytes
-    const armnb_windows *windows;      // if set, float rows are these, and `depth` is that of one span
+    const armnb_windows *windows;      // if set, the rows are these, and `depth` is that of one span
     const int32_t *row_sums;           // needed only with weight zero points
     const void *weights;
     size_t column;  // the panel's first channel
     void *output;   // `output` and `residual` point at the block's first row and the panel's first channel
     const float *residual;
-    const char *ahead;  // what to prefetch during the product, `prefetch_step` bytes at a time
+    // A deep float product is summed in slices of its depth. Between slices, its sums wait as [row][column of a panel].
+    const float *sums_so_far;  // if set, the sums start from these, and not from the bias
+    float *unfinished_sums;    // if set, the sums are stored here as they are, and not in the output
+    const char *ahead;         // what to prefetch during the product, `prefetch_step` bytes at a time
     size_t prefetch_step;
 };
 
@@ -48,12 +51,13 @@ typedef struct {
 
 static inline void plan_prefetch(armnb_gemm_block *block, size_t size) {
     const armnb_kernel *gemm = block->layer->gemm;
-    const size_t steps = divide_up(block->rows, gemm->rows) * divide_up(block->depth, 4) * divide_up(gemm->columns, 8);
+    const size_t columns = min_size(gemm->columns, round_up(block->layer->out_channels, gemm->lanes));
+    const size_t steps = divide_up(block->rows, gemm->rows) * divide_up(block->depth, 4) * divide_up(columns, 8);
     block->prefetch_step = min_size(divide_up(size, steps), 64);
 }
 
-INLINE void look_ahead(lookahead *ahead, const int panel_vectors) {
-    UNROLL for (int i = 0; i < panel_vectors * LANES / 8; i++, ahead->at += ahead->step)
+INLINE void look_ahead(lookahead *ahead, const int vectors) {
+    UNROLL for (int i = 0; i < (vectors * LANES + 7) / 8; i++, ahead->at += ahead->step)
         __builtin_prefetch(ahead->at, 0, 2);
 }
 
@@ -81,7 +85,7 @@ INLINE void sum_by_broadcast(vf32 *sums, const float *const *input, const float 
                              TILE_SIZE) {
     size_t k = 0;
     for (; k + 4 <= depth; k += 4) {
-        if (rows > 1) look_ahead(&ahead, panel_vectors);
+        if (rows > 1) look_ahead(&ahead, vectors);
         UNROLL for (size_t i = 0; i < 4; i++) add_term(sums, input, weights, k + i, TILE);
     }
     for (; k < depth; k++) add_term(sums, input, weights, k, TILE);
@@ -89,16 +93,24 @@ INLINE void sum_by_broadcast(vf32 *sums, const float *const *input, const float 
 
 INLINE vf32 with_slope(vf32 x, vf32 slope) { return vf32_select((vi32)(x < 0), x * slope, x); }
 
+INLINE const char *start_of_row(const armnb_gemm_block *block, size_t row) {
+    return block->input + (block->windows ? block->windows->starts[row] : row * block->input_stride);
+}
+
 INLINE void float_tile(const armnb_gemm_block *block, size_t row, size_t columns, float_loop loop,
                        const size_t full_rows, TILE_SIZE) {
     const armnb_convolution *layer = block->layer;
     const armnb_windows *windows = block->windows;
     const float *input[MAX_TILE_ROWS], *bias = (const float *)layer->bias + block->column;
+    const size_t panel_width = (size_t)panel_vectors * LANES;
     vf32 sums[MAX_TILE_VECTORS];
+    UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] = vf32_load(bias + i % vectors * LANES);
+    if (block->sums_so_far) {
+        UNROLL for (int i = 0; i < rows * vectors; i++) sums[i] =
+            vf32_load(block->sums_so_far + (row + i / vectors) * panel_width + i % vectors * LANES);
+    }
     UNROLL for (int r = 0; r < rows; r++) {
-        const size_t start = windows ? windows->starts[row + r] : (row + r) * block->input_stride;
-        input[r] = (const float *)(block->input + start);
-        UNROLL for (int v = 0; v < vectors; v++) sums[r * vectors + v] = vf32_load(bias + v * LANES);
+        input[r] = (const float *)start_of_row(block, row + r);
         // The tile's own lines arrive while it sums.
         UNROLL for (int line = 0; line < vectors * LANES; line += 16) {
             __builtin_prefetch((float *)block->output + (row + r) * layer->out_stride + line, 1);
@@ -106,14 +118,21 @@ INLINE void float_tile(const armnb_gemm_block *block, size_t row, size_t columns
         }
     }
 
-    const size_t share = row / full_rows * (block->depth / 4) * (panel_vectors * LANES / 8) * block->prefetch_step;
+    const size_t share = row / full_rows * (block->depth / 4) * ((vectors * LANES + 7) / 8) * block->prefetch_step;
     const lookahead ahead = {block->ahead + share, block->prefetch_step};
     const float *weights = block->weights;
-    for (size_t span = 0;; weights += block->depth * panel_vectors * LANES) {
+    for (size_t span = 0;; weights += block->depth * panel_width) {
         loop(sums, input, weights, block->depth, ahead, TILE);
         if (!windows || ++span == windows->span_count) break;
         UNROLL for (int r = 0; r < rows; r++) input[r] +=
             (windows->spans[span] - windows->spans[span - 1]) / sizeof(float);
+    }
+
+    if (block->unfinished_sums) {
+        float *to = block->unfinished_sums + row * panel_width;
+        UNROLL for (int i = 0; i < rows * vectors; i++)
+            vf32_store(to + i / vectors * panel_width + i % vectors * LANES, sums[i]);
+        return;
     }
 
     // A tile is never wider than it has to be, so only its last vector can be ragged.
@@ -154,10 +173,17 @@ INLINE void integer_tile(const armnb_gemm_block *block, size_t row, size_t colum
     const void *input[MAX_TILE_ROWS];
     const int32_t *bias = (const int32_t *)layer->bias + block->column;
     vi32 sums[MAX_TILE_VECTORS];
-    UNROLL for (int r = 0; r < rows; r++) input[r] = block->input + (row + r) * block->input_stride;
+    UNROLL for (int r = 0; r < rows; r++) input[r] = start_of_row(block, row + r);
     UNROLL for (int i = 0; i < count; i++) sums[i] = vi32_load(bias + i % vectors * LANES);
 
-    loop(sums, input, block->weights, block->depth, TILE);
+    const armnb_windows *windows = block->windows;
+    const char *weights = block->weights;
+    for (size_t span = 0;; weights += block->depth * panel_vectors * LANES * layer->gemm->weight_size) {
+        loop(sums, input, weights, block->depth, TILE);
+        if (!windows || ++span == windows->span_count) break;
+        UNROLL for (int r = 0; r < rows; r++) input[r] =
+            (const char *)input[r] + (windows->spans[span] - windows->spans[span - 1]);
+    }
 
     if (block->row_sums) {
         const int32_t *zero_points = layer->weight_zero_points + block->column;

@@ -3,6 +3,8 @@
 #include "transpose.h"
 #include "vector.h"
 
+enum { LEAST_FOR_A_VECTOR = 24 };  // fewer bytes than this are looked up faster one by one
+
 static void look_up(uint8_t *to, const uint8_t *from, size_t size, const uint8_t *table) {
     size_t i = 0;
     for (; i + sizeof(vu8) <= size; i += sizeof(vu8)) {
@@ -10,6 +12,13 @@ static void look_up(uint8_t *to, const uint8_t *from, size_t size, const uint8_t
         memcpy(&bytes, from + i, sizeof bytes);
         bytes = vu8_look_up(table, bytes);
         memcpy(to + i, &bytes, sizeof bytes);
+    }
+    if (size - i >= LEAST_FOR_A_VECTOR) {
+        vu8 bytes = {0};
+        copy_short(&bytes, from + i, size - i);
+        bytes = vu8_look_up(table, bytes);
+        copy_short(to + i, &bytes, size - i);
+        return;
     }
     for (; i < size; i++) to[i] = table[from[i]];
 }

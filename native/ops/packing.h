@@ -21,6 +21,21 @@ typedef struct {
     int16_t zero;     // the zero point, flipped likewise
 } packer;
 
+// Returns the packer for a convolution's input, whose packed rows are `row_size` bytes apart.
+INLINE packer packer_for(const armnb_convolution *layer, const char *input, size_t row_size, const packed_form form) {
+    const bool to_unsigned = form == WIDE || layer->gemm->unsigned_input;
+    const bool flips = layer->input.type == (to_unsigned ? ARMNB_INT8 : ARMNB_UINT8);
+    const int32_t shift = to_unsigned ? 128 : -128;
+    const size_t input_count = layer->batch * layer->y.size * layer->x.size * layer->in_stride;
+    return (packer){
+        .input = input + layer->in_first * stored_size(form),
+        .input_end = input + input_count * stored_size(form),
+        .row_size = row_size,
+        .flip = flips ? 0x80 : 0,
+        .zero = (int16_t)(layer->input.zero_point + (flips ? shift : 0)),
+    };
+}
+
 INLINE void pack_chunk(char *to, const char *from, packer packer, const packed_form form) {
     if (form == FLOATS) {
         UNROLL for (int i = 0; i < CHUNK; i += LANES) vf32_store((float *)to + i, vf32_load((const float *)from + i));

@@ -43,6 +43,21 @@ def test_whole_numbers_convolve_exactly(isa):
     np.testing.assert_array_equal(*(armnb.compile(net, backend)(image) for backend in ("CpuAcc", "CpuRef")))
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_product_summed_in_slices_is_exact_on_whole_numbers(isa, threads):
+    """Its depth needs slices with any size of cache, and its columns are more than one pass over the slices takes."""
+    shapes = (101, 4300), (601, 4300), (601,), (101, 601)
+    x, weights, bias, residual = (RNG.integers(-9, 10, shape).astype(np.float32) for shape in shapes)
+    net = armnb.Network()
+    y = net.add(layers.FullyConnected(), net.input("x", x.shape), net.constant(weights.T), net.constant(bias))
+    y = net.add(layers.ElementwiseBinary("Add"), y, net.input("residual", residual.shape))
+    net.output(net.add(layers.Activation("ReLu"), y))
+    model = armnb.compile(net, "CpuAcc", threads)
+    (workload,) = model.program.schedule.workloads
+    assert 0 < workload.steps[0].params.data.block_depth < 4300 / 2
+    np.testing.assert_array_equal(model(x, residual), np.maximum(x @ weights.T + bias + residual, 0))
+
+
 def test_attention_needs_no_transpose_of_its_own():
     net = armnb.Network()
     q, k, v = (net.input(name, (2, 5, 3, 8)) for name in "qkv")

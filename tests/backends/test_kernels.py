@@ -33,6 +33,8 @@ def test_kernel_agrees_with_reference(family, dtype, sizes, isa, on_host, monkey
     for seed, case in enumerate(on_host(random_cases, family, dtype, CASES)):
         if seed == CASES // 2:  # from here on, small layers are cut into blocks as large ones are
             monkeypatch.setattr(gemm, "SMALL_BLOCK", 512)
+            monkeypatch.setattr(gemm, "PANEL_SLICE", 2048)
+            monkeypatch.setattr(gemm, "SLICED_BLOCK_ROWS", 18)
             monkeypatch.setattr(direct, "LARGEST_BAND", 4096)
             monkeypatch.setattr(winograd, "LEAST_BLOCK", 4)
             monkeypatch.setattr(depthwise, "RING_BYTES", 1)

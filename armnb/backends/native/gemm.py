@@ -28,6 +28,11 @@ from armnb.layers import Activation, DepthwiseConvolution2d, Prelu
 SMALL_WEIGHTS = L2_BYTES // 4
 SMALL_BLOCK = L1_BYTES // 2
 LARGE_BLOCK = L2_BYTES * 3 // 8
+# A very deep float product is summed in slices of its depth. A slice of one panel then has at most this size, and the
+# same slice of the block's rows has at most LARGE_BLOCK.
+PANEL_SLICE = L2_BYTES // 8
+SLICED_BLOCK_ROWS = 96  # with this many rows, even weights from main memory arrive faster than they are used
+FLOAT_BYTES = 4
 COST_OF_A_TOTAL = 8  # adding up a vector's lanes and storing the total takes as long as this many multiply-adds
 LEAST_ROW_TILES = 6  # fewer do not divide evenly enough among threads
 
@@ -73,13 +78,23 @@ def tile_for(problem: Problem) -> Kernel:
     return choose_kernel(kernels, problem.pixels, problem.out_channels, problem.depth)
 
 
-def fields_by_group(problem: Problem, tile: Kernel) -> list[dict[str, Any]]:
-    """Return, for each group, the fields of an `armnb_convolution` other than those that say how it is blocked."""
+def fields_by_group(problem: Problem, tile: Kernel, spans: int = 1) -> list[dict[str, Any]]:
+    """Return, for each group, the fields of an `armnb_convolution` other than those that say how it is blocked.
+
+    If the kernel reads a window as several `spans`, the weights of each span are filled up to whole groups of terms.
+    """
     request, groups = problem.request, problem.groups
     require_count(groups, "groups")
+    filling = -(problem.depth // spans) % tile.group if spans > 1 else 0
+    form = label(tile, request.x) + (f", in {spans} spans" if filling else "")
 
     def pack_groups() -> list[dict[str, Any]]:
         filters = Filters.of(problem.layer, request.node)
+        if filling:
+            by_span = filters.weights.reshape(len(filters.weights), spans, -1)
+            filters = replace(
+                filters, weights=np.pad(by_span, [(0, 0), (0, 0), (0, filling)]).reshape(len(by_span), -1)
+            )
         if groups == 1:
             return [pack_filters(filters, tile, request.x)]
         parts = zip(*(np.split(array, groups) for array in vars(filters).values()), strict=True)
@@ -99,7 +114,7 @@ def fields_by_group(problem: Problem, tile: Kernel) -> list[dict[str, Any]]:
     }
     by_group = [
         shared | weights | {"in_first": group * problem.in_channels, "out_first": group * problem.out_channels}
-        for group, weights in enumerate(request.packed(label(tile, request.x), pack_groups))
+        for group, weights in enumerate(request.packed(form, pack_groups))
     ]
     if (slopes := _slopes(request)) is not None:
         for fields, own in zip(by_group, np.split(slopes, groups), strict=True):
@@ -126,18 +141,34 @@ def _build(problem: Problem) -> Workload:
     return request.workload(label(tile, request.x), *steps)
 
 
+def _slice_depth(tile: Kernel, depth: int) -> int:
+    """Return the number of terms in each slice of a deep float product, or 0 if the product needs no slices."""
+    if tile.input_size != FLOAT_BYTES or tile.rows == 1 or tile.columns == 1:
+        return 0
+    most = min(PANEL_SLICE // tile.columns, LARGE_BLOCK // SLICED_BLOCK_ROWS) // FLOAT_BYTES
+    slices = divide_up(depth, most)
+    # For only two slices, the gain is less than the cost of storing the sums in between.
+    return tile.lanes * divide_up(depth, slices * tile.lanes) if slices > 2 else 0
+
+
 def _steps(problem: Problem, tile: Kernel) -> list[Step]:
     request, channels, depth = problem.request, problem.out_channels, problem.depth
     tiles, panels = divide_up(problem.pixels, tile.rows), divide_up(channels, tile.columns)
     has_small_weights = depth * channels * tile.weight_size <= SMALL_WEIGHTS
     block = SMALL_BLOCK if has_small_weights else LARGE_BLOCK
-    blocks = divide_up(tiles, max(1, block // (tile.rows * depth * tile.input_size)))
+    slice_depth = _slice_depth(tile, depth)
+    block_rows = SLICED_BLOCK_ROWS if slice_depth else block // (depth * tile.input_size)
+    blocks = divide_up(tiles, max(1, block_rows // tile.rows))
     # Threads share the smaller operand and divide the other. Small weights are cheap to share, though, and dividing
     # the rows leaves each thread the results that it reads next.
     split_columns = at_least(channels - 1, problem.pixels) if panels > 1 else 0
     if has_small_weights:
         split_columns *= 1 - at_least(tiles, LEAST_ROW_TILES)
-    blocking = {"block_rows": tile.rows * divide_up(tiles, blocks), "split_columns": split_columns}
+    blocking = {
+        "block_rows": tile.rows * divide_up(tiles, blocks),
+        "block_depth": slice_depth,
+        "split_columns": split_columns,
+    }
     return [
         Step(
             request.kernel("convolution"),

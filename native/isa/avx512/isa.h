@@ -93,3 +93,19 @@ INLINE vu8 vu8_from_steps(const vf32 steps[4], const armnb_format *format) {
     return (vu8)_mm512_permutexvar_epi32((__m512i)order, above_low) +
            (uint8_t)((int32_t)format->low + format->zero_point);
 }
+
+// VPERMI2W looks into 64 words. So the table is taken as two halves of 64 pairs of bytes. Each word of `x` is an index.
+typedef uint16_t thirty_two_words __attribute__((vector_size(64)));
+INLINE thirty_two_words look_up_words(const uint8_t table[256], thirty_two_words x) {
+    const __m512i pair = (__m512i)(x >> 1);
+    const __m512i low = _mm512_permutex2var_epi16(_mm512_loadu_si512(table), pair, _mm512_loadu_si512(table + 64));
+    const __m512i high =
+        _mm512_permutex2var_epi16(_mm512_loadu_si512(table + 128), pair, _mm512_loadu_si512(table + 192));
+    const thirty_two_words found = (thirty_two_words)vf32_select((vi32)(x > 127), (vf32)high, (vf32)low);
+    return (found >> ((x & 1) * 8)) & 255;
+}
+
+INLINE vu8 vu8_look_up(const uint8_t table[256], vu8 x) {
+    const thirty_two_words pairs = (thirty_two_words)x;
+    return (vu8)(look_up_words(table, pairs & 255) | look_up_words(table, pairs >> 8) << 8);
+}

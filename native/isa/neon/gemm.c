@@ -21,7 +21,7 @@ INLINE void sum_floats(vf32 *sums, const float *const *input, const float *weigh
     float32x4_t x[MAX_TILE_ROWS];
     size_t k = 0;
     for (; k + 4 <= depth; k += 4, weights += 4 * panel_vectors * LANES) {
-        if (rows > 1) look_ahead(&ahead, panel_vectors);
+        if (rows > 1) look_ahead(&ahead, vectors);
         UNROLL for (int r = 0; r < rows; r++) x[r] = vld1q_f32(input[r] + k);
         FMA_BY_LANE(0) FMA_BY_LANE(1) FMA_BY_LANE(2) FMA_BY_LANE(3)
     }
