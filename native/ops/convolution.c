@@ -114,6 +114,15 @@ INLINE size_t multiply_side_by_side(const armnb_gemm_block *block, const armnb_w
     return count;
 }
 
+// Integer kernels prefetch nothing, so their loop over the panels is the plain one.
+INLINE void multiply_integers(armnb_gemm_block *block, const armnb_work *work, size_t pixel, range panels) {
+    const size_t size = panel_size(block->layer);
+    for (size_t panel = panels.begin; panel < panels.end; panel++) {
+        select_panel(block, work, pixel, panel, size);
+        block->layer->gemm->multiply(block);
+    }
+}
+
 INLINE void multiply_whole_depth(armnb_gemm_block *block, const armnb_work *work, size_t pixel, range panels) {
     const armnb_convolution *layer = block->layer;
     const size_t count = panels.end - panels.begin, size = panel_size(layer);
@@ -121,8 +130,12 @@ INLINE void multiply_whole_depth(armnb_gemm_block *block, const armnb_work *work
     // Few weights stay in cache, and then it is the next block of rows that has to come from afar.
     const bool weights_stay = count * size <= CACHED_WEIGHTS && input_is_matrix(layer);
     const size_t next_rows_share = divide_up(rows_size, count);
-    plan_prefetch(block, weights_stay ? next_rows_share : size);
-    size_t panel = panels.begin + (block->rows == 1 ? multiply_side_by_side(block, work, pixel, panels) : 0);
+    size_t panel = panels.begin;
+    if (block->rows == 1) {
+        panel += multiply_side_by_side(block, work, pixel, panels);
+    } else {
+        plan_prefetch(block, weights_stay ? next_rows_share : size);
+    }
     for (; panel < panels.end; panel++) {
         select_panel(block, work, pixel, panel, size);
         block->ahead = weights_stay ? block->input + rows_size + (panel - panels.begin) * next_rows_share
@@ -154,6 +167,17 @@ static void multiply_in_slices(const armnb_gemm_block *whole, const armnb_work *
     }
 }
 
+INLINE void multiply_floats(armnb_gemm_block *block, const armnb_work *work, size_t pixel, range panels) {
+    const armnb_kernel *gemm = block->layer->gemm;
+    if (!block->layer->block_depth || block->rows <= gemm->rows) {  // a single tile reads each weight only once anyway
+        multiply_whole_depth(block, work, pixel, panels);
+        return;
+    }
+    const size_t together = SLICED_COLUMNS / gemm->columns;
+    for (size_t panel = panels.begin; panel < panels.end; panel += together)
+        multiply_in_slices(block, work, pixel, (range){panel, min_size(panel + together, panels.end)});
+}
+
 static void convolve(armnb_work *work, share own) {
     const armnb_convolution *layer = work->params;
     const armnb_kernel *gemm = layer->gemm;
@@ -165,17 +189,13 @@ static void convolve(armnb_work *work, share own) {
         block.rows = min_size(layer->block_rows, own.rows.end - pixel);
         if (gemm->input_size == packed_size(FLOATS)) {
             pack_block(&block, work, pixel, FLOATS);
+            multiply_floats(&block, work, pixel, own.panels);
         } else if (gemm->input_size == packed_size(WIDE)) {
             pack_block(&block, work, pixel, WIDE);
+            multiply_integers(&block, work, pixel, own.panels);
         } else {
             pack_block(&block, work, pixel, NARROW);
-        }
-        if (layer->block_depth && block.rows > gemm->rows) {  // a single tile reads each weight only once anyway
-            const size_t together = SLICED_COLUMNS / gemm->columns;
-            for (size_t panel = own.panels.begin; panel < own.panels.end; panel += together)
-                multiply_in_slices(&block, work, pixel, (range){panel, min_size(panel + together, own.panels.end)});
-        } else {
-            multiply_whole_depth(&block, work, pixel, own.panels);
+            multiply_integers(&block, work, pixel, own.panels);
         }
         finish_pixels(work, pixel, block.rows, channels, layer->out_stride);
     }

@@ -49,7 +49,7 @@ typedef struct {
 // Returns the offsets of the element that is number `position` over the first `rank` axes.
 INLINE place locate(const armnb_copy *copy, size_t position, size_t rank) {
     place at = {copy->from_offset, copy->to_offset};
-    for (size_t axis = rank; axis-- > 0; position /= copy->shape[axis]) {
+    for (size_t axis = rank; position > 0 && axis-- > 0; position /= copy->shape[axis]) {
         const ptrdiff_t index = (ptrdiff_t)(position % copy->shape[axis]);
         at.from += index * copy->from_strides[axis];
         at.to += index * copy->to_strides[axis];

@@ -44,7 +44,7 @@ def interpret(net: Network, arrays: Sequence[Array]) -> list[Array]:
 
 def is_true(condition: Array) -> bool:
     """Return the truth value of a condition, which must have one element."""
-    return bool(_only_value("the condition", condition))
+    return bool(condition if condition.size == 1 else _only_value("the condition", condition))
 
 
 def _only_value(what: str, array: Array) -> int:
@@ -56,18 +56,20 @@ def _only_value(what: str, array: Array) -> int:
 def iterate(layer: Loop, operands: Sequence[Array], run_body: Callable[[list[Array]], list[Array]]) -> list[Array]:
     """Run a Loop and return its outputs. `run_body` is a function from the body's inputs to its outputs."""
     trip_count, condition, *values = operands
-    carried, captured = values[: layer.carried], values[layer.carried :]
-    counter, flag = layer.body.inputs[:2]
-    scanned = [_Stack(tensor) for tensor in layer.body.outputs[1 + layer.carried :]]
-    still_true = np.ones((1,) * flag.rank, bool)
+    count, (counter, flag, *_) = layer.carried, layer.body.inputs
+    carried, captured = values[:count], values[count:]
+    scanned = [_Stack(tensor) for tensor in layer.body.outputs[1 + count :]]
+    still_true, number = np.ones((1,) * flag.rank, bool), np.zeros((1,) * counter.rank, counter.dtype)
     for iteration in range(_only_value("trip_count", trip_count)):
         if not is_true(condition):
             break
-        number = np.array(iteration, counter.dtype, ndmin=counter.rank)
-        condition, *results = run_body([number, still_true, *carried, *captured])
-        carried = results[: layer.carried]
-        for stack, value in zip(scanned, results[layer.carried :], strict=True):
-            stack.push(value)
+        number = number.copy()  # the body may have returned the earlier number as one of its results
+        number[...] = iteration
+        results = run_body([number, still_true, *carried, *captured])
+        condition, carried = results[0], results[1 : 1 + count]
+        if scanned:  # a tiny body takes less time than starting this loop would
+            for stack, value in zip(scanned, results[1 + count :], strict=True):
+                stack.push(value)
     return [*carried, *(stack.array() for stack in scanned)]
 
 
