@@ -61,16 +61,30 @@ static void bilinear(armnb_work *work, size_t begin, size_t end) {
     }
 }
 
+INLINE void pick_pixels(char *to, const char *from, const armnb_resize *layer, const size_t pixel_size) {
+    for (size_t x = 0; x < layer->out_width; x++)
+        copy_bytes(to + x * pixel_size, from + layer->x[x].first * pixel_size, pixel_size);
+}
+
 static void nearest(armnb_work *work, size_t begin, size_t end) {
     const armnb_resize layer = *(const armnb_resize *)work->params;
-    const size_t pixel_size = layer.channels * layer.element_size;
-    char *to = (char *)work->output + begin * layer.out_width * pixel_size;
-    for (size_t item = begin; item < end; item++) {
-        const size_t row = item / layer.out_height * layer.height + layer.y[item % layer.out_height].first;
+    const size_t pixel_size = layer.channels * layer.element_size, row_size = layer.out_width * pixel_size;
+    char *to = (char *)work->output + begin * row_size;
+    size_t image = begin / layer.out_height, y = begin % layer.out_height, previous_row = SIZE_MAX;
+    for (size_t item = begin; item < end; item++, to += row_size) {
+        const size_t row = image * layer.height + layer.y[y].first;
         const char *from = (const char *)work->inputs[0] + row * layer.width * pixel_size;
-        for (size_t x = 0; x < layer.out_width; x++, to += pixel_size) {
-            copy_bytes(to, from + layer.x[x].first * pixel_size, pixel_size);
+        if (row == previous_row && row_size > 64) {  // enlarging repeats whole rows
+            copy_bytes(to, to - row_size, row_size);
+        } else if (pixel_size == 1) {  // with a constant size, a pixel is one move
+            pick_pixels(to, from, &layer, 1);
+        } else if (pixel_size == sizeof(float)) {
+            pick_pixels(to, from, &layer, sizeof(float));
+        } else {
+            pick_pixels(to, from, &layer, pixel_size);
         }
+        previous_row = row;
+        if (++y == layer.out_height) y = 0, image++;
     }
 }
 

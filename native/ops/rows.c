@@ -111,6 +111,8 @@ INLINE void softmax_lanes(float *values, const armnb_rows *layer, const bool log
 INLINE void exponentials_in_lanes(float *values, const armnb_work *work) { softmax_lanes(values, work->params, false); }
 INLINE void logarithms_in_lanes(float *values, const armnb_work *work) { softmax_lanes(values, work->params, true); }
 
+INLINE void add_to_sum(vf32 *sum, vf32 x, const bool squared) { *sum = squared ? vf32_fma(x, x, *sum) : *sum + x; }
+
 // Returns the mean of (x - offset), or of its square. Sums of blocks keep a long row's rounding error small.
 INLINE float row_mean(const float *row, size_t length, float offset, const bool squared) {
     enum { CHAINS = 4, BLOCK = 64 * CHAINS * LANES };
@@ -118,12 +120,13 @@ INLINE float row_mean(const float *row, size_t length, float offset, const bool 
     for (size_t first = 0; first < length; first += BLOCK) {
         const size_t last = min_size(first + BLOCK, length);
         vf32 sums[CHAINS] = {0};
-        for (size_t i = first; i < last; i += CHAINS * LANES) {
-            UNROLL for (size_t c = 0; c < CHAINS; c++) {
-                if (i + c * LANES >= last) continue;
-                const vf32 x = within(vf32_load(row + i + c * LANES) - offset, i + c * LANES, length, 0);
-                sums[c] = squared ? vf32_fma(x, x, sums[c]) : sums[c] + x;
-            }
+        size_t i = first;
+        for (; i + CHAINS * LANES <= last; i += CHAINS * LANES) {
+            UNROLL for (size_t c = 0; c < CHAINS; c++)
+                add_to_sum(&sums[c], vf32_load(row + i + c * LANES) - offset, squared);
+        }
+        UNROLL for (size_t c = 0; c < CHAINS; c++, i += LANES) {
+            if (i < last) add_to_sum(&sums[c], within(vf32_load(row + i) - offset, i, length, 0), squared);
         }
         total += vf32_total((sums[0] + sums[1]) + (sums[2] + sums[3]));
     }
@@ -136,12 +139,18 @@ INLINE void normalize(float *values, const float *row, const armnb_work *work) {
     const float *gamma = work->inputs[1], *beta = work->inputs[2];
     const float mean = layer->center ? row_mean(row, length, 0, false) : 0;
     const float factor = 1 / sqrtf(row_mean(row, length, mean, true) + layer->epsilon);
-    for (size_t i = 0; i < length; i += LANES) {
-        vf32 x = within((vf32_load(row + i) - mean) * factor, i, length, 0);
-        if (gamma) x *= load_elements(gamma + i, length - i, ARMNB_FLOAT32, 0);
-        if (beta) x += load_elements(beta + i, length - i, ARMNB_FLOAT32, 0);
+    size_t i = 0;
+    for (; i + LANES <= length; i += LANES) {
+        vf32 x = (vf32_load(row + i) - mean) * factor;
+        if (gamma) x *= vf32_load(gamma + i);
+        if (beta) x += vf32_load(beta + i);
         vf32_store(values + i, x);
     }
+    if (i == length) return;
+    vf32 x = within((vf32_load(row + i) - mean) * factor, i, length, 0);
+    if (gamma) x *= vf32_load_part(gamma + i, length - i);
+    if (beta) x += vf32_load_part(beta + i, length - i);
+    vf32_store(values + i, x);
 }
 
 INLINE void normalize_in_lanes(float *values, const armnb_work *work) {
@@ -173,12 +182,31 @@ static void layer_norm(armnb_work *work, size_t begin, size_t end) {
 }
 
 // `sign` is 1 to find the largest and -1 to find the smallest. As in numpy, the first NaN wins.
-INLINE size_t find_float(const float *row, size_t length, const int sign) {
+INLINE size_t find_one_by_one(const float *row, size_t length, const int sign) {
     size_t best = 0;
     for (size_t i = 1; i < length && !isnan(row[best]); i++) {
         if (!(sign * row[i] <= sign * row[best])) best = i;
     }
     return best;
+}
+
+// Each lane keeps the best value that it has seen, and where. A row with a NaN is searched again, one value at a time.
+INLINE size_t find_float(const float *row, size_t length, const int sign) {
+    if (length < 2 * LANES || length > INT32_MAX) return find_one_by_one(row, length, sign);
+    vf32 best = vf32_load(row) * (float)sign;
+    vi32 starts = vi32_splat(0), is_nan = vf32_is_nan(best);
+    for (size_t v = 1; v * LANES < length; v++) {
+        const size_t first = first_channel(v, length);
+        const vf32 x = vf32_load(row + first) * (float)sign;
+        starts = vi32_max(starts, (vi32)(x > best) & (int32_t)first);
+        best = vf32_at_least(best, x);
+        is_nan |= vf32_is_nan(x);
+    }
+    if (vi32_largest(is_nan & 1)) return find_one_by_one(row, length, sign);
+    float top = best[0];
+    UNROLL for (int lane = 1; lane < LANES; lane++) top = best[lane] > top ? best[lane] : top;
+    // Of the lanes that hold the top value, the one with the least index has the largest distance from INT32_MAX.
+    return (size_t)(INT32_MAX - vi32_largest((vi32)(best == top) & (INT32_MAX - (starts + lane_numbers()))));
 }
 
 // A key holds the value in its high bits and the index, counted backwards, in its low ones: the largest key is

@@ -58,6 +58,17 @@ def test_a_product_summed_in_slices_is_exact_on_whole_numbers(isa, threads):
     np.testing.assert_array_equal(model(x, residual), np.maximum(x @ weights.T + bias + residual, 0))
 
 
+@pytest.mark.parametrize("length", [7, 8, 16, 31, 32, 33, 100, 1001])
+@pytest.mark.parametrize(("function", "expected"), [("Max", np.argmax), ("Min", np.argmin)])
+def test_the_first_of_equal_extremes_is_found_in_a_row_of_any_length(isa, length, function, expected):
+    x = RNG.integers(-length // 3, length // 3, (200, length)).astype(np.float32)
+    x[0], x[1], x[2] = np.inf, -np.inf, RNG.choice([0.0, -0.0], length)
+    x[3, -1] = x[4, 0] = x[5, 3::2] = np.nan
+    net = armnb.Network()
+    net.output(net.add(layers.ArgMinMax(function, -1), net.input("x", x.shape)))
+    np.testing.assert_array_equal(armnb.compile(net, "CpuAcc")(x), expected(x, axis=-1))
+
+
 def test_attention_needs_no_transpose_of_its_own():
     net = armnb.Network()
     q, k, v = (net.input(name, (2, 5, 3, 8)) for name in "qkv")
