@@ -154,11 +154,11 @@ class Model:
         """
         # A small model's whole run takes only a few microseconds. So the start of `_call` is written out here, and so
         # is `named`.
-        stream = self._stream
-        if self._logs:
-            outputs = self._timed_call(inputs)
-        elif not (stream and stream.plan is self._latest and (outputs := stream.run(inputs, self._token, None))):
-            outputs = self._call(inputs, None)
+        stream, outputs = self._stream, None
+        if stream and stream.plan is self._latest and not self._logs:
+            outputs = stream.run(inputs, self._token, None)
+        if outputs is None:
+            outputs = self._timed_call(inputs) if self._logs else self._call(inputs, None)
         if self._aliases:
             results: dict[str, Array] = Arrays()
             results.aliases = self._aliases  # type: ignore[attr-defined]
