@@ -36,14 +36,21 @@ INLINE int16x8_t load_steps(const char *weights, int at, const int size) {
     return size == 1 ? vmovl_s8(vld1_s8((const int8_t *)weights + at)) : vld1q_s16((const int16_t *)weights + at);
 }
 
-// SMLAL multiplies 16-bit steps into 32-bit sums, which is exact for any weights and zero points.
+// SMLAL multiplies 16-bit steps into 32-bit sums, which is exact for any weights and zero points. It takes the low four
+// weights of a register, and SMLAL2 takes the high four. Both are written out for the same reason as FMLA.
+#define MLAL(instruction, total)                              \
+    do {                                                      \
+        vi32 sum = total;                                     \
+        __asm__(instruction : "+w"(sum) : "w"(w), "x"(x[r])); \
+        total = sum;                                          \
+    } while (0)
 #define MLAL_BY_LANE(lane)                                                                 \
     UNROLL for (int v = 0; v < vectors; v += 2) {                                          \
         const int16x8_t w = load_steps(weights, (lane * panel_vectors + v) * LANES, size); \
         UNROLL for (int r = 0; r < rows; r++) {                                            \
             vi32 *pair = &sums[r * vectors + v];                                           \
-            pair[0] = vmlal_laneq_s16(pair[0], vget_low_s16(w), x[r], lane);               \
-            if (v + 1 < vectors) pair[1] = vmlal_high_laneq_s16(pair[1], w, x[r], lane);   \
+            MLAL("smlal %0.4s, %1.4h, %2.h[" #lane "]", pair[0]);                          \
+            if (v + 1 < vectors) MLAL("smlal2 %0.4s, %1.8h, %2.h[" #lane "]", pair[1]);    \
         }                                                                                  \
     }
 

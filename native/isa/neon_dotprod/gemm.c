@@ -4,12 +4,15 @@
 // float one and does four times its work.
 #include "../../ops/scaled.h"
 
-#define DOT_BY_LANE(lane)                                                                  \
-    UNROLL for (int v = 0; v < vectors; v++) {                                             \
-        const int8x16_t w = vld1q_s8(weights + (lane * panel_vectors + v) * 16);           \
-        UNROLL for (int r = 0; r < rows; r++) {                                            \
-            sums[r * vectors + v] = vdotq_laneq_s32(sums[r * vectors + v], w, x[r], lane); \
-        }                                                                                  \
+// The instruction is vdotq_laneq_s32, written out because with no register to spare, gcc would spill a sum.
+#define DOT_BY_LANE(lane)                                                                    \
+    UNROLL for (int v = 0; v < vectors; v++) {                                               \
+        const int8x16_t w = vld1q_s8(weights + (lane * panel_vectors + v) * 16);             \
+        UNROLL for (int r = 0; r < rows; r++) {                                              \
+            vi32 sum = sums[r * vectors + v];                                                \
+            __asm__("sdot %0.4s, %1.16b, %2.4b[" #lane "]" : "+w"(sum) : "w"(w), "w"(x[r])); \
+            sums[r * vectors + v] = sum;                                                     \
+        }                                                                                    \
     }
 
 INLINE void sum_fours(vi32 *sums, const void *const *input, const void *packed, size_t depth, TILE_SIZE) {
