@@ -4,6 +4,7 @@ project(armnb LANGUAGES C)
 option(ARMNB_WERROR "Treat compiler warnings as errors" OFF)
 option(ARMNB_SIMDE "Emulate the AVX-512 kernels with SIMDe, to test them on a CPU that has only AVX2" OFF)
 option(ARMNB_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+set(ARMNB_OPTIMIZATION -O3 CACHE STRING "The compiler's level of optimization. -Og builds sooner, and gives slow kernels")
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.SABIModule)
 
@@ -13,7 +14,7 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 find_package(Threads REQUIRED)
 
 # A multiply and an add are fused only where the source says so: quantized results match CpuRef bit for bit.
-add_compile_options(-Wall -Wextra -O3 -ffp-contract=off -fno-math-errno $<$<BOOL:${ARMNB_WERROR}>:-Werror>)
+add_compile_options(-Wall -Wextra ${ARMNB_OPTIMIZATION} -ffp-contract=off -fno-math-errno $<$<BOOL:${ARMNB_WERROR}>:-Werror>)
 if(ARMNB_SANITIZE)
   set(sanitizers -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all)
   add_compile_options(${sanitizers} -Og -g1 -DARMNB_SANITIZE)

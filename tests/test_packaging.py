@@ -14,7 +14,8 @@ def test_a_wheel_built_from_the_source_archive_profiles_a_model(tmp_path):
 
     run(sys.executable, "-c", f"from scikit_build_core import build; build.build_sdist({str(tmp_path)!r})", cwd=ROOT)
     site = tmp_path / "site"
-    run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", site, *tmp_path.glob("*.tar.gz"))
+    quickly = "--config-settings=cmake.define.ARMNB_OPTIMIZATION=-Og"  # this test is about the wheel's files, not speed
+    run(sys.executable, "-m", "pip", "install", "--no-deps", quickly, "--target", site, *tmp_path.glob("*.tar.gz"))
 
     # -S leaves out the hook of the editable install, so only the new copy can be found.
     path = os.pathsep.join([str(site), *(entry for entry in sys.path if entry.endswith("site-packages"))])

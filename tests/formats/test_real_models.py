@@ -99,9 +99,8 @@ def test_classifier_names_the_photos(name, classes, backend):
 
 def test_a_qdq_model_runs_on_the_integer_kernels_and_transposes_once():
     workloads = armnb.compile(armnb.load(path_of("squeezenet_qdq_int8"))).workloads
-    assert (
-        list(workloads.query("type == 'Convolution2d'").kernel.str.contains("int8_gemm|int8_winograd")) == [True] * 26
-    )
+    kernels = workloads.query("type == 'Convolution2d'").kernel
+    assert list(kernels.str.match("int8_(gemm|direct|winograd)")) == [True] * 26
     assert workloads.type.value_counts()[["Transpose", "Quantize", "Dequantize"]].tolist() == [1, 1, 1]
 
 
