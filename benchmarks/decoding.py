@@ -48,6 +48,7 @@ GGUF_NAMES = {
 
 def write_gguf(repository: str, path: Path) -> None:
     import gguf
+    import ml_dtypes  # noqa: F401 (this teaches numpy the type bfloat16, in which the weights are stored)
     from huggingface_hub import hf_hub_download
     from safetensors.numpy import load_file
 

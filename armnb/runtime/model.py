@@ -152,23 +152,16 @@ class Model:
 
         Give a mapping by name, a list in order, or one array. No later call changes the results.
         """
-        # A small model's whole run takes only a few microseconds. So the start of `_call` is written out here, and so
-        # is `named`.
-        stream, outputs = self._stream, None
-        if stream and stream.plan is self._latest and not self._logs:
-            outputs = stream.run(inputs, self._token, None)
-        if outputs is None:
-            outputs = self._timed_call(inputs) if self._logs else self._call(inputs, None)
-        if self._aliases:
-            results: dict[str, Array] = Arrays()
-            results.aliases = self._aliases  # type: ignore[attr-defined]
-        else:
-            results = {}
-        if len(outputs) == 1:
-            results[self._output_names[0]] = outputs[0]
-        else:
-            results.update(zip(self._output_names, outputs))  # noqa: B905 (the keyword is slow)
-        return results
+        stream = self._stream
+        is_ready = stream and stream.plan is self._latest and not self._logs
+        if stream and is_ready and (output := stream.run_one(inputs, self._token)) is not None:
+            if not self._aliases:
+                return {self._output_names[0]: output}
+            results = Arrays()  # this is `named`, written out, since the whole run takes only a few microseconds
+            results.aliases, results[self._output_names[0]] = self._aliases, output
+            return results
+        outputs = self._timed_call(inputs) if self._logs else self._call(inputs, None)
+        return named(zip(self._output_names, outputs), self._aliases)  # noqa: B905 (the keyword is slow)
 
     def __call__(self, *inputs: Any) -> Any:
         """Run the model on the inputs in order, and return the output array, or a tuple of several."""

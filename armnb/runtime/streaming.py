@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy import ndarray  # a name of this module is found faster than an attribute of numpy
 
 from armnb._native import ffi, lib
 from armnb.graph import Array
@@ -43,6 +44,7 @@ class Stream:
             "armnb_move[]", [(pointer_to(s.present), pointer_to(new), new.nbytes) for s, new in pairs]
         )
         self._arena.call.moves, self._arena.call.move_count = self._moves, len(assigned)
+        self._only_input = self._inputs[0] if len(self._inputs) == len(self._outputs) == 1 else None
         self._execute = partial(lib.armnb_execute, region.steps, 0, region.template.step_count, self._arena.call)
 
     @classmethod
@@ -54,6 +56,21 @@ class Stream:
         tensors = [*plan.program.inputs, *(slot.tensor for slot in (state.slots.values() if state else ()))]
         sizes = (np.prod(shape) * x.dtype.itemsize for x, shape in zip(tensors, plan.input_shapes, strict=True))
         return cls(plan, region, state) if max(sizes, default=0) <= LARGEST_IN_PLACE else None
+
+    def run_one(self, inputs: Any, token: Token) -> Array | None:
+        """Do what `run` does for the most common case, which is an unrecorded call with one input and one output.
+
+        Without loops and lists, a tiny model's call is a tenth faster. Return None in any other case.
+        """
+        if self._only_input is None:
+            return None
+        name, dtype, shape, copy = self._only_input
+        x, lock = inputs.get(name) if type(inputs) is dict and len(inputs) == 1 else inputs, self._store.lock
+        if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape or lock.locked():
+            return None
+        with lock:
+            copy[...] = x
+            return None if self._execute(token) else self._outputs[0].copy()
 
     def run(self, inputs: Any, token: Token, call: Call | None) -> list[Array] | None:
         """Return the outputs, and advance any state.
@@ -70,7 +87,7 @@ class Stream:
             position = 0
             for name, dtype, shape, copy in self._inputs:
                 x = inputs.get(name) if by_name else inputs[position]
-                if type(x) is not np.ndarray or x.dtype is not dtype or x.shape != shape:
+                if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape:
                     return None
                 copy[...] = x
                 position += 1  # noqa: SIM113 (enumerate is slower)

@@ -36,6 +36,33 @@ def warmed_up(model):
     return model
 
 
+def running_total():
+    """Has one input and one output, which is the case with the quickest path of all."""
+    net = armnb.Network()
+    total = net.variable(np.zeros(2, np.float32), "total")
+    y = net.add(layers.Gather(), net.constant(TABLE), net.input("index", (2,), "int32"))
+    net.assign(total, y := net.add(layers.ElementwiseBinary("Add"), total, y))
+    net.output(y, "y")
+    model = armnb.compile(net, threads=1)
+    for _ in range(CALLS):
+        model.run(np.int32([0, 0]))
+    model.reset()
+    assert model._stream
+    return model
+
+
+def test_one_input_may_come_in_every_form_and_a_wrong_one_leaves_the_state():
+    model, index = running_total(), np.int32([1, 0, 2, 0])[::2]
+    results = [model.run(given) for given in (index, {"index": index}, [index], {"index": [1, 2]})]
+    for wrong in {"other": index}, {"index": index, "other": index}, index[:1], np.int32([1, 99]):
+        with pytest.raises(armnb.InputError):
+            model.run(wrong)
+    with model.record() as recording:
+        results.append(model.run(index))
+    assert [result["y"].tolist() for result in results] == [[11 * calls, 12 * calls] for calls in range(1, 6)]
+    assert len(recording.profile.inferences) == 1
+
+
 def test_later_calls_do_not_change_earlier_results():
     model = warmed_up(lookup())
     results = [model.run(inputs(number))["y"] for number in range(CALLS)]
