@@ -153,13 +153,16 @@ class Model:
         Give a mapping by name, a list in order, or one array. No later call changes the results.
         """
         stream = self._stream
-        is_ready = stream and stream.plan is self._latest and not self._logs
-        if stream and is_ready and (output := stream.run_one(inputs, self._token)) is not None:
-            if not self._aliases:
-                return {self._output_names[0]: output}
-            results = Arrays()  # this is `named`, written out, since the whole run takes only a few microseconds
-            results.aliases, results[self._output_names[0]] = self._aliases, output
-            return results
+        if stream and stream.has_one_input_and_output and stream.plan is self._latest and not self._logs:
+            output = stream.run_one(inputs, self._token)
+            if output is not None:
+                # This is `named`, written out, since calling it would add up to a tenth to a tiny model's run.
+                if not self._aliases:
+                    return {self._output_names[0]: output}
+                results = Arrays()
+                results.aliases = self._aliases
+                results[self._output_names[0]] = output
+                return results
         outputs = self._timed_call(inputs) if self._logs else self._call(inputs, None)
         return named(zip(self._output_names, outputs), self._aliases)  # noqa: B905 (the keyword is slow)
 

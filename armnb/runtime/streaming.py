@@ -44,7 +44,7 @@ class Stream:
             "armnb_move[]", [(pointer_to(s.present), pointer_to(new), new.nbytes) for s, new in pairs]
         )
         self._arena.call.moves, self._arena.call.move_count = self._moves, len(assigned)
-        self._only_input = self._inputs[0] if len(self._inputs) == len(self._outputs) == 1 else None
+        self.has_one_input_and_output = len(self._inputs) == len(self._outputs) == 1
         self._execute = partial(lib.armnb_execute, region.steps, 0, region.template.step_count, self._arena.call)
 
     @classmethod
@@ -58,14 +58,14 @@ class Stream:
         return cls(plan, region, state) if max(sizes, default=0) <= LARGEST_IN_PLACE else None
 
     def run_one(self, inputs: Any, token: Token) -> Array | None:
-        """Do what `run` does for the most common case, which is an unrecorded call with one input and one output.
+        """Return the only output of a plan with one input, for a call that is not recorded.
 
-        Without loops and lists, a tiny model's call is a tenth faster. Return None in any other case.
+        This is `run` without its loops and lists, which cost a tiny model about 6% of its time. Return None where `run`
+        would, and also if the input comes in a list or a tuple.
         """
-        if self._only_input is None:
-            return None
-        name, dtype, shape, copy = self._only_input
-        x, lock = inputs.get(name) if type(inputs) is dict and len(inputs) == 1 else inputs, self._store.lock
+        name, dtype, shape, copy = self._inputs[0]
+        x = inputs.get(name) if type(inputs) is dict and len(inputs) == 1 else inputs
+        lock = self._store.lock
         if type(x) is not ndarray or x.dtype is not dtype or x.shape != shape or lock.locked():
             return None
         with lock:

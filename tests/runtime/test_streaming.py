@@ -28,9 +28,9 @@ def inputs(number, rows=2):
     return {"index": np.full(rows, number % len(TABLE), np.int32), "x": np.full(rows, number, np.float32)}
 
 
-def warmed_up(model):
+def warmed_up(model, inputs_of_call=inputs):
     for number in range(CALLS):
-        model.run(inputs(number))
+        model.run(inputs_of_call(number))
     model.reset()
     assert model._stream
     return model
@@ -43,16 +43,12 @@ def running_total():
     y = net.add(layers.Gather(), net.constant(TABLE), net.input("index", (2,), "int32"))
     net.assign(total, y := net.add(layers.ElementwiseBinary("Add"), total, y))
     net.output(y, "y")
-    model = armnb.compile(net, threads=1)
-    for _ in range(CALLS):
-        model.run(np.int32([0, 0]))
-    model.reset()
-    assert model._stream
-    return model
+    return armnb.compile(net, threads=1)
 
 
 def test_one_input_may_come_in_every_form_and_a_wrong_one_leaves_the_state():
-    model, index = running_total(), np.int32([1, 0, 2, 0])[::2]
+    model = warmed_up(running_total(), lambda _: np.int32([0, 0]))
+    index = np.int32([1, 0, 2, 0])[::2]
     results = [model.run(given) for given in (index, {"index": index}, [index], {"index": [1, 2]})]
     for wrong in {"other": index}, {"index": index, "other": index}, index[:1], np.int32([1, 99]):
         with pytest.raises(armnb.InputError):
